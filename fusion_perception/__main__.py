@@ -1,0 +1,3 @@
+from fusion_perception.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The fusion-perception command, one module per subcommand."""

@@ -1,0 +1,38 @@
+"""The command line. A fault that the user can fix is one message and exit status 1."""
+
+import signal
+import sys
+
+import typer
+
+from fusion_perception.cli.build_engine import build_engine
+from fusion_perception.cli.common import say
+from fusion_perception.cli.convert import convert
+from fusion_perception.cli.demo import demo
+from fusion_perception.cli.detect import detect
+from fusion_perception.cli.export import export
+from fusion_perception.cli.run import run
+from fusion_perception.cli.train import train
+from fusion_perception.errors import PerceptionError
+
+app = typer.Typer(
+    help="3D boxes from cameras, LiDARs and radars.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, detect, run, convert, train, export, build_engine):
+    app.command()(command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    try:
+        app(prog_name="fusion-perception")
+    except PerceptionError as error:
+        say(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        say(f"error: {where}{error.strerror or error}. Check the path, its permissions and the free space.")
+        sys.exit(1)

@@ -1,0 +1,56 @@
+"""`run`"""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fusion_perception.cli import common
+from fusion_perception.errors import PerceptionError, require
+from fusion_perception.files import validated
+from fusion_perception.inference.pack import load_pack
+from fusion_perception.ingest.discovery import parse_kinds
+from fusion_perception.pipeline import Pipeline
+from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.ros.environment import replay_environment
+from fusion_perception.ros.settings import NODES, NodeSettings
+from fusion_perception.ros.supervisor import node_command, supervise
+
+DEFAULTS = NodeSettings()
+
+
+def run(
+    bag: Annotated[
+        Path | None, Option(help="Also play this recording, on this machine only, and stop at its end.")
+    ] = None,
+    rate: Annotated[float, Option(min=0.001, help="Playing speed. Lower it if frames are dropped.")] = 1.0,
+    rig: common.RigOption = None,
+    model: common.ModelOption = DEFAULTS.model,
+    backend: common.BackendOption = DEFAULTS.backend,
+    sensors: common.SensorsOption = DEFAULTS.sensors,
+    min_score: common.MinScoreOption = DEFAULTS.min_score,
+    range_m: common.RangeOption = DEFAULTS.range_m,
+    transport: Annotated[str, Option(help="Between the nodes: shared_memory or inline.")] = DEFAULTS.transport,
+    composed: Annotated[bool, Option("--composed", help="One process instead of four.")] = False,
+    sim_time: Annotated[bool, Option("--sim-time", help="Follow /clock from a simulator or another player.")] = False,
+) -> None:
+    """Start the four ROS 2 nodes on live topics. Ctrl-C stops them."""
+    options = {"rig": str(rig or ""), "model": model, "backend": backend, "sensors": sensors, "transport": transport}
+    settings = validated(NodeSettings, options | {"min_score": min_score, "range_m": range_m}, "Options")
+    # Checked here, a fault is one message instead of one from each node.
+    vehicle, kinds = settings.load_rig(), parse_kinds(sensors)
+    load_pack(model)
+    if bag:
+        Pipeline(open_recording(bag), vehicle, kinds)
+    require("ros", "rclpy")
+    if find_spec("vision_msgs") is None or find_spec("tf2_msgs") is None:
+        raise PerceptionError(
+            "vision_msgs or tf2_msgs is missing. Run: python -m fusion_perception.ros.generate_messages"
+        )
+
+    parameters = settings.model_dump() | {"use_sim_time": sim_time or bag is not None}
+    commands = {name: node_command(name, parameters) for name in (("composed",) if composed else NODES)}
+    if bag:
+        commands["player"] = node_command("player", settings.model_dump() | {"bag": str(bag), "rate": rate})
+    supervise(commands, replay_environment() if bag else {})

@@ -1,0 +1,1 @@
+"""Pictures of boxes: on a camera image, and from above."""

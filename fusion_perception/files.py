@@ -1,0 +1,81 @@
+"""Reading typed YAML files, and writing results safely."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from fusion_perception.errors import PerceptionError
+
+
+class Strict(BaseModel):
+    """Typed settings in which an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validated(model: type[Model], values: object, origin: object) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            key = ".".join(map(str, fault["loc"])) or "top level"
+            if fault["type"] == "extra_forbidden":
+                faults.append(f"{key}: unknown key")
+            else:
+                seen = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r:.60})"
+                faults.append(f"{key}: {fault['msg'].removeprefix('Value error, ')}{seen}")
+        raise PerceptionError(f"{origin}: {'; '.join(faults)}.") from None
+
+
+def read_yaml(model: type[Model], path: Path) -> Model:
+    try:
+        values = YAML(typ="safe", pure=True).load(path.read_bytes())
+    except OSError as error:
+        raise PerceptionError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        reason = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise PerceptionError(
+            f"{path}{where} is not valid YAML: {reason}. Use UTF-8, and indent with spaces."
+        ) from None
+    if not isinstance(values, dict):
+        raise PerceptionError(f"{path} holds no `key: value` lines. Check that it is the right file.")
+    return validated(model, values, path)
+
+
+def write_yaml(model: BaseModel, path: Path) -> None:
+    yaml = YAML()
+    yaml.default_flow_style, yaml.width = None, 4096
+    yaml.dump(model.model_dump(mode="json"), path)
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` only if the block succeeds. Other files there are left alone."""
+    if folder.exists() and not folder.is_dir():
+        raise PerceptionError(f"{folder} is a file. Name a folder for the output.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        yield Path(scratch)
+        moves = {path: folder / path.relative_to(scratch) for path in Path(scratch).rglob("*") if path.is_file()}
+        for target in moves.values():
+            if target.is_dir():
+                raise PerceptionError(
+                    f"{target} is a folder, where a result file belongs. Choose another output folder."
+                )
+            target.parent.mkdir(parents=True, exist_ok=True)
+        for path, target in moves.items():
+            path.replace(target)

@@ -1,0 +1,82 @@
+"""What the stages hand to each other."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.transform import Transform
+
+Kind = Literal["lidar", "camera", "radar"]
+KINDS: tuple[Kind, ...] = ("lidar", "camera", "radar")
+
+
+@dataclass(frozen=True)
+class Problem:
+    source: str  # a sensor's name, or what else is at fault
+    check: str  # the same for every report of one fault, so that they can be counted
+    text: str
+    error: bool = False  # no boxes come out while it lasts
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    sensor: str
+    kind: Kind
+    frame_id: str
+    stamp_ns: int
+    data: Array  # LiDAR: (N, 4) x, y, z, intensity. Radar: (N, 4) x, y, z, Doppler. Camera: (H, W, 3) RGB.
+    lens: Lens | None = None
+    lens_from_sensor: Transform | None = None  # rectification turns and shifts a camera
+
+
+@dataclass(frozen=True, eq=False)
+class SyncedFrame:
+    stamp_ns: int  # of the leading LiDAR's sweep
+    epoch: int  # rises when time jumps back
+    readings: tuple[Reading, ...]
+    problems: tuple[Problem, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Where a LiDAR or radar was when it measured, seen from the vehicle at the frame's stamp."""
+
+    sensor: str
+    kind: Kind
+    stamp_ns: int
+    base_from_sensor: Transform
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    sensor: str
+    frame_id: str
+    stamp_ns: int
+    image: Array
+    lens: Lens
+    camera_from_base: Transform  # from the vehicle at the frame's stamp to the camera at its own
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedFrame:
+    stamp_ns: int
+    epoch: int
+    frame_id: str
+    points: Array  # (N, 5) float32: x, y, z, intensity, index into placements
+    radar: Array  # (N, 5) float32: x, y, z, Doppler as the driver gave it, index into placements
+    placements: tuple[Placement, ...]
+    views: tuple[View, ...]
+    odom_from_base: Transform | None
+    problems: tuple[Problem, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class DetectedFrame:
+    frame: CalibratedFrame
+    boxes: Boxes | None  # None is blind. No rows is "looked and saw nothing".
+    sensors: tuple[Kind, ...]  # the kinds that shaped the boxes
+    problems: tuple[Problem, ...]  # of all stages

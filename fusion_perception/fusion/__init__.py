@@ -1,0 +1,1 @@
+"""What one sensor adds to another."""

@@ -1,0 +1,63 @@
+"""Early fusion: each camera's class scores, put on the LiDAR points that it sees."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import CLASSES, TYPICAL_SIZE_M
+from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.transform import Transform
+
+# A box's height in pixels tells how far a typical object would be. Paint fades outside these multiples of that.
+NEAR_FACTOR, FAR_FACTOR = 0.6, 1.4
+FADE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class ImageBoxes:
+    corners_px: Array  # (N, 4): left, top, right, bottom
+    scores: Array  # (N, classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """What one camera found, and from where."""
+
+    lens: Lens
+    camera_from_cloud: Transform
+    boxes: ImageBoxes
+
+
+def paint_points(points: Array, sightings: Sequence[Sighting]) -> Array:
+    """(N, 1 + classes): 1 where any camera sees the point, then the best score for each class."""
+    paint = np.zeros((len(points), 1 + len(CLASSES)), np.float32)
+    for sighting in sightings:
+        lens, corners, scores = sighting.lens, sighting.boxes.corners_px, sighting.boxes.scores
+        optical = sighting.camera_from_cloud.apply(points)
+        pixels = lens.project(optical)
+        seen = np.flatnonzero(lens.sees(pixels))
+        depth_m = np.linalg.norm(optical[seen], axis=1) if lens.model == "equidistant" else optical[seen, 2]
+        typical = TYPICAL_SIZE_M[scores.argmax(axis=1)]
+        expected_m = typical[:, 2] * lens.fy / np.maximum(corners[:, 3] - corners[:, 1], 1)
+        cut_off = (corners[:, 1] < 0.02 * lens.height) | (corners[:, 3] > 0.98 * lens.height)
+        near_m, far_m = np.where(cut_off, 0.01, NEAR_FACTOR * expected_m), FAR_FACTOR * expected_m + 0.7 * typical[:, 0]
+        samples = np.column_stack([pixels[seen], depth_m]).astype(np.float32)
+        _paint(paint, seen, samples, np.column_stack([corners, near_m, far_m, scores]).astype(np.float32))
+    return paint
+
+
+@njit(cache=True, nogil=True)
+def _paint(paint: Array, seen: Array, samples: Array, boxes: Array) -> None:
+    for i in range(len(seen)):
+        u, v, depth = samples[i, 0], samples[i, 1], samples[i, 2]
+        paint[seen[i], 0] = 1
+        for j in range(len(boxes)):
+            if boxes[j, 0] <= u <= boxes[j, 2] and boxes[j, 1] <= v <= boxes[j, 3]:
+                weight = 1 - max(0.0, 1 - depth / boxes[j, 4], depth / boxes[j, 5] - 1) / FADE
+                for k in range(1, paint.shape[1]):
+                    paint[seen[i], k] = max(paint[seen[i], k], weight * boxes[j, 5 + k])

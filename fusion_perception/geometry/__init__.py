@@ -1,0 +1,1 @@
+"""Rigid transforms, the transform tree, lenses, boxes and the ground."""

@@ -1,0 +1,98 @@
+"""The ground under one sweep: a plane, plus a smooth surface for what the plane misses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numba import njit
+from scipy.ndimage import map_coordinates
+from scipy.spatial.transform import Rotation
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.transform import Transform
+
+CELL_M = 2.0
+HALF_CELLS = 64
+PLANE_RANGE_M = 35.0
+PLANE_TOLERANCE_M = 0.12
+STEEPEST_DEG = 25.0
+FEWEST_CELLS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    level_from_cloud: Transform  # the level frame has the plane at z = 0, under the cloud frame's origin
+    surface_m: Array  # the ground's z in the level frame, by cell of x and y
+
+    def z_m(self, xy: Array) -> Array:
+        cells = xy[:, :2].T / CELL_M + (HALF_CELLS - 0.5)
+        return np.asarray(map_coordinates(self.surface_m, cells, order=1, mode="nearest"))
+
+    def flatten(self, points: Array) -> Array:
+        """Points in the level frame, with z as height above the ground."""
+        level = self.level_from_cloud.apply(points)
+        level[:, 2] -= self.z_m(level)
+        return level
+
+
+def find_ground(points: Array, frame: str) -> Ground | None:
+    """None where too few points lie on a roughly level surface. The same points give the same ground."""
+    lowest = points[_lowest_per_cell(np.ascontiguousarray(points, np.float32))].astype(np.float64)
+    plane = _fit_plane(lowest[np.hypot(lowest[:, 0], lowest[:, 1]) < PLANE_RANGE_M])
+    if plane is None:
+        return None
+    normal = np.array([-plane[0], -plane[1], 1.0])
+    rotation = Rotation.align_vectors([[0, 0, 1]], [normal])[0].as_matrix()
+    level_from_cloud = Transform.from_parts("level", frame, rotation, [0, 0, -plane[2] / np.linalg.norm(normal)])
+    return Ground(level_from_cloud, _fit_surface(level_from_cloud.apply(lowest)))
+
+
+@njit(cache=True, nogil=True)
+def _lowest_per_cell(points: Array) -> Array:
+    lowest = np.full(4 * HALF_CELLS * HALF_CELLS, -1)
+    for i in range(len(points)):
+        x, y = points[i, 0] / CELL_M + HALF_CELLS, points[i, 1] / CELL_M + HALF_CELLS
+        if 0 <= x < 2 * HALF_CELLS and 0 <= y < 2 * HALF_CELLS:
+            cell = int(x) * 2 * HALF_CELLS + int(y)
+            if lowest[cell] < 0 or points[i, 2] < points[lowest[cell], 2]:
+                lowest[cell] = i
+    return lowest[lowest >= 0]
+
+
+def _fit_plane(lowest: Array) -> Array | None:
+    """RANSAC for a, b, c of z = ax + by + c."""
+    if len(lowest) < FEWEST_CELLS:
+        return None
+    xy1, z = np.column_stack([lowest[:, :2], np.ones(len(lowest))]), lowest[:, 2]
+    triples = np.random.default_rng(0).integers(len(lowest), size=(256, 3))
+    triples = triples[abs(np.linalg.det(xy1[triples])) > 1.0]
+    planes = np.linalg.solve(xy1[triples], z[triples, None])[:, :, 0]
+    planes = planes[np.hypot(planes[:, 0], planes[:, 1]) < np.tan(np.radians(STEEPEST_DEG))]
+    if not len(planes):
+        return None
+    # Near cells count more: they are the road that the vehicle is on. Cells below a plane speak against it.
+    weight = 1 / (10 + np.hypot(lowest[:, 0], lowest[:, 1]))
+    above = z - planes @ xy1.T
+    plane = planes[np.argmax(((abs(above) < PLANE_TOLERANCE_M) - 0.5 * (above < -0.4)) @ weight)]
+    for _ in range(3):
+        on = abs(z - xy1 @ plane) < PLANE_TOLERANCE_M
+        if on.sum() < FEWEST_CELLS:
+            return None
+        plane = np.linalg.lstsq(xy1[on], z[on], rcond=None)[0]
+    return np.asarray(plane)
+
+
+def _fit_surface(lowest: Array) -> Array:
+    """Smooth the cells' lowest points, coarse to fine, giving less weight to those that stand above the last fit."""
+    x, y = np.clip(lowest[:, :2].T / CELL_M + HALF_CELLS, 0, 2 * HALF_CELLS - 1).astype(int)
+    surface = np.zeros((2 * HALF_CELLS, 2 * HALF_CELLS), np.float32)
+    for sigma_cells, tolerance_m in ((8.0, 0.5), (5.0, 0.35), (3.0, 0.25), (2.0, 0.15), (1.2, 0.1)):
+        error = lowest[:, 2] - surface[x, y]
+        weight = np.exp(-0.5 * (error / np.where(error > 0, tolerance_m, 2 * tolerance_m)) ** 2)
+        sums = np.zeros((*surface.shape, 2), np.float32)
+        sums[x, y] = np.where(weight[:, None] > 1e-4, np.column_stack([weight * error, weight]), 0)
+        smooth = cv2.GaussianBlur(sums, (0, 0), sigma_cells)
+        surface += smooth[:, :, 0] / (smooth[:, :, 1] + 0.02 / sigma_cells**2)
+    return surface

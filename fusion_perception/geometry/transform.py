@@ -1,0 +1,76 @@
+"""Rigid transforms that know which frames they join."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from fusion_perception.geometry.arrays import Array
+
+# REP-103: a body looks along x with z up, and an optical frame along z with y down.
+BODY_FROM_OPTICAL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """`dst_from_src`: takes coordinates in frame `src` to frame `dst`. In TF's terms `dst` is the parent."""
+
+    dst: str
+    src: str
+    matrix: Array  # 4 x 4, float64
+
+    @staticmethod
+    def identity(frame: str) -> Transform:
+        return Transform(frame, frame, np.eye(4))
+
+    @staticmethod
+    def from_parts(dst: str, src: str, rotation: ArrayLike, translation_m: ArrayLike) -> Transform:
+        matrix = np.eye(4)
+        matrix[:3, :3], matrix[:3, 3] = rotation, translation_m
+        return Transform(dst, src, matrix)
+
+    @staticmethod
+    def from_quaternion(dst: str, src: str, xyzw: ArrayLike, translation_m: ArrayLike) -> Transform:
+        return Transform.from_parts(dst, src, Rotation.from_quat(xyzw).as_matrix(), translation_m)
+
+    @staticmethod
+    def from_rpy(dst: str, src: str, rpy_rad: ArrayLike, translation_m: ArrayLike) -> Transform:
+        """Roll, pitch and yaw about the fixed x, y and z axes, as in URDF."""
+        return Transform.from_parts(dst, src, Rotation.from_euler("xyz", rpy_rad).as_matrix(), translation_m)
+
+    @property
+    def rotation(self) -> Array:
+        return self.matrix[:3, :3]
+
+    @property
+    def translation_m(self) -> Array:
+        return self.matrix[:3, 3]
+
+    @property
+    def quaternion_xyzw(self) -> Array:
+        return np.asarray(Rotation.from_matrix(self.rotation).as_quat())
+
+    def __matmul__(self, other: Transform) -> Transform:
+        if self.src != other.dst:
+            raise ValueError(f"cannot chain {self.dst}<-{self.src} with {other.dst}<-{other.src}")
+        return Transform(self.dst, other.src, self.matrix @ other.matrix)
+
+    def inverse(self) -> Transform:
+        return Transform.from_parts(self.src, self.dst, self.rotation.T, -self.rotation.T @ self.translation_m)
+
+    def apply(self, points: Array) -> Array:
+        """Move (..., 3) points. Float32 points stay float32."""
+        rows = np.ascontiguousarray(points, np.result_type(points.dtype, np.float32)).reshape(-1, 1, 3)
+        # Not a matrix product: that wakes BLAS's threads, which then spin on every core.
+        return (cv2.transform(rows, self.matrix[:3]) if len(rows) else rows).reshape(points.shape)
+
+    def towards(self, other: Transform, fraction: float) -> Transform:
+        """Interpolate as tf2 does: a straight line and the shortest arc. A fraction above 1 extrapolates."""
+        turn = Rotation.from_matrix(self.rotation.T @ other.rotation).as_rotvec()
+        rotation = self.rotation @ Rotation.from_rotvec(turn * fraction).as_matrix()
+        translation = self.translation_m + (other.translation_m - self.translation_m) * fraction
+        return Transform.from_parts(self.dst, self.src, rotation, translation)

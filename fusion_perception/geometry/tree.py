@@ -1,0 +1,97 @@
+"""A tree of static and time-stamped transforms, with tf2's look-up rules and no waiting."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass, field
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.geometry.transform import Transform
+
+HISTORY_NS = 10_000_000_000
+RESTART_NS = 1_000_000_000  # a link that steps back further than this has begun again, as when a bag loops
+
+
+class NoTransform(PerceptionError):
+    pass
+
+
+@dataclass
+class _Link:
+    static: bool
+    stamps_ns: list[int] = field(default_factory=list)
+    transforms: list[Transform] = field(default_factory=list)
+
+    def at(self, stamp_ns: int, known_until_ns: int | None, reach_ns: int) -> Transform:
+        if self.static:
+            return self.transforms[-1]
+        stamps, any_one = self.stamps_ns, self.transforms[0]
+        count = len(stamps) if known_until_ns is None else bisect_right(stamps, known_until_ns)
+        if not count:
+            raise NoTransform(
+                f"TF {any_one.dst} -> {any_one.src} starts {(stamps[0] - stamp_ns) / 1e9:.3f} s after the data"
+            )
+        gap_ns = max(stamps[0] - stamp_ns, stamp_ns - stamps[count - 1])
+        if gap_ns > reach_ns:
+            raise NoTransform(f"TF {any_one.dst} -> {any_one.src} is {gap_ns / 1e9:.3f} s away from the data")
+        if count == 1:
+            return self.transforms[0]
+        after = min(max(bisect_left(stamps, stamp_ns), 1), count - 1)
+        fraction = (stamp_ns - stamps[after - 1]) / (stamps[after] - stamps[after - 1])
+        return self.transforms[after - 1].towards(self.transforms[after], fraction)
+
+
+class TransformTree:
+    def __init__(self) -> None:
+        self._links: dict[str, _Link] = {}  # by child frame
+
+    def add(self, parent_from_child: Transform, stamp_ns: int | None = None) -> None:
+        """Without a stamp the link is static. A child has one parent: the last one named."""
+        child, static = parent_from_child.src, stamp_ns is None
+        if child in self.ancestry(parent_from_child.dst):
+            raise NoTransform(f"TF {parent_from_child.dst} -> {child} would close a loop")
+        link = self._links.get(child)
+        if (
+            stamp_ns is None
+            or link is None
+            or link.static
+            or link.transforms[0].dst != parent_from_child.dst
+            or stamp_ns < link.stamps_ns[-1] - RESTART_NS
+        ):
+            self._links[child] = _Link(static, [stamp_ns or 0], [parent_from_child])
+            return
+        place = slice(bisect_left(link.stamps_ns, stamp_ns), bisect_right(link.stamps_ns, stamp_ns))
+        link.stamps_ns[place], link.transforms[place] = [stamp_ns], [parent_from_child]
+        expired = bisect_left(link.stamps_ns, link.stamps_ns[-1] - HISTORY_NS)
+        del link.stamps_ns[:expired], link.transforms[:expired]
+
+    def knows(self, frame: str) -> bool:
+        return frame in self._links or any(link.transforms[0].dst == frame for link in self._links.values())
+
+    def ancestry(self, frame: str) -> list[str]:
+        """The frame, its parent, and so on up to the root."""
+        chain = [frame]
+        while chain[-1] in self._links:
+            chain.append(self._links[chain[-1]].transforms[0].dst)
+        return chain
+
+    def moves(self, frame: str) -> bool:
+        """Whether any link above the frame changes over time."""
+        return any(not self._links[child].static for child in self.ancestry(frame)[:-1])
+
+    def lookup(
+        self, dst: str, src: str, stamp_ns: int, *, known_until_ns: int | None = None, reach_ns: int = 0
+    ) -> Transform:
+        """`dst_from_src` at a time, from samples up to `known_until_ns`, extrapolated by at most `reach_ns`."""
+        up_from_dst, up_from_src = self.ancestry(dst), self.ancestry(src)
+        common = next((frame for frame in up_from_src if frame in up_from_dst), None)
+        if common is None:
+            raise NoTransform(f"TF has no path from {dst!r} to {src!r}")
+
+        def common_from(chain: list[str]) -> Transform:
+            result = Transform.identity(chain[0])
+            for child in chain[: chain.index(common)]:
+                result = self._links[child].at(stamp_ns, known_until_ns, reach_ns) @ result
+            return result
+
+        return common_from(up_from_dst).inverse() @ common_from(up_from_src)

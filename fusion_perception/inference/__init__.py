@@ -1,0 +1,1 @@
+"""Model packs, backends, and the networks' inputs and outputs."""

@@ -1,0 +1,88 @@
+"""The inference stage: camera boxes, paint, ground, and the fusion network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from fusion_perception.files import Strict
+from fusion_perception.frames import CalibratedFrame, DetectedFrame, Kind, Problem
+from fusion_perception.fusion.painting import Sighting, paint_points
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.ground import STEEPEST_DEG, find_ground
+from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
+from fusion_perception.inference.backends import Backend, load_networks
+from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, find_boxes
+from fusion_perception.inference.camera import find_image_boxes
+from fusion_perception.inference.pack import load_pack
+
+
+class DetectorSettings(Strict):
+    model: str = "default"
+    backend: Backend = "auto"
+    min_score: Annotated[float, Field(ge=0, le=1)] = 0.3
+    range_m: Annotated[float, Field(ge=RANGE_M[0], le=RANGE_M[1])] = DEFAULT_RANGE_M
+
+
+class Detector:
+    """Holds no state between frames."""
+
+    def __init__(self, settings: DetectorSettings, report: Callable[[str], None]) -> None:
+        self._settings = settings
+        self.backend, self._networks = load_networks(load_pack(settings.model), settings.backend, report)
+
+    def detect(self, frame: CalibratedFrame) -> DetectedFrame:
+        lidars = [placed.base_from_sensor.translation_m for placed in frame.placements if placed.kind == "lidar"]
+        if not lidars:
+            return _blind(frame, "No LiDAR gave a usable sweep. See that sensor's own message.")
+        # The network reads each pillar's direction from the sensor, so the grid is centred on the LiDARs.
+        base_from_cloud = Transform.from_parts(frame.frame_id, "cloud", np.eye(3), np.mean(lidars, axis=0))
+        points = frame.points[:, :3] - base_from_cloud.translation_m.astype(np.float32)
+        sightings = [
+            Sighting(
+                view.lens,
+                view.camera_from_base @ base_from_cloud,
+                find_image_boxes(self._networks["camera"], view.image, view.lens.fy),
+            )
+            for view in frame.views
+        ]
+        boxes = self._boxes(points, sightings)
+        if boxes is None:
+            text = (
+                f"No ground within {STEEPEST_DEG:g} degrees of level among {len(points)} points in {frame.frame_id!r}."
+            )
+            return _blind(frame, f"{text} Check that the LiDAR sees the road, in metres, and that its mount puts z up.")
+        boxes = boxes.moved(base_from_cloud)
+        sensors: tuple[Kind, ...] = ("lidar", "camera") if sightings else ("lidar",)
+        return DetectedFrame(frame, boxes[~_own_vehicle(boxes, np.array(lidars))], sensors, frame.problems)
+
+    def warm_up(self) -> None:
+        """Compile the loops and allocate, so that the first real frame is no slower than the rest."""
+        floor = np.random.default_rng(0).uniform((-20, -20, -2), (20, 20, -2), (500, 3)).astype(np.float32)
+        found = find_image_boxes(self._networks["camera"], np.zeros((64, 64, 3), np.uint8), 64.0)
+        camera_from_cloud = Transform.from_parts("camera", "cloud", BODY_FROM_OPTICAL.T, (0, 0, 0))
+        self._boxes(floor, [Sighting(Lens(64, 64, 64.0, 64.0, 32.0, 32.0), camera_from_cloud, found)])
+
+    def _boxes(self, points: Array, sightings: list[Sighting]) -> Boxes | None:
+        ground = find_ground(points, "cloud")
+        if ground is None:
+            return None
+        paint = paint_points(points, sightings)
+        return find_boxes(
+            self._networks["fusion"], points, paint, ground, self._settings.range_m, self._settings.min_score
+        )
+
+
+def _own_vehicle(boxes: Boxes, lidars: Array) -> Array:
+    """A vehicle's box under one of our own LiDARs is our own roof or bonnet."""
+    footprints = Boxes(boxes.center, boxes.size * (1, 1, 100), boxes.yaw, boxes.label, boxes.score)
+    return np.asarray(footprints.contains(lidars).any(axis=1) & (boxes.size[:, 0] > 2.5))
+
+
+def _blind(frame: CalibratedFrame, text: str) -> DetectedFrame:
+    return DetectedFrame(frame, None, (), (*frame.problems, Problem("detector", "blind", text, error=True)))

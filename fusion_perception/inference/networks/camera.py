@@ -1,0 +1,62 @@
+"""The camera network: ResNet-18 to stride 16, and a centre-point head for 2D boxes at stride 8."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.inference.networks.layers import Residual, at_cells, conv, doubled, heat_head, pick_peaks
+
+BACKBONE = "timm/resnet18.a1_in1k"
+PEAKS = 64
+TYPICAL_REACH_PX = 20.0
+
+
+class CameraNetwork(nn.Module):
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor([123.7, 116.3, 103.5]).view(1, 3, 1, 1), persistent=False)
+        self.register_buffer("spread", torch.tensor([58.4, 57.1, 57.4]).view(1, 3, 1, 1), persistent=False)
+        self.conv1, self.bn1, _ = conv(3, 64, 7, 2)
+        self.pool = nn.MaxPool2d(3, 2, 1)
+        self.layer1 = nn.Sequential(Residual(64, 64), Residual(64, 64))
+        self.layer2 = nn.Sequential(Residual(64, 128, 2), Residual(128, 128))
+        self.layer3 = nn.Sequential(Residual(128, 256, 2), Residual(256, 256))
+        self.side8, self.side16 = conv(128, 64, 1), conv(256, 96, 1)
+        self.context = nn.Sequential(conv(96, 96, 3, 2), Residual(96, 96))
+        self.mix16, self.mix8 = conv(96, 64), nn.Sequential(conv(64, 64), conv(64, 64))
+        self.heat, self.reach = heat_head(64, len(CLASSES)), nn.Conv2d(64, 4, 1)
+        # A few hundred images cannot improve the early layers, and skipping them speeds training up.
+        for layer in (self.conv1, self.bn1, self.layer1):
+            layer.requires_grad_(False)
+
+    def load_backbone(self) -> None:
+        from huggingface_hub import hf_hub_download
+        from safetensors.torch import load_file
+
+        self.load_state_dict(load_file(hf_hub_download(BACKBONE, "model.safetensors")), strict=False)
+
+    def train(self, mode: bool = True) -> CameraNetwork:
+        super().train(mode)
+        self.bn1.eval()
+        self.layer1.eval()
+        return self
+
+    def maps(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """Class logits, and the log of each cell's reach to its box's left, top, right and bottom."""
+        at8 = self.layer2(self.layer1(self.pool(torch.relu(self.bn1(self.conv1((image - self.mean) / self.spread))))))
+        at16 = self.side16(self.layer3(at8))
+        mixed = self.mix8(self.side8(at8) + doubled(self.mix16(at16 + doubled(self.context(at16)))))
+        return self.heat(mixed), self.reach(mixed)
+
+    def forward(self, image: Tensor) -> Tensor:
+        """One RGB image in 0..255 to rows of: cell index, peak height, class scores, and reach in pixels."""
+        logits, reach = self.maps(image)
+        heat = logits.sigmoid()
+        peaks, cells = pick_peaks(heat, PEAKS)
+        reach_px = at_cells(reach, cells).exp() * TYPICAL_REACH_PX
+        return torch.cat([cells[:, None].float(), peaks[:, None], at_cells(heat, cells), reach_px], dim=1)

@@ -1,0 +1,115 @@
+"""Model packs: a folder with ONNX files, weights for further training, and `model.yaml`."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.files import Strict, read_yaml
+from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.inference import birdseye, camera, pillars
+from fusion_perception.shipped import shipped
+
+CARD = "model.yaml"
+INPUT, OUTPUT = "input", "peaks"
+Role = Literal["camera", "fusion"]
+ROLES: tuple[Role, ...] = ("camera", "fusion")
+Shape = tuple[int, int, int, int]
+
+
+class PackFile(Strict):
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+    sha256: str
+
+
+class InputShapes(Strict):
+    """TensorRT tunes for the usual shape, and accepts any between the other two."""
+
+    smallest: Shape
+    usual: Shape
+    largest: Shape
+
+
+class NetworkCard(Strict):
+    onnx: PackFile
+    weights: PackFile
+    input: InputShapes
+    steps: int
+
+
+class Encoding(Strict):
+    """How inputs are prepared and outputs read. A pack must agree with the code on all of it."""
+
+    classes: tuple[str, ...] = CLASSES
+    cell_m: float = pillars.CELL_M
+    pillar_channels: int = pillars.CHANNELS
+    focal_px: float = camera.FOCAL_PX
+
+
+class Origin(Strict):
+    licence: str
+    derived_from: tuple[str, ...]
+    training_data: str
+    command: str
+
+
+class Card(Strict):
+    format_version: Literal[1]
+    origin: Origin
+    encoding: Encoding
+    camera: NetworkCard
+    fusion: NetworkCard
+    scores: dict[str, float] = {}
+
+
+INPUT_SHAPES: dict[Role, InputShapes] = {
+    "camera": InputShapes(
+        smallest=(1, 3, camera.SIDE_PX[0], camera.SIDE_PX[0]),
+        usual=(1, 3, 384, 832),
+        largest=(1, 3, camera.SIDE_PX[1], camera.SIDE_PX[1]),
+    ),
+    "fusion": InputShapes(
+        smallest=birdseye.grid_shape(birdseye.RANGE_M[0]),
+        usual=birdseye.grid_shape(birdseye.DEFAULT_RANGE_M),
+        largest=birdseye.grid_shape(birdseye.RANGE_M[1]),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Pack:
+    folder: Path
+    card: Card
+
+    def network(self, role: Role) -> NetworkCard:
+        return self.card.camera if role == "camera" else self.card.fusion
+
+    def read(self, file: PackFile) -> bytes:
+        path = self.folder / file.name
+        if not path.is_file():
+            raise PerceptionError(f"{path} is missing. Copy the whole model pack again.")
+        data = path.read_bytes()
+        if hashlib.sha256(data).hexdigest() != file.sha256:
+            raise PerceptionError(f"{path} does not match its hash in {CARD}. Copy or export the model pack again.")
+        return data
+
+
+def load_pack(name_or_folder: str) -> Pack:
+    """A shipped pack's name wins over a folder of that name, which `./NAME` still reaches."""
+    packs = {path.parent.name: path.parent for path in sorted(shipped("models").glob(f"*/{CARD}"))}
+    folder = packs.get(name_or_folder, Path(name_or_folder).expanduser())
+    if not (folder / CARD).is_file():
+        raise PerceptionError(
+            f"No model pack {name_or_folder!r}. Name a folder that holds {CARD}, or one of: {', '.join(packs)}."
+        )
+    card = read_yaml(Card, folder / CARD)
+    if card.encoding != Encoding():
+        raise PerceptionError(
+            f"{folder / CARD} asks for {card.encoding}, but format 1 means {Encoding()}. Export it again."
+        )
+    return Pack(folder, card)

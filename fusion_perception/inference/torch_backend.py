@@ -1,0 +1,31 @@
+"""A pack's weights run by torch, on the GPU where there is one."""
+
+from __future__ import annotations
+
+import torch
+from safetensors.torch import load
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.inference.networks.camera import CameraNetwork
+from fusion_perception.inference.networks.fusion import FusionNetwork
+from fusion_perception.inference.pack import Pack, Role
+
+
+def new_module(role: Role) -> CameraNetwork | FusionNetwork:
+    return CameraNetwork() if role == "camera" else FusionNetwork()
+
+
+def load_weights(module: torch.nn.Module, pack: Pack, role: Role) -> torch.nn.Module:
+    module.load_state_dict(load(pack.read(pack.network(role).weights)))
+    return module
+
+
+class TorchNetwork:
+    def __init__(self, module: torch.nn.Module) -> None:
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._module = module.to(self._device).eval()
+
+    def __call__(self, inputs: Array) -> Array:
+        with torch.inference_mode():
+            peaks: Array = self._module(torch.from_numpy(inputs).to(self._device)).cpu().numpy()
+        return peaks

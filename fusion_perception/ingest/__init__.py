@@ -1,0 +1,1 @@
+"""Message decoding, sensor discovery and the synchroniser."""

@@ -1,0 +1,138 @@
+"""Gives each sweep of the leading LiDAR the nearest message of every other sensor.
+
+A sweep leaves as soon as no nearer message can come, and at the latest `wait_ns` after it arrived. A sensor that
+has fallen silent is not waited for, and when the leader falls silent the next LiDAR leads.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+QUEUE = 32
+SILENT_FRAMES = 3  # a sensor unheard for so many frames is no longer waited for
+SILENT_NS, SILENT_PERIODS = 350_000_000, 2.5  # a LiDAR unheard for both no longer leads
+JUMP_NS = 500_000_000  # a smaller step back is only a late message
+
+
+@dataclass(frozen=True)
+class Entry:
+    stamp_ns: int
+    arrival_ns: int
+    message: Any
+
+
+@dataclass(frozen=True)
+class Match:
+    stamp_ns: int
+    epoch: int
+    entries: dict[str, Entry]  # the leader's first
+
+
+@dataclass
+class Channel:
+    queue: deque[Entry] = field(default_factory=lambda: deque(maxlen=QUEUE))
+    gaps_ns: deque[int] = field(default_factory=lambda: deque(maxlen=5))
+    stamp_ns: int | None = None  # the newest
+    arrival_ns: int | None = None
+    unheard_frames: int = 0
+    refused: int = 0  # messages in a row whose stamp did not advance
+    suspect: Entry | None = None  # from before a jump back that a second message has yet to confirm
+
+    def append(self, entry: Entry) -> None:
+        if self.stamp_ns is not None:
+            self.gaps_ns.append(entry.stamp_ns - self.stamp_ns)
+        self.queue.append(entry)
+        self.stamp_ns, self.refused, self.suspect = entry.stamp_ns, 0, None
+
+    def restart(self) -> None:
+        self.queue.clear()
+        self.stamp_ns = None
+        if self.suspect:
+            self.append(self.suspect)
+
+    def has_nearest(self, stamp_ns: int) -> bool:
+        if self.stamp_ns is None:
+            return False
+        # A little under half the shortest period, since stamps jitter.
+        return self.stamp_ns + min(self.gaps_ns, default=0) * 2 // 5 >= stamp_ns
+
+
+class Synchroniser:
+    def __init__(self, slop_ns: int, wait_ns: int) -> None:
+        self.channels: dict[str, Channel] = {}
+        self._slop_ns, self._wait_ns = slop_ns, wait_ns
+        self._lidars: list[str] = []
+        self._epoch = 0
+        self._sent_ns: int | None = None
+        self._first_arrival_ns: int | None = None
+        self._last_arrival_ns = 0
+
+    def expect(self, is_lidar: Mapping[str, bool]) -> None:
+        """Set the sensors. The first LiDAR leads."""
+        self.channels = {name: self.channels.get(name, Channel()) for name in is_lidar}
+        self._lidars = [name for name in is_lidar if is_lidar[name]]
+
+    def add(self, name: str, entry: Entry) -> None:
+        if entry.arrival_ns < self._last_arrival_ns - JUMP_NS:  # simulated time began again
+            self.channels, self._first_arrival_ns = {name: Channel() for name in self.channels}, None
+            self._restart()
+        self._last_arrival_ns = entry.arrival_ns
+        if self._first_arrival_ns is None and name in self._lidars:
+            self._first_arrival_ns = entry.arrival_ns
+        channel = self.channels[name]
+        channel.arrival_ns, channel.unheard_frames = entry.arrival_ns, 0
+        if channel.stamp_ns is not None and entry.stamp_ns <= channel.stamp_ns:
+            jumped = entry.stamp_ns < channel.stamp_ns - JUMP_NS
+            if not (jumped and channel.suspect and entry.stamp_ns > channel.suspect.stamp_ns):
+                channel.refused, channel.suspect = channel.refused + 1, entry if jumped else None
+                return
+            if name == self._leader():
+                self._restart()
+            else:
+                channel.restart()
+        channel.append(entry)
+
+    def poll(self, now_ns: int, patient: bool = False) -> list[Match]:
+        """The sweeps that are ready, oldest first. A patient poll keeps each until its deadline."""
+        leader, matches = self._leader(), []
+        while leader is not None and self.channels[leader].queue:
+            sweep = self.channels[leader].queue[0]
+            if self._sent_ns is not None and 0 <= self._sent_ns - sweep.stamp_ns < JUMP_NS:
+                self.channels[leader].queue.popleft()  # another LiDAR already led this instant
+                continue
+            others = {name: channel for name, channel in self.channels.items() if name != leader}
+            settled = all(c.has_nearest(sweep.stamp_ns) or c.unheard_frames >= SILENT_FRAMES for c in others.values())
+            if (patient or not settled) and now_ns <= sweep.arrival_ns + self._wait_ns:
+                break
+            entries = {leader: self.channels[leader].queue.popleft()}
+            for name, channel in others.items():
+                channel.unheard_frames += 1
+                while channel.queue and channel.queue[0].stamp_ns < sweep.stamp_ns - self._slop_ns:
+                    channel.queue.popleft()
+                nearest = min(channel.queue, key=lambda entry: abs(entry.stamp_ns - sweep.stamp_ns), default=None)
+                if nearest and abs(nearest.stamp_ns - sweep.stamp_ns) <= self._slop_ns:
+                    entries[name] = nearest
+            self._sent_ns = sweep.stamp_ns
+            matches.append(Match(sweep.stamp_ns, self._epoch, entries))
+        return matches
+
+    def _leader(self) -> str | None:
+        if self._first_arrival_ns is None or not self._lidars:
+            return None
+        heard = {name: self.channels[name].arrival_ns for name in self._lidars}
+        heard_ns = {name: self._first_arrival_ns if at is None else at for name, at in heard.items()}
+        newest_ns = max(heard_ns.values())
+
+        def alive(name: str) -> bool:
+            period_ns = min(self.channels[name].gaps_ns, default=0)
+            return newest_ns - heard_ns[name] <= max(SILENT_NS, SILENT_PERIODS * period_ns)
+
+        return next(filter(alive, self._lidars))
+
+    def _restart(self) -> None:
+        self._epoch, self._sent_ns = self._epoch + 1, None
+        for channel in self.channels.values():
+            channel.restart()

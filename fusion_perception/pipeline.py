@@ -1,0 +1,50 @@
+"""The whole algorithm on a recording. The four nodes drive the same three objects live."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from fusion_perception.calibration.calibrator import Calibrator
+from fusion_perception.calibration.rig import Rig
+from fusion_perception.errors import PerceptionError
+from fusion_perception.frames import KINDS, DetectedFrame, Kind
+from fusion_perception.inference.detector import Detector
+from fusion_perception.ingest.discovery import TF
+from fusion_perception.ingest.intake import Intake
+from fusion_perception.ingest.selection import decode
+from fusion_perception.recordings.recording import Recording, is_static
+
+END_OF_TIME_NS = 2**63
+
+
+class Pipeline:
+    def __init__(self, recording: Recording, rig: Rig, kinds: Collection[Kind] = KINDS) -> None:
+        self.intake, self._calibrator, self._recording = Intake(rig, kinds), Calibrator(rig), recording
+        self.topics = self.intake.connect(recording.types)
+        self.tf_topics = [topic for topic, kind in recording.types.items() if kind == TF]
+        if not any(s.kind == "lidar" and s.topic in self.topics for s in self.intake.sensors.values()):
+            fault = next(fault for fault in self.intake.faults(None) if fault.error)
+            raise PerceptionError(f"{recording.name}: {fault.text}")
+
+    @property
+    def sweeps(self) -> int:
+        return max(self._recording.counts.get(s.topic, 0) for s in self.intake.sensors.values() if s.kind == "lidar")
+
+    def run(self, detector: Detector) -> Iterator[DetectedFrame]:
+        for message in self._recording.messages(
+            list(filter(is_static, self.tf_topics))
+        ):  # wherever they lie in the bag
+            self._calibrator.add_tf(message.value, static=True)
+        for message in self._recording.messages([*self.topics, *self.tf_topics]):
+            yield from self._due(detector, message.arrival_ns)  # deadlines that passed before this message came
+            if message.topic in self.tf_topics:
+                self._calibrator.add_tf(message.value, is_static(message.topic))
+            else:
+                self.intake.offer(message.topic, message.value, message.arrival_ns)
+        yield from self._due(detector, END_OF_TIME_NS)
+
+    def _due(self, detector: Detector, now_ns: int) -> Iterator[DetectedFrame]:
+        for selection in self.intake.poll(now_ns):
+            synced = decode(selection)
+            calibrated = self._calibrator.calibrate(synced)
+            yield detector.detect(calibrated)

@@ -1,0 +1,1 @@
+"""Bags and data sets, in and out."""

@@ -1,0 +1,193 @@
+"""KITTI's file formats: calibration, labels, clouds, poses and time stamps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.transform import Transform
+
+LIDAR_FRAME = "velodyne"
+IMAGE_SIZE_PX = (1242, 375)  # the usual one
+EARTH_RADIUS_M = 6378137.0
+_LABELS = {
+    "Car": "car",
+    "Van": "car",
+    "Truck": "truck",
+    "Tram": "truck",
+    "Pedestrian": "pedestrian",
+    "Person_sitting": "pedestrian",
+    "Person": "pedestrian",
+    "Cyclist": "cyclist",
+}
+# The tracking benchmark spells three keys its own way.
+_KEYS = {"R_rect": "R0_rect", "Tr_velo_cam": "Tr_velo_to_cam", "Tr_imu_velo": "Tr_imu_to_velo"}
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise PerceptionError(f"{error.filename} is missing. Restore this KITTI {kind} from the download.") from None
+    except (ValueError, KeyError, IndexError, ElementTree.ParseError) as error:
+        raise PerceptionError(f"{path} is not a whole KITTI {kind} ({error}). Restore it from the download.") from None
+
+
+def read_rows(path: Path) -> list[list[str]]:
+    return [line.split() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    projections: dict[int, Array]  # 3 x 4, by camera number
+    rect_from_lidar: Transform
+    lidar_from_imu: Transform
+
+    def lens(self, camera: int, width: int, height: int) -> Lens:
+        p = self.projections[camera]
+        return Lens(width, height, float(p[0, 0]), float(p[1, 1]), float(p[0, 2]), float(p[1, 2]))
+
+    def camera_from_lidar(self, camera: int) -> Transform:
+        """The projection's fourth column is the camera's offset from the reference one."""
+        p = self.projections[camera]
+        offset = np.linalg.solve(p[:, :3], p[:, 3])
+        return Transform.from_parts(f"camera_{camera}_optical", "rect", np.eye(3), offset) @ self.rect_from_lidar
+
+
+def _numbers(path: Path) -> dict[str, Array]:
+    rows = {row[0].rstrip(":"): row[1:] for row in read_rows(path) if row[0] != "calib_time:"}
+    return {_KEYS.get(key, key): np.array(values, float) for key, values in rows.items()}
+
+
+def read_calibration(path: Path) -> Calibration:
+    """From an object or tracking calibration file, or from a raw recording day's folder."""
+    with reading(path, "calibration file"):
+        if path.is_dir():
+            cameras = _numbers(path / "calib_cam_to_cam.txt")
+            values = {f"P{i}": cameras[f"P_rect_0{i}"] for i in (2, 3)} | {"R0_rect": cameras["R_rect_00"]}
+            for link in ("velo_to_cam", "imu_to_velo"):
+                parts = _numbers(path / f"calib_{link}.txt")
+                values[f"Tr_{link}"] = np.column_stack([parts["R"].reshape(3, 3), parts["T"]])
+        else:
+            values = _numbers(path)
+        to_rect = values["R0_rect"].reshape(3, 3) @ values["Tr_velo_to_cam"].reshape(3, 4)
+        to_lidar = values["Tr_imu_to_velo"].reshape(3, 4)
+        return Calibration(
+            {i: values[f"P{i}"].reshape(3, 4) for i in (2, 3)},
+            Transform.from_parts("rect", LIDAR_FRAME, to_rect[:, :3], to_rect[:, 3]),
+            Transform.from_parts(LIDAR_FRAME, "imu", to_lidar[:, :3], to_lidar[:, 3]),
+        )
+
+
+@dataclass(frozen=True)
+class Labels:
+    boxes: Boxes  # in the LiDAR's frame
+    kinds: tuple[str, ...]  # KITTI's own class names
+    image_boxes: Array  # (N, 4) left, top, right, bottom; NaN where the source has none
+    dont_care: Array  # (M, 4) image regions that were left unlabelled
+
+
+def _label_indices(kinds: tuple[str, ...]) -> list[int]:
+    return [LABELS.index(_LABELS.get(kind, "unknown")) for kind in kinds]
+
+
+def parse_labels(rows: list[list[str]], calibration: Calibration) -> Labels:
+    """From rows in the object benchmark's column order."""
+    dont_care = np.array([row[4:8] for row in rows if row[0] == "DontCare"], float).reshape(-1, 4)
+    rows = [row for row in rows if row[0] != "DontCare"]
+    table = np.array([row[4:15] for row in rows], float).reshape(len(rows), 11)
+    size, turn = table[:, [6, 5, 4]], table[:, 10]
+    lidar_from_rect = calibration.rect_from_lidar.inverse()
+    center = lidar_from_rect.apply(table[:, 7:10])
+    center[:, 2] += size[:, 2] / 2
+    heading = np.stack([np.cos(turn), np.zeros(len(turn)), -np.sin(turn)], axis=1) @ lidar_from_rect.rotation.T
+    kinds = tuple(row[0] for row in rows)
+    boxes = Boxes.of(np.column_stack([center, size, np.arctan2(heading[:, 1], heading[:, 0])]), _label_indices(kinds))
+    return Labels(boxes, kinds, table[:, :4], dont_care)
+
+
+def read_object_labels(path: Path, calibration: Calibration) -> Labels:
+    with reading(path, "label file"):
+        return parse_labels(read_rows(path), calibration)
+
+
+def read_tracking_labels(path: Path, calibration: Calibration, frames: list[int]) -> list[Labels]:
+    with reading(path, "label file"):
+        by_frame: dict[int, list[list[str]]] = {}
+        for row in read_rows(path):
+            by_frame.setdefault(int(row[0]), []).append(row[2:])
+        return [parse_labels(by_frame.get(frame, []), calibration) for frame in frames]
+
+
+def read_tracklets(path: Path, frames: list[int]) -> list[Labels]:
+    by_frame: dict[int, list[tuple[str, list[float]]]] = {}
+    with reading(path, "tracklet file"):
+        for item in ElementTree.parse(path).findall("tracklets/item"):
+            size = [float(item.findtext(key, "")) for key in "lwh"]
+            for frame, pose in enumerate(item.findall("poses/item"), int(item.findtext("first_frame", ""))):
+                x, y, z, yaw = (float(pose.findtext(key, "")) for key in ("tx", "ty", "tz", "rz"))
+                row = [x, y, z + size[2] / 2, *size, yaw]
+                by_frame.setdefault(frame, []).append((item.findtext("objectType", ""), row))
+    labels = []
+    for found in (by_frame.get(frame, []) for frame in frames):
+        kinds = tuple(kind for kind, _ in found)
+        boxes = Boxes.of([row for _, row in found], _label_indices(kinds))
+        labels.append(Labels(boxes, kinds, np.full((len(kinds), 4), np.nan), np.zeros((0, 4))))
+    return labels
+
+
+def read_cloud(path: Path) -> Array:
+    """(N, 4) float32: x, y, z, intensity."""
+    with reading(path, "cloud"):
+        data = path.read_bytes()
+        if len(data) % 16:
+            raise ValueError(f"{len(data)} bytes is not a multiple of a point's 16")
+        return np.frombuffer(data, "<f4").reshape(-1, 4)
+
+
+def read_stamps_ns(path: Path) -> list[int]:
+    with reading(path, "time stamp file"):
+        return [int(np.datetime64("T".join(row), "ns").astype(np.int64)) for row in read_rows(path)]
+
+
+def poses_from_oxts(rows: list[list[str]]) -> list[Transform]:
+    """`odom_from_imu` for each GPS/IMU record: east, north and up from the first position, by Mercator."""
+    table = np.array([row[:6] for row in rows], float).reshape(len(rows), 6)
+    latitude, longitude = np.radians(table[:, 0]), np.radians(table[:, 1])
+    scale = EARTH_RADIUS_M * np.cos(latitude[0])
+    position = np.column_stack([scale * longitude, scale * np.arcsinh(np.tan(latitude)), table[:, 2]])
+    return [
+        Transform.from_rpy("odom", "imu", rpy, at) for rpy, at in zip(table[:, 3:], position - position[0], strict=True)
+    ]
+
+
+def format_labels(boxes: Boxes, calibration: Calibration, image_size: tuple[int, int]) -> str:
+    """A result file from boxes in the LiDAR's frame. As the benchmark expects, it holds those in the left image."""
+    lens, camera_from_lidar = calibration.lens(2, *image_size), calibration.camera_from_lidar(2)
+    lines = []
+    for i, corners in enumerate(boxes.corners()):
+        optical = camera_from_lidar.apply(corners)
+        if optical[:, 2].mean() <= 0:
+            continue
+        pixels = optical[:, :2] / optical[:, 2:].clip(0.1) * (lens.fx, lens.fy) + (lens.cx, lens.cy)
+        low, high = (
+            edge.clip(0, (lens.width - 1, lens.height - 1)) for edge in (pixels.min(axis=0), pixels.max(axis=0))
+        )
+        if (high > low).all():
+            bottom = calibration.rect_from_lidar.apply(corners[:4].mean(axis=0))
+            heading = calibration.rect_from_lidar.rotation @ (corners[0] - corners[1])
+            turn = np.arctan2(-heading[2], heading[0])
+            alpha = (turn - np.arctan2(bottom[0], bottom[2]) + np.pi) % (2 * np.pi) - np.pi
+            numbers = (alpha, *low, *high, *boxes.size[i, ::-1], *bottom, turn, boxes.score[i])
+            lines.append(f"{LABELS[boxes.label[i]].title()} -1 -1 {' '.join(f'{n:.4f}' for n in numbers)}\n")
+    return "".join(lines)

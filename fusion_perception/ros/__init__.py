@@ -1,0 +1,1 @@
+"""The nodes: the only code that imports rclpy."""

@@ -1,0 +1,75 @@
+"""A node's health on /diagnostics, and each new problem once in its log."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterable
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
+
+from fusion_perception.frames import Problem
+from fusion_perception.ros.settings import NAMESPACE
+
+LINGER_S = 2.0  # a problem stays so long after its last report, so that a 1 Hz reader sees it
+STALE_S = 3.0
+LOG_AGAIN_S = 30.0
+
+
+class Diagnostics:
+    def __init__(self, node: Node) -> None:
+        self.facts: dict[str, str] = {}
+        self.sources: set[str] = set()  # each has a status of its own, OK while it has no problem
+        self._node = node
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._lock = threading.Lock()
+        self._problems: dict[tuple[str, str], tuple[float, Problem]] = {}
+        self._logged_s: dict[tuple[str, str], float] = {}
+        self._frames = self._dropped = 0
+        self._took_s, self._last_frame_s = 0.0, time.monotonic()
+
+    def note(self, problems: Iterable[Problem]) -> None:
+        with self._lock:
+            self._problems |= {(p.source, p.check): (time.monotonic(), p) for p in problems}
+
+    def count_frame(self, took_s: float) -> None:
+        self._frames, self._took_s, self._last_frame_s = self._frames + 1, took_s, time.monotonic()
+
+    def publish(self, faults: Iterable[Problem], dropped: int) -> None:
+        name, now_s = self._node.get_name(), time.monotonic()
+        self.note(faults)
+        if dropped > self._dropped:
+            text = f"Too slow: {dropped} frames dropped so far. Lower range_m or the replay rate, or use a GPU."
+            self.note([Problem(name, "overload", text)])
+        self._dropped = dropped
+        with self._lock:
+            current = {key: problem for key, (at_s, problem) in self._problems.items() if now_s - at_s < LINGER_S}
+        for key, problem in current.items():
+            if now_s - self._logged_s.get(key, -LOG_AGAIN_S) >= LOG_AGAIN_S:
+                self._logged_s[key] = now_s
+                self._node.get_logger().warning(f"{problem.source}: {problem.text}")
+
+        problems, idle_s = list(current.values()), now_s - self._last_frame_s
+        self.sources |= {problem.source for problem in problems} - {name}
+        own = self._status("frames", [problem for problem in problems if problem.error or problem.source == name])
+        if own.level != DiagnosticStatus.ERROR and (idle_s > STALE_S or not self._frames):
+            own.level, own.message = (
+                DiagnosticStatus.STALE,
+                f"No frame for {idle_s:.0f} s. See the statuses of the nodes before this one.",
+            )
+        values = {"frames": self._frames, "dropped": dropped, "last_frame_ms": round(self._took_s * 1e3), **self.facts}
+        own.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
+        others = [self._status(source, [p for p in problems if p.source == source]) for source in sorted(self.sources)]
+        array = DiagnosticArray(status=[own, *others])
+        array.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(array)
+
+    def _status(self, check: str, problems: list[Problem]) -> DiagnosticStatus:
+        level = DiagnosticStatus.WARN if problems else DiagnosticStatus.OK
+        return DiagnosticStatus(
+            level=DiagnosticStatus.ERROR if any(problem.error for problem in problems) else level,
+            name=f"{NAMESPACE}/{self._node.get_name()}: {check}",
+            message=" ".join(problem.text for problem in problems) or "OK",
+            hardware_id=NAMESPACE,
+        )

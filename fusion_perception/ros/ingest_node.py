@@ -1,0 +1,102 @@
+"""Subscribes to the sensors, synchronises them, and decodes what it chose."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.frames import Problem, SyncedFrame
+from fusion_perception.ingest.discovery import parse_kinds
+from fusion_perception.ingest.intake import Intake
+from fusion_perception.ingest.selection import Selection, decode
+from fusion_perception.ros.process import message_class, spin
+from fusion_perception.ros.settings import HOPS
+from fusion_perception.ros.stage import Stage
+
+DISCOVERY_S, DEADLINE_CHECK_S = 0.25, 0.02
+GRACE_S = 2.0  # after a sensor appears, before its silence is a fault
+QUEUE = 10
+
+
+class IngestNode(Stage):
+    downstream = HOPS[0]
+
+    def __init__(self) -> None:
+        super().__init__("ingest")
+        self._intake = Intake(self.settings.load_rig(), parse_kinds(self.settings.sensors))
+        self._inputs: dict[str, tuple[ReliabilityPolicy, Any]] = {}
+        self._announced: dict[str, str] = {}
+        self._changed_s, self._heard = time.monotonic(), False
+        self.every(DISCOVERY_S, self._discover)
+        self.every(DEADLINE_CHECK_S, self._release)
+
+    def process(self, item: Selection) -> SyncedFrame:
+        return decode(item)
+
+    def faults(self) -> Iterable[Problem]:
+        now_ns = self._now_ns()
+        if not now_ns:  # simulated time has not begun
+            self._changed_s = time.monotonic()
+            text = "use_sim_time is set and sensors are publishing, but /clock is silent. Play the bag with --clock."
+            return [Problem("clock", "clock", text, error=True)] if self._heard else []
+        return self._intake.faults(now_ns) if time.monotonic() - self._changed_s > GRACE_S else []
+
+    def _now_ns(self) -> int:
+        return int(self.get_clock().now().nanoseconds)
+
+    def _discover(self) -> None:
+        published = {
+            topic: kinds[0] for topic, kinds in self.get_topic_names_and_types() if self.count_publishers(topic)
+        }
+        wanted = self._intake.connect(published)
+        for topic in self._inputs.keys() - wanted.keys():
+            self.destroy_subscription(self._inputs.pop(topic)[1])
+        for topic in wanted.keys() & published.keys():
+            try:
+                self._subscribe(topic, wanted[topic])
+            except PerceptionError as error:
+                self.diagnostics.note([Problem(topic, "type", str(error))])
+        sensors = {name: f"{sensor.kind} on {sensor.topic}" for name, sensor in self._intake.sensors.items()}
+        for name, text in sorted(sensors.items() - self._announced.items()):
+            self.get_logger().info(f"{name}: {text}")
+            self._changed_s = time.monotonic()
+        self.diagnostics.sources |= sensors.keys()
+        self._announced = self.diagnostics.facts = sensors
+
+    def _subscribe(self, topic: str, kind: str) -> None:
+        """Match the publishers: a reliable reader misses best-effort ones, and best effort loses large messages."""
+        offered = {info.qos_profile.reliability for info in self.get_publishers_info_by_topic(topic)}
+        reliability = (
+            ReliabilityPolicy.BEST_EFFORT if ReliabilityPolicy.BEST_EFFORT in offered else ReliabilityPolicy.RELIABLE
+        )
+        if topic in self._inputs:
+            if self._inputs[topic][0] == reliability:
+                return
+            self.destroy_subscription(self._inputs.pop(topic)[1])
+        qos = QoSProfile(depth=QUEUE, reliability=reliability)
+        self._inputs[topic] = (
+            reliability,
+            self.create_subscription(message_class(kind), topic, partial(self._receive, topic), qos),
+        )
+
+    def _receive(self, topic: str, message: Any) -> None:
+        self._heard = True
+        self._intake.offer(topic, message, self._now_ns())
+        self._release()
+
+    def _release(self) -> None:
+        for selection in self._intake.poll(self._now_ns()):
+            self.mailbox.put(selection)
+
+
+def main() -> None:
+    spin([IngestNode])
+
+
+if __name__ == "__main__":
+    main()

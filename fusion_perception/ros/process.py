@@ -1,0 +1,63 @@
+"""Running nodes in a process until it is told to stop."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from typing import Any
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.signals import SignalHandlerOptions
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.ros.stage import Stage
+
+
+@contextmanager
+def ros_session() -> Iterator[threading.Event]:
+    """Yields an event that Ctrl-C and SIGTERM set. rclpy's own handler would shut down under the workers."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)  # ROS from pip
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        yield stop
+    except PerceptionError as error:
+        sys.exit(f"error: {error}")
+    finally:
+        rclpy.shutdown()
+        for number in (signal.SIGINT, signal.SIGTERM):  # Python restores the fatal default as it exits
+            signal.signal(number, signal.SIG_IGN)
+
+
+def spin(stages: Sequence[Callable[[], Stage]]) -> None:
+    """Stages that share a process hand their frames on directly."""
+    with ros_session() as stop, ExitStack() as stack:
+        executor, nodes = SingleThreadedExecutor(), []
+        for make in stages:
+            nodes.append(make())
+            stack.callback(nodes[-1].close)
+            executor.add_node(nodes[-1])
+        for node, following in zip(nodes, [*nodes[1:], None], strict=True):
+            node.start(subscribe=node is nodes[0], following=following)
+        while not stop.is_set():
+            executor.spin_once(timeout_sec=0.1)
+            if not all(node.working for node in nodes):
+                sys.exit(1)  # the worker has printed why
+
+
+def message_class(kind: str) -> Any:
+    package, _, name = kind.split("/")
+    try:
+        return getattr(import_module(f"{package}.msg"), name)
+    except ImportError:
+        raise PerceptionError(
+            f"The message package {package} is not installed. Run: python -m fusion_perception.ros.generate_messages"
+        ) from None

@@ -1,0 +1,56 @@
+"""Publishes detections, markers, the merged cloud and the overlays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sensor_msgs.msg import Image, PointCloud2
+from visualization_msgs.msg import MarkerArray
+
+from fusion_perception.drawing.overlay import draw_overlay
+from fusion_perception.frames import DetectedFrame
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.recordings import messages
+from fusion_perception.ros.markers import box_markers
+from fusion_perception.ros.process import message_class, spin
+from fusion_perception.ros.settings import HOPS
+from fusion_perception.ros.stage import Stage
+
+POINT_FIELDS = ("x", "y", "z", "intensity", "sensor")
+
+
+class PublisherNode(Stage):
+    upstream = HOPS[2], DetectedFrame
+
+    def __init__(self) -> None:
+        super().__init__("publisher")
+        self._detections = self.create_publisher(message_class(messages.DETECTIONS), "detections", 10)
+        self._markers = self.create_publisher(MarkerArray, "markers", 10)
+        self._points = self.create_publisher(PointCloud2, "points", 2)
+        self._overlays: dict[str, Any] = {}
+
+    def process(self, item: DetectedFrame) -> DetectedFrame:
+        frame = item.frame
+        header = messages.header(frame.stamp_ns, frame.frame_id)
+        if item.boxes is not None:  # an empty list would read as a clear road
+            self._detections.publish(messages.serialised(messages.detections(header, item.boxes)))
+        if self._markers.get_subscription_count():
+            self._markers.publish(box_markers(frame.stamp_ns, frame.frame_id, item.boxes or Boxes.join([])))
+        if self._points.get_subscription_count():
+            self._points.publish(messages.serialised(messages.cloud(header, frame.points, POINT_FIELDS)))
+        for view in frame.views:
+            if view.sensor not in self._overlays:
+                self._overlays[view.sensor] = self.create_publisher(Image, f"{view.sensor}/overlay", 2)
+            if self._overlays[view.sensor].get_subscription_count():
+                image = messages.image(messages.header(view.stamp_ns, view.frame_id), draw_overlay(view, item.boxes))
+                self._overlays[view.sensor].publish(messages.serialised(image))
+        self.diagnostics.facts = {"sensors": ",".join(item.sensors), "objects": str(len(item.boxes or ()))}
+        return item
+
+
+def main() -> None:
+    spin([PublisherNode])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Networks, augmentation, losses, export and the simulator."""

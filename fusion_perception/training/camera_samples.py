@@ -1,0 +1,115 @@
+"""Augmented image crops with their targets, for the camera network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.inference.camera import FOCAL_PX, STRIDE
+from fusion_perception.recordings.kitti import KittiFrame
+
+HEIGHT, WIDTH = 160, 256
+BATCH = 12
+CLASS_SHARES = (0.5, 0.12, 0.22, 0.16)
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: Array  # RGB
+    focal_px: float
+    boxes: Array  # (N, 4)
+    labels: Array
+    dont_care: Array  # (M, 4)
+
+    @staticmethod
+    def of(frame: KittiFrame) -> Picture:
+        assert frame.labels is not None
+        image = np.asarray(cv2.imread(str(frame.images[2][1])))[:, :, ::-1].copy()
+        labels, boxes = frame.labels.boxes.label, frame.labels.image_boxes
+        known = labels < len(CLASSES)
+        dont_care = np.concatenate([frame.labels.dont_care, boxes[~known]])
+        return Picture(image, float(frame.calibration.projections[2][1, 1]), boxes[known], labels[known], dont_care)
+
+
+class CameraSamples:
+    """Crops that favour rare classes, and frames that few others resemble."""
+
+    def __init__(self, frames: list[KittiFrame], weights: Array) -> None:
+        self._pictures = [Picture.of(frame) for frame in frames]
+        self._weights = weights / weights.sum()
+        self._objects = np.array(
+            [(i, j, label) for i, p in enumerate(self._pictures) for j, label in enumerate(p.labels)]
+        )
+        chances, labels = weights[self._objects[:, 0]], self._objects[:, 2]
+        chances = chances * np.array(CLASS_SHARES)[labels] / np.bincount(labels, chances)[labels]
+        self._chances = chances / chances.sum()
+
+    def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
+        samples = [self._sample(rng) for _ in range(BATCH)]
+        return {key: np.stack([sample[key] for sample in samples]) for key in samples[0]}
+
+    def _sample(self, rng: np.random.Generator) -> dict[str, Array]:
+        if rng.random() < 0.7:
+            index, row, _ = self._objects[rng.choice(len(self._objects), p=self._chances)]
+            picture = self._pictures[index]
+            middle = picture.boxes[row].reshape(2, 2).mean(axis=0)
+        else:
+            picture = self._pictures[rng.choice(len(self._pictures), p=self._weights)]
+            middle = rng.uniform((0.05, 0.2), (0.95, 0.8)) * picture.image.shape[1::-1]
+        scale = FOCAL_PX / picture.focal_px * np.exp(rng.uniform(-0.45, 0.4) + rng.uniform(-0.08, 0.08, 2))
+        scale[0] *= rng.choice([-1, 1])
+        shift = rng.uniform((0.1, 0.25), (0.9, 0.75)) * (WIDTH, HEIGHT) - middle * scale
+        warp = np.column_stack([np.diag(scale), shift])
+        image = cv2.warpAffine(picture.image, warp, (WIDTH, HEIGHT), borderValue=(114, 114, 114))
+
+        def warped(boxes: Array) -> Array:
+            return np.sort(boxes.reshape(-1, 2, 2) * scale + shift, axis=1).reshape(-1, 4)
+
+        targets = _targets(warped(picture.boxes), picture.labels, warped(picture.dont_care))
+        return {"image": _recoloured(image, rng).transpose(2, 0, 1), **targets}
+
+
+def _recoloured(image: Array, rng: np.random.Generator) -> Array:
+    """Other cameras and other light: colour mix, exposure, gamma, blur and noise."""
+    saturation = 0.0 if rng.random() < 0.1 else rng.uniform(0.5, 1.4)
+    mix = saturation * np.eye(3) + (1 - saturation) / 3
+    if rng.random() < 0.2:
+        mix = mix[rng.permutation(3)]
+    gain = np.exp(rng.uniform(-0.7, 0.35) + rng.uniform(-0.1, 0.1, (3, 1)))
+    curve = 255 * np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.5, 0.4))
+    image = cv2.LUT(cv2.transform(image, mix * gain), curve.astype(np.uint8))
+    if rng.random() < 0.25:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.2))
+    if rng.random() < 0.25:
+        image = np.clip(image + rng.integers(-10, 11, image.shape, np.int16), 0, 255).astype(np.uint8)
+    return image
+
+
+def _targets(boxes: Array, labels: Array, dont_care: Array) -> dict[str, Array]:
+    v, u = (np.mgrid[: HEIGHT // STRIDE, : WIDTH // STRIDE] + 0.5) * STRIDE
+    heat, reach = np.zeros((len(CLASSES), *u.shape), np.float32), np.zeros((4, *u.shape), np.float32)
+    counted, weight = np.ones((1, *u.shape), np.float32), np.zeros(u.shape, np.float32)
+
+    def ignore(box: Array) -> None:
+        counted[0, (u > box[0] - 4) & (u < box[2] + 4) & (v > box[1] - 4) & (v < box[3] + 4)] = 0
+
+    for box in dont_care:
+        ignore(box)
+    areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+    for i in np.argsort(-areas):  # small boxes last, so that they keep their cells
+        box = np.clip(boxes[i], 0, (WIDTH, HEIGHT, WIDTH, HEIGHT))
+        width, height = box[2:] - box[:2]
+        if width < 3 or height < 8 or width * height < 0.25 * areas[i]:
+            ignore(box)
+            continue
+        x, y = ((box[:2] + box[2:]) / 2 // STRIDE + 0.5) * STRIDE
+        bump = np.exp(-0.5 * (((u - x) / max(width / 8, 3)) ** 2 + ((v - y) / max(height / 8, 3)) ** 2))
+        heat[labels[i]] = np.maximum(heat[labels[i]], bump)
+        near = bump > 0.1
+        reach[:, near] = np.maximum([u[near] - box[0], v[near] - box[1], box[2] - u[near], box[3] - v[near]], 0.5)
+        weight[near] = bump[near] / bump[near].sum()
+    return {"heat": heat, "counted": counted, "reach": reach, "weight": weight}

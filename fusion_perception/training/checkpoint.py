@@ -1,0 +1,48 @@
+"""Training checkpoints. They hold tensors and numbers only, so loading one runs no code."""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from fusion_perception.errors import PerceptionError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Position:
+    steps: int
+    seconds: float
+
+
+def save_checkpoint(
+    path: Path, at: Position, averaged: torch.nn.Module, network: torch.nn.Module, optimiser: torch.optim.Optimizer
+) -> None:
+    state = {"averaged": averaged.state_dict(), "network": network.state_dict(), "optimiser": optimiser.state_dict()}
+    partial = path.with_suffix(".partial")
+    torch.save({"format_version": FORMAT_VERSION, **vars(at), **state}, partial)
+    partial.replace(path)
+
+
+def load_checkpoint(
+    path: Path,
+    averaged: torch.nn.Module,
+    network: torch.nn.Module | None = None,
+    optimiser: torch.optim.Optimizer | None = None,
+) -> Position:
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        if state["format_version"] != FORMAT_VERSION:
+            raise ValueError(f"format version {state['format_version']}, where {FORMAT_VERSION} is expected")
+        averaged.load_state_dict(state["averaged"])
+        if network is not None and optimiser is not None:
+            network.load_state_dict(state["network"])
+            optimiser.load_state_dict(state["optimiser"])
+    except (OSError, EOFError, RuntimeError, ValueError, KeyError, pickle.UnpicklingError) as error:
+        reason = str(error).partition("\n")[0]
+        raise PerceptionError(f"{path} is not a usable checkpoint ({reason}). Run `train` in a new folder.") from None
+    return Position(state["steps"], state["seconds"])

@@ -1,0 +1,88 @@
+"""A training run that lasts a given time and resumes from its checkpoint."""
+
+from __future__ import annotations
+
+import copy
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.training.checkpoint import Position, load_checkpoint, save_checkpoint
+
+CHECKPOINT_EVERY_S = 60.0
+AVERAGING = 0.998
+WARM_UP = 0.02
+
+Loss = Callable[[dict[str, Tensor]], Tensor]
+Batches = Callable[[np.random.Generator, float], dict[str, Array]]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    minutes: float
+    learning_rate: float
+    seed: int = 0
+
+
+def fit(
+    network: torch.nn.Module,
+    loss_of: Loss,
+    batches: Batches,
+    schedule: Schedule,
+    checkpoint: Path,
+    report: Callable[[str], None],
+) -> None:
+    """Train until the schedule's time is used. The checkpoint holds the averaged weights to export."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    # Without hardware support, bf16 is several times slower than fp32.
+    bf16 = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    averaged = copy.deepcopy(network)
+    trained = [p for p in network.parameters() if p.requires_grad]
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in trained if p.ndim > 1]},
+        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0},
+    ]
+    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.05, fused=True)
+    at = load_checkpoint(checkpoint, averaged, network, optimiser) if checkpoint.exists() else Position(0, 0.0)
+    pairs = zip(averaged.state_dict().values(), network.state_dict().values(), strict=True)
+    means, latest = map(list, zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True))
+
+    budget_s, saved_s, losses = schedule.minutes * 60, at.seconds, []
+    while at.seconds < budget_s:
+        began, progress = time.monotonic(), at.seconds / budget_s
+        for group in optimiser.param_groups:
+            group["lr"] = schedule.learning_rate * _rate(progress)
+        batch = batches(np.random.default_rng([schedule.seed, at.steps]), progress)
+        with torch.autocast(device, torch.bfloat16, enabled=bf16):
+            loss = loss_of({key: _tensor(array).to(device) for key, array in batch.items()})
+        optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        if torch.nn.utils.clip_grad_norm_(trained, 10.0, foreach=True).isfinite():
+            optimiser.step()
+        torch._foreach_lerp_(means, latest, max(1 - AVERAGING, 10 / (at.steps + 10)))
+        losses.append(loss.item())
+        at = Position(at.steps + 1, at.seconds + time.monotonic() - began)
+        if at.seconds >= min(saved_s + CHECKPOINT_EVERY_S, budget_s):
+            save_checkpoint(checkpoint, at, averaged, network, optimiser)
+            report(
+                f"{at.seconds / 60:.1f} of {schedule.minutes:g} minutes, step {at.steps}, loss {np.mean(losses):.3f}"
+            )
+            saved_s, losses = at.seconds, []
+
+
+def _rate(progress: float) -> float:
+    return min(0.05 + progress / WARM_UP, 0.505 + 0.495 * math.cos(math.pi * progress))
+
+
+def _tensor(array: Array) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor

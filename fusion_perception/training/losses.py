@@ -1,0 +1,67 @@
+"""What each network is trained to get right."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fusion_perception.inference.birdseye import DOUBLE_YAW, FORWARD, HEIGHT, LOG_SIZE, OFFSET, QUALITY
+from fusion_perception.inference.networks.camera import TYPICAL_REACH_PX, CameraNetwork
+from fusion_perception.inference.networks.fusion import FusionNetwork
+from fusion_perception.inference.networks.layers import at_cells
+
+
+def camera_loss(network: CameraNetwork, batch: dict[str, Tensor]) -> Tensor:
+    logits, reach = network.maps(batch["image"].float())
+    cells = batch["weight"].flatten().nonzero()[:, 0]
+    weight, wanted = batch["weight"].flatten()[cells], at_cells(batch["reach"], cells)
+    got = at_cells(reach, cells).float().clamp(max=5).exp() * TYPICAL_REACH_PX
+
+    def area(sides: Tensor) -> Tensor:
+        return (sides[:, 0] + sides[:, 2]) * (sides[:, 1] + sides[:, 3])
+
+    shared, hull = area(torch.minimum(got, wanted)), area(torch.maximum(got, wanted))
+    union = area(got) + area(wanted) - shared
+    box_loss = ((2 - shared / union - union / hull) * weight).sum() / weight.sum().clamp(min=1)
+    return focal_loss(logits, batch["heat"], batch["counted"]) + 4 * box_loss
+
+
+def fusion_loss(network: FusionNetwork, batch: dict[str, Tensor]) -> Tensor:
+    maps = network.maps(batch["grid"])
+    cells = batch["weight"].flatten().nonzero()[:, 0]
+    weight = batch["weight"].flatten()[cells]
+    box_loss = _box_loss(network.codes(maps, cells), at_cells(batch["box"], cells))
+    heat_loss = focal_loss(network.heat(maps[2]), batch["heat"], batch["counted"])
+    return heat_loss + (box_loss * weight).sum() / weight.sum().clamp(min=4)
+
+
+def focal_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
+    """CenterNet's focal loss per object. Background costs only where `counted` is 1."""
+    logits = logits.float()
+    chance, positive = logits.sigmoid(), target == 1
+    found = -functional.logsigmoid(logits) * (1 - chance) ** 2
+    background = -functional.logsigmoid(-logits) * chance**2 * (1 - target) ** 4 * counted
+    return torch.where(positive, found, background).sum() / positive.sum().clamp(min=4)
+
+
+def _box_loss(code: Tensor, box: Tensor) -> Tensor:
+    """`box` has rows of offset x, offset y, z, length, width, height, yaw."""
+    size, yaw = box[:, 3:6], box[:, 6]
+    cos, sin = yaw.cos(), yaw.sin()
+    dx, dy = (code[:, OFFSET] - box[:, :2]).unbind(1)
+    miss = torch.stack([dx * cos + dy * sin, dy * cos - dx * sin, code[:, HEIGHT] - box[:, 2]], dim=1).abs()
+    double_yaw = torch.stack([(2 * yaw).sin(), (2 * yaw).cos()], dim=1)
+
+    # IoU as if the boxes were parallel: cheap and smooth. The angle enters the quality target by itself.
+    got = code[:, LOG_SIZE].clamp(-2, 4).exp()
+    shared = torch.minimum(torch.minimum(got, size), (got + size) / 2 - miss).clamp(min=0).prod(dim=1)
+    iou = shared / (got.prod(dim=1) + size.prod(dim=1) - shared)
+    turn = functional.cosine_similarity(code[:, DOUBLE_YAW], double_yaw).clamp(-1, 1).acos().detach() / 2
+    quality = iou.detach() * (1 - 0.45 * turn * (size[:, 0] / size[:, 1]).clamp(max=4)).clamp(min=0.55)
+    return (
+        miss.sum(dim=1)
+        + (code[:, LOG_SIZE] - size.log()).abs().sum(dim=1)
+        + 2 * (1 - iou)
+        + 1.5 * (code[:, DOUBLE_YAW] - double_yaw).abs().mean(dim=1)
+        + 0.4 * functional.softplus(-(code[:, FORWARD] * torch.stack([cos, sin], dim=1)).sum(dim=1))
+        + (code[:, QUALITY] - quality).abs()
+    )

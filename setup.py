@@ -1,0 +1,79 @@
+"""All metadata lives here: a [project] table in pyproject.toml breaks colcon on Humble and on Jazzy."""
+
+import os
+from glob import glob
+
+from setuptools import find_packages, setup
+
+PACKAGE = "fusion_perception"
+NODES = ["ingest", "calibration", "inference", "publisher", "composed", "player"]
+# JetPack 6 has CUDA 12.6, and Humble's cv_bridge breaks under NumPy 2.
+ARM = "platform_machine == 'aarch64'"
+MESSAGE_GENERATORS = [
+    "rosidl-default-generators",
+    "rosidl-core-generators",
+    "ament-package",
+    "ament-cmake",
+    "ament-cmake-include-directories",
+    "ament-cmake-gmock",
+    "ament-cmake-gtest",
+    "ament-cmake-pytest",
+    "ament-cmake-ros",
+    "python-cmake-module",
+]
+
+setup(
+    name=PACKAGE,
+    version="0.1.0",
+    description="3D boxes from cameras, LiDARs and radars, for ROS 2",
+    maintainer="fusion_perception maintainers",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
+    package_data={PACKAGE: ["py.typed", "recordings/sample_drive.mcap"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
+        (f"share/{PACKAGE}", ["package.xml"]),
+        *(
+            (f"share/{PACKAGE}/{folder}", [path for path in glob(f"{folder}/*") if os.path.isfile(path)])
+            for folder in ["launch", "params", *glob("models/*")]
+        ),
+        # colcon puts entry points in lib/, off PATH.
+        *([("bin", ["resource/fusion-perception"])] if "COLCON" in os.environ else []),
+    ],
+    install_requires=[
+        "numpy>=1.26",
+        f"numpy<2; {ARM}",
+        "scipy>=1.12",
+        "numba>=0.59",
+        "opencv-python-headless>=4.9",
+        f"opencv-python-headless<4.12; {ARM}",
+        "onnxruntime>=1.18",
+        "rosbags>=0.11",
+        "mcap>=1.2",
+        "ruamel.yaml>=0.18",
+        "pydantic>=2.6",
+        "typer>=0.16",
+        "rich>=13",
+    ],
+    extras_require={
+        "ros": [
+            "ros-jazzy-rclpy[fastrtps]",
+            "ros-jazzy-common-interfaces",
+            "catkin_pkg",
+            "cmake>=3.20,<4",
+            *(f"ros-jazzy-{name}" for name in MESSAGE_GENERATORS),
+        ],
+        "train": ["torch>=2.9", "safetensors", "huggingface_hub", "onnx", "onnxscript"],
+        "tensorrt": ["tensorrt-cu12>=10.3", "cuda-bindings>=12.8,<13"],
+        "tensorrt-rtx": ["tensorrt-rtx-cu13-libs", "tensorrt-rtx-cu13-bindings", "cuda-bindings>=13"],
+        "jetson": ["cuda-bindings>=12.8,<13"],
+        "dev": ["pytest", "ruff", "mypy", "import-linter", "pillow>=11.3"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"fusion-perception = {PACKAGE}.cli.main:main",
+            *(f"{node}_node = {PACKAGE}.ros.{node}_node:main" for node in NODES),
+        ]
+    },
+)
