@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from launch import LaunchDescription
 from launch.actions import (
     DeclareLaunchArgument,
     IncludeLaunchDescription,
@@ -12,7 +13,6 @@ from launch.actions import (
 from launch_ros.actions import Node
 
 from fusion_perception.ros.environment import replay_environment
-from launch import LaunchDescription
 
 
 def player(context):

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
+from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch_ros.actions import Node
-
-from launch import LaunchDescription
 
 PACKAGE = "fusion_perception"
 PARAMS = Path(get_package_share_directory(PACKAGE)) / "params"

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 
 import typer
 
@@ -25,7 +26,16 @@ for command in (demo, detect, run, convert, train, export, build_engine):
     app.command()(command)
 
 
+def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Ctrl-C that lands in one of numba's C callbacks would be printed and then forgotten."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def main() -> None:
+    sys.unraisablehook = _repeat_lost_interrupt
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
         app(prog_name="fusion-perception")

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+ifdef ROS_DISTRO
+# A sourced ROS is used as it is. Its extensions were built against NumPy 1.
+VENV_FLAGS := --system-site-packages
+HOLD := "numpy<2" "opencv-python-headless<4.12"
+else
+ROS_EXTRA := ,ros
+endif
+ifeq ($(shell uname -m),x86_64)
+GPU_EXTRA := tensorrt-rtx
+else
+GPU_EXTRA := jetson
+endif
+
+.PHONY: setup demo test lint test-packaging
+
+setup: $(VENV)/.ready
+
+$(VENV)/.ready: setup.py fusion_perception/recordings/interfaces.py
+	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
+	touch $(VENV)/COLCON_IGNORE
+	$(BIN)/pip install --quiet torch==2.13.0 $(HOLD) --editable ".[train,dev,$(GPU_EXTRA)$(ROS_EXTRA)]"
+	$(BIN)/python -m fusion_perception.ros.generate_messages
+	touch $@
+
+demo: setup
+	$(BIN)/fusion-perception demo
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# A sourced ROS brings pytest plugins that fail under a current pytest.
+test: lint
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest --ignore test/packaging
+
+# Installs the committed tree in fresh environments, so it needs the network.
+test-packaging: setup
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest test/packaging

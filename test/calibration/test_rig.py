@@ -1,0 +1,46 @@
+import pytest
+
+from fusion_perception.calibration.rig import load_rig
+from fusion_perception.errors import PerceptionError
+from support import ROOT
+
+EXAMPLE = ROOT / "params/example_rig.yaml"
+TEXT = EXAMPLE.read_text()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        TEXT.replace("kind: lidar", "kind: LiDAR")
+        .replace("topic: /lidar", "topic: lidar")
+        .replace("1.2,", "12e-1,")
+        .encode(),
+    ],
+    ids=["Windows", "UTF-16", "typed loosely"],
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, saved):
+    (tmp_path / "rig.yaml").write_bytes(saved)
+    rig = load_rig(tmp_path / "rig.yaml")
+    assert rig == load_rig(EXAMPLE) and rig.sensors["roof"].mount.xyz_m == (1.2, 0, 1.9)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (TEXT.replace("rpy_deg", "rpy"), "sensors.roof.mount.rpy: unknown key"),
+        (TEXT.replace("1.2, 0, 1.9", "1200, 0, 1900"), r"xyz_m.0: .* 50 \(got 1200\)"),
+        (TEXT.replace("1.2, 0, 1.9", "1,2, 0, 1,9"), "at most 3 items"),
+        (TEXT.replace("version: 1", "version: 2"), "version"),
+        (TEXT.replace("  front:", "  roof:"), "line 9 .* duplicate key"),
+        (TEXT.replace("    kind: lidar", "\tkind: lidar"), "line 6"),
+        (TEXT.replace("kind: lidar", "kind: radar"), "has no lidar"),
+        ("version: !!python/object/apply:os.getpid []", "not valid YAML"),
+        ("", "holds no"),
+    ],
+)
+def test_a_wrong_file_is_refused_with_the_place(tmp_path, text, reason):
+    (tmp_path / "rig.yaml").write_text(text)
+    with pytest.raises(PerceptionError, match=reason):
+        load_rig(tmp_path / "rig.yaml")

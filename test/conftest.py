@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fusion_perception.inference.detector import Detector, DetectorSettings
+from fusion_perception.recordings.inputs import SAMPLE_DRIVE
+from support import ROOT, cli, read_lines, unavailable
+
+DATA = Path(os.environ.get("FUSION_PERCEPTION_DATA", ROOT.parent / "shared/data"))
+UNPACKED = Path.home() / ".cache/fusion_perception/test-data"
+
+# DDS stays on loopback, in a domain of this run's own.
+os.environ.update(
+    ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_STATIC_PEERS="", ROS_DOMAIN_ID=str(40 + os.getpid() % 60)
+)
+if os.environ.get("ROS_DISTRO") == "humble":
+    os.environ["ROS_LOCALHOST_ONLY"] = "1"
+os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "unpacked" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def unpacked():
+    def unpack(*archives):
+        if not (DATA / "unpack").exists():
+            unavailable(f"the real recordings are not in {DATA}; set FUSION_PERCEPTION_DATA")
+        subprocess.run([sys.executable, DATA / "unpack", UNPACKED, *archives], check=True)
+        return UNPACKED
+
+    return unpack
+
+
+@pytest.fixture(scope="session")
+def kitti(unpacked):
+    return unpacked("kitti-labels", "kitti-drives") / "kitti"
+
+
+@pytest.fixture(scope="session")
+def drive_bag(kitti, tmp_path_factory):
+    """KITTI drive 0009, which no model has seen."""
+    bag = tmp_path_factory.mktemp("drive") / "drive_0009"
+    assert cli("convert", kitti / "raw/2011_09_26/2011_09_26_drive_0009_sync", bag).returncode == 0
+    return bag
+
+
+@pytest.fixture(scope="session")
+def drive_lines(drive_bag):
+    assert cli("detect", drive_bag, "--out", drive_bag.parent / "out").returncode == 0
+    return read_lines(drive_bag.parent / "out")
+
+
+@pytest.fixture(scope="session")
+def sample_lines(tmp_path_factory):
+    out = tmp_path_factory.mktemp("sample")
+    assert cli("detect", SAMPLE_DRIVE, "--out", out, "--range-m", 30).returncode == 0
+    return read_lines(out)
+
+
+@pytest.fixture(scope="session")
+def detector():
+    return Detector(DetectorSettings(backend="onnxruntime", range_m=40), print)

@@ -1,0 +1,25 @@
+import numpy as np
+
+from fusion_perception.geometry.boxes import Boxes, suppress_overlaps
+from fusion_perception.geometry.transform import Transform
+
+CAR = Boxes.of([10, 5, 1, 4.5, 1.8, 1.5, np.radians(30)], [0])
+
+
+def test_corners_of_a_car_at_30_degrees():
+    np.testing.assert_allclose(CAR.corners()[0, [0, 6]], [[11.4986, 6.9044, 0.25], [8.5014, 3.0956, 1.75]], atol=1e-4)
+
+
+def test_moving_a_box_moves_its_corners():
+    turn = Transform.from_rpy("a", "b", (0, 0, 2.9), (1, -2, 0.5))
+    np.testing.assert_allclose(CAR.moved(turn).corners(), turn.apply(CAR.corners()), atol=1e-9)
+
+
+def test_contains_follows_the_heading():
+    assert CAR.contains(np.array([[11.8, 6.1, 1], [11.8, 3.9, 1], [10, 5, 1.8]])).tolist() == [[True, False, False]]
+
+
+def test_the_weaker_of_two_overlapping_boxes_goes_and_a_neighbour_stays():
+    boxes = Boxes.of([[0, 0, 0, 4, 2, 1, 0], [1, 0, 0, 4, 2, 1, 0.2], [0, 2.6, 0, 4, 2, 1, 0]], [0, 1, 0])
+    boxes.score[:] = 0.5, 0.9, 0.7
+    assert suppress_overlaps(boxes).tolist() == [1, 2]

@@ -1,0 +1,42 @@
+from fusion_perception.calibration.rig import Rig
+from fusion_perception.ingest.discovery import CLOUD, COMPRESSED_IMAGE, IMAGE, RADAR_SCAN, choose_sensors
+
+
+def chosen(topics):
+    return {name: (sensor.kind, sensor.topic) for name, sensor in choose_sensors(Rig(), topics).items()}
+
+
+def test_each_physical_sensor_counts_once():
+    topics = {
+        "/sensing/lidar/top/pointcloud_raw": CLOUD,
+        "/sensing/lidar/left/pointcloud_raw": CLOUD,
+        "/sensing/lidar/concatenated/pointcloud": CLOUD,
+        "/perception/obstacle_segmentation/pointcloud": CLOUD,
+        "/map/pointcloud_map": CLOUD,
+        "/fusion_perception/points": CLOUD,
+        "/fusion_perception/front/overlay": IMAGE,
+        "/front/image_raw": IMAGE,
+        "/front/image_raw/compressed": COMPRESSED_IMAGE,
+        "/front/image_rect_color": IMAGE,
+        "/front/depth/image_raw": IMAGE,
+        "/radar/front/scan_raw": RADAR_SCAN,
+        "/radar/front/detection_points": CLOUD,
+    }
+    assert chosen(topics) == {
+        "lidar_left": ("lidar", "/sensing/lidar/left/pointcloud_raw"),
+        "lidar_top": ("lidar", "/sensing/lidar/top/pointcloud_raw"),
+        "front": ("camera", "/front/image_raw"),
+        "radar_front_scan": ("radar", "/radar/front/scan_raw"),
+    }
+
+
+def test_a_merged_cloud_serves_where_it_is_the_only_one():
+    assert chosen({"/points_merged": CLOUD}) == {"merged": ("lidar", "/points_merged")}
+
+
+def test_bare_topics_get_distinct_valid_names():
+    assert list(chosen({"/points": CLOUD, "/pointcloud": CLOUD, "/0/image": IMAGE})) == [
+        "lidar",
+        "lidar_lidar",
+        "camera_0",
+    ]

@@ -1,0 +1,78 @@
+import cv2
+import numpy as np
+import pytest
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.geometry.lens import Lens
+from fusion_perception.ingest.images import decode_image, decode_lens, fit_lens
+from fusion_perception.recordings.messages import camera_info, compressed_image, header, new
+
+R, G, B = 200, 100, 30
+Y, U, V = 121, 82, 177  # that colour in BT.601
+LENS = Lens(640, 480, 500.0, 500.0, 320.0, 240.0, "plumb_bob", (-0.3, 0.1))
+
+
+def raw(encoding, tile, pixels_per_tile=1):
+    rows = np.tile(np.array(tile, np.uint8, ndmin=2), (32, 32 // pixels_per_tile))[:32]
+    rows = np.pad(rows, ((0, 0), (0, 6)))
+    return new("sensor_msgs/Image", header(0, "camera"), 32, 32, encoding, 0, rows.shape[1], rows.ravel())
+
+
+def packed(suffix):
+    return compressed_image(
+        header(0, "camera"), suffix, cv2.imencode(suffix, np.full((32, 32, 3), (B, G, R), np.uint8))[1].tobytes()
+    )
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        raw("rgb8", [R, G, B]),
+        raw("bgr8", [B, G, R]),
+        raw("bgra8", [B, G, R, 255]),
+        raw("bayer_rggb8", [[R, G], [G, B]], 2),
+        raw("bayer_gbrg8", [[G, B], [R, G]], 2),
+        raw("yuv422", [U, Y, V, Y], 2),
+        raw("yuv422_yuy2", [Y, U, Y, V], 2),
+        packed(".jpg"),
+        packed(".png"),
+    ],
+    ids=lambda message: getattr(message, "encoding", None) or message.format,
+)
+def test_each_encoding_gives_the_same_rgb(message):
+    np.testing.assert_allclose(decode_image(message), np.full((32, 32, 3), (R, G, B)), atol=3)
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        (raw("32FC1", [0, 0, 0, 0]), "'32FC1' is not read"),
+        (raw("rgb8", [0]), "claims 32 x 32 rgb8"),
+        (compressed_image(header(0, ""), "h264", b"abc"), "'h264'"),
+        (compressed_image(header(0, ""), "jpeg", b""), "0 bytes"),
+    ],
+)
+def test_an_unreadable_image_is_named(message, reason):
+    with pytest.raises(PerceptionError, match=reason):
+        decode_image(message)
+
+
+def test_raw_images_use_k_and_d_and_rectified_ones_use_p():
+    info = camera_info(header(0, "camera"), LENS)
+    info.p = np.array([400.0, 0, 300, -200, 0, 400, 250, 0, 0, 0, 1, 0])
+    assert decode_lens(info, False, "camera") == (LENS, None)
+    lens, shift = decode_lens(info, True, "camera")
+    np.testing.assert_allclose(lens.project(shift.apply(np.array([[1.0, 1, 10]]))), [[320, 290]])
+
+
+def test_an_uncalibrated_camera_is_named():
+    info = camera_info(header(0, "camera"), LENS)
+    info.k = np.zeros(9)
+    with pytest.raises(PerceptionError, match="uncalibrated"):
+        decode_lens(info, False, "camera")
+
+
+def test_a_scaled_image_keeps_its_lens_and_a_cropped_one_is_refused():
+    assert fit_lens(LENS, np.zeros((240, 320, 3))).fx == 250
+    with pytest.raises(PerceptionError, match="640 x 360, but its lens was calibrated at 640 x 480"):
+        fit_lens(LENS, np.zeros((360, 640, 3)))

@@ -1,0 +1,68 @@
+"""The nodes against sensors that this process publishes."""
+
+import os
+import signal
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from fusion_perception.ingest.clouds import decode_lidar
+from fusion_perception.recordings import messages
+from fusion_perception.ros.settings import NodeSettings
+from support import ROOT, sample_messages
+
+pytestmark = pytest.mark.slow
+OK, WARN, ERROR = 0, 1, 2
+
+
+def test_faults_are_named_and_ctrl_c_stops_everything_cleanly(graph):
+    from rclpy.qos import qos_profile_sensor_data
+    from sensor_msgs.msg import CompressedImage, PointCloud2
+
+    cloud = next(m.value for m in sample_messages() if "lidar" in m.topic)
+    sweep = [messages.cloud(cloud.header, decode_lidar(cloud)[::3, :3], "xyz")]
+    lidar = graph.node.create_publisher(PointCloud2, "/roof/points", qos_profile_sensor_data)  # best effort
+    graph.node.create_publisher(CompressedImage, "/front/image_raw/compressed", 1)
+
+    def publish():
+        lidar.publish(messages.serialised(replace(sweep[0], header=messages.header(time.time_ns(), "lidar"))))
+
+    timer = graph.node.create_timer(0.2, publish)
+    graph.run("--range-m", 20)
+    graph.spin_until(lambda: len(graph.detections) > 3 and graph.status("ingest: front")[0] == WARN)
+    assert "No message has come on /front/image_raw/compressed" in graph.status("ingest: front")[1]
+    assert graph.detections[-1].header.frame_id == "lidar" and graph.detections[-1].detections
+
+    sweep[0] = messages.cloud(cloud.header, decode_lidar(cloud)[:1, :3], "xyz")
+    graph.spin_until(lambda: graph.status("publisher: frames")[0] == ERROR)
+    count = len(graph.detections)
+    timer.cancel()
+    graph.spin_until(lambda: graph.status("ingest: roof")[0] == ERROR)
+    assert "silent" in graph.status("ingest: roof")[1] and len(graph.detections) == count
+    assert all(array.detections for array in graph.detections)  # blind never read as a clear road
+
+    children = graph.children()
+    assert len(children) == 4 and graph.interrupt() == 0
+    assert not any(Path(f"/proc/{pid}").exists() for pid in children)
+    assert not list(Path("/dev/shm").glob("fusion_perception-*"))
+
+
+def test_ctrl_c_while_the_nodes_start_is_clean_too(graph):
+    graph.run()
+    graph.spin_until(lambda: len(graph.children()) == 4)
+    time.sleep(0.3)
+    assert graph.interrupt() == 0
+
+
+def test_a_node_that_dies_is_named_and_ends_the_run(graph):
+    graph.run()
+    graph.spin_until(lambda: graph.status("calibration: frames")[0] is not None)
+    os.kill(graph.children()[1], signal.SIGKILL)
+    assert graph.finish() == 1 and "The calibration node stopped" in graph.log.read_text()
+
+
+def test_the_parameter_file_lists_every_default():
+    assert YAML(typ="safe").load(ROOT / "params/default.yaml")["/**"]["ros__parameters"] == NodeSettings().model_dump()

@@ -1,0 +1,92 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fusion_perception.calibration.rig import Rig
+from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.ingest.clouds import decode_lidar
+from fusion_perception.recordings import messages
+from fusion_perception.training.simulator.sensors import Lidar, drive
+from fusion_perception.training.simulator.street import Street
+from support import assert_same_boxes, run_pipeline, sample_messages, share_found
+
+LIDAR, IMAGE = "/simulated/lidar/points", "/simulated/camera/image_raw/compressed"
+
+
+def near_truth():
+    truth = Street().truth(0)
+    return truth[np.hypot(*truth.center[:, :2].T) < 25]
+
+
+def with_first(topic, change):
+    first = next(m for m in sample_messages() if m.topic == topic)
+    return [replace(m, value=change(m.value)) if m is first else m for m in sample_messages()]
+
+
+def test_the_simulated_street_is_found_all_round_and_the_camera_changes_the_scores(detector):
+    fused = run_pipeline(detector, sample_messages(1))[0]
+    alone = run_pipeline(detector, [m for m in sample_messages(1) if "camera" not in m.topic])[0]
+    assert (fused.sensors, alone.sensors, fused.problems) == (("lidar", "camera"), ("lidar",), ())
+    assert {CLASSES[label] for label in near_truth().label} == {"car", "pedestrian", "cyclist"}
+    assert share_found(near_truth(), fused.boxes, 0.7) >= 0.9 and share_found(near_truth(), alone.boxes, 0.7) >= 0.9
+    assert fused.boxes.score.tolist() != alone.boxes.score.tolist()
+
+
+@pytest.mark.parametrize("rpy_deg", [(0, 0, 137), (180, 0, 0), (3, -4, -90)])
+def test_a_turned_or_upside_down_lidar_finds_the_same_street(detector, rpy_deg):
+    mount = Transform.from_rpy("base_link", "lidar", (0, 0, 0), (1, 0, 1.9))
+    turn = Transform.from_rpy("lidar", "turned", np.radians(rpy_deg), (0, 0, 0))
+    recorded = list(drive([Lidar("/points", mount)], 0.1))
+    sweep = next(m for m in recorded if m.topic == "/points")
+    cloud = messages.cloud(
+        messages.header(sweep.arrival_ns, "turned"), turn.inverse().apply(decode_lidar(sweep.value)[:, :3]), "xyz"
+    )
+    links = replace(recorded[0], value=messages.tf(0, [mount, turn]))
+    expected = run_pipeline(detector, recorded)[0].boxes
+    found = run_pipeline(detector, [replace(sweep, value=cloud), links])[0].boxes  # TF last, as in a late bag
+    assert share_found(expected[expected.score > 0.5], found, 0.3) >= 0.9
+
+
+def test_a_rig_file_alone_gives_the_boxes_that_tf_and_camera_info_give(detector):
+    lens = {"width": 896, "height": 448, "fx": 600, "fy": 600, "cx": 447.5, "cy": 223.5}
+    rig = Rig(
+        sensors={
+            "roof": {"kind": "lidar", "topic": LIDAR, "mount": {"xyz_m": (1, 0, 1.875)}},
+            "front": {"kind": "camera", "topic": IMAGE, "mount": {"xyz_m": (1.4, 0, 1.6)}, "lens": lens},
+        }
+    )
+    found = run_pipeline(detector, [m for m in sample_messages() if m.topic in (LIDAR, IMAGE, "/tf")], rig)[1]
+    assert found.sensors == ("lidar", "camera")
+    assert_same_boxes(found.boxes, run_pipeline(detector, sample_messages())[1].boxes)
+
+
+def test_a_broken_image_costs_only_that_frames_camera(detector):
+    frames = run_pipeline(detector, with_first(IMAGE, lambda image: replace(image, data=image.data[:10])))
+    assert [frame.sensors for frame in frames] == [("lidar",), ("lidar", "camera")]
+    assert IMAGE in frames[0].problems[0].text
+
+
+@pytest.mark.parametrize(
+    "points", [np.zeros((0, 3)), np.ones((1, 3)), np.full((99, 3), np.nan), np.full((99, 3), 500.0)]
+)
+def test_a_sweep_with_nothing_to_go_on_is_blind_and_not_a_clear_road(detector, points):
+    blind, seeing = run_pipeline(detector, with_first(LIDAR, lambda cloud: messages.cloud(cloud.header, points, "xyz")))
+    assert blind.boxes is None and blind.problems[-1].error and len(seeing.boxes)
+
+
+def test_an_empty_road_is_an_empty_list(detector):
+    def road_only(cloud):
+        points = decode_lidar(cloud)[:, :3]
+        return messages.cloud(cloud.header, points[points[:, 2] < -1.87], "xyz")
+
+    assert len(run_pipeline(detector, with_first(LIDAR, road_only))[0].boxes) == 0
+
+
+def test_a_camera_on_another_clock_is_named_with_the_gap(detector):
+    def shifted(m):
+        return replace(m, value=replace(m.value, header=messages.header(m.arrival_ns + 37 * 10**9, "camera_optical")))
+
+    frame = run_pipeline(detector, [shifted(m) if m.topic == IMAGE else m for m in sample_messages(1)])[0]
+    assert frame.sensors == ("lidar",) and "+37.010 s" in frame.problems[0].text
