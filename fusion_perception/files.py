@@ -49,7 +49,7 @@ def read_yaml(model: type[Model], path: Path) -> Model:
         where = f", line {mark.line + 1}" if mark else ""
         reason = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise PerceptionError(
-            f"{path}{where} is not valid YAML: {reason}. Use UTF-8, and indent with spaces."
+            f"{path}{where} is not valid YAML: {reason}. Use UTF-8 and plain spaces, not tabs or no-break ones."
         ) from None
     if not isinstance(values, dict):
         raise PerceptionError(f"{path} holds no `key: value` lines. Check that it is the right file.")

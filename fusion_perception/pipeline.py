@@ -9,7 +9,7 @@ from fusion_perception.calibration.rig import Rig
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import KINDS, DetectedFrame, Kind
 from fusion_perception.inference.detector import Detector
-from fusion_perception.ingest.discovery import TF
+from fusion_perception.ingest.discovery import CLOUD, TF
 from fusion_perception.ingest.intake import Intake
 from fusion_perception.ingest.selection import decode
 from fusion_perception.recordings.recording import Recording, is_static
@@ -20,7 +20,10 @@ END_OF_TIME_NS = 2**63
 class Pipeline:
     def __init__(self, recording: Recording, rig: Rig, kinds: Collection[Kind] = KINDS) -> None:
         self.intake, self._calibrator, self._recording = Intake(rig, kinds), Calibrator(rig), recording
-        self.topics = self.intake.connect(recording.types)
+        for topic, kind in self.intake.connect(recording.types).items():
+            if kind == CLOUD and (first := next(recording.messages([topic]), None)):
+                self.intake.classify(topic, first.value)
+        self.topics = self.intake.connect({})
         self.tf_topics = [topic for topic, kind in recording.types.items() if kind == TF]
         if not any(s.kind == "lidar" and s.topic in self.topics for s in self.intake.sensors.values()):
             fault = next(fault for fault in self.intake.faults(None) if fault.error)
@@ -28,7 +31,9 @@ class Pipeline:
 
     @property
     def sweeps(self) -> int:
-        return max(self._recording.counts.get(s.topic, 0) for s in self.intake.sensors.values() if s.kind == "lidar")
+        """Of the leading LiDAR."""
+        lidars = (s.topic for s in self.intake.sensors.values() if s.kind == "lidar" and s.topic in self.topics)
+        return self._recording.counts[next(lidars)]
 
     def run(self, detector: Detector) -> Iterator[DetectedFrame]:
         for message in self._recording.messages(

@@ -5,6 +5,6 @@
     sensors: lidar,camera,radar   # the kinds to use
     model: default                # a shipped pack's name, or a pack's folder
     backend: auto                 # auto, tensorrt, onnxruntime or torch
-    min_score: 0.3
+    min_score: 0.4
     range_m: 70.0                 # ahead, behind and to each side; the work grows with its square
     transport: shared_memory      # inline, if the nodes run on different hosts or as different users

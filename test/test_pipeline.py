@@ -6,6 +6,7 @@ import pytest
 from fusion_perception.calibration.rig import Rig
 from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings import messages
 from fusion_perception.training.simulator.sensors import Lidar, drive
@@ -90,3 +91,22 @@ def test_a_camera_on_another_clock_is_named_with_the_gap(detector):
 
     frame = run_pipeline(detector, [shifted(m) if m.topic == IMAGE else m for m in sample_messages(1)])[0]
     assert frame.sensors == ("lidar",) and "+37.010 s" in frame.problems[0].text
+
+
+def test_stray_returns_from_our_own_roof_give_no_box_but_a_person_beside_us_does():
+    beside = Transform.from_rpy("base_link", "lidar", (0, 0, 0), (21.0, 7.0, 1.875))  # 1.8 m from a pedestrian
+    recorded = list(drive([Lidar("/points", beside)], 0.1))
+    sweep = next(m for m in recorded if m.topic == "/points")
+    rack = np.random.default_rng(0).uniform((-1.2, -1.3, -0.6), (-0.9, -1.1, -0.1), (40, 3))
+    cloud = messages.cloud(sweep.value.header, np.vstack([decode_lidar(sweep.value)[:, :3], rack]), "xyz")
+    keen = Detector(DetectorSettings(backend="onnxruntime", range_m=20, min_score=0.15), print)
+    boxes = run_pipeline(keen, [recorded[0], replace(sweep, value=cloud)])[0].boxes
+    near = boxes[np.linalg.norm(boxes.center[:, :2] - (21, 7), axis=1) < 2.4]
+    np.testing.assert_allclose(near.center[:, :2], [[21, 8.8]], atol=0.4)
+
+
+def test_a_cloud_with_a_doppler_field_is_a_radar_whatever_its_name(detector):
+    first = next(m for m in sample_messages(1) if m.topic == LIDAR)
+    echo = messages.cloud(first.value.header, np.array([[10.0, 0, 0, -8]]), ("x", "y", "z", "range_rate"))
+    frame = run_pipeline(detector, [replace(first, topic="/ars548/points", value=echo), *sample_messages(1)])[0].frame
+    assert frame.radar.tolist() == [[11, 0, 1.875, -8, 1]] and set(frame.points[:, 4]) == {0}

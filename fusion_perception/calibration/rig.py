@@ -71,7 +71,7 @@ class SensorEntry(Strict):
 
 
 class Rig(Strict):
-    version: Literal[1] = 1
+    version: Annotated[int, Field(ge=1, le=1)] = 1
     base_frame: Annotated[str, Field(min_length=1), AfterValidator(lambda name: name.lstrip("/"))] = DEFAULT_BASE_FRAME
     slop_ms: Annotated[float, Field(ge=1, le=1000)] = 60
     wait_ms: Annotated[float, Field(ge=0, le=1000)] = 100

@@ -75,11 +75,10 @@ def detect(
 
 def _run(name: str, pipeline: Pipeline, detector: Detector, writers: list[results.Write]) -> InputSummary:
     began, tally = time.monotonic(), Tally()
-    for index, detected in enumerate(progress(pipeline.run(detector), pipeline.sweeps, "Detecting")):
-        if index == 0:  # by now a cloud's fields have told radars from LiDARs
-            say(f"{name}: boxes in {detected.frame.frame_id!r}, by {detector.backend}")
-            for sensor, entry in pipeline.intake.sensors.items():
-                say(f"  {entry.kind:<6} {sensor}: {entry.topic}")
+    say(f"{name}, by {detector.backend}:")
+    for sensor, entry in pipeline.intake.sensors.items():
+        say(f"  {entry.kind:<6} {sensor}: {entry.topic}")
+    for detected in progress(pipeline.run(detector), pipeline.sweeps, "Detecting"):
         tally.add(detected)
         for write in writers:
             write(detected)
@@ -90,5 +89,6 @@ def _run(name: str, pipeline: Pipeline, detector: Detector, writers: list[result
     for problem in summary.problems:
         say(f"warning: {problem.source}{f', in {problem.frames} frames' if problem.frames else ''}: {problem.text}")
     objects = ", ".join(f"{count} {label}" for label, count in summary.objects.items()) or "no objects"
-    say(f"{summary.frames} frames ({summary.with_camera} with a camera) in {time.monotonic() - began:.1f} s: {objects}")
+    say(f"{summary.frames} frames in {time.monotonic() - began:.1f} s, {summary.with_camera} of them with a camera")
+    say(f"Boxes in {' and '.join(summary.frame_ids)}: {objects}")
     return summary

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -21,11 +22,15 @@ from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, find_
 from fusion_perception.inference.camera import find_image_boxes
 from fusion_perception.inference.pack import load_pack
 
+LONGEST_RIDER_M = 2.5
+# This close, even 16 beams put hundreds of points on a person.
+ARMS_LENGTH_M, FEWEST_NEAR_POINTS = 2.5, 50
+
 
 class DetectorSettings(Strict):
     model: str = "default"
     backend: Backend = "auto"
-    min_score: Annotated[float, Field(ge=0, le=1)] = 0.3
+    min_score: Annotated[float, Field(ge=0, le=1)] = 0.4
     range_m: Annotated[float, Field(ge=RANGE_M[0], le=RANGE_M[1])] = DEFAULT_RANGE_M
 
 
@@ -59,7 +64,9 @@ class Detector:
             return _blind(frame, f"{text} Check that the LiDAR sees the road, in metres, and that its mount puts z up.")
         boxes = boxes.moved(base_from_cloud)
         sensors: tuple[Kind, ...] = ("lidar", "camera") if sightings else ("lidar",)
-        return DetectedFrame(frame, boxes[~_own_vehicle(boxes, np.array(lidars))], sensors, frame.problems)
+        return DetectedFrame(
+            frame, boxes[~_own_vehicle(boxes, np.array(lidars), frame.points)], sensors, frame.problems
+        )
 
     def warm_up(self) -> None:
         """Compile the loops and allocate, so that the first real frame is no slower than the rest."""
@@ -78,10 +85,13 @@ class Detector:
         )
 
 
-def _own_vehicle(boxes: Boxes, lidars: Array) -> Array:
-    """A vehicle's box under one of our own LiDARs is our own roof or bonnet."""
-    footprints = Boxes(boxes.center, boxes.size * (1, 1, 100), boxes.yaw, boxes.label, boxes.score)
-    return np.asarray(footprints.contains(lidars).any(axis=1) & (boxes.size[:, 0] > 2.5))
+def _own_vehicle(boxes: Boxes, lidars: Array, points: Array) -> Array:
+    """Boxes on our own body: a vehicle under one of our LiDARs, or a few stray returns right beside one."""
+    columns = replace(boxes, size=boxes.size * (1, 1, 100))
+    own = columns.contains(lidars).any(axis=1) & (boxes.size[:, 0] > LONGEST_RIDER_M)
+    near = np.linalg.norm(boxes.center[:, None, :2] - lidars[:, :2], axis=2).min(axis=1) < ARMS_LENGTH_M
+    own[near] |= boxes[near].contains(points, 0.1).sum(axis=1) < FEWEST_NEAR_POINTS
+    return np.asarray(own)
 
 
 def _blind(frame: CalibratedFrame, text: str) -> DetectedFrame:

@@ -13,6 +13,7 @@ from fusion_perception.ingest.selection import Chosen, Selection
 from fusion_perception.ingest.synchroniser import SILENT_FRAMES, Entry, Synchroniser
 
 SILENCE_NS = 1_500_000_000
+_NOT_WORTH_LISTING = ("/fusion_perception/", "/diagnostics", "/parameter_events", "/rosout")
 
 
 class Intake:
@@ -40,15 +41,19 @@ class Intake:
             t: kind for t, kind in self._types.items() if t in wanted or (cameras and kind == discovery.CAMERA_INFO)
         }
 
+    def classify(self, topic: str, message: Any) -> None:
+        """A cloud that was taken for a LiDAR's may show a radar's fields."""
+        as_lidar = any(sensor.topic == topic and sensor.kind == "lidar" for sensor in self.sensors.values())
+        if as_lidar and not self._rig.sensors and looks_like_radar(message):
+            self._radar_topics.add(topic)
+            self.connect({})
+
     def offer(self, topic: str, message: Any, now_ns: int) -> None:
         if self._types[topic] == discovery.CAMERA_INFO:
             self._infos[topic] = message
             return
-        name = next((name for name, sensor in self.sensors.items() if sensor.topic == topic), None)
-        if name and self.sensors[name].kind == "lidar" and not self._rig.sensors and looks_like_radar(message):
-            self._radar_topics.add(topic)
-            self.connect({})
-        if name in self.sensors:
+        self.classify(topic, message)
+        if name := next((name for name, sensor in self.sensors.items() if sensor.topic == topic), None):
             stamp = message.header.stamp
             self._sync.add(name, Entry(stamp.sec * 10**9 + stamp.nanosec, now_ns, message))
 
@@ -70,7 +75,10 @@ class Intake:
         """What is wrong with the inputs even when no frame comes out. Without a time, silence does not count."""
         lidars = {name for name, sensor in self.sensors.items() if sensor.kind == "lidar"}
         if not lidars:
-            seen = ", ".join(f"{topic} ({kind})" for topic, kind in sorted(self._types.items())[:12]) or "none"
+            others = [
+                f"{t} ({kind})" for t, kind in sorted(self._types.items()) if not t.startswith(_NOT_WORTH_LISTING)
+            ]
+            seen = ", ".join(others[:12]) or "none"
             text = f"No LiDAR found: no sensor_msgs/PointCloud2 topic looks like a sweep. Topics: {seen}. "
             return [
                 Problem(

@@ -22,6 +22,7 @@ class InputSummary(Strict):
     frames: int  # its lines in detections.jsonl
     blind_frames: int
     with_camera: int
+    frame_ids: list[str]
     objects: dict[str, int]
     problems: list[ProblemCount]
 
@@ -36,6 +37,7 @@ class Summary(Strict):
 class Tally:
     def __init__(self) -> None:
         self._frames = self._blind = self._with_camera = 0
+        self._frame_ids: set[str] = set()
         self._objects: Counter[str] = Counter()
         self._counts: Counter[tuple[str, str]] = Counter()
         self._texts: dict[tuple[str, str], str] = {}
@@ -45,6 +47,7 @@ class Tally:
             self._blind += 1
         else:
             self._frames += 1
+            self._frame_ids.add(detected.frame.frame_id)
             self._with_camera += "camera" in detected.sensors
             self._objects.update(LABELS[label] for label in detected.boxes.label)
         for problem in detected.problems:
@@ -58,6 +61,7 @@ class Tally:
             frames=self._frames,
             blind_frames=self._blind,
             with_camera=self._with_camera,
+            frame_ids=sorted(self._frame_ids),
             objects=dict(self._objects.most_common()),
             problems=[ProblemCount(source=key[0], text=text, frames=self._counts[key]) for key, text in texts.items()],
         )

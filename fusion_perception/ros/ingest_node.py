@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import Problem, SyncedFrame
-from fusion_perception.ingest.discovery import parse_kinds
+from fusion_perception.ingest.discovery import CAMERA_INFO, parse_kinds
 from fusion_perception.ingest.intake import Intake
 from fusion_perception.ingest.selection import Selection, decode
 from fusion_perception.ros.process import message_class, spin
@@ -29,7 +29,7 @@ class IngestNode(Stage):
     def __init__(self) -> None:
         super().__init__("ingest")
         self._intake = Intake(self.settings.load_rig(), parse_kinds(self.settings.sensors))
-        self._inputs: dict[str, tuple[ReliabilityPolicy, Any]] = {}
+        self._inputs: dict[str, tuple[QoSProfile, Any]] = {}
         self._announced: dict[str, str] = {}
         self._changed_s, self._heard = time.monotonic(), False
         self.every(DISCOVERY_S, self._discover)
@@ -70,19 +70,18 @@ class IngestNode(Stage):
 
     def _subscribe(self, topic: str, kind: str) -> None:
         """Match the publishers: a reliable reader misses best-effort ones, and best effort loses large messages."""
-        offered = {info.qos_profile.reliability for info in self.get_publishers_info_by_topic(topic)}
-        reliability = (
-            ReliabilityPolicy.BEST_EFFORT if ReliabilityPolicy.BEST_EFFORT in offered else ReliabilityPolicy.RELIABLE
-        )
+        offered = [info.qos_profile for info in self.get_publishers_info_by_topic(topic)]
+        qos = QoSProfile(depth=QUEUE)
+        if any(profile.reliability == ReliabilityPolicy.BEST_EFFORT for profile in offered):
+            qos.reliability = ReliabilityPolicy.BEST_EFFORT
+        if kind == CAMERA_INFO and all(profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for profile in offered):
+            qos.durability = DurabilityPolicy.TRANSIENT_LOCAL  # it may have been sent only once
         if topic in self._inputs:
-            if self._inputs[topic][0] == reliability:
+            if self._inputs[topic][0] == qos:
                 return
             self.destroy_subscription(self._inputs.pop(topic)[1])
-        qos = QoSProfile(depth=QUEUE, reliability=reliability)
-        self._inputs[topic] = (
-            reliability,
-            self.create_subscription(message_class(kind), topic, partial(self._receive, topic), qos),
-        )
+        receive = partial(self._receive, topic)
+        self._inputs[topic] = qos, self.create_subscription(message_class(kind), topic, receive, qos)
 
     def _receive(self, topic: str, message: Any) -> None:
         self._heard = True

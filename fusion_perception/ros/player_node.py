@@ -26,6 +26,7 @@ from fusion_perception.ros.stage import read_settings
 TICK_S = 0.02
 MATCHING_S = 0.5  # for readers to learn of our writers, after we have learned of them
 QUIET_S = 3.0
+LONGEST_PAUSE_NS = 2_000_000_000  # longer gaps are skipped: /tf_static may be dated years before the rest
 
 
 class PlayerSettings(NodeSettings):
@@ -70,7 +71,7 @@ class PlayerNode(Node):
                 self._sleep(MATCHING_S)
                 self.get_logger().info(f"Playing {self._recording.name} at {self._settings.rate:g} x")
                 self._due_s = time.monotonic()
-            now_ns = self._advance(now_ns, message.arrival_ns)
+            now_ns = self._advance(max(now_ns, message.arrival_ns - LONGEST_PAUSE_NS), message.arrival_ns)
             if self._stop.is_set():
                 return
             self._outlets[message.topic].publish(messages.serialised(message.value))

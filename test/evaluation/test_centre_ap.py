@@ -3,6 +3,7 @@ import pytest
 
 from fusion_perception.evaluation.centre_ap import Case, centre_ap, kitti_car_case
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.inference.pack import load_pack
 from fusion_perception.recordings.kitti import read_kitti
 from fusion_perception.recordings.kitti_recording import BASE_FROM_LIDAR
 from support import boxes_of
@@ -26,3 +27,4 @@ def test_car_centre_ap_on_drive_0009_is_90_with_the_camera_in_every_frame(kitti,
     ap, cars = centre_ap(cases)
     print(f"car centre AP {ap:.1f} over {cars} cars")
     assert ap >= 90 and cars > 250
+    assert load_pack("default").card.scores["kitti_drive_0009_car_centre_ap"] == pytest.approx(ap, abs=0.5)

@@ -127,7 +127,7 @@ def test_the_jetson_dependencies_resolve_for_aarch64(tmp_path, clone):
         "fusion-perception",
         "--no-header",
         "--no-annotate",
-        "--native-tls",
+        "--system-certs",
     ]
     resolved = run(scripts / "uv", "pip", "compile", "wanted.txt", *target, *options, cwd=tmp_path)
     versions = {

@@ -66,3 +66,31 @@ def test_a_node_that_dies_is_named_and_ends_the_run(graph):
 
 def test_the_parameter_file_lists_every_default():
     assert YAML(typ="safe").load(ROOT / "params/default.yaml")["/**"]["ros__parameters"] == NodeSettings().model_dump()
+
+
+def test_camera_info_and_tf_that_were_latched_before_the_start_are_used(graph):
+    from rclpy.qos import DurabilityPolicy, QoSProfile
+    from sensor_msgs.msg import CameraInfo, CompressedImage, PointCloud2
+    from tf2_msgs.msg import TFMessage
+
+    first = {m.topic.rpartition("/")[2]: m for m in sample_messages(1)}
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    for kind, name in ((CameraInfo, "camera_info"), (TFMessage, "tf_static")):
+        graph.node.create_publisher(kind, first[name].topic, latched).publish(messages.serialised(first[name].value))
+    sensors = {
+        graph.node.create_publisher(kind, first[name].topic, 1): first[name].value
+        for kind, name in ((CompressedImage, "compressed"), (PointCloud2, "points"))
+    }
+
+    def publish():
+        now_ns = time.time_ns()
+        for publisher, value in sensors.items():
+            publisher.publish(
+                messages.serialised(replace(value, header=messages.header(now_ns, value.header.frame_id)))
+            )
+
+    graph.node.create_timer(0.3, publish)
+    overlay = "/fusion_perception/simulated_camera/overlay"
+    graph.run("--composed", "--range-m", 20)
+    graph.spin_until(lambda: graph.node.count_publishers(overlay) and graph.detections)
+    assert graph.detections[-1].header.frame_id == "base_link"
