@@ -51,6 +51,8 @@ def export_pack(source: str, out: Path) -> None:
     modules = {role: new_module(role) for role in ROLES}
     checkpoints = Path(source) / CHECKPOINTS
     if checkpoints.is_dir():
+        if not (checkpoints / "fusion.pt").exists():
+            raise PerceptionError(f"{source} has not reached the fusion network yet. Let `train` run on.")
         origin, scores = read_yaml(RunFile, checkpoints / RUN_FILE).origin, {}
         steps = {role: load_checkpoint(checkpoints / f"{role}.pt", modules[role]).steps for role in ROLES}
     else:
