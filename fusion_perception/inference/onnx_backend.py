@@ -16,7 +16,7 @@ class OnnxNetwork:
     def __init__(self, graph: bytes) -> None:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = min(os.cpu_count() or 1, MOST_THREADS)
+        options.intra_op_num_threads = min(len(os.sched_getaffinity(0)), MOST_THREADS)
         # Spinning threads would starve the other nodes, and the other network.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
