@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import struct
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings import kitti_files as files
-from fusion_perception.recordings.kitti_files import Calibration, Labels
+from fusion_perception.recordings.dataset_files import chosen, read_rows, reading
+from fusion_perception.recordings.kitti_files import Calibration
+from fusion_perception.recordings.sample import FIRST_STAMP_NS, Camera, Labels, Sample, Sight
 
 PERIOD_NS = 100_000_000
-FIRST_STAMP_NS = 1_000_000_000  # for the layouts that have no time stamps
+# KITTI has no vehicle frame. Ours lies on the road below the LiDAR, so x and y are the data set's own.
+BASE_FROM_LIDAR = Transform.from_parts("base_link", files.LIDAR_FRAME, np.eye(3), (0, 0, 1.73))
+CAMERAS = {2: "left", 3: "right"}
 
 
 @dataclass(frozen=True)
@@ -51,9 +59,9 @@ def object_drives(root: Path) -> dict[str, str]:
     mapping = root.parent / "mapping"
     if root.name != "training" or not mapping.is_dir():
         return {}
-    with files.reading(mapping, "mapping"):
-        rows = files.read_rows(mapping / "train_mapping.txt")
-        order = files.read_rows(mapping / "train_rand.txt")[0][0].split(",")
+    with reading(mapping, "mapping"):
+        rows = read_rows(mapping / "train_mapping.txt")
+        order = read_rows(mapping / "train_rand.txt")[0][0].split(",")
         return {f"{index:06d}": rows[int(row) - 1][1] for index, row in enumerate(order)}
 
 
@@ -62,20 +70,10 @@ def _is_sequence(path: Path) -> bool:
 
 
 def _clouds(folder: Path, split: Path | None) -> list[Path]:
-    clouds = {int(path.stem): path for path in sorted(folder.glob("*.bin")) if path.stem.isdecimal()}
+    clouds = {path.stem: path for path in sorted(folder.glob("*.bin")) if path.stem.isdecimal()}
     if not clouds:
         raise PerceptionError(f"{folder} holds no numbered .bin clouds. Unpack KITTI's Velodyne download there.")
-    if split is None:
-        return list(clouds.values())
-    with files.reading(split, "split file"):
-        wanted = [int(row[0]) for row in files.read_rows(split)]
-    if not wanted:
-        raise PerceptionError(f"{split} is empty. List one frame number on each line.")
-    if missing := [number for number in wanted if number not in clouds]:
-        raise PerceptionError(
-            f"{split} names {len(missing)} frames that {folder} lacks, first {missing[0]}. Use a split that fits."
-        )
-    return [clouds[number] for number in wanted]
+    return chosen(clouds, split, folder)
 
 
 def _present(images: dict[int, tuple[int, Path]]) -> dict[int, tuple[int, Path]]:
@@ -100,8 +98,8 @@ def _tracking_frames(root: Path, sequence: str, clouds: list[Path]) -> list[Kitt
     label_file, oxts = root / f"label_02/{sequence}.txt", root / f"oxts/{sequence}.txt"
     labels = files.read_tracking_labels(label_file, calibration, numbers) if label_file.exists() else None
     frames = []
-    with files.reading(oxts, "pose file"):
-        poses = files.poses_from_oxts(files.read_rows(oxts)) if oxts.exists() else None
+    with reading(oxts, "pose file"):
+        poses = files.poses_from_oxts(read_rows(oxts)) if oxts.exists() else None
         for index, (number, cloud) in enumerate(zip(numbers, clouds, strict=True)):
             stamp = FIRST_STAMP_NS + number * PERIOD_NS
             images = _present({c: (stamp, root / f"image_0{c}/{sequence}/{cloud.stem}.png") for c in (2, 3)})
@@ -130,8 +128,8 @@ def _raw_frames(drive: Path, clouds: list[Path]) -> list[KittiFrame]:
     image_stamps = {camera: stamps(f"image_0{camera}") for camera in (2, 3) if (drive / f"image_0{camera}").is_dir()}
     poses = None
     if (drive / "oxts").is_dir():
-        with files.reading(drive / "oxts", "pose file"):
-            rows = [files.read_rows(drive / f"oxts/data/{cloud.stem}.txt")[0] for cloud in clouds]
+        with reading(drive / "oxts", "pose file"):
+            rows = [read_rows(drive / f"oxts/data/{cloud.stem}.txt")[0] for cloud in clouds]
             poses = list(zip(stamps("oxts"), files.poses_from_oxts(rows), strict=True))
     frames = []
     for i, cloud in enumerate(clouds):
@@ -139,3 +137,45 @@ def _raw_frames(drive: Path, clouds: list[Path]) -> list[KittiFrame]:
         label, pose = labels[i] if labels else None, poses[i] if poses else None
         frames.append(KittiFrame(cloud.stem, drive.name, cloud_stamps[i], cloud, images, calibration, label, pose))
     return frames
+
+
+def kitti_samples(path: Path, split: Path | None) -> list[Sample]:
+    return [_sample(frame) for frame in read_kitti(path, split)]
+
+
+def _png_size(path: Path) -> tuple[int, int]:
+    """A damaged image is reported when it is needed, which may be never."""
+    with path.open("rb") as file:
+        start = file.read(24)
+    width, height = struct.unpack(">II", start[16:]) if len(start) == 24 and b"PNG" in start else files.IMAGE_SIZE_PX
+    return width, height
+
+
+def _sample(frame: KittiFrame) -> Sample:
+    rig = frame.calibration
+    cameras = {
+        c: Camera(
+            f"/camera/{CAMERAS[c]}/image_rect_color",
+            stamp,
+            path,
+            rig.lens(c, *_png_size(path)),
+            rig.camera_from_lidar(c),
+        )
+        for c, (stamp, path) in frame.images.items()
+    }
+    lens = cameras[2].lens if 2 in cameras else rig.lens(2, *files.IMAGE_SIZE_PX)
+    pose = frame.pose
+    return Sample(
+        files.KITTI,
+        frame.name,
+        frame.drive,
+        frame.stamp_ns,
+        frame.cloud,
+        partial(files.read_sweep, frame.cloud),
+        BASE_FROM_LIDAR,
+        frame.labels,
+        Sight(lens, rig.camera_from_lidar(2), rig.rect_from_lidar),
+        tuple(cameras.values()),
+        poses=((pose[0], pose[1] @ (BASE_FROM_LIDAR @ rig.lidar_from_imu).inverse()),) if pose else (),
+        topic="/velodyne_points",
+    )

@@ -2,49 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
-from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import LABELS, Boxes
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.recordings.dataset_files import read_rows, reading
+from fusion_perception.recordings.sample import Labels, Source, Sweep
 
 LIDAR_FRAME = "velodyne"
 IMAGE_SIZE_PX = (1242, 375)  # the usual one
+BEAM_JITTER_M = 0.1
 EARTH_RADIUS_M = 6378137.0
-_LABELS = {
-    "Car": "car",
-    "Van": "car",
-    "Truck": "truck",
-    "Tram": "truck",
-    "Pedestrian": "pedestrian",
-    "Person_sitting": "pedestrian",
-    "Person": "pedestrian",
-    "Cyclist": "cyclist",
-}
+KITTI = Source(
+    "KITTI",
+    "Geiger, Lenz, Stiller and Urtasun",
+    "CC BY-NC-SA 3.0",
+    {"Car": "car", "Van": "car", "Truck": "truck", "Tram": "truck", "Cyclist": "cyclist"}
+    | dict.fromkeys(("Pedestrian", "Person_sitting", "Person", "Person (sitting)"), "pedestrian"),
+    uncounted=("Van", "Tram", "Person_sitting", "Person", "Person (sitting)"),
+)
 # The tracking benchmark spells three keys its own way.
 _KEYS = {"R_rect": "R0_rect", "Tr_velo_cam": "Tr_velo_to_cam", "Tr_imu_velo": "Tr_imu_to_velo"}
-
-
-@contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError as error:
-        raise PerceptionError(f"{error.filename} is missing. Restore this KITTI {kind} from the download.") from None
-    except (ValueError, KeyError, IndexError, ElementTree.ParseError) as error:
-        raise PerceptionError(f"{path} is not a whole KITTI {kind} ({error}). Restore it from the download.") from None
-
-
-def read_rows(path: Path) -> list[list[str]]:
-    return [line.split() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
 
 
 @dataclass(frozen=True)
@@ -71,7 +55,7 @@ def _numbers(path: Path) -> dict[str, Array]:
 
 def read_calibration(path: Path) -> Calibration:
     """From an object or tracking calibration file, or from a raw recording day's folder."""
-    with reading(path, "calibration file"):
+    with reading(path, "KITTI calibration file"):
         if path.is_dir():
             cameras = _numbers(path / "calib_cam_to_cam.txt")
             values = {f"P{i}": cameras[f"P_rect_0{i}"] for i in (2, 3)} | {"R0_rect": cameras["R_rect_00"]}
@@ -89,74 +73,95 @@ def read_calibration(path: Path) -> Calibration:
         )
 
 
-@dataclass(frozen=True)
-class Labels:
-    boxes: Boxes  # in the LiDAR's frame
-    kinds: tuple[str, ...]  # KITTI's own class names
-    image_boxes: Array  # (N, 4) left, top, right, bottom; NaN where the source has none
-    dont_care: Array  # (M, 4) image regions that were left unlabelled
-
-
-def _label_indices(kinds: tuple[str, ...]) -> list[int]:
-    return [LABELS.index(_LABELS.get(kind, "unknown")) for kind in kinds]
-
-
 def parse_labels(rows: list[list[str]], calibration: Calibration) -> Labels:
     """From rows in the object benchmark's column order."""
     dont_care = np.array([row[4:8] for row in rows if row[0] == "DontCare"], float).reshape(-1, 4)
     rows = [row for row in rows if row[0] != "DontCare"]
-    table = np.array([row[4:15] for row in rows], float).reshape(len(rows), 11)
+    numbers = np.array([row[1:15] for row in rows], float).reshape(len(rows), 14)
+    (truncation, occlusion, alpha), table = numbers[:, :3].T, numbers[:, 3:]
     size, turn = table[:, [6, 5, 4]], table[:, 10]
     lidar_from_rect = calibration.rect_from_lidar.inverse()
     center = lidar_from_rect.apply(table[:, 7:10])
     center[:, 2] += size[:, 2] / 2
     heading = np.stack([np.cos(turn), np.zeros(len(turn)), -np.sin(turn)], axis=1) @ lidar_from_rect.rotation.T
     kinds = tuple(row[0] for row in rows)
-    boxes = Boxes.of(np.column_stack([center, size, np.arctan2(heading[:, 1], heading[:, 0])]), _label_indices(kinds))
-    return Labels(boxes, kinds, table[:, :4], dont_care)
+    boxes = Boxes.of(
+        np.column_stack([center, size, np.arctan2(heading[:, 1], heading[:, 0])]), KITTI.label_indices(kinds)
+    )
+    return Labels.of(
+        boxes,
+        kinds,
+        image_boxes=table[:, :4],
+        dont_care=dont_care,
+        alpha=alpha,
+        truncation=truncation,
+        occlusion=occlusion.astype(int),
+    )
 
 
 def read_object_labels(path: Path, calibration: Calibration) -> Labels:
-    with reading(path, "label file"):
+    with reading(path, "KITTI label file"):
         return parse_labels(read_rows(path), calibration)
 
 
 def read_tracking_labels(path: Path, calibration: Calibration, frames: list[int]) -> list[Labels]:
-    with reading(path, "label file"):
+    with reading(path, "KITTI label file"):
         by_frame: dict[int, list[list[str]]] = {}
         for row in read_rows(path):
-            by_frame.setdefault(int(row[0]), []).append(row[2:])
-        return [parse_labels(by_frame.get(frame, []), calibration) for frame in frames]
+            by_frame.setdefault(int(row[0]), []).append(row)
+        return [
+            replace(
+                parse_labels([row[2:] for row in rows], calibration),
+                ids=np.array([row[1] for row in rows if row[2] != "DontCare"], int),
+            )
+            for rows in (by_frame.get(frame, []) for frame in frames)
+        ]
 
 
 def read_tracklets(path: Path, frames: list[int]) -> list[Labels]:
-    by_frame: dict[int, list[tuple[str, list[float]]]] = {}
-    with reading(path, "tracklet file"):
-        for item in ElementTree.parse(path).findall("tracklets/item"):
+    by_frame: dict[int, list[tuple[str, list[float], int]]] = {}
+    with reading(path, "KITTI tracklet file"):
+        for track, item in enumerate(ElementTree.parse(path).findall("tracklets/item")):
             size = [float(item.findtext(key, "")) for key in "lwh"]
             for frame, pose in enumerate(item.findall("poses/item"), int(item.findtext("first_frame", ""))):
                 x, y, z, yaw = (float(pose.findtext(key, "")) for key in ("tx", "ty", "tz", "rz"))
                 row = [x, y, z + size[2] / 2, *size, yaw]
-                by_frame.setdefault(frame, []).append((item.findtext("objectType", ""), row))
+                by_frame.setdefault(frame, []).append((item.findtext("objectType", ""), row, track))
     labels = []
     for found in (by_frame.get(frame, []) for frame in frames):
-        kinds = tuple(kind for kind, _ in found)
-        boxes = Boxes.of([row for _, row in found], _label_indices(kinds))
-        labels.append(Labels(boxes, kinds, np.full((len(kinds), 4), np.nan), np.zeros((0, 4))))
+        kinds = tuple(kind for kind, _, _ in found)
+        boxes = Boxes.of([row for _, row, _ in found], KITTI.label_indices(kinds))
+        labels.append(Labels.of(boxes, kinds, ids=np.array([track for _, _, track in found], int)))
     return labels
 
 
 def read_cloud(path: Path) -> Array:
     """(N, 4) float32: x, y, z, intensity."""
-    with reading(path, "cloud"):
+    with reading(path, "KITTI cloud"):
         data = path.read_bytes()
         if len(data) % 16:
             raise ValueError(f"{len(data)} bytes is not a multiple of a point's 16")
         return np.frombuffer(data, "<f4").reshape(-1, 4)
 
 
+def beam_indices(points: Array) -> Array:
+    """KITTI stores beam after beam from the top, each from straight ahead round to the left. Works on crops too."""
+    x, y = points[:, 0], points[:, 1]
+    azimuth, reach = np.arctan2(y, x) % (2 * np.pi), np.hypot(x, y)
+    step = np.diff(azimuth)
+    # Parallax and rounding move a point by centimetres, so smaller steps back are no new beam.
+    slack = BEAM_JITTER_M / np.maximum(np.minimum(reach[1:], reach[:-1]), 1.0)
+    turns = (step < -slack).astype(int) - (step > 2 * np.pi - slack)
+    return np.concatenate([[0], np.cumsum(turns)])[: len(points)].clip(0)
+
+
+def read_sweep(path: Path) -> Sweep:
+    points = read_cloud(path)
+    return Sweep(points, beam_indices(points))
+
+
 def read_stamps_ns(path: Path) -> list[int]:
-    with reading(path, "time stamp file"):
+    with reading(path, "KITTI time stamp file"):
         return [int(np.datetime64("T".join(row), "ns").astype(np.int64)) for row in read_rows(path)]
 
 

@@ -15,8 +15,9 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ingest.discovery import CAMERA_INFO, CLOUD, COMPRESSED_IMAGE, TF
 from fusion_perception.recordings import messages
+from fusion_perception.recordings.dataset_files import reading
 from fusion_perception.recordings.kitti import KittiFrame
-from fusion_perception.recordings.kitti_files import LIDAR_FRAME, read_cloud, reading
+from fusion_perception.recordings.kitti_files import LIDAR_FRAME, read_cloud
 from fusion_perception.recordings.recording import Message
 
 # KITTI has no vehicle frame. Ours lies on the road below the LiDAR, so x and y are the data set's own.

@@ -1,0 +1,136 @@
+"""One labelled frame of any data set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.transform import Transform
+
+FIRST_STAMP_NS = 1_000_000_000  # for the layouts that have no time stamps
+SINGLE_PERIOD_NS = 1_000_000_000  # between frames that are no sequence
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A data set: who made it, and what its own class names mean here."""
+
+    name: str
+    credit: str
+    licence: str
+    labels: Mapping[str, str]  # by kind. Any other kind is `unknown`.
+    uncounted: tuple[str, ...] = ()  # kinds that are trained on under their label, but left out of its score
+    other_vehicles: tuple[str, ...] = ()  # `unknown` kinds on which a car or truck box is no mistake
+
+    def label_indices(self, kinds: Sequence[str]) -> list[int]:
+        return [LABELS.index(self.labels.get(kind, "unknown")) for kind in kinds]
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    boxes: Boxes  # in the cloud's frame
+    kinds: tuple[str, ...]  # the data set's own class names
+    ids: Array  # (N,) the same for one object throughout a drive; -1 where unknown
+    velocity: Array  # (N, 2) over ground, in the cloud's axes; NaN where unknown
+    image_boxes: Array  # (N, 4) left, top, right, bottom in the sight's image; NaN where unknown
+    dont_care: Array  # (M, 4) regions of that image that were left unlabelled
+    alpha: Array  # (N,) KITTI's observation angle; NaN where unknown
+    truncation: Array  # (N,) the share that lies outside that image
+    occlusion: Array  # (N,) KITTI's levels: 0 in full sight to 2 largely hidden, 3 unknown
+    returns: Array  # (N,) the LiDAR and radar returns inside, by the publisher's count; -1 where unknown
+    attributes: Array  # (N,) nuScenes' attribute names; "" where there is none
+
+    @staticmethod
+    def of(boxes: Boxes, kinds: Sequence[str], **known: Array) -> Labels:
+        """Columns that are not given are unknown."""
+        n = len(boxes)
+        unknown = {
+            "ids": np.full(n, -1),
+            "velocity": np.full((n, 2), np.nan),
+            "image_boxes": np.full((n, 4), np.nan),
+            "dont_care": np.zeros((0, 4)),
+            "alpha": np.full(n, np.nan),
+            "truncation": np.zeros(n),
+            "occlusion": np.zeros(n, int),
+            "returns": np.full(n, -1),
+            "attributes": np.full(n, ""),
+        }
+        return Labels(boxes, tuple(kinds), **(unknown | known))
+
+    def __getitem__(self, which: Array) -> Labels:
+        columns = {f.name: getattr(self, f.name)[which] for f in fields(self) if f.name not in ("kinds", "dont_care")}
+        return Labels(kinds=tuple(np.array(self.kinds, object)[which]), dont_care=self.dont_care, **columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    points: Array  # (N, 4) float32: x, y, z, intensity
+    beams: Array | None = None  # (N,) neighbours in elevation are neighbours in number
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    topic: str
+    stamp_ns: int
+    image: Path
+    lens: Lens
+    camera_from_cloud: Transform  # as mounted
+
+
+@dataclass(frozen=True, eq=False)
+class Radar:
+    topic: str
+    stamp_ns: int
+    cloud_from_radar: Transform  # as mounted
+    read: Callable[[], Array]  # (N, 4) x, y, z in the radar's frame, and Doppler
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """The camera whose width the labels cover. It is known even where its image is absent."""
+
+    lens: Lens
+    camera_from_cloud: Transform
+    rect_from_cloud: Transform  # the frame of KITTI's label files: the camera's own, but for a stereo offset
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The cloud's frame is centred on the LiDAR, with z roughly up."""
+
+    source: Source
+    name: str
+    drive: str  # frames of one drive resemble each other, so they are held out together
+    stamp_ns: int
+    file: Path  # of the cloud
+    read: Callable[[], Sweep]
+    base_from_cloud: Transform  # the identity where the data set has no vehicle frame
+    labels: Labels | None = None
+    sight: Sight | None = None  # None where labels go all round
+    cameras: tuple[Camera, ...] = ()  # the front one first
+    radars: tuple[Radar, ...] = ()
+    poses: tuple[tuple[int, Transform], ...] = ()  # stamp and odom_from_base, for this frame's sensors
+    topic: str = "/lidar/points"
+
+    def cloud(self) -> Array:
+        """(N, 4) float32: x, y, z, intensity. Read anew on each call."""
+        return self.read().points
+
+    def in_view(self, points: Array) -> Array:
+        """Which of (N, 3) points lie where objects were labelled."""
+        if self.sight is None:
+            return np.ones(len(points), bool)
+        u = self.sight.lens.project(self.sight.camera_from_cloud.apply(points[:, :3]))[:, 0]
+        return np.asarray((u >= 0) & (u < self.sight.lens.width))
+
+    @property
+    def odom_from_cloud(self) -> Transform | None:
+        if not self.poses:
+            return None
+        return min(self.poses, key=lambda pose: abs(pose[0] - self.stamp_ns))[1] @ self.base_from_cloud
