@@ -7,6 +7,7 @@ from typing import Literal
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
 
@@ -72,6 +73,7 @@ class CalibratedFrame:
     views: tuple[View, ...]
     odom_from_base: Transform | None
     problems: tuple[Problem, ...]
+    earlier: Array | None = None  # (N, 3) float32: points of earlier sweeps, moved into the present
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,3 +82,6 @@ class DetectedFrame:
     boxes: Boxes | None  # None is blind. No rows is "looked and saw nothing".
     sensors: tuple[Kind, ...]  # the kinds that shaped the boxes
     problems: tuple[Problem, ...]  # of all stages
+    ground: Ground | None = None  # from the frame's own axes
+    weak: Boxes | None = None  # under `min_score`: they come out only where a track vouches for them
+    min_score: float = 0.0

@@ -14,7 +14,7 @@ from fusion_perception.frames import CalibratedFrame, DetectedFrame, Kind, Probl
 from fusion_perception.fusion.painting import Sighting, paint_points
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.ground import STEEPEST_DEG, find_ground
+from fusion_perception.geometry.ground import STEEPEST_DEG, Ground, find_ground
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.inference.backends import Backend, load_networks
@@ -22,6 +22,7 @@ from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, find_
 from fusion_perception.inference.camera import find_image_boxes
 from fusion_perception.inference.pack import load_pack
 
+WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker
 LONGEST_RIDER_M = 2.5
 # This close, even 16 beams put hundreds of points on a person.
 ARMS_LENGTH_M, FEWEST_NEAR_POINTS = 2.5, 50
@@ -47,7 +48,8 @@ class Detector:
             return _blind(frame, "No LiDAR gave a usable sweep. See that sensor's own message.")
         # The network reads each pillar's direction from the sensor, so the grid is centred on the LiDARs.
         base_from_cloud = Transform.from_parts(frame.frame_id, "cloud", np.eye(3), np.mean(lidars, axis=0))
-        points = frame.points[:, :3] - base_from_cloud.translation_m.astype(np.float32)
+        points = frame.points[:, :3] if frame.earlier is None else np.vstack([frame.points[:, :3], frame.earlier])
+        points = points - base_from_cloud.translation_m.astype(np.float32)
         sightings = [
             Sighting(
                 view.lens,
@@ -56,33 +58,32 @@ class Detector:
             )
             for view in frame.views
         ]
-        boxes = self._boxes(points, sightings)
-        if boxes is None:
+        ground = find_ground(points, "cloud")
+        if ground is None:
             text = (
                 f"No ground within {STEEPEST_DEG:g} degrees of level among {len(points)} points in {frame.frame_id!r}."
             )
             return _blind(frame, f"{text} Check that the LiDAR sees the road, in metres, and that its mount puts z up.")
-        boxes = boxes.moved(base_from_cloud)
+        boxes = self._boxes(points, sightings, ground).moved(base_from_cloud)
+        boxes = boxes[~_own_vehicle(boxes, np.array(lidars), frame.points)]
         sensors: tuple[Kind, ...] = ("lidar", "camera") if sightings else ("lidar",)
-        return DetectedFrame(
-            frame, boxes[~_own_vehicle(boxes, np.array(lidars), frame.points)], sensors, frame.problems
-        )
+        ground = replace(ground, level_from_cloud=ground.level_from_cloud @ base_from_cloud.inverse())
+        least = self._settings.min_score
+        strong = boxes.score >= least
+        return DetectedFrame(frame, boxes[strong], sensors, frame.problems, ground, boxes[~strong], least)
 
     def warm_up(self) -> None:
         """Compile the loops and allocate, so that the first real frame is no slower than the rest."""
         floor = np.random.default_rng(0).uniform((-20, -20, -2), (20, 20, -2), (500, 3)).astype(np.float32)
         found = find_image_boxes(self._networks["camera"], np.zeros((64, 64, 3), np.uint8), 64.0)
         camera_from_cloud = Transform.from_parts("camera", "cloud", BODY_FROM_OPTICAL.T, (0, 0, 0))
-        self._boxes(floor, [Sighting(Lens(64, 64, 64.0, 64.0, 32.0, 32.0), camera_from_cloud, found)])
+        ground = find_ground(floor, "cloud")
+        assert ground is not None
+        self._boxes(floor, [Sighting(Lens(64, 64, 64.0, 64.0, 32.0, 32.0), camera_from_cloud, found)], ground)
 
-    def _boxes(self, points: Array, sightings: list[Sighting]) -> Boxes | None:
-        ground = find_ground(points, "cloud")
-        if ground is None:
-            return None
-        paint = paint_points(points, sightings)
-        return find_boxes(
-            self._networks["fusion"], points, paint, ground, self._settings.range_m, self._settings.min_score
-        )
+    def _boxes(self, points: Array, sightings: list[Sighting], ground: Ground) -> Boxes:
+        paint, least = paint_points(points, sightings), WEAK_SHARE * self._settings.min_score
+        return find_boxes(self._networks["fusion"], points, paint, ground, self._settings.range_m, least)
 
 
 def _own_vehicle(boxes: Boxes, lidars: Array, points: Array) -> Array:

@@ -13,16 +13,17 @@ from fusion_perception import frames
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ros import ring
 
-VERSION = 1
+VERSION = 2
 SMALL_BYTES = 4096
 _ALIGNMENT = 8
 _DTYPES = ("uint8", "int64", "float32", "float64")
 _FRAME_CLASSES = (frames.SyncedFrame, frames.CalibratedFrame, frames.DetectedFrame)
-_PART_CLASSES = (frames.Problem, frames.Reading, frames.Placement, frames.View, Boxes, Lens, Transform)
+_PART_CLASSES = (frames.Problem, frames.Reading, frames.Placement, frames.View, Boxes, Ground, Lens, Transform)
 _CLASSES = {kind.__name__: kind for kind in (*_FRAME_CLASSES, *_PART_CLASSES)}
 
 Frame = TypeVar("Frame")

@@ -50,7 +50,7 @@ def test_a_reader_that_was_lapped_gets_no_mixed_frame(detected, shared):
 
 def test_foreign_messages_are_refused(detected):
     def framed(**header):
-        text = json.dumps({"version": 1, "ticket": None, "frame": None} | header).encode()
+        text = json.dumps({"version": wire.VERSION, "ticket": None, "frame": None} | header).encode()
         return len(text).to_bytes(4, "little") + text
 
     outside = {"ring": "../../etc", "generation": 1, "size": 1}
@@ -59,7 +59,7 @@ def test_foreign_messages_are_refused(detected):
         b"",
         whole[:-99],
         whole,
-        framed(version=2),
+        framed(version=wire.VERSION + 1),
         framed(ticket=outside),
         framed(frame={"class": "Popen", "fields": {}}),
     ):
