@@ -9,6 +9,7 @@ PACKAGE = "fusion_perception"
 NODES = ["ingest", "calibration", "inference", "publisher", "composed", "player"]
 # JetPack 6 has CUDA 12.6, and Humble's cv_bridge breaks under NumPy 2.
 ARM = "platform_machine == 'aarch64'"
+FORMATS = ["pypcd4>=1.2", "trimesh>=4", "laspy[lazrs]>=2.5", "pyarrow>=16"]
 MESSAGE_GENERATORS = [
     "rosidl-default-generators",
     "rosidl-core-generators",
@@ -30,7 +31,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
-    package_data={PACKAGE: ["py.typed", "recordings/sample_drive.mcap"]},
+    package_data={PACKAGE: ["py.typed", "recordings/sample_drive.mcap", "evaluation/report.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
@@ -55,6 +56,8 @@ setup(
         "pydantic>=2.6",
         "typer>=0.16",
         "rich>=13",
+        "jinja2>=3",
+        "kiss-icp>=1.3,<2",
     ],
     extras_require={
         "ros": [
@@ -64,11 +67,13 @@ setup(
             "cmake>=3.20,<4",
             *(f"ros-jazzy-{name}" for name in MESSAGE_GENERATORS),
         ],
+        "formats": FORMATS,
+        "view": ["open3d>=0.19"],
         "train": ["torch>=2.9", "safetensors", "huggingface_hub", "onnx", "onnxscript"],
         "tensorrt": ["tensorrt-cu12>=10.3", "cuda-bindings>=12.8,<13"],
         "tensorrt-rtx": ["tensorrt-rtx-cu13-libs", "tensorrt-rtx-cu13-bindings", "cuda-bindings>=13"],
         "jetson": ["cuda-bindings>=12.8,<13"],
-        "dev": ["pytest", "ruff", "mypy", "import-linter", "pillow>=11.3"],
+        "dev": ["pytest", "ruff", "mypy", "import-linter", "pillow>=11.3", *FORMATS],
     },
     entry_points={
         "console_scripts": [

@@ -15,7 +15,9 @@ BackendOption = Annotated[str, Option(help="auto, tensorrt, onnxruntime or torch
 SensorsOption = Annotated[str, Option(help="The kinds of sensor to use, with commas.")]
 MinScoreOption = Annotated[float, Option(help="Boxes that score less are dropped.")]
 RangeOption = Annotated[float, Option(help="How far to look ahead, behind and to each side.")]
-SplitOption = Annotated[Path | None, Option(help="For KITTI: a file with one frame number on each line.")]
+SplitOption = Annotated[
+    Path | None, Option(help="A file that picks a data set's frames, by one name or number a line.")
+]
 
 Item = TypeVar("Item")
 

@@ -11,6 +11,7 @@ from fusion_perception.cli.common import say
 from fusion_perception.cli.convert import convert
 from fusion_perception.cli.demo import demo
 from fusion_perception.cli.detect import detect
+from fusion_perception.cli.eval import evaluate
 from fusion_perception.cli.export import export
 from fusion_perception.cli.run import run
 from fusion_perception.cli.train import train
@@ -22,8 +23,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, detect, run, convert, train, export, build_engine):
-    app.command()(command)
+for command in (demo, detect, run, convert, evaluate, train, export, build_engine):
+    app.command("eval" if command is evaluate else None)(command)
 
 
 def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:

@@ -2,67 +2,87 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
+from fusion_perception.evaluation.pool import Pool, turn_between
+from fusion_perception.evaluation.scores import Protocol, Row, Scores, average_precision, lacks_points
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS, Boxes
-from fusion_perception.geometry.transform import Transform
-from fusion_perception.recordings.kitti import KittiFrame
-from fusion_perception.recordings.kitti_files import IMAGE_SIZE_PX, read_cloud
+from fusion_perception.geometry.boxes import CLASSES
 
 MATCH_M = 2.0
-RANGE_M = 50.0
-FEWEST_POINTS = 5
-_KITTI_VEHICLES = ("Car", "Van", "Truck", "Tram")
+BANDS_M = (0, 15, 30, 50, 70)
 
 
 @dataclass(frozen=True)
-class Case:
-    """One frame. A box that matches an excused object, or lies outside the region, is neither right nor wrong."""
+class Scope:
+    """Which labelled objects count."""
 
-    found: Boxes
-    wanted: Array  # (N, 2) centres
-    excused: Array
-    in_region: Callable[[Array], Array]
-
-
-def centre_ap(cases: Iterable[Case]) -> tuple[float, int]:
-    """The area under the precision envelope in percent, and the count of wanted objects."""
-    outcomes, total = [], 0
-    for case in cases:
-        found = case.found[np.argsort(-case.found.score, kind="stable")]
-        centres = np.concatenate([case.wanted, case.excused])
-        free, total = np.ones(len(centres), bool), total + len(case.wanted)
-        for centre, score, inside in zip(found.center, found.score, case.in_region(found.center), strict=True):
-            distance = np.where(free, np.linalg.norm(centres - centre[:2], axis=1), np.inf)
-            counted = distance[: len(case.wanted)]
-            if inside and counted.min(initial=np.inf) <= MATCH_M:
-                free[counted.argmin()] = False
-                outcomes.append((score, True))
-            elif distance[len(case.wanted) :].min(initial=np.inf) <= MATCH_M:
-                free[len(case.wanted) + distance[len(case.wanted) :].argmin()] = False
-            elif inside:
-                outcomes.append((score, False))
-    right = np.array([hit for _, hit in sorted(outcomes, key=lambda outcome: -outcome[0])], bool)
-    precision = np.cumsum(right) / np.arange(1, len(right) + 1)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return 100 * float(envelope[right].sum()) / max(total, 1), total
+    farthest_m: float
+    fewest_points: int = 0
+    nearest_m: float = 0
 
 
-def kitti_car_case(frame: KittiFrame, boxes: Boxes, lidar_from_boxes: Transform) -> Case:
-    """Cars within 50 m that hold 5 points and lie in the left image's width. Other vehicles are excused."""
-    assert frame.labels is not None
-    lens, camera_from_lidar = frame.calibration.lens(2, *IMAGE_SIZE_PX), frame.calibration.camera_from_lidar(2)
+NEAR, FAR = Scope(50, 5), Scope(70)
 
-    def in_region(centres: Array) -> Array:
-        u = lens.project(camera_from_lidar.apply(centres))[:, 0]
-        return np.asarray((u >= 0) & (u < lens.width) & (np.hypot(centres[:, 0], centres[:, 1]) <= RANGE_M))
 
-    truth, kinds = frame.labels.boxes, np.array(frame.labels.kinds, str)
-    hits = truth.contains(read_cloud(frame.cloud)[:, :3]).sum(axis=1)
-    wanted = (kinds == "Car") & (hits >= FEWEST_POINTS) & in_region(truth.center)
-    cars = boxes[boxes.label == LABELS.index("car")].moved(lidar_from_boxes)
-    return Case(cars, truth.center[wanted, :2], truth.center[np.isin(kinds, _KITTI_VEHICLES) & ~wanted, :2], in_region)
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Indices into the pool's tables."""
+
+    wanted: Array  # the labelled objects that count
+    judged: Array  # the found boxes that are right or wrong
+    matches: Array  # for each of those, its labelled object or -1
+
+
+def judge(pool: Pool, name: str, scope: Scope) -> Outcome:
+    """A box outside the scope or the view, or on an object of its sort that does not count, is not judged."""
+    label, truth = CLASSES.index(name), pool.truth
+    truth_inside, found_inside = (
+        side.in_view & (side.range_m >= scope.nearest_m) & (side.range_m <= scope.farthest_m)
+        for side in (truth, pool.found)
+    )
+    allowed = truth.boxes.label == label
+    wanted = allowed & truth_inside & ~pool.uncounted & (pool.points.clip(0) >= scope.fewest_points)
+    if name != "pedestrian":
+        allowed = allowed | pool.other_vehicle
+    if name in ("car", "truck"):
+        allowed = allowed | np.isin(truth.boxes.label, [CLASSES.index("car"), CLASSES.index("truck")])
+    ours = found_inside & (pool.found.boxes.label == label)
+    i, j, distance = pool.pairs(pool.found.boxes.center, truth.boxes.center, MATCH_M)
+    keep = ours[i] & allowed[j]
+    matches = pool.match(i[keep], j[keep], (distance + 2 * MATCH_M * ~wanted[j])[keep])
+    judged = np.flatnonzero(ours & np.append(wanted, True)[matches])
+    return Outcome(np.flatnonzero(wanted), judged, matches[judged])
+
+
+def _row(pool: Pool, name: str, scope: Scope) -> tuple[Row, Array]:
+    outcome = judge(pool, name, scope)
+    right = outcome.matches >= 0
+    ap, curve = average_precision(pool.found.boxes.score[outcome.judged], right, len(outcome.wanted))
+    found, truth = pool.found.boxes[outcome.judged[right]], pool.truth.boxes[outcome.matches[right]]
+    return {
+        "objects": len(outcome.wanted),
+        "matched": len(found),
+        "ap": ap,
+        "length_error_m": float(np.abs(found.size - truth.size)[:, 0].mean()) if found else None,
+        "backwards_percent": 100 * float((turn_between(found.yaw, truth.yaw) > np.pi / 2).mean()) if found else None,
+    }, curve
+
+
+def _by_class(scope: Scope, pool: Pool) -> Scores:
+    rows = {name: _row(pool, name, scope) for name in CLASSES}
+    return Scores({name: row for name, (row, _) in rows.items()}, {name: curve for name, (_, curve) in rows.items()})
+
+
+def _by_range(pool: Pool) -> Scores:
+    scopes = {f"{near}-{far} m": Scope(far, nearest_m=near) for near, far in pairwise(BANDS_M)}
+    return Scores({f"{name} {band}": _row(pool, name, scope)[0] for name in CLASSES for band, scope in scopes.items()})
+
+
+CENTRE = Protocol("centre", "Centre AP: within 50 m, 5 points or more", partial(_by_class, NEAR), lacks_points)
+FAR_CENTRE = Protocol("far", "Far centre AP: within 70 m, with or without points", partial(_by_class, FAR))
+BY_RANGE = Protocol("range", "Far centre AP by range", _by_range)

@@ -13,7 +13,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.recordings.dataset_files import chosen, read_json, read_rows, reading
+from fusion_perception.recordings.dataset_files import chosen, numbered, read_json, read_rows, reading
 from fusion_perception.recordings.sample import (
     FIRST_STAMP_NS,
     SINGLE_PERIOD_NS,
@@ -34,24 +34,24 @@ ASTYX = Source(
     | {"Cyclist": "cyclist", "Motorcyclist": "cyclist"},
     other_vehicles=("Trailer", "Towed Object", "Other Vehicle"),
 )
-LIDAR, RADAR, CAMERA = "lidar_vlp16", "radar_6455", "camera_front"
+LIDAR, RADAR, CAMERA, LABELS = "lidar_vlp16", "radar_6455", "camera_front", "groundtruth_obj3d"
 IMAGE_SIZE_PX = (2048, 618)
 BLOCK = 40  # frames were cut from a few drives in order, so neighbours are held out together
 
 
 def is_astyx(path: Path) -> bool:
-    return (path / LIDAR).is_dir()
+    return (path / LIDAR).is_dir() or (path / LABELS).is_dir()
 
 
-def read_astyx(root: Path, split: Path | None) -> list[Sample]:
-    clouds = {path.stem: path for path in sorted((root / LIDAR).glob("*.txt")) if path.stem.isdecimal()}
-    if not clouds:
+def read_astyx(root: Path, split: Path | None, need_clouds: bool) -> list[Sample]:
+    names = numbered(root / f"{LIDAR}/*.txt", *([] if need_clouds else [root / f"{LABELS}/*.json"]))
+    if not names:
         raise PerceptionError(f"{root / LIDAR} holds no numbered .txt clouds. Unpack the Astyx download there.")
-    return [_sample(root, cloud) for cloud in chosen(clouds, split, root)]
+    return [_sample(root, name) for name in chosen(names, lambda name: [name], split, root)]
 
 
-def _sample(root: Path, cloud: Path) -> Sample:
-    name, number = cloud.stem, int(cloud.stem)
+def _sample(root: Path, name: str) -> Sample:
+    cloud, number = root / f"{LIDAR}/{name}.txt", int(name)
     stamp = FIRST_STAMP_NS + number * SINGLE_PERIOD_NS
     with reading(path := root / f"calibration/{name}.json", "Astyx calibration file"):
         sensors = {sensor["sensor_uid"]: sensor["calib_data"] for sensor in read_json(path)["sensors"]}
@@ -64,7 +64,7 @@ def _sample(root: Path, cloud: Path) -> Sample:
         (fx, _, cx), (_, fy, cy), _ = sensors[CAMERA]["K"]
     lens = Lens(*IMAGE_SIZE_PX, fx, fy, cx, cy)
     image, radar, labels = (
-        root / part for part in (f"{CAMERA}/{name}.jpg", f"{RADAR}/{name}.txt", f"groundtruth_obj3d/{name}.json")
+        root / part for part in (f"{CAMERA}/{name}.jpg", f"{RADAR}/{name}.txt", f"{LABELS}/{name}.json")
     )
     camera = Camera("/camera/front/image_rect_color", stamp, image, lens, camera_from_lidar)
     return Sample(
@@ -79,6 +79,7 @@ def _sample(root: Path, cloud: Path) -> Sample:
         Sight(lens, camera_from_lidar, camera_from_lidar),
         (camera,) if image.exists() else (),
         (Radar("/radar/front/points", stamp, lidar_from_radar, partial(_table, radar, 4)),) if radar.exists() else (),
+        has_cloud=cloud.exists(),
     )
 
 

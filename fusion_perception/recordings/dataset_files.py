@@ -1,15 +1,20 @@
-"""What the data set readers share: clear errors for damaged files, splits, and image sizes."""
+"""What the data set readers share: clear errors for damaged files, splits, and quaternions."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree import ElementTree
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from fusion_perception.errors import PerceptionError
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.transform import Transform
 
 Item = TypeVar("Item")
 
@@ -20,7 +25,15 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise PerceptionError(f"{error.filename or path} is missing. Restore this {kind}.") from None
-    except (ValueError, KeyError, IndexError, TypeError, AttributeError, EOFError, ElementTree.ParseError) as error:
+    except (
+        ValueError,
+        KeyError,
+        IndexError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        ElementTree.ParseError,
+    ) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise PerceptionError(f"{path} is not a whole {kind} ({reason:.200}). Restore it from its source.") from None
 
@@ -38,18 +51,48 @@ def frame_key(name: str) -> str:
     return name.lstrip("0") or "0" if name.isdecimal() else name
 
 
-def chosen(frames: Mapping[str, Item], split: Path | None, origin: Path) -> list[Item]:
-    """Of frames by name, those that a split file lists, in its order."""
+def chosen(
+    frames: Sequence[Item], names: Callable[[Item], Sequence[str]], split: Path | None, origin: Path
+) -> list[Item]:
+    """The frames that a split file lists, in its order. Each goes by its own name, and may go by its sequence's."""
     if split is None:
-        return list(frames.values())
+        return list(frames)
     with reading(split, "split file"):
-        wanted = dict.fromkeys(frame_key(row[0]) for row in read_rows(split))
+        wanted = [frame_key(row[0]) for row in read_rows(split)]
     if not wanted:
         raise PerceptionError(f"{split} is empty. List one frame name or number on each line.")
-    by_key = {frame_key(name): frame for name, frame in frames.items()}
-    if missing := [name for name in wanted if name not in by_key]:
+    known: dict[str, list[int]] = {}
+    for index, frame in enumerate(frames):
+        for name in names(frame):
+            known.setdefault(frame_key(name), []).append(index)
+    if missing := [name for name in wanted if name not in known]:
         raise PerceptionError(
             f"{split} names {len(missing)} frames that {origin} lacks, first {missing[0]:.60}. "
-            f"Use a split that fits, with names such as {next(iter(frames))}."
+            f"Use a split that fits, with names such as {names(frames[0])[0]}."
         )
-    return [by_key[name] for name in wanted]
+    return [frames[index] for index in dict.fromkeys(index for name in wanted for index in known[name])]
+
+
+def numbered(*patterns: Path) -> list[str]:
+    """The numbers that name the files which match, each once and in order."""
+    stems = {path.stem for pattern in patterns for path in pattern.parent.glob(pattern.name)}
+    return sorted(filter(str.isdecimal, stems), key=int)
+
+
+def folders_with(path: Path, marker: str) -> list[Path]:
+    """The folders that hold this file: the given one, or those up to three levels below it."""
+    for depth in range(4):
+        if found := sorted(path.glob("*/" * depth + marker)):
+            return [file.parents[marker.count("/")] for file in found]
+    return []
+
+
+def rigid(dst: str, src: str, wxyz: Sequence[float], translation_m: Sequence[float]) -> Transform:
+    """Data sets put a quaternion's w first."""
+    return Transform.from_quaternion(dst, src, [*wxyz[1:], wxyz[0]], translation_m)
+
+
+def yaw_of(wxyz: ArrayLike) -> Array:
+    """Where each of (N, 4) quaternions turns the x axis, seen from above."""
+    w, x, y, z = np.reshape(np.asarray(wxyz, float), (-1, 4)).T
+    return np.asarray(np.arctan2(2 * (x * y + w * z), w * w + x * x - y * y - z * z))

@@ -5,22 +5,37 @@ from __future__ import annotations
 from pathlib import Path
 
 from fusion_perception.errors import PerceptionError
-from fusion_perception.recordings.astyx import is_astyx, read_astyx
+from fusion_perception.recordings.aimotive import AIMOTIVE, is_aimotive, read_aimotive
+from fusion_perception.recordings.argoverse import ARGOVERSE, is_argoverse, read_argoverse
+from fusion_perception.recordings.astyx import ASTYX, is_astyx, read_astyx
 from fusion_perception.recordings.kitti import is_kitti, kitti_samples
+from fusion_perception.recordings.kitti_files import KITTI
+from fusion_perception.recordings.nuscenes import is_nuscenes, read_nuscenes
+from fusion_perception.recordings.nuscenes_classes import NUSCENES, T4
 from fusion_perception.recordings.sample import Sample
 
-NAMES = "KITTI or Astyx"
-_READERS = ((is_kitti, kitti_samples), (is_astyx, read_astyx))
+SOURCES = (KITTI, NUSCENES, T4, ARGOVERSE, ASTYX, AIMOTIVE)
+NAMES = ", ".join(source.name for source in SOURCES)
+_READERS = (
+    (is_kitti, kitti_samples),
+    (is_astyx, read_astyx),
+    (is_nuscenes, read_nuscenes),
+    (is_argoverse, read_argoverse),
+    (is_aimotive, read_aimotive),
+)
 
 
 def is_dataset(path: Path) -> bool:
     return any(fits(path) for fits, _ in _READERS)
 
 
-def read_dataset(path: Path, split: Path | None = None) -> list[Sample]:
-    """The frames of a data set folder. A split file picks some, by one name or number on each line."""
+def read_dataset(path: Path, split: Path | None = None, need_clouds: bool = True) -> list[Sample]:
+    """The frames of a data set folder. A split file picks some, by one name or number on each line.
+
+    Unless clouds are needed, frames that have only labels are read too.
+    """
     for fits, read in _READERS:
         if fits(path):
-            return read(path, split)
+            return read(path, split, need_clouds)
     fault = "is no data set folder" if path.exists() else "does not exist"
-    raise PerceptionError(f"{path} {fault}. Name a folder of {NAMES}.")
+    raise PerceptionError(f"{path} {fault}. Name a folder of one of these: {NAMES}.")

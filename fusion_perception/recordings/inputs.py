@@ -6,21 +6,53 @@ from pathlib import Path
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.recordings.bag_reader import SUFFIXES, Bag
-from fusion_perception.recordings.kitti import is_kitti, read_kitti
-from fusion_perception.recordings.kitti_recording import KittiRecording
+from fusion_perception.recordings.cloud_files import cloud_files, read_cloud_files
+from fusion_perception.recordings.datasets import NAMES, is_dataset, read_dataset
 from fusion_perception.recordings.recording import Recording
+from fusion_perception.recordings.sample import Sample, sequences
+from fusion_perception.recordings.sample_recording import SampleRecording
 
 SAMPLE_DRIVE = Path(__file__).with_name("sample_drive.mcap")
-_EXPECTED = "Give a bag (its folder, or a .mcap, .db3 or .bag file) or a KITTI folder."
+_EXPECTED = (
+    f"Give a bag (its folder, or a .mcap, .db3 or .bag file), a data set's folder ({NAMES}), "
+    "or clouds (.pcd, .ply, .las, .laz, .bin, .npy)."
+)
+
+
+def is_bag(path: Path) -> bool:
+    """A folder that holds a bag is that bag, whatever lies below it."""
+    return any(part.suffix in SUFFIXES or part.name == "metadata.yaml" for part in (path, *path.glob("*")))
+
+
+def open_recordings(path: Path, split: Path | None = None) -> list[Recording]:
+    """A data set gives one recording for each of its sequences."""
+    if not path.exists():
+        raise PerceptionError(f"{path} does not exist. {_EXPECTED}")
+    if not is_bag(path) and is_dataset(path):
+        return recordings_of(str(path), read_dataset(path, split))
+    if not is_bag(path) and cloud_files(path):
+        return recordings_of(str(path), read_cloud_files(path, split))
+    if split:
+        raise PerceptionError(f"--split picks frames of a data set, and {path} is none. Leave it out.")
+    return [_bag(path)]
 
 
 def open_recording(path: Path, split: Path | None = None) -> Recording:
-    if not path.exists():
-        raise PerceptionError(f"{path} does not exist. {_EXPECTED}")
-    if is_kitti(path):
-        return KittiRecording(str(path), read_kitti(path, split))
-    if split:
-        raise PerceptionError(f"--split picks frames of a KITTI folder, and {path} is none. Leave it out.")
+    first, *others = open_recordings(path, split)
+    if others:
+        raise PerceptionError(
+            f"{path} holds {len(others) + 1} sequences, the first being {first.name}. "
+            "Name one by its folder, or in a --split file."
+        )
+    return first
+
+
+def recordings_of(name: str, samples: list[Sample]) -> list[Recording]:
+    groups = sequences(samples)
+    return [SampleRecording(f"{name} ({group[0].sequence})" if len(groups) > 1 else name, group) for group in groups]
+
+
+def _bag(path: Path) -> Bag:
     if path.name == "metadata.yaml":
         path = path.parent
     if (path / "metadata.yaml").is_file():

@@ -12,7 +12,7 @@ import numpy as np
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings import kitti_files as files
-from fusion_perception.recordings.dataset_files import chosen, read_rows, reading
+from fusion_perception.recordings.dataset_files import chosen, numbered, read_rows, reading
 from fusion_perception.recordings.kitti_files import Calibration
 from fusion_perception.recordings.sample import FIRST_STAMP_NS, Camera, Labels, Sample, Sight
 
@@ -35,23 +35,27 @@ class KittiFrame:
 
 
 def is_kitti(path: Path) -> bool:
-    return _is_sequence(path) or any(
-        (path / part).is_dir() for part in ("velodyne_points", "velodyne", "training/velodyne")
-    )
+    parts = [f"{above}{part}" for above in ("", "training/") for part in ("velodyne", "label_2", "label_02")]
+    return _is_sequence(path) or any((path / part).is_dir() for part in ("velodyne_points", *parts))
 
 
-def read_kitti(path: Path, split: Path | None = None) -> list[KittiFrame]:
-    """The frames of a raw drive, an object folder, or a tracking sequence's `velodyne/NNNN` folder."""
+def read_kitti(path: Path, split: Path | None = None, need_clouds: bool = True) -> list[KittiFrame]:
+    """A raw drive, an object folder, or a tracking sequence by its `velodyne/NNNN` or `label_02/NNNN.txt`."""
     path = path.absolute()
     if (path / "training").is_dir():
         path = path / "training"
     if (path / "velodyne_points").is_dir():
-        return _raw_frames(path, _clouds(path / "velodyne_points/data", split))
+        return _raw_frames(path, _clouds(path / "velodyne_points/data", [], split))
     if _is_sequence(path):
-        return _tracking_frames(path.parent.parent, path.name, _clouds(path, split))
-    if sequences := sorted(part for part in path.glob("velodyne/*") if part.is_dir()):
-        raise PerceptionError(f"{path} holds {len(sequences)} tracking sequences. Name one, such as {sequences[0]}.")
-    return _object_frames(path, _clouds(path / "velodyne", split))
+        root, label_file = path.parent.parent, path.parent.parent / f"label_02/{path.stem}.txt"
+        with reading(label_file, "KITTI label file"):
+            rows = [] if need_clouds or not label_file.exists() else read_rows(label_file)
+            labelled = [f"{number:06d}" for number in range(max((int(row[0]) + 1 for row in rows), default=0))]
+        return _tracking_frames(root, path.stem, _clouds(root / "velodyne" / path.stem, labelled, split))
+    if found := sorted(part for part in path.glob("velodyne/*") if part.is_dir()) or sorted(path.glob("label_02/*")):
+        raise PerceptionError(f"{path} holds {len(found)} tracking sequences. Name one, such as {found[0]}.")
+    labelled = [] if need_clouds else numbered(path / "label_2/*.txt")
+    return _object_frames(path, _clouds(path / "velodyne", labelled, split))
 
 
 def object_drives(root: Path) -> dict[str, str]:
@@ -66,14 +70,16 @@ def object_drives(root: Path) -> dict[str, str]:
 
 
 def _is_sequence(path: Path) -> bool:
-    return path.is_dir() and path.absolute().parent.name == "velodyne"
+    parent = path.absolute().parent.name
+    return path.stem.isdecimal() and (parent == "velodyne" if path.is_dir() else parent == "label_02" and path.exists())
 
 
-def _clouds(folder: Path, split: Path | None) -> list[Path]:
-    clouds = {path.stem: path for path in sorted(folder.glob("*.bin")) if path.stem.isdecimal()}
-    if not clouds:
+def _clouds(folder: Path, labelled: list[str], split: Path | None) -> list[Path]:
+    """The file of each frame's cloud. For a frame that is only labelled, it does not exist."""
+    names = sorted({*numbered(folder / "*.bin"), *labelled}, key=int)
+    if not names:
         raise PerceptionError(f"{folder} holds no numbered .bin clouds. Unpack KITTI's Velodyne download there.")
-    return chosen(clouds, split, folder)
+    return [folder / f"{name}.bin" for name in chosen(names, lambda name: [name], split, folder)]
 
 
 def _present(images: dict[int, tuple[int, Path]]) -> dict[int, tuple[int, Path]]:
@@ -139,8 +145,9 @@ def _raw_frames(drive: Path, clouds: list[Path]) -> list[KittiFrame]:
     return frames
 
 
-def kitti_samples(path: Path, split: Path | None) -> list[Sample]:
-    return [_sample(frame) for frame in read_kitti(path, split)]
+def kitti_samples(path: Path, split: Path | None, need_clouds: bool) -> list[Sample]:
+    single = not (_is_sequence(path) or (path / "velodyne_points").is_dir())
+    return [_sample(frame, "" if single else frame.drive) for frame in read_kitti(path, split, need_clouds)]
 
 
 def _png_size(path: Path) -> tuple[int, int]:
@@ -151,7 +158,7 @@ def _png_size(path: Path) -> tuple[int, int]:
     return width, height
 
 
-def _sample(frame: KittiFrame) -> Sample:
+def _sample(frame: KittiFrame, sequence: str) -> Sample:
     rig = frame.calibration
     cameras = {
         c: Camera(
@@ -178,4 +185,6 @@ def _sample(frame: KittiFrame) -> Sample:
         tuple(cameras.values()),
         poses=((pose[0], pose[1] @ (BASE_FROM_LIDAR @ rig.lidar_from_imu).inverse()),) if pose else (),
         topic="/velodyne_points",
+        sequence=sequence,
+        has_cloud=frame.cloud.exists(),
     )

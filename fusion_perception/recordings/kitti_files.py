@@ -73,14 +73,14 @@ def read_calibration(path: Path) -> Calibration:
         )
 
 
-def parse_labels(rows: list[list[str]], calibration: Calibration) -> Labels:
+def parse_labels(rows: list[list[str]], rect_from_lidar: Transform) -> Labels:
     """From rows in the object benchmark's column order."""
     dont_care = np.array([row[4:8] for row in rows if row[0] == "DontCare"], float).reshape(-1, 4)
     rows = [row for row in rows if row[0] != "DontCare"]
     numbers = np.array([row[1:15] for row in rows], float).reshape(len(rows), 14)
     (truncation, occlusion, alpha), table = numbers[:, :3].T, numbers[:, 3:]
     size, turn = table[:, [6, 5, 4]], table[:, 10]
-    lidar_from_rect = calibration.rect_from_lidar.inverse()
+    lidar_from_rect = rect_from_lidar.inverse()
     center = lidar_from_rect.apply(table[:, 7:10])
     center[:, 2] += size[:, 2] / 2
     heading = np.stack([np.cos(turn), np.zeros(len(turn)), -np.sin(turn)], axis=1) @ lidar_from_rect.rotation.T
@@ -101,7 +101,7 @@ def parse_labels(rows: list[list[str]], calibration: Calibration) -> Labels:
 
 def read_object_labels(path: Path, calibration: Calibration) -> Labels:
     with reading(path, "KITTI label file"):
-        return parse_labels(read_rows(path), calibration)
+        return parse_labels(read_rows(path), calibration.rect_from_lidar)
 
 
 def read_tracking_labels(path: Path, calibration: Calibration, frames: list[int]) -> list[Labels]:
@@ -111,7 +111,7 @@ def read_tracking_labels(path: Path, calibration: Calibration, frames: list[int]
             by_frame.setdefault(int(row[0]), []).append(row)
         return [
             replace(
-                parse_labels([row[2:] for row in rows], calibration),
+                parse_labels([row[2:] for row in rows], calibration.rect_from_lidar),
                 ids=np.array([row[1] for row in rows if row[2] != "DontCare"], int),
             )
             for rows in (by_frame.get(frame, []) for frame in frames)

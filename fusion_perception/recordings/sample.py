@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ class Source:
     licence: str
     labels: Mapping[str, str]  # by kind. Any other kind is `unknown`.
     uncounted: tuple[str, ...] = ()  # kinds that are trained on under their label, but left out of its score
-    other_vehicles: tuple[str, ...] = ()  # `unknown` kinds on which a car or truck box is no mistake
+    other_vehicles: tuple[str, ...] = ()  # `unknown` kinds on which a vehicle's box is no mistake
 
     def label_indices(self, kinds: Sequence[str]) -> list[int]:
         return [LABELS.index(self.labels.get(kind, "unknown")) for kind in kinds]
@@ -34,6 +34,8 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Labels:
+    """A frame's objects: those that were labelled, or those that a detector found."""
+
     boxes: Boxes  # in the cloud's frame
     kinds: tuple[str, ...]  # the data set's own class names
     ids: Array  # (N,) the same for one object throughout a drive; -1 where unknown
@@ -62,6 +64,18 @@ class Labels:
             "attributes": np.full(n, ""),
         }
         return Labels(boxes, tuple(kinds), **(unknown | known))
+
+    @staticmethod
+    def join(parts: Sequence[Labels]) -> Labels:
+        parts = [Labels.of(Boxes.of([], []), []), *parts]
+        names = [f.name for f in fields(Labels) if f.name not in ("boxes", "kinds")]
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        kinds = tuple(kind for part in parts for kind in part.kinds)
+        return Labels(Boxes.join([part.boxes for part in parts]), kinds, **columns)
+
+    def moved(self, dst_from_src: Transform) -> Labels:
+        velocity = self.velocity @ dst_from_src.rotation[:2, :2].T
+        return replace(self, boxes=self.boxes.moved(dst_from_src), velocity=velocity)
 
     def __getitem__(self, which: Array) -> Labels:
         columns = {f.name: getattr(self, f.name)[which] for f in fields(self) if f.name not in ("kinds", "dont_care")}
@@ -99,6 +113,15 @@ class Sight:
     camera_from_cloud: Transform
     rect_from_cloud: Transform  # the frame of KITTI's label files: the camera's own, but for a stereo offset
 
+    def outline(self, boxes: Boxes) -> Array:
+        """(N, 4) left, top, right, bottom of each box in the image. NaN for one that does not show in it."""
+        lens, optical = self.lens, self.camera_from_cloud.apply(boxes.corners())
+        pixels = optical[..., :2] / optical[..., 2:].clip(0.1) * (lens.fx, lens.fy) + (lens.cx, lens.cy)
+        pixels = pixels.clip(0, (lens.width - 1, lens.height - 1))
+        low, high = pixels.min(axis=1), pixels.max(axis=1)
+        shows = (optical[..., 2].mean(axis=1) > 0) & (high > low).all(axis=1)
+        return np.where(shows[:, None], np.hstack([low, high]), np.nan)
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -117,6 +140,8 @@ class Sample:
     radars: tuple[Radar, ...] = ()
     poses: tuple[tuple[int, Transform], ...] = ()  # stamp and odom_from_base, for this frame's sensors
     topic: str = "/lidar/points"
+    sequence: str = ""  # shared by frames that follow each other in time; "" for single frames
+    has_cloud: bool = True  # labels can be scored without one
 
     def cloud(self) -> Array:
         """(N, 4) float32: x, y, z, intensity. Read anew on each call."""
@@ -134,3 +159,11 @@ class Sample:
         if not self.poses:
             return None
         return min(self.poses, key=lambda pose: abs(pose[0] - self.stamp_ns))[1] @ self.base_from_cloud
+
+
+def sequences(samples: Sequence[Sample]) -> list[list[Sample]]:
+    """Each sequence by itself. Single frames stay together."""
+    groups: dict[str, list[Sample]] = {}
+    for sample in samples:
+        groups.setdefault(sample.sequence, []).append(sample)
+    return list(groups.values())

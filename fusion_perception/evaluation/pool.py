@@ -1,0 +1,102 @@
+"""What every protocol is given: the objects of all frames in two long tables, the labelled and the found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.recordings.sample import Labels, Sample
+
+_FRAMES_APART_M = 1e4
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One frame. All boxes are in the cloud's frame."""
+
+    sample: Sample
+    truth: Labels
+    points: Array  # inside each labelled box; -1 where unknown
+    found: Labels
+
+
+def count_points(sample: Sample) -> Array:
+    """In each labelled box: counted in the cloud, or else as the publisher did."""
+    assert sample.labels is not None
+    boxes = sample.labels.boxes
+    if not sample.has_cloud or not len(boxes):
+        return sample.labels.returns
+    cloud = sample.cloud()[:, :3]
+    cloud = cloud[cloud[:, 0].argsort()]
+    reach = np.hypot(boxes.size[:, 0], boxes.size[:, 1]) / 2
+    spans = np.searchsorted(cloud[:, 0], np.column_stack([boxes.center[:, 0] - reach, boxes.center[:, 0] + reach]))
+    return np.array([boxes[[i]].contains(cloud[start:end]).sum() for i, (start, end) in enumerate(spans)], int)
+
+
+class Side:
+    def __init__(self, samples: Sequence[Sample], parts: Sequence[Labels]) -> None:
+        self._frames = list(zip(samples, parts, strict=True))
+        self.objects = Labels.join(parts)
+        self.boxes: Boxes = self.objects.boxes
+        self.kinds = np.array(self.objects.kinds, str)
+        self.frame = np.repeat(np.arange(len(parts)), [len(part.boxes) for part in parts])
+
+    @cached_property
+    def range_m(self) -> Array:
+        """On the ground, from the vehicle's origin."""
+        base_from_cloud = np.stack([sample.base_from_cloud.matrix for sample, _ in self._frames])[self.frame]
+        return np.asarray(np.linalg.norm(moved(base_from_cloud, self.boxes.center)[:, :2], axis=1))
+
+    @cached_property
+    def in_view(self) -> Array:
+        return np.concatenate([sample.in_view(part.boxes.center) for sample, part in self._frames])
+
+
+class Pool:
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self.cases, self.samples = cases, [case.sample for case in cases]
+        self.truth = Side(self.samples, [case.truth for case in cases])
+        self.found = Side(self.samples, [case.found for case in cases])
+        self.points = np.concatenate([case.points for case in cases])
+        kinds = [(kind, case.sample.source) for case in cases for kind in case.truth.kinds]
+        self.uncounted = np.array([kind in source.uncounted for kind, source in kinds], bool)
+        self.other_vehicle = np.array([kind in source.other_vehicles for kind, source in kinds], bool)
+
+    def pairs(self, found_xy: Array, truth_xy: Array, within_m: float) -> tuple[Array, Array, Array]:
+        """Found index, labelled index and distance, for all that share a frame and lie so near each other."""
+        found, truth = (
+            cKDTree(np.column_stack([side.frame * _FRAMES_APART_M, xy[:, :2]]))
+            for side, xy in ((self.found, found_xy), (self.truth, truth_xy))
+        )
+        near = found.sparse_distance_matrix(truth, min(within_m, _FRAMES_APART_M / 2), output_type="ndarray")
+        near = near[np.lexsort((near["i"], near["j"]))]
+        return near["i"], near["j"], near["v"]
+
+    def match(self, found: Array, truth: Array, cost: Array, rank: Array | None = None) -> Array:
+        """For each found box its labelled one, or -1. Best score first, each takes the cheapest pair still free."""
+        rank = -self.found.boxes.score if rank is None else rank
+        order = np.lexsort((cost, found, rank[found]))
+        taken: dict[int, int] = {}
+        used = set()
+        for i, j in zip(found[order].tolist(), truth[order].tolist(), strict=True):
+            if i not in taken and j not in used:
+                taken[i] = j
+                used.add(j)
+        matches = np.full(len(self.found.boxes), -1)
+        matches[list(taken)] = list(taken.values())
+        return matches
+
+
+def moved(matrices: Array, points: Array) -> Array:
+    """Each of (N, 3) points by its own 4 x 4 matrix."""
+    return np.asarray(np.einsum("nij,nj->ni", matrices[:, :3, :3], points) + matrices[:, :3, 3])
+
+
+def turn_between(yaw: Array, other: Array, period: float = 2 * np.pi) -> Array:
+    return np.asarray(np.abs((yaw - other + period / 2) % period - period / 2))

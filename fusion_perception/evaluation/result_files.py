@@ -1,0 +1,171 @@
+"""Anyone's results: detections.jsonl, a folder of KITTI label files, nuScenes' result JSON, or a bag."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.recordings import ground_truth, messages
+from fusion_perception.recordings.dataset_files import frame_key, numbered, read_json, read_rows, reading, yaw_of
+from fusion_perception.recordings.ground_truth import label_indices
+from fusion_perception.recordings.inputs import is_bag, open_recording
+from fusion_perception.recordings.kitti_files import parse_labels
+from fusion_perception.recordings.sample import Labels, Sample
+
+SAME_FRAME_NS = 25_000_000
+_EXPECTED = "Give a detections.jsonl, a folder of KITTI label files, a nuScenes result .json, or a bag of detections."
+_NO_VELOCITY = (np.nan, np.nan)
+
+Answer = Callable[[Sample], Labels]  # one frame's boxes, in its cloud's frame
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """Frames go by name or by stamp, as the format has it."""
+
+    path: Path
+    named: dict[str, Answer]
+    stamped: list[tuple[int, Answer]]
+
+    def assign(self, samples: Sequence[Sample]) -> list[Labels | None]:
+        """Each sample's boxes, or None where there is no answer for it."""
+        answers = self._by_name(samples) if self.named else self._by_stamp(samples)
+        if not any(answers):
+            theirs = next(iter(self.named)) if self.named else f"stamp {self.stamped[0][0]}"
+            raise PerceptionError(
+                f"{self.path} has none of the {len(samples)} frames: its first is {theirs}, and theirs is "
+                f"{samples[0].name} at stamp {samples[0].stamp_ns}. Give results made from these frames."
+            )
+        with reading(self.path, "result file"):
+            return [
+                answer and _checked(answer(sample), sample) for answer, sample in zip(answers, samples, strict=True)
+            ]
+
+    def _by_name(self, samples: Sequence[Sample]) -> list[Answer | None]:
+        names = [frame_key(sample.name) for sample in samples]
+        if twice := [name for name, count in Counter(names).items() if count > 1 and name in self.named]:
+            raise PerceptionError(
+                f"{self.path} has frame {twice[0]}, and so do several data sets. Score each by itself."
+            )
+        return [self.named.get(name) for name in names]
+
+    def _by_stamp(self, samples: Sequence[Sample]) -> list[Answer | None]:
+        """Where stamps repeat, as they do for several inputs in one file, they are handed out in order."""
+        left = sorted(self.stamped, key=lambda entry: entry[0])
+        stamps, used = np.array([stamp for stamp, _ in left], np.int64), set()
+        answers: list[Answer | None] = []
+        for sample in samples:
+            near = range(*np.searchsorted(stamps, [sample.stamp_ns - SAME_FRAME_NS, sample.stamp_ns + SAME_FRAME_NS]))
+            gaps = [(abs(left[i][0] - sample.stamp_ns), i) for i in near if i not in used]
+            answers.append(left[min(gaps)[1]][1] if gaps else None)
+            used |= {min(gaps)[1]} if gaps else set()
+        return answers
+
+
+def read_results(path: Path) -> Results:
+    if not path.exists():
+        raise PerceptionError(f"{path} does not exist. {_EXPECTED}")
+    if (path / "detections.jsonl").is_file():
+        path = path / "detections.jsonl"
+    results = Results(path, {}, [])
+    with reading(path, "result file"):
+        if path.suffix == ".jsonl":
+            lines = [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+            results.stamped.extend((int(np.int64(line["stamp_ns"])), partial(_line, line)) for line in lines)
+        elif path.suffix == ".json":
+            results.named.update(
+                {name: partial(_nuscenes, boxes) for name, boxes in read_json(path)["results"].items()}
+            )
+        elif is_bag(path):
+            results.stamped.extend(_bag(path))
+        else:
+            results.named.update({frame_key(n): partial(_kitti, path / f"{n}.txt") for n in numbered(path / "*.txt")})
+    if not results.named and not results.stamped:
+        raise PerceptionError(f"{path} holds no results. {_EXPECTED}")
+    return results
+
+
+def in_cloud(labels: Labels, frame_id: str, sample: Sample) -> Labels:
+    links = {link.dst: link for link in (sample.odom_from_cloud, sample.base_from_cloud) if link}
+    cloud, frame_id = sample.base_from_cloud.src, frame_id.lstrip("/")
+    if frame_id != cloud and frame_id not in links:
+        raise PerceptionError(
+            f"The boxes of frame {sample.name} are in {frame_id!r}. Give them in {' or '.join({cloud: 0} | links)}."
+        )
+    return labels if frame_id == cloud else labels.moved(links[frame_id].inverse())
+
+
+def _checked(labels: Labels, sample: Sample) -> Labels:
+    boxes = labels.boxes
+    if not np.isfinite(np.column_stack([boxes.center, boxes.size, boxes.yaw, boxes.score])).all():
+        raise ValueError(f"a box of frame {sample.name} holds NaN or infinity")
+    return labels
+
+
+def _found(rows: list[list[float]], kinds: list[str], **columns: Any) -> Labels:
+    """From rows of centre, size, yaw, score and velocity."""
+    table = np.array(rows, float).reshape(len(rows), 10)
+    boxes = replace(Boxes.of(table[:, :7], label_indices(kinds)), score=table[:, 7])
+    return Labels.of(boxes, kinds, velocity=table[:, 8:], **columns)
+
+
+def _line(line: dict[str, Any], sample: Sample) -> Labels:
+    found = line["objects"]
+    rows = [[*o["center"], *o["size"], o["yaw"], o["score"], *(o.get("velocity") or _NO_VELOCITY)] for o in found]
+    ids = np.array([-1 if o.get("id") is None else o["id"] for o in found], int)
+    return in_cloud(_found(rows, [o["label"] for o in found], ids=ids), line["frame_id"], sample)
+
+
+def _nuscenes(found: list[dict[str, Any]], sample: Sample) -> Labels:
+    rows = [
+        [
+            *o["translation"],
+            o["size"][1],
+            o["size"][0],
+            o["size"][2],
+            *yaw_of(o["rotation"]),
+            o["detection_score"],
+            *o["velocity"],
+        ]
+        for o in found
+    ]
+    attributes = np.array([o.get("attribute_name", "") for o in found], str)
+    return in_cloud(_found(rows, [o["detection_name"] for o in found], attributes=attributes), "odom", sample)
+
+
+def _kitti(path: Path, sample: Sample) -> Labels:
+    if sample.sight is None:
+        raise PerceptionError(f"{path} is in a camera's frame, and {sample.source.name} has none such. Give jsonl.")
+    with reading(path, "KITTI result file"):
+        rows = [row for row in read_rows(path) if row[0] != "DontCare"]
+        labels = parse_labels(rows, sample.sight.rect_from_cloud)
+        score = np.array([row[15] if row[15:] else 1 for row in rows], float)
+    label = np.array(label_indices(list(labels.kinds)), int)
+    return replace(labels, boxes=replace(labels.boxes, score=score, label=label))
+
+
+def _bag(path: Path) -> list[tuple[int, Answer]]:
+    bag = open_recording(path)
+    topics = [t for t, kind in bag.types.items() if kind == messages.DETECTIONS and t != ground_truth.TOPIC]
+    topics = [topic for topic in topics if topic == "/fusion_perception/detections"] or topics
+    if len(topics) != 1:
+        raise PerceptionError(
+            f"{path} has the Detection3DArray topics {topics}. Give a bag with one, beside ground truth."
+        )
+    tracks: dict[str, int] = {}
+    return [
+        (
+            ground_truth.stamp_ns(m.value),
+            partial(in_cloud, ground_truth.read_boxes(m.value, tracks), m.value.header.frame_id),
+        )
+        for m in bag.messages(topics)
+    ]

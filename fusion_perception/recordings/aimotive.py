@@ -1,0 +1,129 @@
+"""The aiMotive multimodal data set: a sequence's folder, or any folder up to three levels above sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.recordings.cloud_files import read_sweep
+from fusion_perception.recordings.dataset_files import chosen, folders_with, read_json, reading, yaw_of
+from fusion_perception.recordings.sample import FIRST_STAMP_NS, Camera, Labels, Radar, Sample, Source
+
+AIMOTIVE = Source(
+    "aiMotive",
+    "aiMotive",
+    "CC BY-NC-SA 4.0",
+    dict.fromkeys(("CAR", "VAN", "PICKUP", "Size_vehicle_m"), "car")
+    | dict.fromkeys(("TRUCK", "BUS", "TRUCK/BUS", "TRAIN", "Size_vehicle_xl"), "truck")
+    | {"PEDESTRIAN": "pedestrian", "RIDER": "cyclist", "Rider": "cyclist"},
+    uncounted=("PICKUP",),
+    other_vehicles=("TRAILER", "MOTORCYCLE", "BICYCLE", "BIKE", "Two_wheel_without_rider", "OTHER_RIDEABLE"),
+)
+CALIBRATION = "sensor/calibration/calibration.json"
+CLOUDS, LABELS = "dynamic/raw-revolutions", "dynamic/box/3d_body"
+PERIOD_NS = 66_666_667  # only the label files hold time stamps
+FISHEYE_REACH_DEG = 100
+
+
+def is_aimotive(path: Path) -> bool:
+    return bool(folders_with(path, CALIBRATION))
+
+
+def read_aimotive(path: Path, split: Path | None, need_clouds: bool) -> list[Sample]:
+    samples = [sample for folder in folders_with(path, CALIBRATION) for sample in _sequence(folder, need_clouds)]
+    if not samples:
+        raise PerceptionError(f"{path} holds no sweeps in {CLOUDS}. Unpack the aiMotive download there.")
+    return chosen(samples, lambda sample: [sample.name, f"frame_{sample.name}", sample.sequence], split, path)
+
+
+def _sequence(root: Path, need_clouds: bool) -> Iterator[Sample]:
+    with reading(root / CALIBRATION, "aiMotive calibration file"):
+        sensors = {name: s for name, s in read_json(root / CALIBRATION).items() if "RT_sensor_from_body" in s}
+        mounts = {name: Transform(name, "base_link", np.array(s["RT_sensor_from_body"])) for name, s in sensors.items()}
+        kinds = {name: sensors[name]["sensor_type"] for name in sorted(sensors, key=lambda name: name[0] != "F")}
+        # Sweeps are stored in the vehicle's frame.
+        origin_m = np.stack([mounts[name].inverse().translation_m for name in kinds if kinds[name] == "lidar"]).mean(0)
+        base_from_cloud = Transform.from_parts("base_link", "lidar", np.eye(3), origin_m)
+        lenses = {name: camera_lens(sensors[name]) for name in kinds if kinds[name] == "camera"}
+    files = [*root.glob(f"{CLOUDS}/frame_*.laz"), *([] if need_clouds else root.glob(f"{LABELS}/frame_*.json"))]
+    names = sorted({name for file in files if (name := file.stem.removeprefix("frame_")).isdecimal()})
+    labelled = {name: _labels(path) for name in names if (path := root / f"{LABELS}/frame_{name}.json").exists()}
+    start_ns = next((at - int(name) * PERIOD_NS for name, (at, _) in labelled.items()), FIRST_STAMP_NS)
+    for name in names:
+        stamp, labels = labelled.get(name, (start_ns + int(name) * PERIOD_NS, None))
+        cloud = root / f"{CLOUDS}/frame_{name}.laz"
+        yield Sample(
+            AIMOTIVE,
+            name,
+            root.resolve().name,
+            stamp,
+            cloud,
+            partial(read_sweep, cloud, origin_m),
+            base_from_cloud,
+            labels.moved(base_from_cloud.inverse()) if labels else None,
+            cameras=tuple(
+                Camera(f"/camera/{camera.lower()}/image_raw", stamp, image, lens, mounts[camera] @ base_from_cloud)
+                for camera, lens in lenses.items()
+                if (image := root / f"sensor/camera/{camera}/{camera}_{name}.jpg").exists()
+            ),
+            radars=tuple(
+                Radar(
+                    f"/radar/{radar.lower()}/points",
+                    stamp,
+                    (mounts[radar] @ base_from_cloud).inverse(),
+                    partial(_radar, file),
+                )
+                for radar in kinds
+                if kinds[radar] == "radar" and (file := root / f"sensor/radar/{radar}/{radar}_{name}.json").exists()
+            ),
+            sequence=root.resolve().name,
+            has_cloud=cloud.exists(),
+        )
+
+
+def camera_lens(sensor: dict[str, Any]) -> Lens:
+    (width, height), (fx, fy), (cx, cy) = (
+        sensor[f"{key}_px"] for key in ("image_resolution", "focal_length", "principal_point")
+    )
+    k = tuple(map(float, sensor.get("distortion_coeffs", ())))
+    if sensor["model"] != "mei":
+        return Lens(width, height, fx, fy, cx, cy, distortion=k)
+    # CameraInfo has no such model, so the equidistant polynomial is fitted to its curve.
+    angle = np.radians(np.arange(1, FISHEYE_REACH_DEG))
+    ideal = np.sin(angle) / (np.cos(angle) + sensor["xi"])
+    radius = ideal * (1 + k[0] * ideal**2 + k[1] * ideal**4)
+    scale, *terms = np.linalg.lstsq(angle[:, None] ** np.arange(1, 10, 2), radius, rcond=None)[0].tolist()
+    return Lens(width, height, fx * scale, fy * scale, cx, cy, "equidistant", tuple(term / scale for term in terms))
+
+
+def _labels(path: Path) -> tuple[int, Labels]:
+    """In the vehicle's frame. Velocities are left out: they are relative, and the vehicle's own is unknown."""
+    with reading(path, "aiMotive label file"):
+        content = read_json(path)
+        objects = content["CapturedObjects"]
+
+        def columns(part: str, axes: str) -> Array:
+            return np.reshape([[o[f"BoundingBox3D {part} {axis}"] for axis in axes] for o in objects], (-1, len(axes)))
+
+        rows = np.column_stack(
+            [columns("Origin", "XYZ"), columns("Extent", "XYZ"), yaw_of(columns("Orientation Quat", "WXYZ"))]
+        )
+        kinds, ids = [o["ObjectType"] for o in objects], np.array([o.get("ObjectId", -1) for o in objects], int)
+        return int(content["Timestamp"]), Labels.of(Boxes.of(rows, AIMOTIVE.label_indices(kinds)), kinds, ids=ids)
+
+
+def _radar(path: Path) -> Array:
+    with reading(path, "aiMotive radar file"):
+        rows = [[t[key] for key in ("range", "azimuth", "elevation", "speed")] for t in read_json(path)["targets"]]
+        reach, azimuth, elevation, doppler = np.array(rows, np.float32).reshape(-1, 4).T
+    flat = reach * np.cos(elevation)
+    return np.column_stack([flat * np.cos(azimuth), flat * np.sin(azimuth), reach * np.sin(elevation), doppler])

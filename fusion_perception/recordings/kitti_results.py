@@ -1,0 +1,49 @@
+"""Boxes in the form of KITTI's label files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from fusion_perception.frames import DetectedFrame
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.recordings.sample import Sample, Sight
+
+
+def camera_poses(boxes: Boxes, rect_from_cloud: Array) -> tuple[Array, Array, Array]:
+    """Bottom centre, rotation_y and alpha, by one 4 x 4 matrix for each box. It undoes `parse_labels` exactly."""
+    rotation, bottom = rect_from_cloud[:, :3, :3], boxes.center - boxes.size * (0, 0, 0.5)
+    location = np.einsum("nij,nj->ni", rotation, bottom) + rect_from_cloud[:, :3, 3]
+    heading = np.stack([np.cos(boxes.yaw), np.sin(boxes.yaw)], axis=1)
+    x, z = np.linalg.solve(rotation[:, ::2, :2].transpose(0, 2, 1), heading[:, :, None])[:, :, 0].T
+    turn = np.arctan2(-z, x)
+    return location, turn, (turn - np.arctan2(location[:, 0], location[:, 2]) + np.pi) % (2 * np.pi) - np.pi
+
+
+def format_results(boxes: Boxes, sight: Sight) -> str:
+    """From boxes in the cloud's frame. As the benchmark expects, it holds those that show in the image."""
+    location, turn, alpha = camera_poses(boxes, np.tile(sight.rect_from_cloud.matrix, (len(boxes), 1, 1)))
+    table = np.column_stack([alpha, sight.outline(boxes), boxes.size[:, ::-1], location, turn, boxes.score])
+    return "".join(
+        f"{LABELS[label].title()} -1 -1 {' '.join(f'{number:.4f}' for number in row)}\n"
+        for label, row in zip(boxes.label, table, strict=True)
+        if np.isfinite(row).all()
+    )
+
+
+@contextmanager
+def kitti_writer(folder: Path, samples: Sequence[Sample]) -> Iterator[Callable[[DetectedFrame], None]]:
+    folder.mkdir()
+    by_stamp = {sample.stamp_ns: sample for sample in samples}
+
+    def write(detected: DetectedFrame) -> None:
+        sample = by_stamp[detected.frame.stamp_ns]
+        if detected.boxes is not None and sample.sight:
+            boxes = detected.boxes.moved(detected.frame.placements[0].base_from_sensor.inverse())
+            (folder / f"{sample.name}.txt").write_text(format_results(boxes, sample.sight))
+
+    yield write
