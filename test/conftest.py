@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,10 +8,11 @@ import pytest
 
 from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
-from support import ROOT, cli, read_lines, unavailable
+from support import ROOT, cli, foreign_environment, read_lines, unavailable
 
 DATA = Path(os.environ.get("FUSION_PERCEPTION_DATA", ROOT.parent / "shared/data"))
-UNPACKED = Path.home() / ".cache/fusion_perception/test-data"
+CACHE = Path.home() / ".cache/fusion_perception"
+UNPACKED = CACHE / "test-data"
 
 # DDS stays on loopback, in a domain of this run's own.
 os.environ.update(
@@ -41,6 +43,30 @@ def unpacked():
 @pytest.fixture(scope="session")
 def kitti(unpacked):
     return unpacked("kitti-labels", "kitti-drives") / "kitti"
+
+
+@pytest.fixture(scope="session")
+def rigs(unpacked):
+    return unpacked("other-rigs")
+
+
+@pytest.fixture(scope="session")
+def reference_python():
+    """The Python of a kept venv, for a reference whose pins conflict with ours. Arguments are pip's."""
+
+    def python(name, *installs):
+        folder = CACHE / f"{name}-{sys.version_info.minor}"
+        if not (folder / "ready").exists() or (folder / "ready").read_text() != repr(installs):
+            shutil.rmtree(folder, ignore_errors=True)
+            subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+            pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "-q", "--no-compile"]
+            for arguments in installs:
+                if subprocess.run([*pip, *arguments.split()], env=foreign_environment()).returncode:
+                    unavailable(f"pip could not install {arguments}")
+            (folder / "ready").write_text(repr(installs))
+        return folder / "bin/python"
+
+    return python
 
 
 @pytest.fixture(scope="session")

@@ -97,9 +97,9 @@ def evaluate(
     with staged(out) as scratch:
         names = _names(results or [])
         runs = [scored(name, {"results": str(each.path)}, each) for name, each in zip(names, given, strict=True)]
-        variants = list(product(zip(_names([Path(name) for name in models]), detectors, strict=True), beam_step or [1]))
-        for number, ((name, settings), step) in enumerate(variants, 1):
-            path = scratch / f"detections{f'-{number}' if variants[1:] else ''}.jsonl"
+        variants = product(zip(_names([Path(name) for name in models]), detectors, strict=True), beam_step or [1])
+        for (name, settings), step in variants:
+            path = scratch / f"run-{len(runs) + 1}.jsonl"
             used = _detect(subjects, settings, vehicle, kinds, step, path)
             origin = settings.model_dump() | {"backend": used, "sensors": kinds, "beam_step": step}
             runs.append(scored(name if step == 1 else f"{name}, 1 beam in {step}", origin, read_results(path)))

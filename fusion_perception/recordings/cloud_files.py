@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +37,8 @@ def _bin(path: Path) -> Columns:
     """Four floats a point, as KITTI writes, or five, as nuScenes does: then the fifth is the beam's number."""
     values = np.frombuffer(path.read_bytes(), "<f4")
     fifth = values[4::5]
+    if not len(values):
+        raise ValueError("it is empty")
     if len(values) % 5 == 0 and (path.name.endswith(".pcd.bin") or (fifth == fifth.round()).all()):
         return _named(values.reshape(-1, 5)) | {"ring": fifth}
     if len(values) % 4:
@@ -50,7 +54,10 @@ def _pcd(path: Path) -> Columns:
     require("formats", "pypcd4")
     from pypcd4.pypcd4 import PointCloud
 
-    cloud = PointCloud.from_path(path)
+    data = path.read_bytes().removeprefix(BOM_UTF8)
+    if b"DATA ascii" in data[:4096]:  # the parser takes single spaces only
+        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+    cloud = PointCloud.from_fileobj(BytesIO(data))
     if cloud.pc_data.size != cloud.metadata.points:
         raise ValueError(f"it holds {cloud.pc_data.size} of its {cloud.metadata.points} points")
     return _named(cloud.pc_data)

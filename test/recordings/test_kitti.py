@@ -6,9 +6,10 @@ from fusion_perception.calibration.rig import Rig
 from fusion_perception.frames import KINDS
 from fusion_perception.ingest.intake import Intake
 from fusion_perception.ingest.selection import decode
-from fusion_perception.recordings import kitti_files
+from fusion_perception.recordings.dataset_files import read_rows
+from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import open_recording
-from fusion_perception.recordings.kitti import read_kitti
+from fusion_perception.recordings.kitti_results import format_results
 from support import cli, read_lines
 
 RAW = "raw/2011_09_26/2011_09_26_drive_{}_sync"
@@ -37,23 +38,40 @@ def test_projection_from_the_converted_bag_agrees_with_kittis_own_matrices(kitti
 
 def test_tracklets_and_tracking_labels_of_one_drive_give_the_same_boxes(kitti):
     raw, tracking = (
-        read_kitti(kitti / path)[60].labels.boxes for path in (RAW.format("0005"), "tracking/training/velodyne/0000")
+        read_dataset(kitti / path)[60].labels.boxes for path in (RAW.format("0005"), "tracking/training/velodyne/0000")
     )
     gaps = np.linalg.norm(tracking.corners()[:, None] - raw.corners(), axis=3).max(axis=2).min(axis=1)
     assert len(gaps) >= 2 and gaps.max() < 0.05
 
 
 def test_poses_drive_forwards_at_the_recorded_speed(kitti):
-    (start_ns, start), (end_ns, end) = (read_kitti(kitti / RAW.format("0009"))[i].pose for i in (0, 5))
+    (start_ns, start), (end_ns, end) = (sample.poses[0] for sample in read_dataset(kitti / RAW.format("0009"))[:6:5])
     np.testing.assert_allclose(
         (start.inverse() @ end).translation_m / (end_ns - start_ns) * 1e9, (10.7, 0, 0), atol=0.4
     )
 
 
-def test_result_files_hold_what_the_label_files_do(kitti):
-    calibration = kitti_files.read_calibration(kitti / "object/training/calib/000001.txt")
-    rows = kitti_files.read_rows(kitti / "object/training/label_2/000001.txt")[:3]
-    text = kitti_files.format_labels(kitti_files.parse_labels(rows, calibration).boxes, calibration, (1242, 375))
+def test_beams_are_the_64_of_the_sensor_from_the_top_down(kitti):
+    for drive in ("0009", "0013"):
+        sweep = read_dataset(kitti / RAW.format(drive))[0].read()
+        slope = sweep.points[:, 2] / np.hypot(*sweep.points[:, :2].T)
+        medians = [np.median(slope[sweep.beams == beam]) for beam in np.unique(sweep.beams)]
+        assert len(medians) == 64 and (np.diff(medians) < 0).all()
+
+
+def test_a_sequence_is_read_past_its_clouds_only_when_they_are_not_needed(kitti):
+    root = kitti / "tracking/training"
+    samples = read_dataset(root / "label_02/0001.txt", need_clouds=False)
+    assert (len(samples), sum(sample.has_cloud for sample in samples)) == (447, 51)
+    assert len(read_dataset(root / "velodyne/0001")) == 51
+    assert samples[0].labels.ids.tolist()[:3] == samples[1].labels.ids.tolist()[:3] == [0, 1, 2]
+
+
+def test_result_files_hold_what_the_label_files_do(kitti, tmp_path):
+    (tmp_path / "split.txt").write_text("1")
+    (sample,) = read_dataset(kitti / "object", tmp_path / "split.txt", need_clouds=False)
+    rows = read_rows(kitti / "object/training/label_2/000001.txt")[:3]
+    text = format_results(sample.labels.boxes, sample.sight)
     written = [line.split() for line in text.splitlines()]
     assert [row[0] for row in written] == ["Truck", "Car", "Cyclist"]
     got, expected = (np.array([row[3:15] for row in table], float) for table in (written, rows))
