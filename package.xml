@@ -8,12 +8,14 @@
   <license>CC-BY-NC-SA-3.0</license><!-- the weights in models/default -->
 
   <!-- The Python libraries come from pip: see setup.py and docs/install.md. -->
+  <!-- autoware_perception_msgs is used where it is installed. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
   <exec_depend>radar_msgs</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>

@@ -13,6 +13,8 @@ from fusion_perception.geometry.transform import Transform
 
 Kind = Literal["lidar", "camera", "radar"]
 KINDS: tuple[Kind, ...] = ("lidar", "camera", "radar")
+MAP_FRAME = "map"
+LONGEST_PERIOD_NS = 800_000_000  # with no poses to say otherwise, frames further apart are unrelated
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Problem:
     source: str  # a sensor's name, or what else is at fault
     check: str  # the same for every report of one fault, so that they can be counted
     text: str
-    error: bool = False  # no boxes come out while it lasts
+    error: bool = False  # a planner gets nothing while it lasts
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,17 @@ class View:
 
 
 @dataclass(frozen=True, eq=False)
+class Ego:
+    """How the vehicle moves."""
+
+    odom_from_base: Transform  # in a private ground-fixed frame, which never jumps
+    since_ns: int  # when that frame was laid down: only poses with the same value can be compared
+    source: str  # "tf", "lidar", a topic's name, or "" where the motion is unknown
+    twist: Array | None = None  # (6,) m/s and rad/s in the vehicle's axes
+    world_from_base: Transform | None = None  # TF's `map`, or else its root. It may jump.
+
+
+@dataclass(frozen=True, eq=False)
 class CalibratedFrame:
     stamp_ns: int
     epoch: int
@@ -71,7 +84,7 @@ class CalibratedFrame:
     radar: Array  # (N, 5) float32: x, y, z, Doppler as the driver gave it, index into placements
     placements: tuple[Placement, ...]
     views: tuple[View, ...]
-    odom_from_base: Transform | None
+    ego: Ego | None
     problems: tuple[Problem, ...]
     earlier: Array | None = None  # (N, 3) float32: points of earlier sweeps, moved into the present
 
@@ -85,3 +98,39 @@ class DetectedFrame:
     ground: Ground | None = None  # from the frame's own axes
     weak: Boxes | None = None  # under `min_score`: they come out only where a track vouches for them
     min_score: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Doppler:
+    """Speeds over ground along a radar's line of sight, for the boxes that have one."""
+
+    rows: Array  # (N,) which boxes
+    direction: Array  # (N, 2) from the radar
+    speed_mps: Array  # (N,)
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks:
+    """One row for each object, in the frame's axes. NaN is unknown."""
+
+    boxes: Boxes
+    ids: Array  # (N,) from 1, never used again within an epoch
+    velocity: Array  # (N, 2) over ground
+    covariance: Array  # (N, 4, 4) of x, y, vx and vy
+    yaw_variance: Array
+    yaw_rate: Array
+    yaw_rate_variance: Array
+    stationary: Array  # False also where that is unknown
+    heading_known: Array  # whether motion has told the front from the back
+    unseen_s: Array  # since its last box: above 0 while it coasts
+    outline: Array  # objects: an unknown obstacle's (K, 2) convex footprint in its box's axes, else None
+
+
+@dataclass(frozen=True, eq=False)
+class TrackedFrame(DetectedFrame):
+    """Its boxes are the detector's, plus the weak ones that tracks vouch for, and the unknown obstacles."""
+
+    seen: Tracks | None = None  # row by row with the boxes
+    tracks: Tracks | None = (
+        None  # for a planner: smoothed, with those that coast. None while it must not drive on them.
+    )

@@ -18,7 +18,7 @@ def nodes(context):
     clock = {"use_sim_time": on["use_sim_time"]}
     if not Path(given["params"]).is_file():
         raise RuntimeError(f"params:={given['params']} is no file. Start from a copy of {PARAMS / 'default.yaml'}.")
-    parameters = [given["params"], clock | {name: given[name] for name in ("rig", "model") if given[name]}]
+    parameters = [given["params"], clock | {name: given[name] for name in ("rig", "model", "autoware") if given[name]}]
     names = ["composed"] if on["composed"] else ["ingest", "calibration", "inference", "publisher"]
     actions = [
         Node(
@@ -44,6 +44,12 @@ def generate_launch_description():
             DeclareLaunchArgument("model", default_value="", description="A model pack. Overrides the one in params."),
             DeclareLaunchArgument(
                 "params", default_value=str(PARAMS / "default.yaml"), description="A parameter file."
+            ),
+            DeclareLaunchArgument(
+                "autoware",
+                default_value="",
+                choices=["", "shadow", "detections", "tracks", "predictions"],
+                description="What to publish on Autoware's own topics. Overrides the mode in params.",
             ),
             DeclareLaunchArgument("rviz", default_value="false", choices=SWITCH, description="Open RViz."),
             DeclareLaunchArgument(

@@ -82,4 +82,9 @@ def sample_messages(frames=2) -> tuple[Message, ...]:
 
 
 def run_pipeline(detector, messages, rig=None):
+    """As far as the detector."""
+    return list(Pipeline(Memory(messages), rig or Rig()).detect(detector))
+
+
+def run_tracking(detector, messages, rig=None):
     return list(Pipeline(Memory(messages), rig or Rig()).run(detector))

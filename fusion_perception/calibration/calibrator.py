@@ -6,25 +6,23 @@ A camera's chain is `cam_from_car · car(t_cam)_from_odom · odom_from_car(t) ·
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fusion_perception.calibration.earlier_sweeps import EarlierSweeps
+from fusion_perception.calibration.ego_motion import EgoMotion, Fix
+from fusion_perception.calibration.pose_sources import EXTRAPOLATION_NS, Lookup, PoseSources
 from fusion_perception.calibration.rig import DEFAULT_BASE_FRAME, Rig
-from fusion_perception.frames import CalibratedFrame, Placement, Problem, Reading, SyncedFrame, View
+from fusion_perception.frames import CalibratedFrame, Ego, Placement, Problem, Reading, SyncedFrame, View
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import NoTransform, TransformTree
 
-ODOM_FRAME = "odom"
-EXTRAPOLATION_NS = 250_000_000
 HARMLESS_SKEW_NS = 10_000_000
 UPRIGHT = 0.5  # the least that an image's down must point down: cos 60 degrees
-
-Lookup = Callable[[str, str, int], Transform]
 
 
 class Calibrator:
@@ -32,7 +30,17 @@ class Calibrator:
         self._rig, self._tree = rig, TransformTree()
         self._mounts = {name: sensor.mount for name, sensor in rig.sensors.items() if sensor.mount}
         self._refused: dict[str, Problem] = {}
+        self._sources = PoseSources(self._tree, rig.motion_topic)
         self._lock = threading.Lock()  # live, TF arrives on another thread
+        self._begin(epoch=0)
+
+    def _begin(self, epoch: int) -> None:
+        self._epoch, self._motion, self._earlier = epoch, EgoMotion(), EarlierSweeps(self._rig.earlier_sweeps)
+
+    def add_motion(self, topic: str, message: Any) -> None:
+        """Take a message of the odometry or twist topic."""
+        with self._lock:
+            self._sources.add(topic, message)
 
     def add_tf(self, message: Any, static: bool) -> None:
         """Take a tf2_msgs/TFMessage."""
@@ -51,13 +59,16 @@ class Calibrator:
                     self._refused[child] = Problem("tf", child, f"{error}. It is ignored; fix its publisher.")
 
     def calibrate(self, frame: SyncedFrame) -> CalibratedFrame:
+        if frame.epoch != self._epoch:
+            self._begin(frame.epoch)
         # Using no TF sample newer than the readings makes the result independent of how late this runs.
         newest_ns = max((reading.stamp_ns for reading in frame.readings), default=frame.stamp_ns)
         lookup = partial(self._tree.lookup, known_until_ns=newest_ns, reach_ns=EXTRAPOLATION_NS)
         with self._lock:
             problems = [*frame.problems, *self._refused.values()]
             base = self._choose_base(frame, lookup, problems)
-            poses = self._ego_poses(frame, base, lookup, problems)
+            stamps = self._motion.stamps_needed(frame.stamp_ns) | {reading.stamp_ns for reading in frame.readings}
+            fixes, world = self._sources.read(base, frame.stamp_ns, stamps, newest_ns, problems)
             placed = []
             for reading in frame.readings:
                 try:
@@ -68,21 +79,30 @@ class Calibrator:
                     )
                     problems.append(Problem(reading.sensor, "transform", text))
                     continue
-                if poses:
-                    pose = poses[frame.stamp_ns].inverse() @ poses[reading.stamp_ns] @ pose
                 placed.append((reading, pose))
+        leading = next(((r.data, pose) for r, pose in placed if r.kind == "lidar"), None)
+        ego = self._motion.advance(frame.stamp_ns, base, fixes, leading, world)
+        if self._motion.lost:
+            text = (
+                "Neither TF, odometry nor the LiDAR tells how the vehicle moves, so no velocity is given. "
+                "Publish odom on /tf, or an odometry or twist topic."
+            )
+            problems.append(Problem("ego motion", "unknown", text))
+        placed = _at_stamp(placed, frame.stamp_ns, ego, fixes, problems)
         ranging = [(reading, pose) for reading, pose in placed if reading.kind != "camera"]
         views = [_view(reading, pose, problems) for reading, pose in placed if reading.kind == "camera"]
+        points = _merged(ranging, "lidar")
         return CalibratedFrame(
             frame.stamp_ns,
             frame.epoch,
             base,
-            points=_merged(ranging, "lidar"),
+            points=points,
             radar=_merged(ranging, "radar"),
             placements=tuple(Placement(r.sensor, r.kind, r.stamp_ns, pose) for r, pose in ranging),
             views=tuple(view for view in views if view),
-            odom_from_base=poses.get(frame.stamp_ns),
+            ego=ego,
             problems=tuple(problems),
+            earlier=self._earlier.fill(frame.stamp_ns, ego, points),
         )
 
     def _base_from_sensor(self, reading: Reading, frame: SyncedFrame, base: str, lookup: Lookup) -> Transform:
@@ -121,24 +141,28 @@ class Calibrator:
             problems.append(Problem(lidars[0].sensor, "base", text))
         return lidars[0].frame_id
 
-    def _ego_poses(
-        self, frame: SyncedFrame, base: str, lookup: Lookup, problems: list[Problem]
-    ) -> dict[int, Transform]:
-        """`odom_from_base` at each stamp of the frame, or nothing where that is unknown."""
-        stamps = {frame.stamp_ns, *(reading.stamp_ns for reading in frame.readings)}
-        try:
-            if not self._tree.moves(base):
-                raise NoTransform(f"TF has no moving parent of {base!r}, such as odom")
-            ancestry = self._tree.ancestry(base)
-            fixed = ODOM_FRAME if ODOM_FRAME in ancestry else ancestry[-1]
-            return {stamp: lookup(fixed, base, stamp) for stamp in stamps}
-        except NoTransform as error:
+
+def _at_stamp(
+    placed: list[tuple[Reading, Transform]], stamp_ns: int, ego: Ego, fixes: list[Fix], problems: list[Problem]
+) -> list[tuple[Reading, Transform]]:
+    """Each mount, moved by what the vehicle drove between the frame's stamp and that sensor's."""
+    poses = next((fix.poses for fix in fixes if fix.source == ego.source and not fix.may_jump), {})
+    moved = []
+    for reading, pose in placed:
+        late_ns = reading.stamp_ns - stamp_ns
+        if late_ns and reading.stamp_ns in poses:
+            pose = poses[stamp_ns].inverse() @ poses[reading.stamp_ns] @ pose
+        elif late_ns and ego.twist is not None:
+            pose = Transform.from_twist(pose.dst, ego.twist, late_ns / 1e9) @ pose
+        elif reading.kind == "lidar" and abs(late_ns) > HARMLESS_SKEW_NS:
             # A camera's skew moves paint by a few pixels. A second LiDAR's doubles every object.
-            skew_ns = max((abs(r.stamp_ns - frame.stamp_ns) for r in frame.readings if r.kind == "lidar"), default=0)
-            if skew_ns > HARMLESS_SKEW_NS:
-                text = f"{error}, so sweeps {skew_ns / 1e6:.0f} ms apart are merged as if at rest. Publish odom on /tf."
-                problems.append(Problem("tf", "ego motion", text))
-            return {}
+            text = (
+                f"The vehicle's motion is unknown, so sweeps {abs(late_ns) / 1e6:.0f} ms apart are merged as if at "
+                "rest. Publish odom on /tf, or an odometry or twist topic."
+            )
+            problems.append(Problem("ego motion", "skew", text))
+        moved.append((reading, pose))
+    return moved
 
 
 def _view(reading: Reading, base_from_sensor: Transform, problems: list[Problem]) -> View | None:

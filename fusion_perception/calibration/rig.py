@@ -59,6 +59,7 @@ class SensorEntry(Strict):
     kind: Annotated[Kind, BeforeValidator(lambda kind: str(kind).lower())]
     topic: Topic
     mount: Mount | None = None
+    required: bool = False
     info_topic: Topic | None = None
     rectified: bool | None = None
     lens: LensEntry | None = None
@@ -70,11 +71,29 @@ class SensorEntry(Strict):
         return self
 
 
+class Body(Strict):
+    """The vehicle's outline in the base frame, with its mirrors."""
+
+    x_m: tuple[Metres, Metres]
+    y_m: tuple[Metres, Metres]
+    height_m: Annotated[float, Field(gt=0, le=10)]  # above the ground
+
+    @model_validator(mode="after")
+    def _least_first(self) -> Body:
+        if self.x_m[0] >= self.x_m[1] or self.y_m[0] >= self.y_m[1]:
+            raise ValueError(f"x_m is {self.x_m} and y_m is {self.y_m}; give each as [least, most]")
+        return self
+
+
 class Rig(Strict):
     version: Annotated[int, Field(ge=1, le=1)] = 1
     base_frame: Annotated[str, Field(min_length=1), AfterValidator(lambda name: name.lstrip("/"))] = DEFAULT_BASE_FRAME
     slop_ms: Annotated[float, Field(ge=1, le=1000)] = 60
     wait_ms: Annotated[float, Field(ge=0, le=1000)] = 100
+    motion_topic: Topic | None = None
+    earlier_sweeps: Annotated[int, Field(ge=0, le=9)] | Literal["auto"] = "auto"
+    unknown_obstacles: bool = True
+    body: Body | None = None
     sensors: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")], SensorEntry] = {}
 
     @model_validator(mode="after")

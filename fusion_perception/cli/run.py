@@ -32,12 +32,17 @@ def run(
     min_score: common.MinScoreOption = DEFAULTS.min_score,
     range_m: common.RangeOption = DEFAULTS.range_m,
     transport: Annotated[str, Option(help="Between the nodes: shared_memory or inline.")] = DEFAULTS.transport,
+    autoware: Annotated[
+        str, Option(help="shadow, or what to publish on Autoware's own topics: detections, tracks or predictions.")
+    ] = DEFAULTS.autoware,
     composed: Annotated[bool, Option("--composed", help="One process instead of four.")] = False,
     sim_time: Annotated[bool, Option("--sim-time", help="Follow /clock from a simulator or another player.")] = False,
 ) -> None:
     """Start the four ROS 2 nodes on live topics. Ctrl-C stops them."""
     options = {"rig": str(rig or ""), "model": model, "backend": backend, "sensors": sensors, "transport": transport}
-    settings = validated(NodeSettings, options | {"min_score": min_score, "range_m": range_m}, "Options")
+    settings = validated(
+        NodeSettings, options | {"min_score": min_score, "range_m": range_m, "autoware": autoware}, "Options"
+    )
     # Checked here, a fault is one message instead of one from each node.
     vehicle, kinds = settings.load_rig(), parse_kinds(sensors)
     load_pack(model)
@@ -48,6 +53,7 @@ def run(
         raise PerceptionError(
             "vision_msgs or tf2_msgs is missing. Run: python -m fusion_perception.ros.generate_messages"
         )
+    settings.check_autoware()
 
     parameters = settings.model_dump() | {"use_sim_time": sim_time or bag is not None}
     commands = {name: node_command(name, parameters) for name in (("composed",) if composed else NODES)}

@@ -5,17 +5,17 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from fusion_perception.drawing.overlay import COLOURS, put_text
-from fusion_perception.frames import DetectedFrame
+from fusion_perception.drawing.overlay import COLOURS, SHOWN_MPS, put_text
+from fusion_perception.frames import TrackedFrame
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.geometry.boxes import LABELS
 
 BACKGROUND = (16, 18, 24)
 _RING, _LOW, _HIGH, _RADAR, _TEXT = (44, 48, 58), (62, 70, 88), (205, 212, 225), (220, 110, 255), (150, 155, 165)
 RING_M = 20
 
 
-def draw_birdseye(detected: DetectedFrame, side_px: int, range_m: float) -> Array:
+def draw_birdseye(detected: TrackedFrame, side_px: int, range_m: float) -> Array:
     image = np.full((side_px, side_px, 3), BACKGROUND, np.uint8)
     middle, px_per_m = side_px // 2, side_px / (2 * range_m)
 
@@ -35,12 +35,19 @@ def draw_birdseye(detected: DetectedFrame, side_px: int, range_m: float) -> Arra
     for at in pixels(detected.frame.radar[:, :2]).tolist():
         cv2.circle(image, at, 2, _RADAR, -1)
     cv2.drawMarker(image, (middle, middle), (255, 255, 255), cv2.MARKER_TRIANGLE_UP, 9)
-    if detected.boxes is None:
+    if detected.seen is None:
         put_text(image, "BLIND: no usable sweep", (12, 28), COLOURS[2], 0.7)
         return image
-    for corners, label in zip(detected.boxes.corners()[:, :4], detected.boxes.label, strict=True):
-        heading = np.stack([corners.mean(axis=0), corners[[0, 3]].mean(axis=0)])
-        cv2.polylines(image, [pixels(corners), pixels(heading)], True, COLOURS[label], 1, cv2.LINE_AA)
-    for row, name in enumerate(CLASSES):
-        put_text(image, name, (10, side_px - 64 + 18 * row), COLOURS[row])
+    boxes = detected.seen.boxes
+    for corners, label, velocity in zip(boxes.corners()[:, :4, :2], boxes.label, detected.seen.velocity, strict=True):
+        centre, front = corners.mean(axis=0), corners[[0, 3]].mean(axis=0)
+        lines = [corners] if LABELS[label] == "unknown" else [corners, np.stack([centre, front])]
+        cv2.polylines(image, [pixels(line) for line in lines], True, COLOURS[label], 1, cv2.LINE_AA)
+        if np.hypot(*velocity) > SHOWN_MPS:  # to where it will be in a second
+            start, end = pixels(np.stack([centre, centre + velocity])).tolist()
+            cv2.arrowedLine(image, start, end, COLOURS[label], 1, cv2.LINE_AA, tipLength=0.15)
+    if detected.tracks is None:
+        put_text(image, "PARTLY BLIND: nothing goes to a planner", (12, 28), COLOURS[2], 0.7)
+    for row, name in enumerate(LABELS):
+        put_text(image, name, (10, side_px - 82 + 18 * row), COLOURS[row])
     return image

@@ -9,13 +9,13 @@ import numpy as np
 
 from fusion_perception.drawing.birdseye import BACKGROUND, draw_birdseye
 from fusion_perception.drawing.overlay import draw_overlay, put_text
-from fusion_perception.frames import DetectedFrame
+from fusion_perception.frames import TrackedFrame
 from fusion_perception.geometry.arrays import Array
 
 HEIGHT_PX, CAMERAS_PX = 720, 1120
 
 
-def draw_montage(detected: DetectedFrame, cameras: Sequence[str], range_m: float) -> Array:
+def draw_montage(detected: TrackedFrame, cameras: Sequence[str], range_m: float) -> Array:
     """Each named camera keeps its place, also in a frame that lacks it."""
     above = draw_birdseye(detected, HEIGHT_PX, range_m)
     if not cameras:
@@ -30,6 +30,6 @@ def draw_montage(detected: DetectedFrame, cameras: Sequence[str], range_m: float
             scale = min(width / view.lens.width, height / view.lens.height)
             w, h = max(int(view.lens.width * scale), 1), max(int(view.lens.height * scale), 1)
             y, x = top + (height - h) // 2, left + (width - w) // 2
-            panel[y : y + h, x : x + w] = draw_overlay(view, detected.boxes, (w, h))
+            panel[y : y + h, x : x + w] = draw_overlay(view, detected.seen, (w, h))
         put_text(panel, name if view else f"{name}: not in this frame", (left + 8, top + 18), (230, 230, 230), 0.5)
     return np.hstack([panel, above])

@@ -5,11 +5,12 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from fusion_perception.frames import View
+from fusion_perception.frames import Tracks, View
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import EDGES, LABELS, Boxes
+from fusion_perception.geometry.boxes import EDGES, LABELS
 
-COLOURS = ((60, 220, 110), (255, 170, 40), (255, 80, 110), (70, 190, 255), (200, 200, 200))  # RGB, by label
+COLOURS = ((60, 220, 110), (255, 170, 40), (255, 80, 110), (70, 190, 255), (255, 235, 90))  # RGB, by label
+SHOWN_MPS = 0.7  # what is slower gets no speed, arrow or path
 _ALONG_EDGE = np.linspace(0, 1, 9)[:, None]
 _SUBPIXEL_BITS = 3
 
@@ -20,23 +21,34 @@ def put_text(image: Array, text: str, at: tuple[int, int], colour: tuple[int, in
     cv2.putText(image, text, at, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, 1, cv2.LINE_AA)
 
 
-def draw_overlay(view: View, boxes: Boxes | None, size: tuple[int, int] | None = None) -> Array:
+def caption(seen: Tracks, row: int) -> str:
+    """Empty for an unknown obstacle that is not known to move: there are too many to name."""
+    label, speed = LABELS[seen.boxes.label[row]], np.hypot(*seen.velocity[row])
+    if speed > SHOWN_MPS:
+        return f"{label} {seen.ids[row]}: {speed:.1f} m/s"
+    return "" if label == "unknown" else f"{label} {seen.ids[row]}"
+
+
+def draw_overlay(view: View, seen: Tracks | None, size: tuple[int, int] | None = None) -> Array:
     lens = view.lens.resized(*size) if size else view.lens
     image = cv2.resize(view.image, size, interpolation=cv2.INTER_AREA) if size else view.image.copy()
-    if boxes is None:
+    if seen is None:
         return image
     scale = max(lens.width / 1300, 1.0)
-    for corners, label, score in zip(boxes.corners()[::-1], boxes.label[::-1], boxes.score[::-1], strict=True):
+    for row, corners in reversed(list(enumerate(seen.boxes.corners()))):
+        colour = COLOURS[seen.boxes.label[row]]
         start, end = corners[EDGES[:, 0], None], corners[EDGES[:, 1], None]
         pixels = lens.project(view.camera_from_base.apply((start + (end - start) * _ALONG_EDGE).reshape(-1, 3)))
-        seen = pixels[lens.sees(pixels)]
-        if not len(seen):
+        shown = pixels[lens.sees(pixels)]
+        if not len(shown):
             continue
         edges = pixels.reshape(len(EDGES), -1, 2)
         lines = [(edge[(abs(edge) < 1e5).all(axis=1)] * 2**_SUBPIXEL_BITS).astype(np.int32) for edge in edges]
         lines = [line for line in lines if len(line) > 1]
-        cv2.polylines(image, lines, False, COLOURS[label], round(scale), cv2.LINE_AA, _SUBPIXEL_BITS)
-        left, top = seen.min(axis=0).astype(int).tolist()
-        if np.ptp(seen[:, 1]) > 32 * scale:  # labels of far boxes would bury each other
-            put_text(image, f"{LABELS[label]} {score:.2f}", (left, max(top - 4, 12)), COLOURS[label], 0.42 * scale)
+        cv2.polylines(image, lines, False, colour, round(scale), cv2.LINE_AA, _SUBPIXEL_BITS)
+        left, top = shown.min(axis=0).astype(int).tolist()
+        if np.ptp(shown[:, 1]) > 32 * scale and (
+            text := caption(seen, row)
+        ):  # labels of far boxes would bury each other
+            put_text(image, text, (left, max(top - 4, 12)), colour, 0.42 * scale)
     return image

@@ -42,6 +42,17 @@ class Transform:
         """Roll, pitch and yaw about the fixed x, y and z axes, as in URDF."""
         return Transform.from_parts(dst, src, Rotation.from_euler("xyz", rpy_rad).as_matrix(), translation_m)
 
+    @staticmethod
+    def from_twist(frame: str, twist: Array, seconds: float) -> Transform:
+        """`before_from_after` for a body that keeps a twist (m/s and rad/s in its own axes) for a while."""
+        half = cv2.Rodrigues(twist[3:] * (seconds / 2))[0]  # an arc's chord points midway between its ends' headings
+        return Transform.from_parts(frame, frame, half @ half, half @ twist[:3] * seconds)
+
+    def twist(self, seconds: float) -> Array:
+        """The inverse of `from_twist`."""
+        turn = Rotation.from_matrix(self.rotation).as_rotvec()
+        return np.asarray(np.concatenate([self.translation_m @ cv2.Rodrigues(turn / 2)[0], turn]) / seconds)
+
     @property
     def rotation(self) -> Array:
         return self.matrix[:3, :3]

@@ -22,7 +22,7 @@ class _Link:
     stamps_ns: list[int] = field(default_factory=list)
     transforms: list[Transform] = field(default_factory=list)
 
-    def at(self, stamp_ns: int, known_until_ns: int | None, reach_ns: int) -> Transform:
+    def at(self, stamp_ns: int, known_until_ns: int | None, reach_ns: int, hold: bool) -> Transform:
         if self.static:
             return self.transforms[-1]
         stamps, any_one = self.stamps_ns, self.transforms[0]
@@ -34,6 +34,8 @@ class _Link:
         gap_ns = max(stamps[0] - stamp_ns, stamp_ns - stamps[count - 1])
         if gap_ns > reach_ns:
             raise NoTransform(f"TF {any_one.dst} -> {any_one.src} is {gap_ns / 1e9:.3f} s away from the data")
+        if hold:
+            return self.transforms[max(bisect_right(stamps, stamp_ns, hi=count) - 1, 0)]
         if count == 1:
             return self.transforms[0]
         after = min(max(bisect_left(stamps, stamp_ns), 1), count - 1)
@@ -79,10 +81,26 @@ class TransformTree:
         """Whether any link above the frame changes over time."""
         return any(not self._links[child].static for child in self.ancestry(frame)[:-1])
 
+    def samples(self, frame: str, root: str, known_until_ns: int) -> int:
+        """The most that any link between a frame and an ancestor has by then. Motion takes two."""
+        chain = self.ancestry(frame)
+        links = (self._links[child] for child in chain[: chain.index(root)])
+        return max((1 if link.static else bisect_right(link.stamps_ns, known_until_ns) for link in links), default=0)
+
     def lookup(
-        self, dst: str, src: str, stamp_ns: int, *, known_until_ns: int | None = None, reach_ns: int = 0
+        self,
+        dst: str,
+        src: str,
+        stamp_ns: int,
+        *,
+        known_until_ns: int | None = None,
+        reach_ns: int = 0,
+        hold: bool = False,
     ) -> Transform:
-        """`dst_from_src` at a time, from samples up to `known_until_ns`, extrapolated by at most `reach_ns`."""
+        """`dst_from_src` at a time, from samples up to `known_until_ns`, extrapolated by at most `reach_ns`.
+
+        With `hold`, each link keeps its last sample instead: for links that change in steps.
+        """
         up_from_dst, up_from_src = self.ancestry(dst), self.ancestry(src)
         common = next((frame for frame in up_from_src if frame in up_from_dst), None)
         if common is None:
@@ -91,7 +109,7 @@ class TransformTree:
         def common_from(chain: list[str]) -> Transform:
             result = Transform.identity(chain[0])
             for child in chain[: chain.index(common)]:
-                result = self._links[child].at(stamp_ns, known_until_ns, reach_ns) @ result
+                result = self._links[child].at(stamp_ns, known_until_ns, reach_ns, hold) @ result
             return result
 
         return common_from(up_from_dst).inverse() @ common_from(up_from_src)

@@ -12,6 +12,12 @@ from fusion_perception.frames import KINDS, Kind
 CLOUD, RADAR_SCAN = "sensor_msgs/msg/PointCloud2", "radar_msgs/msg/RadarScan"
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO, TF = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
+# Best first: odometry says which frame it is of, and a twist with a covariance is rarely a command.
+MOTION_TYPES = (
+    "nav_msgs/msg/Odometry",
+    "geometry_msgs/msg/TwistWithCovarianceStamped",
+    "geometry_msgs/msg/TwistStamped",
+)
 TYPES: dict[Kind, tuple[str, ...]] = {
     "lidar": (CLOUD,),
     "camera": (IMAGE, COMPRESSED_IMAGE),
@@ -32,6 +38,9 @@ _DERIVED = {
 }
 _NO_PHOTO = {"fusion_perception", "depth", "compresseddepth", "disparity", "range", "noise", "intensity", "signal"}
 _NO_PHOTO |= {"reflec", "nearir", "overlay", "debug", "mask", "segmentation"}
+# What the vehicle is told to do, and satellite velocities, which come in east and north.
+_NO_MOTION = {"cmd", "command", "control", "planning", "target", "goal", "desired", "reference", "setpoint", "teleop"}
+_NO_MOTION |= {"debug", "gps", "gnss", "fix", "navsat", "ublox", "object", "objects"}
 _GENERIC = {
     "sensing",
     "sensor",
@@ -76,6 +85,15 @@ def choose_sensors(rig: Rig, topics: Mapping[str, str]) -> dict[str, SensorEntry
             # Bags may hold topic names that a rig file would refuse.
             sensors[name] = SensorEntry.model_construct(kind=kind, topic=topic)
     return sensors
+
+
+def choose_motion(rig: Rig, topics: Mapping[str, str]) -> str | None:
+    """The topic that tells the vehicle's own motion, if there is one."""
+    fitting = [topic for topic in topics if topics[topic] in MOTION_TYPES]
+    if rig.motion_topic:
+        return rig.motion_topic if rig.motion_topic in fitting else None
+    measured = (topic for topic in fitting if not _words(topic) & _NO_MOTION)
+    return min(measured, key=lambda t: (MOTION_TYPES.index(topics[t]), t.count("/"), t), default=None)
 
 
 def camera_namespace(topic: str) -> str:

@@ -7,6 +7,30 @@ from functools import cache
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
+AUTOWARE = "autoware_perception_msgs"
+_POSE, _TWIST, _ACCEL = (f"geometry_msgs/{name}WithCovariance" for name in ("Pose", "Twist", "Accel"))
+_LABELS = "UNKNOWN CAR TRUCK BUS TRAILER MOTORCYCLE BICYCLE PEDESTRIAN ANIMAL HAZARD OVER_DRIVABLE UNDER_DRIVABLE"
+_ORIENTATIONS = "UNAVAILABLE SIGN_UNKNOWN AVAILABLE"
+
+
+def _numbered(names: str) -> list[str]:
+    return [f"uint8 {name}={number}" for number, name in enumerate(names.split())]
+
+
+def _autoware_objects(stage: str, kinematics: list[str]) -> dict[str, list[str]]:
+    return {
+        f"{stage}ObjectKinematics": kinematics,
+        f"{stage}Object": [
+            *([] if stage == "Detected" else ["unique_identifier_msgs/UUID object_id"]),
+            "float32 existence_probability",
+            "ObjectClassification[] classification",
+            f"{stage}ObjectKinematics kinematics",
+            "Shape shape",
+        ],
+        f"{stage}Objects": ["std_msgs/Header header", f"{stage}Object[] objects"],
+    }
+
+
 # Names, types and order are upstream's, so the type hashes match and stock ROS nodes connect.
 FIELDS = {
     "tf2_msgs": {"TFMessage": ["geometry_msgs/TransformStamped[] transforms"]},
@@ -27,6 +51,48 @@ FIELDS = {
             "string id",
         ],
         "Detection3DArray": ["std_msgs/Header header", "Detection3D[] detections"],
+    },
+    AUTOWARE: {
+        "ObjectClassification": [*_numbered(_LABELS), "uint8 label", "float32 probability"],
+        "Shape": [
+            *_numbered("BOUNDING_BOX CYLINDER POLYGON"),
+            "uint8 type",
+            "geometry_msgs/Polygon footprint",
+            "geometry_msgs/Vector3 dimensions",
+        ],
+        "PredictedPath": ["geometry_msgs/Pose[] path", "builtin_interfaces/Duration time_step", "float32 confidence"],
+        **_autoware_objects(
+            "Detected",
+            [
+                *_numbered(_ORIENTATIONS),
+                f"{_POSE} pose_with_covariance",
+                "bool has_position_covariance",
+                "uint8 orientation_availability",
+                f"{_TWIST} twist_with_covariance",
+                "bool has_twist",
+                "bool has_twist_covariance",
+            ],
+        ),
+        **_autoware_objects(
+            "Tracked",
+            [
+                *_numbered(_ORIENTATIONS),
+                f"{_POSE} pose_with_covariance",
+                f"{_TWIST} twist_with_covariance",
+                f"{_ACCEL} acceleration_with_covariance",
+                "uint8 orientation_availability",
+                "bool is_stationary",
+            ],
+        ),
+        **_autoware_objects(
+            "Predicted",
+            [
+                f"{_POSE} initial_pose_with_covariance",
+                f"{_TWIST} initial_twist_with_covariance",
+                f"{_ACCEL} initial_acceleration_with_covariance",
+                "PredictedPath[] predicted_paths",
+            ],
+        ),
     },
 }
 

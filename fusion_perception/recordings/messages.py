@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from fusion_perception.frames import Ego, Tracks
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import LABELS, Boxes
 from fusion_perception.geometry.lens import COEFFICIENTS, Lens
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.interfaces import typestore
 
-FLOAT32 = 7
+FLOAT32, UINT32 = 7, 6
 DETECTIONS = "vision_msgs/msg/Detection3DArray"
+HEIGHT_VARIANCE, TILT_VARIANCE = 0.2**2, 0.05**2
+_COVARIANCES = {"xx": (0, 0), "xy": (0, 1), "yy": (1, 1), "vxvx": (2, 2), "vxvy": (2, 3), "vyvy": (3, 3)}
 
 
 def new(kind: str, *fields: Any) -> Any:
@@ -56,24 +60,68 @@ def tf(stamp_ns: int, links: Iterable[Transform]) -> Any:
     entries = []
     for link in links:
         translation = new("geometry_msgs/Vector3", *link.translation_m)
-        pose = new("geometry_msgs/Transform", translation, new("geometry_msgs/Quaternion", *link.quaternion_xyzw))
-        entries.append(new("geometry_msgs/TransformStamped", header(stamp_ns, link.dst), link.src, pose))
+        moved = new("geometry_msgs/Transform", translation, new("geometry_msgs/Quaternion", *link.quaternion_xyzw))
+        entries.append(new("geometry_msgs/TransformStamped", header(stamp_ns, link.dst), link.src, moved))
     return new("tf2_msgs/TFMessage", entries)
 
 
-def detections(head: Any, boxes: Boxes) -> Any:
+def pose(x: float, y: float, z: float, yaw: float) -> Any:
+    turn = new("geometry_msgs/Quaternion", 0.0, 0.0, math.sin(yaw / 2), math.cos(yaw / 2))
+    return new("geometry_msgs/Pose", new("geometry_msgs/Point", x, y, z), turn)
+
+
+def covariances(xy: Array, yaw: Array) -> Array:
+    """(N, 36) over x, y, z, roll, pitch and yaw, from (N, 2, 2) and (N,). What is not estimated gets a fixed one."""
+    full = np.tile(np.diag([0, 0, HEIGHT_VARIANCE, TILT_VARIANCE, TILT_VARIANCE, 0]), (len(yaw), 1, 1))
+    full[:, :2, :2], full[:, 5, 5] = xy, yaw
+    return full.reshape(-1, 36)
+
+
+def detections(head: Any, boxes: Boxes, seen: Tracks | None = None) -> Any:
+    """Their tracks give the boxes ids and covariances."""
+    spread = covariances(seen.covariance[:, :2, :2], seen.yaw_variance) if seen else np.zeros((len(boxes), 36))
     found = []
-    for center, size, yaw, label, score in zip(
-        boxes.center, boxes.size, boxes.yaw, boxes.label, boxes.score, strict=True
-    ):
-        turn = new("geometry_msgs/Quaternion", 0.0, 0.0, np.sin(yaw / 2), np.cos(yaw / 2))
-        pose = new("geometry_msgs/Pose", new("geometry_msgs/Point", *center), turn)
-        hypothesis = new("vision_msgs/ObjectHypothesis", LABELS[label], score)
+    for i, ((x, y, z), yaw) in enumerate(zip(boxes.center.tolist(), boxes.yaw.tolist(), strict=True)):
+        at, hypothesis = pose(x, y, z, yaw), new("vision_msgs/ObjectHypothesis", LABELS[boxes.label[i]], boxes.score[i])
         result = new(
-            "vision_msgs/ObjectHypothesisWithPose",
-            hypothesis,
-            new("geometry_msgs/PoseWithCovariance", pose, np.zeros(36)),
+            "vision_msgs/ObjectHypothesisWithPose", hypothesis, new("geometry_msgs/PoseWithCovariance", at, spread[i])
         )
-        box = new("vision_msgs/BoundingBox3D", pose, new("geometry_msgs/Vector3", *size))
-        found.append(new("vision_msgs/Detection3D", head, [result], box, ""))
+        box = new("vision_msgs/BoundingBox3D", at, new("geometry_msgs/Vector3", *boxes.size[i]))
+        found.append(new("vision_msgs/Detection3D", head, [result], box, str(seen.ids[i]) if seen else ""))
     return new("vision_msgs/Detection3DArray", head, found)
+
+
+def tracks(head: Any, found: Tracks, ego: Ego | None) -> Any:
+    """A cloud with one point for each track. Every field has four bytes, so a reader needs no padding."""
+    boxes, spread = found.boxes, found.covariance
+    own_mps = ego.twist if ego and ego.twist is not None else (np.nan, np.nan)
+    whole = {
+        "id": found.ids,
+        "label": boxes.label,
+        "stationary": found.stationary,
+        "heading_known": found.heading_known,
+    }
+    columns = {
+        **dict(zip(("x", "y", "z"), boxes.center.T, strict=True)),
+        **whole,
+        "score": boxes.score,
+        **dict(zip(("length", "width", "height"), boxes.size.T, strict=True)),
+        "yaw": boxes.yaw,
+        "vx": found.velocity[:, 0],
+        "vy": found.velocity[:, 1],
+        "yaw_rate": found.yaw_rate,
+        **{f"cov_{name}": spread[:, i, j] for name, (i, j) in _COVARIANCES.items()},
+        "cov_yaw": found.yaw_variance,
+        "cov_yaw_rate": found.yaw_rate_variance,
+        "unseen_s": found.unseen_s,
+        "ego_vx": own_mps[0],
+        "ego_vy": own_mps[1],
+    }
+    table = np.empty(len(boxes), [(name, "<u4" if name in whole else "<f4") for name in columns])
+    for name, column in columns.items():
+        table[name] = column
+    message = cloud(head, table.view("<f4").reshape(-1, len(columns)), list(columns))
+    for field in message.fields:
+        field.datatype = UINT32 if field.name in whole else FLOAT32
+    message.is_dense = False
+    return message

@@ -14,21 +14,19 @@ import numpy as np
 
 from fusion_perception.drawing.montage import draw_montage
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import DetectedFrame
+from fusion_perception.frames import TrackedFrame, Tracks
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.boxes import LABELS
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.bag_writer import bag_writer
-from fusion_perception.recordings.kitti import KittiFrame
-from fusion_perception.recordings.kitti_files import IMAGE_SIZE_PX, format_labels
-from fusion_perception.recordings.kitti_recording import png_size
 from fusion_perception.recordings.recording import Message
 
-Write = Callable[[DetectedFrame], None]
+Write = Callable[[TrackedFrame], None]
 _RATE_FRAMES = 5
 
 
-def objects(boxes: Boxes) -> list[dict[str, object]]:
+def objects(seen: Tracks) -> list[dict[str, object]]:
+    boxes = seen.boxes
     return [
         {
             "label": LABELS[boxes.label[i]],
@@ -36,8 +34,8 @@ def objects(boxes: Boxes) -> list[dict[str, object]]:
             "center": boxes.center[i].round(3).tolist(),
             "size": boxes.size[i].round(3).tolist(),
             "yaw": round(float(boxes.yaw[i]), 4),
-            "velocity": None,
-            "id": None,
+            "velocity": None if np.isnan(seen.velocity[i, 0]) else (seen.velocity[i].round(2) + 0.0).tolist(),
+            "id": int(seen.ids[i]),
         }
         for i in range(len(boxes))
     ]
@@ -48,10 +46,10 @@ def jsonl_writer(path: Path) -> Iterator[Write]:
     """Appends, so that several inputs share the file. A blind frame gets no line."""
     with path.open("a", encoding="utf-8") as file:
 
-        def write(detected: DetectedFrame) -> None:
-            if detected.boxes is not None:
+        def write(detected: TrackedFrame) -> None:
+            if detected.seen:
                 line = {"stamp_ns": detected.frame.stamp_ns, "frame_id": detected.frame.frame_id}
-                print(json.dumps(line | {"sensors": detected.sensors, "objects": objects(detected.boxes)}), file=file)
+                print(json.dumps(line | {"sensors": detected.sensors, "objects": objects(detected.seen)}), file=file)
 
         yield write
 
@@ -60,33 +58,15 @@ def jsonl_writer(path: Path) -> Iterator[Write]:
 def mcap_writer(folder: Path) -> Iterator[Write]:
     with bag_writer(folder) as store:
 
-        def write(detected: DetectedFrame) -> None:
-            if detected.boxes is not None:
-                head = messages.header(detected.frame.stamp_ns, detected.frame.frame_id)
-                store(
-                    Message(
-                        "/fusion_perception/detections",
-                        detected.frame.stamp_ns,
-                        messages.detections(head, detected.boxes),
-                    )
-                )
+        def write(detected: TrackedFrame) -> None:
+            stamp_ns, ego = detected.frame.stamp_ns, detected.frame.ego
+            head = messages.header(stamp_ns, detected.frame.frame_id)
+            if seen := detected.seen:
+                store(Message("/fusion_perception/detections", stamp_ns, messages.detections(head, seen.boxes, seen)))
+            if detected.tracks:
+                store(Message("/fusion_perception/tracks", stamp_ns, messages.tracks(head, detected.tracks, ego)))
 
         yield write
-
-
-@contextmanager
-def kitti_writer(folder: Path, frames: Sequence[KittiFrame]) -> Iterator[Write]:
-    folder.mkdir()
-    by_stamp = {frame.stamp_ns: frame for frame in frames}
-
-    def write(detected: DetectedFrame) -> None:
-        if detected.boxes is not None:
-            frame = by_stamp[detected.frame.stamp_ns]
-            size = png_size(frame.images[2][1]) if 2 in frame.images else IMAGE_SIZE_PX
-            boxes = detected.boxes.moved(detected.frame.placements[0].base_from_sensor.inverse())
-            (folder / f"{frame.name}.txt").write_text(format_labels(boxes, frame.calibration, size))
-
-    yield write
 
 
 @contextmanager
@@ -106,7 +86,7 @@ def video_writer(path: Path, cameras: Sequence[str], range_m: float) -> Iterator
         while held:
             video.write(cv2.cvtColor(held.pop(0)[1], cv2.COLOR_RGB2BGR))
 
-    def write(detected: DetectedFrame) -> None:
+    def write(detected: TrackedFrame) -> None:
         held.append((detected.frame.stamp_ns, draw_montage(detected, cameras, range_m)))
         if video.isOpened() or len(held) == _RATE_FRAMES:
             flush()

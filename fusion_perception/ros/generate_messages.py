@@ -12,7 +12,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from fusion_perception.recordings.interfaces import FIELDS
+from fusion_perception.recordings.interfaces import AUTOWARE, FIELDS
 
 CMAKE_LISTS = """
 cmake_minimum_required(VERSION 3.20)
@@ -21,11 +21,12 @@ find_package(ament_cmake REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 find_package(std_msgs REQUIRED)
 find_package(geometry_msgs REQUIRED)
+find_package(unique_identifier_msgs REQUIRED)
 # The wheels carry an include path from the machine that built them.
 get_directory_property(t IMPORTED_TARGETS)
 list(FILTER t INCLUDE REGEX "__rosidl_generator_py$")
 set_property(TARGET ${{t}} PROPERTY INTERFACE_INCLUDE_DIRECTORIES "")
-rosidl_generate_interfaces({package} {files} DEPENDENCIES std_msgs geometry_msgs)
+rosidl_generate_interfaces({package} {files} DEPENDENCIES std_msgs geometry_msgs unique_identifier_msgs)
 ament_package()
 """
 PACKAGE_XML = """<package format="3">
@@ -58,7 +59,9 @@ def generate(package: str, source: Path) -> None:
 
 def main() -> None:
     missing = [package for package in FIELDS if find_spec(package) is None]
-    if missing and not Path(sys.prefix, "share/rosidl_default_generators").is_dir():
+    can_generate = Path(sys.prefix, "share/rosidl_default_generators").is_dir()
+    missing = [package for package in missing if can_generate or package != AUTOWARE]  # which only its users need
+    if missing and not can_generate:
         names = " ".join(f"ros-$ROS_DISTRO-{package.replace('_', '-')}" for package in missing)
         sys.exit(f'With ROS from apt, run: sudo apt install {names}\nWithout ROS, first run: pip install ".[ros]"')
     for package in missing:

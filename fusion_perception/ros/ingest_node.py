@@ -50,9 +50,7 @@ class IngestNode(Stage):
         return int(self.get_clock().now().nanoseconds)
 
     def _discover(self) -> None:
-        published = {
-            topic: kinds[0] for topic, kinds in self.get_topic_names_and_types() if self.count_publishers(topic)
-        }
+        published = self.published_topics()
         wanted = self._intake.connect(published)
         for topic in self._inputs.keys() - wanted.keys():
             self.destroy_subscription(self._inputs.pop(topic)[1])

@@ -1,36 +1,59 @@
-"""Boxes as markers for stock RViz."""
+"""Boxes, ids, speeds, arrows and paths as markers for stock RViz."""
 
 from __future__ import annotations
 
+import numpy as np
 from builtin_interfaces.msg import Duration, Time
 from geometry_msgs.msg import Point
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from fusion_perception.drawing.overlay import COLOURS
-from fusion_perception.geometry.boxes import EDGES, LABELS, Boxes
+from fusion_perception.drawing.overlay import COLOURS, SHOWN_MPS, caption
+from fusion_perception.frames import TrackedFrame, Tracks
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import EDGES, LABELS
+from fusion_perception.tracking.paths import predict_paths
 
-LINE_M, TEXT_M = 0.08, 0.6
+LINE_M, ARROW_M, TEXT_M = 0.08, 0.2, 0.7
+ARROW_S, PATH_S = 1.0, 3.0
+FAINT = 0.35
 
 
-def box_markers(stamp_ns: int, frame_id: str, boxes: Boxes) -> MarkerArray:
+def box_markers(item: TrackedFrame) -> MarkerArray:
     """DELETEALL leads, and a lifetime clears the last boxes if the node dies."""
-    header = Header(stamp=Time(sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9), frame_id=frame_id)
+    stamp_ns, seen, tracks = item.frame.stamp_ns, item.seen, item.tracks
+    header = Header(stamp=Time(sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9), frame_id=item.frame.frame_id)
     markers = [Marker(header=header, action=Marker.DELETEALL)]
-    for index, corners in enumerate(boxes.corners()):
-        red, green, blue = (part / 255 for part in COLOURS[boxes.label[index]])
-        shared = {
-            "header": header,
-            "id": index,
-            "lifetime": Duration(sec=1),
-            "color": ColorRGBA(r=red, g=green, b=blue, a=1.0),
-        }
-        lines = Marker(ns="boxes", type=Marker.LINE_LIST, **shared)
-        lines.points = [Point(x=x, y=y, z=z) for x, y, z in corners[EDGES.ravel()].tolist()]
-        lines.scale.x = LINE_M
-        text = Marker(ns="labels", type=Marker.TEXT_VIEW_FACING, **shared)
-        text.text, text.scale.z = f"{LABELS[boxes.label[index]]} {boxes.score[index]:.2f}", TEXT_M
-        x, y, z = corners[4:].mean(axis=0).tolist()
-        text.pose.position = Point(x=x, y=y, z=z + TEXT_M)
-        markers += [lines, text]
+
+    def add(name: str, kind: int, of: Tracks, row: int, points: Array, alpha: float = 1.0) -> Marker:
+        red, green, blue = (part / 255 for part in COLOURS[of.boxes.label[row]])
+        marker = Marker(header=header, ns=name, id=int(of.ids[row]), type=kind, lifetime=Duration(sec=1))
+        marker.color, marker.scale.x = ColorRGBA(r=red, g=green, b=blue, a=alpha), LINE_M
+        marker.points = [Point(x=x, y=y, z=z) for x, y, z in points.tolist()]
+        markers.append(marker)
+        return marker
+
+    if seen:
+        for row, (corners, path) in enumerate(zip(seen.boxes.corners(), predict_paths(seen, PATH_S), strict=True)):
+            add("boxes", Marker.LINE_LIST, seen, row, corners[_edges(seen, row)])
+            centre = seen.boxes.center[row]
+            if words := caption(seen, row):
+                text = add("labels", Marker.TEXT_VIEW_FACING, seen, row, corners[:0])
+                text.text, text.scale.x, text.scale.z = words, TEXT_M / 3, TEXT_M  # x is the width of a space
+                text.pose.position = Point(x=centre[0].item(), y=centre[1].item(), z=corners[4, 2].item() + TEXT_M)
+            if np.hypot(*seen.velocity[row]) > SHOWN_MPS:
+                tip = centre + np.append(seen.velocity[row], 0) * ARROW_S
+                size = add("velocities", Marker.ARROW, seen, row, np.stack([centre, tip])).scale
+                size.x, size.y, size.z = ARROW_M, 3 * ARROW_M, 3 * ARROW_M
+                path[:, 2] = corners[0, 2]
+                add("paths", Marker.LINE_STRIP, seen, row, path, 2 * FAINT)
+    if seen and tracks:
+        corners = tracks.boxes.corners()
+        for row in np.flatnonzero(~np.isin(tracks.ids, seen.ids)).tolist():
+            add("coasting", Marker.LINE_LIST, tracks, row, corners[row, _edges(tracks, row)], FAINT)
     return MarkerArray(markers=markers)
+
+
+def _edges(of: Tracks, row: int) -> Array:
+    """An unknown obstacle has no front to mark."""
+    return EDGES[: 12 if LABELS[of.boxes.label[row]] == "unknown" else None].ravel()

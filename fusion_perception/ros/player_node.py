@@ -1,4 +1,4 @@
-"""Plays a recording's sensors and TF with /clock, once the four nodes are listening."""
+"""Plays a recording's sensors, TF and odometry with /clock, once the four nodes are listening."""
 
 from __future__ import annotations
 
@@ -41,8 +41,8 @@ class PlayerNode(Node):
         self._recording, self._rig = open_recording(Path(self._settings.bag).expanduser()), self._settings.load_rig()
         self._pipeline = Pipeline(self._recording, self._rig, parse_kinds(self._settings.sensors))
         self._outlets = {
-            topic: self.create_publisher(message_class(kind), topic, 10)
-            for topic, kind in self._pipeline.topics.items()
+            topic: self.create_publisher(message_class(self._recording.types[topic]), topic, 10)
+            for topic in (*self._pipeline.topics, *self._pipeline.motion_topics)
         }
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         tf = {

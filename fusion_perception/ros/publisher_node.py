@@ -1,20 +1,22 @@
-"""Publishes detections, markers, the merged cloud and the overlays."""
+"""Tracks the boxes, and publishes them with the markers, the merged cloud and the overlays."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from sensor_msgs.msg import Image, PointCloud2
 from visualization_msgs.msg import MarkerArray
 
 from fusion_perception.drawing.overlay import draw_overlay
-from fusion_perception.frames import DetectedFrame
-from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.frames import DetectedFrame, Problem, TrackedFrame
 from fusion_perception.recordings import messages
+from fusion_perception.ros.autoware_outlets import AutowareOutlets
 from fusion_perception.ros.markers import box_markers
 from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
+from fusion_perception.scene import Scene, warm_up
 
 POINT_FIELDS = ("x", "y", "z", "intensity", "sensor")
 
@@ -25,26 +27,41 @@ class PublisherNode(Stage):
     def __init__(self) -> None:
         super().__init__("publisher")
         self._detections = self.create_publisher(message_class(messages.DETECTIONS), "detections", 10)
+        self._tracks = self.create_publisher(PointCloud2, "tracks", 10)
+        self._autoware = AutowareOutlets(self, self.settings.autoware) if self.settings.check_autoware() else None
         self._markers = self.create_publisher(MarkerArray, "markers", 10)
         self._points = self.create_publisher(PointCloud2, "points", 2)
         self._overlays: dict[str, Any] = {}
+        self._scene = Scene(self.settings.load_rig())
+        warm_up()
 
-    def process(self, item: DetectedFrame) -> DetectedFrame:
-        frame = item.frame
+    def faults(self) -> Iterable[Problem]:
+        return self._autoware.rivals() if self._autoware else ()
+
+    def process(self, detected: DetectedFrame) -> TrackedFrame:
+        item, frame = self._scene.update(detected), detected.frame
         header = messages.header(frame.stamp_ns, frame.frame_id)
-        if item.boxes is not None:  # an empty list would read as a clear road
-            self._detections.publish(messages.serialised(messages.detections(header, item.boxes)))
+        if item.tracks:  # an empty list would read as a clear road
+            self._tracks.publish(messages.serialised(messages.tracks(header, item.tracks, frame.ego)))
+            if self._autoware:
+                self.diagnostics.note(self._autoware.publish(item))
+        if item.seen:
+            self._detections.publish(messages.serialised(messages.detections(header, item.seen.boxes, item.seen)))
         if self._markers.get_subscription_count():
-            self._markers.publish(box_markers(frame.stamp_ns, frame.frame_id, item.boxes or Boxes.join([])))
+            self._markers.publish(box_markers(item))
         if self._points.get_subscription_count():
             self._points.publish(messages.serialised(messages.cloud(header, frame.points, POINT_FIELDS)))
         for view in frame.views:
             if view.sensor not in self._overlays:
                 self._overlays[view.sensor] = self.create_publisher(Image, f"{view.sensor}/overlay", 2)
             if self._overlays[view.sensor].get_subscription_count():
-                image = messages.image(messages.header(view.stamp_ns, view.frame_id), draw_overlay(view, item.boxes))
+                image = messages.image(messages.header(view.stamp_ns, view.frame_id), draw_overlay(view, item.seen))
                 self._overlays[view.sensor].publish(messages.serialised(image))
-        self.diagnostics.facts = {"sensors": ",".join(item.sensors), "objects": str(len(item.boxes or ()))}
+        self.diagnostics.facts = {
+            "sensors": ",".join(item.sensors),
+            "objects": str(len(item.boxes or ())),
+            "planner_topics": "on" if item.tracks else "stopped",
+        }
         return item
 
 

@@ -57,6 +57,10 @@ class Stage(Node, ABC):
         """By the wall clock, so that health is still reported when simulated time stands still."""
         self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
+    def published_topics(self) -> dict[str, str]:
+        """Their types, by name."""
+        return {topic: kinds[0] for topic, kinds in self.get_topic_names_and_types() if self.count_publishers(topic)}
+
     def start(self, subscribe: bool, following: Stage | None) -> None:
         self._following = following
         newest_only = QoSProfile(depth=1)
@@ -95,7 +99,7 @@ class Stage(Node, ABC):
             except PerceptionError as error:
                 self.diagnostics.note([Problem(self.get_name(), "failure", str(error), error=True)])
             else:
-                # Each stage reports what it added. The last adds nothing, but must say when it is blind.
+                # Each stage reports what it added. An error is repeated, since it stops the output.
                 earlier = item.problems if self.upstream else ()
                 self.diagnostics.note(p for p in frame.problems if p.error or p not in earlier)
                 self.diagnostics.count_frame(time.monotonic() - began)

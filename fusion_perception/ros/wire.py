@@ -23,7 +23,17 @@ SMALL_BYTES = 4096
 _ALIGNMENT = 8
 _DTYPES = ("uint8", "int64", "float32", "float64")
 _FRAME_CLASSES = (frames.SyncedFrame, frames.CalibratedFrame, frames.DetectedFrame)
-_PART_CLASSES = (frames.Problem, frames.Reading, frames.Placement, frames.View, Boxes, Ground, Lens, Transform)
+_PART_CLASSES = (
+    frames.Problem,
+    frames.Reading,
+    frames.Placement,
+    frames.View,
+    frames.Ego,
+    Boxes,
+    Ground,
+    Lens,
+    Transform,
+)
 _CLASSES = {kind.__name__: kind for kind in (*_FRAME_CLASSES, *_PART_CLASSES)}
 
 Frame = TypeVar("Frame")

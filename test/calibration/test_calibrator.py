@@ -51,7 +51,7 @@ def test_a_camera_sees_the_point_from_where_it_was_at_its_own_time():
     # The point is 11 m ahead of the camera, which has come 1 m nearer 50 ms later.
     frame = calibrate([sweep("lidar", (12, -2, 0)), picture(50)], [LIDAR, CAMERA], speed_mps=20)
     np.testing.assert_allclose(pixel(frame), (120, 40), atol=1e-3)
-    assert not frame.problems and frame.odom_from_base.dst == "odom"
+    assert not frame.problems and frame.ego.source == "tf"
 
 
 def test_two_lidars_out_of_phase_put_a_post_in_one_place():

@@ -1,0 +1,101 @@
+"""The vehicle's motion from its LiDAR, by KISS-ICP, and no answer where the scene cannot give one."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+from kiss_icp.mapping import VoxelHashMap
+from kiss_icp.registration import Registration
+from kiss_icp.voxelization import voxel_down_sample
+from scipy.spatial import cKDTree
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.transform import Transform
+
+RANGE_M = (3.0, 70.0)  # nearer points may be the vehicle's own
+MOST_POINTS = 40_000
+VOXEL_M, CELL_M, UPRIGHT_M = 0.8, 0.5, 0.25
+KERNEL_M, REACH_M = 0.15, 1.0
+FEWEST_POINTS = 60
+FASTEST_MPS, FASTEST_TURN_RPS, TURN_STEP_RAD = 45.0, 0.8, 0.025
+# A fit counts if so many points then lie on the sweep before, and clearly fewer once it is slid any way.
+ON_M, LEAST_SHARE, SLIDE_M, LEAST_CONTRAST = 0.35, 0.25, 1.5, 0.12
+_SLIDES = SLIDE_M * np.array([(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
+
+Sweep = tuple[Array, Transform]  # points in the LiDAR's frame, and base_from_sensor
+
+
+class LidarOdometry:
+    def __init__(self) -> None:
+        self._icp = Registration(max_num_iterations=60, convergence_criterion=5e-4, max_num_threads=1)
+        self._map = VoxelHashMap(VOXEL_M, RANGE_M[1], max_points_per_voxel=12)
+        self._pose = np.eye(4)  # of the newest sweep in the map
+        self._newest: tuple[Sweep, Array] | None = None  # that sweep, and what is upright in it
+
+    def step(self, before: Sweep, sweep: Sweep, seconds: float, guess: Array | None) -> Array | None:
+        """`before_from_now` as 4 x 4. The map is kept while each follows on the last."""
+        if self._newest is None or self._newest[0] is not before:
+            self._map.clear()
+            self._keep(before, _upright(before), np.eye(4))
+        assert self._newest is not None
+        target, source = self._newest[1], _upright(sweep)
+        if min(len(target), len(source)) < FEWEST_POINTS:
+            return None
+        sparse, tree = voxel_down_sample(source, VOXEL_M), cKDTree(target, balanced_tree=False)
+        for start in ([] if guess is None else [guess]) + [None]:
+            start = _search(target, sparse, seconds) if start is None else start
+            pose = self._icp.align_points_to_map(sparse, self._map, self._pose @ start, REACH_M, KERNEL_M)
+            step = np.linalg.inv(self._pose) @ pose
+            if np.isfinite(step).all() and _is_distinct(tree, sparse @ step[:3, :3].T + step[:3, 3]):
+                self._keep(sweep, source, pose)
+                return np.asarray(step)
+        return None
+
+    def _keep(self, sweep: Sweep, upright: Array, pose: Array) -> None:
+        if len(upright):
+            self._map.update(upright, pose)
+        self._newest, self._pose = (sweep, upright), pose
+
+
+def _upright(sweep: Sweep) -> Array:
+    """Without the ground, whose rings move with the sensor and would hold the fit at standstill."""
+    points = sweep[1].apply(sweep[0][:: len(sweep[0]) // MOST_POINTS + 1, :3])
+    distance = np.hypot(points[:, 0], points[:, 1])
+    points = points[(distance > RANGE_M[0]) & (distance < RANGE_M[1])].astype(np.float64)
+    side = int(RANGE_M[1] / VOXEL_M) * 2 + 3
+    cell = (points[:, :2] / VOXEL_M + side / 2).astype(np.int64) @ (side, 1)
+    lowest = np.full(side * side, np.inf)
+    np.minimum.at(lowest, cell, points[:, 2])
+    points = points[points[:, 2] > lowest[cell] + UPRIGHT_M]
+    return np.asarray(voxel_down_sample(points, VOXEL_M / 3)) if len(points) else points
+
+
+def _search(target: Array, source: Array, seconds: float) -> Array:
+    """A start for ICP, which reaches only a metre: the turn and shift at which the two plans overlap most."""
+    reach = int(FASTEST_MPS * seconds / CELL_M) + 1
+    half = int(RANGE_M[1] / CELL_M) + 1
+    plan = np.zeros((2 * (half + reach) + 1,) * 2, np.float32)
+    plan[tuple(np.round(target[:, :2].T / CELL_M).astype(int) + half + reach)] = 1
+    # Less its surroundings, so that a post counts for more than a thicket or a wall that fits anywhere.
+    plan = cv2.GaussianBlur(plan, (0, 0), 0.8) - cv2.GaussianBlur(plan, (0, 0), 3)
+    best, start = -np.inf, np.eye(4)
+    steps = int(FASTEST_TURN_RPS * seconds / TURN_STEP_RAD)
+    for turn in np.arange(-steps, steps + 1) * TURN_STEP_RAD:
+        rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+        turned = np.zeros((2 * half + 1,) * 2, np.float32)
+        turned[tuple(np.round(rotation @ source[:, :2].T / CELL_M).astype(int) + half)] = 1
+        _, overlap, _, (y, x) = cv2.minMaxLoc(cv2.matchTemplate(plan, turned, cv2.TM_CCORR))
+        if overlap > best:
+            best, start[:2, :2], start[:2, 3] = overlap, rotation, (np.array([x, y]) - reach) * CELL_M
+    return start
+
+
+def _is_distinct(target: cKDTree, placed: Array) -> bool:
+    """False for another scene, and for a tunnel or an open field, where any speed fits."""
+
+    def share(points: Array) -> float:
+        return float(np.isfinite(target.query(points, distance_upper_bound=ON_M)[0]).mean())
+
+    placed = placed[:: len(placed) // 800 + 1]
+    fit = share(placed)
+    return fit > LEAST_SHARE and max(share(placed + slide) for slide in _SLIDES) < (1 - LEAST_CONTRAST) * fit

@@ -1,0 +1,116 @@
+"""Whatever stands on the drivable ground and lies in no box, as `unknown` boxes with footprints."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from fusion_perception.frames import CalibratedFrame
+from fusion_perception.fusion.relief import RANGE_M, standing_points
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.ground import Ground
+
+CELL_M = 0.4  # points in neighbouring cells are one object
+SIDE = 2 * int(RANGE_M / CELL_M) + 16
+CLAIM_M = 0.4  # round a box
+FEWEST_POINTS, SURE_POINTS = 3, 30
+# What is longer than this is the road's edge: a wall or a hedge. Only what of it reaches into the lane is reported.
+LONGEST_M, PIECE_CELLS = 5.0, 6
+LANE_M, TIGHTEST_M, TRAVELLING_MPS = 2.5, 15.0, 1.0  # the lane's half width, and the least radius that it bends to
+BESIDE_M = 30.0  # beyond this, kerbs lie between the beams, so only the lane counts as drivable
+THINNEST_M = 0.1
+# Without an outline of the vehicle: how far it may reach from a LiDAR, and how high it is.
+OWN_REACH_M, LEAST_HEIGHT_M, ABOVE_LIDAR_M = 2.8, 2.0, 0.2
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Of the vehicle, in the base frame."""
+
+    x_m: tuple[float, float]
+    y_m: tuple[float, float]
+    height_m: float
+
+
+def find_obstacles(frame: CalibratedFrame, ground: Ground, known: Boxes, body: Outline | None) -> tuple[Boxes, Array]:
+    """The boxes, and each one's convex footprint (K, 2) in its own axes, or None where that is the box."""
+    level = ground.level_from_cloud
+    lidars = np.array([placed.base_from_sensor.translation_m for placed in frame.placements if placed.kind == "lidar"])
+    clearance_m = body.height_m if body else max(level.apply(lidars)[:, 2].max() + ABOVE_LIDAR_M, LEAST_HEIGHT_M)
+    standing, drivable = standing_points(frame.points, ground, float(clearance_m))
+    points = frame.points.take(standing, axis=0)
+
+    corner = lidars.mean(axis=0)[:2] - SIDE * CELL_M / 2
+    u, v = (((points[:, axis] - float(corner[axis])) / CELL_M).astype(np.int32).clip(0, SIDE - 1) for axis in (0, 1))
+    cell = v * SIDE + u
+    occupied, reached = np.zeros((2, SIDE * SIDE), np.uint8)
+    occupied[cell], reached[cell[drivable]] = 1, 1
+    plan = occupied.reshape(SIDE, SIDE)
+    claims = replace(known, size=known.size + 2 * CLAIM_M).corners()[:, :4, :2]
+    for corners in np.round(((claims - corner) / CELL_M - 0.5) * 16).astype(np.int32):
+        cv2.fillConvexPoly(plan, corners, 0, shift=4)
+    cells = np.flatnonzero(occupied.view(bool))
+    xy = (np.column_stack([cells % SIDE, cells // SIDE]) + 0.5) * CELL_M + corner
+    own = _is_own(xy, lidars, body)
+    occupied[cells[own]], cells, xy = 0, cells[~own], xy[~own]
+
+    count, numbers = cv2.connectedComponents(plan, connectivity=8)
+    number = numbers.ravel()[cells].astype(np.int64)
+    reach = np.full((4, count), -np.inf)
+    for farthest, along in zip(reach, (*xy.T, *-xy.T), strict=True):
+        np.maximum.at(farthest, number, along)
+    short = np.hypot(reach[0] + reach[2], reach[1] + reach[3]) <= LONGEST_M
+    in_lane = _is_in_lane(xy, frame)
+    wanted = np.bincount(number, reached[cells] & (np.hypot(*xy.T) < BESIDE_M) | in_lane, count) > 0
+    # In pieces, so that no footprint spans the road between two arms of a wall.
+    piece = 1 + cells // SIDE // PIECE_CELLS * SIDE + cells % SIDE // PIECE_CELLS
+    groups = np.zeros(SIDE * SIDE, np.int64)
+    groups[cells] = np.where(short[number], number * wanted[number], (number + count * piece) * in_lane)
+    group = groups[cell]
+    order = np.flatnonzero(group > 0)
+    order = order[np.argsort(group[order], kind="stable")]
+    return _boxed(points.take(order, axis=0), np.flatnonzero(np.diff(group[order], prepend=0)), ground)
+
+
+def _is_own(xy: Array, lidars: Array, body: Outline | None) -> Array:
+    if body is None:
+        return np.asarray((np.hypot(xy[:, :1] - lidars[:, 0], xy[:, 1:] - lidars[:, 1]) < OWN_REACH_M).any(axis=1))
+    least, most = np.transpose([body.x_m, body.y_m])
+    return np.asarray(((xy > least - CELL_M / 2) & (xy < most + CELL_M / 2)).all(axis=1))
+
+
+def _is_in_lane(xy: Array, frame: CalibratedFrame) -> Array:
+    """Straight ahead and behind, or on the arc that the vehicle drives. It counts as drivable whatever its steps."""
+    inside, twist = abs(xy[:, 1]) < LANE_M, frame.ego.twist if frame.ego else None
+    if twist is not None and (speed := np.hypot(*twist[:2])) > TRAVELLING_MPS:
+        ahead, aside = xy @ twist[:2] / speed, xy @ (-twist[1], twist[0]) / speed
+        bend = np.clip(twist[5] / speed, -1 / TIGHTEST_M, 1 / TIGHTEST_M)
+        inside |= (ahead > 0) & (abs(aside - bend * (ahead**2 + aside**2) / 2) < LANE_M)
+    return np.asarray(inside)
+
+
+def _boxed(points: Array, starts: Array, ground: Ground) -> tuple[Boxes, Array]:
+    """From points in order of their group. Each box is the smallest round its footprint, and rests on the ground."""
+    counts, flat = np.diff(starts, append=len(points)), np.ascontiguousarray(points[:, :2])
+    tops = np.maximum.reduceat(points[:, 2], starts) if len(starts) else np.zeros(0)
+    enough = counts >= FEWEST_POINTS
+    rows, outlines = [], np.full(enough.sum(), None)
+    for i, (start, count, top) in enumerate(
+        zip(*(each[enough].tolist() for each in (starts, counts, tops)), strict=True)
+    ):
+        hull = cv2.convexHull(flat[start : start + count])[:, 0]
+        (x, y), (length, width), angle = cv2.minAreaRect(hull)
+        yaw = math.radians((angle + (90 if width > length else 0) + 90) % 180 - 90)
+        length, width = max(length, width, THINNEST_M), max(min(length, width), THINNEST_M)
+        if width > THINNEST_M:  # else the box is the footprint
+            outlines[i] = (hull - (x, y)) @ ((math.cos(yaw), -math.sin(yaw)), (math.sin(yaw), math.cos(yaw)))
+        rows.append([x, y, top, length, width, 0, yaw])
+    boxes = Boxes.of(rows, np.full(len(rows), LABELS.index("unknown")))
+    if len(boxes):
+        boxes.size[:, 2] = np.maximum(ground.flatten(boxes.center)[:, 2], THINNEST_M)
+        boxes.center[:, 2] -= boxes.size[:, 2] / 2
+    return replace(boxes, score=0.5 + 0.2 * np.minimum(counts[enough] / SURE_POINTS, 1)), outlines

@@ -1,0 +1,1 @@
+"""Tracks, their velocities and paths, and whether a planner may trust them."""

@@ -1,0 +1,23 @@
+"""Dataclasses whose fields all have one row for each track."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+import numpy as np
+
+from fusion_perception.geometry.arrays import Array
+
+Table = TypeVar("Table")
+
+
+def rows(table: Table, which: Array) -> Table:
+    if isinstance(table, np.ndarray):
+        return table[which]  # type: ignore[return-value]
+    return type(table)(**{name: rows(column, which) for name, column in vars(table).items()})
+
+
+def joined(first: Table, second: Table) -> Table:
+    if isinstance(first, np.ndarray):
+        return np.concatenate([first, second])  # type: ignore[return-value]
+    return type(first)(**{name: joined(column, vars(second)[name]) for name, column in vars(first).items()})

@@ -1,0 +1,77 @@
+"""Whether the sensors still see what they used to. A blind sector must never pass for a clear road."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+from numba import njit
+
+from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, Problem
+from fusion_perception.geometry.arrays import Array
+
+SECTOR_DEG = 10
+NEAREST_M = 1.0  # nearer returns come from dirt or a cover
+SAMPLED_POINTS = 8_000
+# A sector counts as covered once it holds a fair share of the fullest one's points, twice running.
+COVERED_SHARE, FEWEST_POINTS, LOST_SHARE = 0.1, 20, 0.02
+GRACE_NS = 250_000_000  # a required sensor may miss a frame or two
+
+
+class Coverage:
+    def __init__(self, required: Collection[str]) -> None:
+        self._heard_ns: dict[str, int | None] = dict.fromkeys(required)
+        self._usual = np.zeros(360 // SECTOR_DEG)  # points in each sector; 0 if it never was covered
+        self._before: tuple[int, Array] | None = None
+
+    def check(self, frame: CalibratedFrame) -> list[Problem]:
+        """Why a planner must not be given this frame."""
+        return [*self._lost_sensors(frame), *self._lost_sectors(frame)]
+
+    def _lost_sensors(self, frame: CalibratedFrame) -> list[Problem]:
+        present = {placed.sensor for placed in frame.placements} | {view.sensor for view in frame.views}
+        self._heard_ns |= dict.fromkeys(present & self._heard_ns.keys(), frame.stamp_ns)
+        problems = []
+        for name, at_ns in self._heard_ns.items():
+            if at_ns is None or frame.stamp_ns - at_ns > GRACE_NS:
+                since = "yet" if at_ns is None else f"for {(frame.stamp_ns - at_ns) / 1e9:.1f} s"
+                text = f"{name} is required, and has been in no frame {since}, so the planner topics have stopped."
+                problems.append(Problem(name, "required", f"{text} See that sensor's own message.", error=True))
+        return problems
+
+    def _lost_sectors(self, frame: CalibratedFrame) -> list[Problem]:
+        origins = np.array([placed.base_from_sensor.translation_m for placed in frame.placements]).reshape(-1, 3)
+        counts = _count(frame.points, origins)
+        lost = counts < LOST_SHARE * self._usual
+        full = counts * (counts >= max(COVERED_SHARE * counts.max(), FEWEST_POINTS))
+        if self._before and 0 < frame.stamp_ns - self._before[0] <= LONGEST_PERIOD_NS:
+            steady = np.minimum(full, self._before[1])
+            self._usual = np.where(steady > 0, steady, self._usual)
+        self._before = frame.stamp_ns, full
+        if not lost.any():
+            return []
+        text = (
+            f"No LiDAR sees {_directions(lost)} any more (left of x in {frame.frame_id!r}), so the planner topics "
+            "have stopped. Check that every LiDAR is running and clean. If the rig has changed, restart the nodes."
+        )
+        return [Problem("coverage", "lost", text, error=True)]
+
+
+@njit(cache=True, nogil=True)
+def _count(points: Array, origins: Array) -> Array:
+    """Points by direction from their own sensor. The odd stride does not fall in step with a LiDAR's rows."""
+    counts, stride = np.zeros(360 // SECTOR_DEG), len(points) // SAMPLED_POINTS | 1
+    for i in range(0, len(points), stride):
+        x, y = points[i, 0] - origins[int(points[i, 4]), 0], points[i, 1] - origins[int(points[i, 4]), 1]
+        if x * x + y * y > NEAREST_M**2:
+            counts[int((np.degrees(np.arctan2(y, x)) + 180) / SECTOR_DEG) % len(counts)] += stride
+    return counts
+
+
+def _directions(lost: Array) -> str:
+    if lost.all():
+        return "any direction"
+    starts, ends = np.flatnonzero(lost & ~np.roll(lost, 1)), np.flatnonzero(lost & ~np.roll(lost, -1)) + 1
+    ends = np.roll(ends, -1) if ends[0] <= starts[0] else ends
+    spans = (f"{a * SECTOR_DEG - 180} to {b * SECTOR_DEG - 180}" for a, b in zip(starts, ends, strict=True))
+    return f"from {' and from '.join(spans)} degrees"

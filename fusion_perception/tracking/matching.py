@@ -1,0 +1,67 @@
+"""Which box continues which track."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.tracking import priors
+from fusion_perception.tracking.state import State
+
+# Costs are negative log likelihoods. A pair that costs more than a new object does is none.
+NEW_OBJECT_COST = 9.0
+CROSSWISE_COST = 3.0  # of a vehicle's box at right angles to its track
+UNPROVEN_COST, UNSEEN_COST_PER_S = 2.0, 1.0
+REACH_SIGMAS = 5.0
+DOUBLE_MARGIN, DOUBLE_MPS = 0.25, 2.0  # of the width, and between two tracks of one object
+
+
+def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array, Array]:
+    """Indices of tracks and of their boxes. Weak boxes get only the tracks that the others leave."""
+    mean, covariance = state.motion.blended()
+    reach = (covariance[:, 0, 0] + covariance[:, 1, 1])[:, None] + noise[:, 0, 0] + noise[:, 1, 1]
+    apart = cdist(mean[:, :2], boxes.center[:, :2], "sqeuclidean")
+    near, to = np.nonzero(apart < REACH_SIGMAS**2 * reach + boxes.size[:, 0] ** 2 / 4)
+
+    density = state.motion.fit(near, boxes.center[to, :2], noise[to])[1].sum(axis=1)
+    # Two objects cannot share a place, so a box that lies well inside a track's own is that object's.
+    inside = apart[near, to] < (np.maximum(state.size[near, 1], boxes.size[to, 1]) * 0.75) ** 2
+    cost = np.minimum(-np.log(density + 1e-300), np.where(inside, NEW_OBJECT_COST / 2, np.inf))
+    label = state.label[near]
+    crosswise = np.sin(state.heading.mean[near, 0] - boxes.yaw[to]) ** 2 * (priors.YAW_NOISE_RAD[label] < 0.1)
+    costs = np.full(apart.shape, NEW_OBJECT_COST)
+    costs[near, to] = (
+        cost
+        + priors.CONFUSION[label, boxes.label[to]]
+        + CROSSWISE_COST * crosswise * ~inside
+        + UNPROVEN_COST * (1 - state.belief[near]) / state.hits[near]
+        + UNSEEN_COST_PER_S * state.unseen_s[near]
+    )
+    costs, pairs = np.minimum(costs, NEW_OBJECT_COST), []
+    for group in (np.flatnonzero(~weak), np.flatnonzero(weak)):
+        tracks, chosen = linear_sum_assignment(costs[:, group])
+        good = costs[tracks, group[chosen]] < NEW_OBJECT_COST
+        pairs.append(np.stack([tracks[good], group[chosen[good]]]))
+        costs[tracks[good]] = NEW_OBJECT_COST
+    tracks, chosen = np.concatenate(pairs, axis=1)
+    return tracks, chosen
+
+
+def merge_doubles(state: State) -> Array:
+    """Which tracks are doubles: without a box, and inside one that has. That one inherits the id if it is new."""
+    lost, seen = np.flatnonzero(state.unseen_s > 0), np.flatnonzero(state.unseen_s == 0)
+    xy, velocity = ((state.motion.odds[:, :, None] * state.motion.mean).sum(axis=1).reshape(-1, 2, 2) @ (1, 1j)).T
+    offset = (xy[lost, None] - xy[seen]) * np.exp(-1j * state.heading.mean[seen, 0])
+    reach = state.size[seen, :2] / 2 + DOUBLE_MARGIN * state.size[seen, 1:2]
+    doubles, label = np.zeros(len(xy), bool), state.label
+    for i, j in zip(*np.nonzero((abs(offset.real) < reach[:, 0]) & (abs(offset.imag) < reach[:, 1])), strict=True):
+        old, new = lost[i], seen[j]
+        alike = label[old] == priors.UNKNOWN or priors.CONFUSION[label[old], label[new]] < NEW_OBJECT_COST / 2
+        # Two that move differently are passing each other, one hidden.
+        together = min(state.hits[old], state.hits[new]) < 3 or abs(velocity[old] - velocity[new]) < DOUBLE_MPS
+        if alike and together and not doubles[old] and (not state.ids[new] or state.hits[old] <= state.hits[new]):
+            doubles[old], state.ids[new] = True, state.ids[new] or state.ids[old]
+    return doubles

@@ -1,0 +1,113 @@
+"""All that is kept of the tracks. It is fixed to the ground, and written in the vehicle's newest axes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.tracking import priors
+from fusion_perception.tracking.heading import Heading
+from fusion_perception.tracking.motion import MOVING, Motion, ellipses
+
+MEMORY_S = 3.0  # of size and label
+BELIEF_S, FADING_S = 0.6, 1.0  # how fast belief follows the scores, and how fast it fades without a box
+HEIGHT_GAIN = 0.5
+# Errors of boxes closer in time than this are not independent.
+CORRELATION_S = 0.1
+
+
+@dataclass(eq=False)
+class State:
+    ids: Array  # 0 until one is given
+    motion: Motion
+    heading: Heading
+    z_m: Array
+    size: Array  # (N, 3)
+    size_weight: Array
+    evidence: Array  # (N, labels)
+    belief: Array  # a running mean of the scores
+    hits: Array
+    fixes: Array  # the hits since the vehicle's own motion has been known
+    unseen_s: Array
+    vouched_s: Array  # since one of its boxes last came out
+    outline: Array  # objects: the last footprint in the box's own axes, or None
+
+    @staticmethod
+    def begin(boxes: Boxes, noise: Array, grounded: bool) -> State:
+        count, label, doubt = len(boxes), boxes.label, priors.doubt(boxes)
+        speed = ellipses(boxes.yaw, np.hypot(priors.SPEED_MPS[label], 0 if grounded else priors.EGO_SPEED_MPS))
+        return State(
+            np.zeros(count, int),
+            Motion.begin(boxes.center[:, :2], noise, speed, priors.STANDING_SHARE[label] * grounded),
+            Heading.begin(boxes.yaw, priors.YAW_NOISE_RAD[label] * doubt, boxes.score),
+            z_m=boxes.center[:, 2].copy(),
+            size=boxes.size.copy(),
+            size_weight=doubt**-2,
+            evidence=np.eye(len(LABELS))[label] * boxes.score[:, None],
+            belief=boxes.score.copy(),
+            hits=np.ones(count, int),
+            fixes=np.ones(count, int),
+            unseen_s=np.zeros(count),
+            vouched_s=np.full(count, np.inf),
+            outline=np.full(count, None),
+        )
+
+    @property
+    def label(self) -> Array:
+        return np.asarray(self.evidence.argmax(axis=1))
+
+    def predict(self, seconds: float, now_from_before: Transform | None) -> None:
+        """Without the vehicle's own step, everything is tracked as if the vehicle stood still."""
+        grounded = now_from_before is not None
+        agility = np.hypot(priors.AGILITY_MPS[self.label], 0 if grounded else priors.EGO_AGILITY_MPS)
+        self.motion.predict(seconds, self.turn_rps * grounded, ellipses(self.heading.yaw, agility), grounded)
+        self.heading.predict(seconds, self.motion.odds[:, MOVING])
+        if now_from_before:
+            at = now_from_before.apply(np.dstack([self.motion.mean[:, :, :2], np.tile(self.z_m[:, None], 2)]))
+            angle = np.arctan2(now_from_before.rotation[1, 0], now_from_before.rotation[0, 0])
+            self.motion.turn(angle)
+            self.heading.mean[:, 0] += angle
+            self.motion.mean[:, :, :2], self.z_m = at[:, :, :2], at[:, MOVING, 2]
+        self.unseen_s += seconds
+        self.vouched_s += seconds
+        self.size_weight *= np.exp(-seconds / MEMORY_S)
+        self.evidence *= np.exp(-seconds / MEMORY_S)
+
+    @property
+    def turn_rps(self) -> Array:
+        return np.asarray(self.heading.mean[:, 1] * self.motion.odds[:, MOVING] * (self.label != priors.UNKNOWN))
+
+    def rebase(self, added_mps: Array | None, grounded: bool) -> None:
+        """Go between velocities over ground and relative ones, as the vehicle's own is found or lost."""
+        mean, covariance = self.motion.blended()
+        mean[:, 2:] += 0 if added_mps is None else added_mps
+        covariance[:, 2:, 2:] += (priors.EGO_SPEED_MPS if added_mps is None else priors.EGO_AGILITY_MPS) ** 2 * np.eye(
+            2
+        )
+        self.motion = Motion.begin(
+            mean[:, :2], covariance[:, :2, :2], covariance[:, 2:, 2:], priors.STANDING_SHARE[self.label] * grounded
+        )
+        self.motion.mean[:, MOVING] = mean
+        self.fixes[:] = 1
+
+    def see(self, tracks: Array, boxes: Boxes, noise: Array, seconds: float) -> None:
+        doubt, repeats = priors.doubt(boxes), max(CORRELATION_S / seconds, 1)
+        self.motion.see(tracks, boxes.center[:, :2], noise * repeats)
+        self.heading.see(tracks, boxes.yaw, priors.YAW_NOISE_RAD[boxes.label] * doubt * repeats**0.5, boxes.score)
+        self.z_m[tracks] += HEIGHT_GAIN * (boxes.center[:, 2] - self.z_m[tracks])
+        self.size_weight[tracks] += doubt**-2
+        self.size[tracks] += (boxes.size - self.size[tracks]) * (doubt**-2 / self.size_weight[tracks])[:, None]
+        self.evidence[tracks, boxes.label] += boxes.score
+        self.hits[tracks] += 1
+        self.fixes[tracks] += 1
+        faded = self.belief[tracks] * np.exp((seconds - self.unseen_s[tracks]) / FADING_S)
+        gain = np.maximum(-np.expm1(-seconds / BELIEF_S), 1 / self.hits[tracks])
+        self.belief[tracks] = faded + gain * (boxes.score - faded)
+        self.unseen_s[tracks] = 0
+        # What is in sight of an unknown object changes, and all of it must lie in its box.
+        raw, last = tracks[boxes.label == priors.UNKNOWN], boxes[boxes.label == priors.UNKNOWN]
+        self.z_m[raw], self.size[raw], self.heading.mean[raw, 0] = last.center[:, 2], last.size, last.yaw
