@@ -106,6 +106,9 @@ def evaluate(
         (scratch / "scores.json").write_text(json.dumps(as_json(subjects, runs), indent=2) + "\n", encoding="utf-8")
         write_report(scratch / "report.html", subjects, runs)
     _print(subjects, runs)
+    for each in () if asked else PROTOCOLS.values():
+        if each.usual(runs[0].pool) and (reason := each.lacks(runs[0].pool)):
+            say(f"Not scored by {each.name}: {reason}.")
     say(f"Wrote scores.json and report.html to {out}")
 
 
@@ -143,6 +146,3 @@ def _print(subjects: Sequence[Subject], runs: Sequence[Run]) -> None:
             shown.add_row(*row)
         console.print(f"\n{table.title}", style="bold")
         console.print(shown if table.rows else "No labelled object counts.")
-    for protocol in PROTOCOLS.values():
-        if protocol.usual(runs[0].pool) and (reason := protocol.lacks(runs[0].pool)):
-            say(f"Not scored by {protocol.name}: {reason}.")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,8 +29,17 @@ def check_viewer() -> None:
         import open3d  # noqa: F401
     except (ImportError, OSError) as error:
         raise PerceptionError(
-            f"Open3D does not load ({error}). Run: apt install libgl1 libegl1 libgomp1 libusb-1.0-0"
+            f"Open3D does not load ({error}). Run: apt install libgl1 libegl1 libgomp1 libidn2-0 libusb-1.0-0"
         ) from None
+    # With no display, Open3D draws off screen, and would wait for a key for ever.
+    if (
+        sys.platform == "linux"
+        and not os.environ.get("WAYLAND_DISPLAY")
+        and not ctypes.CDLL("libX11.so.6").XOpenDisplay(None)
+    ):
+        raise PerceptionError(
+            f"--view finds no display (DISPLAY is {os.environ.get('DISPLAY')!r}). Use --video instead."
+        )
 
 
 @contextmanager

@@ -43,7 +43,7 @@ class _Sweeps:
 
     def frames(self) -> Iterator[CalibratedFrame]:
         if any(sensor.kind == "lidar" for sensor in choose_sensors(self._rig, self._bag.types).values()):
-            detected = Pipeline(self._bag, self._rig, parse_kinds("lidar")).run(cast(Detector, _Blind()))
+            detected = Pipeline(self._bag, self._rig, parse_kinds("lidar")).detect(cast(Detector, _Blind()))
             yield from (each.frame for each in detected if each.frame.placements)
 
     def read(self, stamp_ns: int, base_from_cloud: Transform) -> Sweep:

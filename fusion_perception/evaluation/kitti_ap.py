@@ -111,6 +111,7 @@ def _score(pool: Pool) -> Scores:
     }
     unlabelled = _dont_care_share(pool, found.outlines)
     found_px, truth_px = (side.outlines[:, 3] - side.outlines[:, 1] for side in (found, truth))
+    found_px[found.kinds == "unknown"] = np.nan  # result files leave them out, and a small one could take a match
     flat, unturned = (found.boxes and flags.all() for flags in (found.boxes.size <= 0, found.alpha == NO_ALPHA))
     absent = {"3d": flat, "bev": flat, "2d": False, "aos": unturned}
     scores = Scores({})

@@ -57,7 +57,7 @@ def _pcd(path: Path) -> Columns:
     data = path.read_bytes().removeprefix(BOM_UTF8)
     if b"DATA ascii" in data[:4096]:  # the parser takes single spaces only
         data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
-    cloud = PointCloud.from_fileobj(BytesIO(data))
+    cloud = PointCloud.from_fileobj(BytesIO(data))  # type: ignore[arg-type]
     if cloud.pc_data.size != cloud.metadata.points:
         raise ValueError(f"it holds {cloud.pc_data.size} of its {cloud.metadata.points} points")
     return _named(cloud.pc_data)

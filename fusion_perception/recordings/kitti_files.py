@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.dataset_files import read_rows, reading
@@ -174,25 +174,3 @@ def poses_from_oxts(rows: list[list[str]]) -> list[Transform]:
     return [
         Transform.from_rpy("odom", "imu", rpy, at) for rpy, at in zip(table[:, 3:], position - position[0], strict=True)
     ]
-
-
-def format_labels(boxes: Boxes, calibration: Calibration, image_size: tuple[int, int]) -> str:
-    """A result file from boxes in the LiDAR's frame. As the benchmark expects, it holds those in the left image."""
-    lens, camera_from_lidar = calibration.lens(2, *image_size), calibration.camera_from_lidar(2)
-    lines = []
-    for i, corners in enumerate(boxes.corners()):
-        optical = camera_from_lidar.apply(corners)
-        if optical[:, 2].mean() <= 0:
-            continue
-        pixels = optical[:, :2] / optical[:, 2:].clip(0.1) * (lens.fx, lens.fy) + (lens.cx, lens.cy)
-        low, high = (
-            edge.clip(0, (lens.width - 1, lens.height - 1)) for edge in (pixels.min(axis=0), pixels.max(axis=0))
-        )
-        if (high > low).all():
-            bottom = calibration.rect_from_lidar.apply(corners[:4].mean(axis=0))
-            heading = calibration.rect_from_lidar.rotation @ (corners[0] - corners[1])
-            turn = np.arctan2(-heading[2], heading[0])
-            alpha = (turn - np.arctan2(bottom[0], bottom[2]) + np.pi) % (2 * np.pi) - np.pi
-            numbers = (alpha, *low, *high, *boxes.size[i, ::-1], *bottom, turn, boxes.score[i])
-            lines.append(f"{LABELS[boxes.label[i]].title()} -1 -1 {' '.join(f'{n:.4f}' for n in numbers)}\n")
-    return "".join(lines)

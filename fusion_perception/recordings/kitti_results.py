@@ -10,7 +10,7 @@ import numpy as np
 
 from fusion_perception.frames import DetectedFrame
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.recordings.sample import Sample, Sight
 
 
@@ -25,13 +25,13 @@ def camera_poses(boxes: Boxes, rect_from_cloud: Array) -> tuple[Array, Array, Ar
 
 
 def format_results(boxes: Boxes, sight: Sight) -> str:
-    """From boxes in the cloud's frame. As the benchmark expects, it holds those that show in the image."""
+    """From boxes in the cloud's frame. As the benchmark expects, it holds those of a class that show in the image."""
     location, turn, alpha = camera_poses(boxes, np.tile(sight.rect_from_cloud.matrix, (len(boxes), 1, 1)))
     table = np.column_stack([alpha, sight.outline(boxes), boxes.size[:, ::-1], location, turn, boxes.score])
     return "".join(
-        f"{LABELS[label].title()} -1 -1 {' '.join(f'{number:.4f}' for number in row)}\n"
+        f"{CLASSES[label].title()} -1 -1 {' '.join(f'{number:.4f}' for number in row)}\n"
         for label, row in zip(boxes.label, table, strict=True)
-        if np.isfinite(row).all()
+        if np.isfinite(row).all() and label < len(CLASSES)
     )
 
 

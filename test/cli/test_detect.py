@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 
 import cv2
 import pytest
@@ -82,6 +83,12 @@ def test_the_other_commands_refuse_bad_input_alike(inputs, command):
     done = cli(*command.split(), cwd=inputs)
     assert_one_error(done, "cut off" if "cut" in command else "good")
     assert not (inputs / "new").exists()
+
+
+def test_the_viewer_says_what_it_lacks(inputs, out):
+    headless = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
+    done = cli("detect", inputs / "good", "--out", out, "--view", env=headless)
+    assert_one_error(done, "no display" if find_spec("open3d") else 'pip install ".[view]"')
 
 
 def test_a_failure_halfway_keeps_earlier_results(kitti, tmp_path, out):

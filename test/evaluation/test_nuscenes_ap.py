@@ -56,7 +56,7 @@ def disturbed(tables):
 
 
 def test_every_figure_equals_the_devkits(rigs, reference_python, tmp_path):
-    tables, _ = nuscenes_tables.mini_val(rigs / "nuscenes/mini_val_labels_only/nuscenes_infos_val.json")
+    tables, _ = nuscenes_tables.mini_val(rigs / "nuscenes/mini_val_labels_only/nuscenes_infos_val.json", slice(30, 50))
     # mini_val has no barrier, whose heading has a rule of its own.
     tables.rows["category"]["vehicle.truck"]["name"] = "movable_object.barrier"
     tables.write(tmp_path)

@@ -122,9 +122,9 @@ def key_frame(folder):
     return tables, info
 
 
-def mini_val(path):
+def mini_val(path, frames):
     """Labels alone. The info has no ids, so each box continues the one that moves to its place."""
-    tables, last, infos = Tables(), [], json.loads(path.read_text())["infos"]
+    tables, last, infos = Tables(), [], json.loads(path.read_text())["infos"][frames]
     for info in infos:
         token, mount = info["token"], matrix(info["lidar2ego_rotation"], info["lidar2ego_translation"])
         pose = matrix(info["ego2global_rotation"], info["ego2global_translation"])

@@ -65,7 +65,7 @@ def test_a_converted_bag_holds_every_sensor_and_the_labels(folders, tmp_path, na
     write_bag(tmp_path / "bag", recording.messages(recording.types))
     bag = open_recording(tmp_path / "bag")
 
-    (frame,) = (detected.frame for detected in Pipeline(bag, Rig()).run(Blind()))
+    (frame,) = (detected.frame for detected in Pipeline(bag, Rig()).detect(Blind()))
     assert (len(frame.views), len(frame.placements) - 1, bool(sample.poses)) == (cameras, radars, posed)
     assert len(frame.radar) == sum(len(radar.read()) for radar in sample.radars)
 
@@ -111,7 +111,7 @@ def test_nuscenes_tables_give_the_info_files_boxes_and_projections(key_frame):
     assert np.abs(count_points(sample) - sample.labels.returns).sum() < 0.1 * sample.labels.returns.sum()
     np.testing.assert_allclose(sample.radars[0].read(), [[30, 40, 0, -10]])
     # Each camera fired at its own time, so this needs the poses too.
-    (frame,) = (detected.frame for detected in Pipeline(open_recording(root), Rig()).run(Blind()))
+    (frame,) = (detected.frame for detected in Pipeline(open_recording(root), Rig()).detect(Blind()))
     for view in frame.views:
         camera_from_cloud = view.camera_from_base @ sample.base_from_cloud
         np.testing.assert_allclose(camera_from_cloud.matrix, info["images"][view.frame_id]["lidar2cam"], atol=2e-3)
