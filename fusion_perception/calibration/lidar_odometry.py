@@ -14,12 +14,14 @@ from fusion_perception.geometry.transform import Transform
 
 RANGE_M = (3.0, 70.0)  # nearer points may be the vehicle's own
 MOST_POINTS = 40_000
-VOXEL_M, CELL_M, UPRIGHT_M = 0.8, 0.5, 0.25
+VOXEL_M, CELL_M = 0.8, 0.5
+UPRIGHT_M = (0.25, 3.5)  # above the lowest point there
 KERNEL_M, REACH_M = 0.15, 1.0
 FEWEST_POINTS = 60
 FASTEST_MPS, FASTEST_TURN_RPS, TURN_STEP_RAD = 45.0, 0.8, 0.025
 # A fit counts if so many points then lie on the sweep before, and clearly fewer once it is slid any way.
 ON_M, LEAST_SHARE, SLIDE_M, LEAST_CONTRAST = 0.35, 0.25, 1.5, 0.12
+NEIGHBOURS, LEAST_GRIP = 6, 0.04
 _SLIDES = SLIDE_M * np.array([(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
 
 Sweep = tuple[Array, Transform]  # points in the LiDAR's frame, and base_from_sensor
@@ -58,7 +60,7 @@ class LidarOdometry:
 
 
 def _upright(sweep: Sweep) -> Array:
-    """Without the ground, whose rings move with the sensor and would hold the fit at standstill."""
+    """Without the ground and any ceiling, whose rings move with the sensor and would hold the fit at standstill."""
     points = sweep[1].apply(sweep[0][:: len(sweep[0]) // MOST_POINTS + 1, :3])
     distance = np.hypot(points[:, 0], points[:, 1])
     points = points[(distance > RANGE_M[0]) & (distance < RANGE_M[1])].astype(np.float64)
@@ -66,7 +68,7 @@ def _upright(sweep: Sweep) -> Array:
     cell = (points[:, :2] / VOXEL_M + side / 2).astype(np.int64) @ (side, 1)
     lowest = np.full(side * side, np.inf)
     np.minimum.at(lowest, cell, points[:, 2])
-    points = points[points[:, 2] > lowest[cell] + UPRIGHT_M]
+    points = points[((above := points[:, 2] - lowest[cell]) > UPRIGHT_M[0]) & (above < UPRIGHT_M[1])]
     return np.asarray(voxel_down_sample(points, VOXEL_M / 3)) if len(points) else points
 
 
@@ -93,9 +95,25 @@ def _search(target: Array, source: Array, seconds: float) -> Array:
 def _is_distinct(target: cKDTree, placed: Array) -> bool:
     """False for another scene, and for a tunnel or an open field, where any speed fits."""
 
-    def share(points: Array) -> float:
-        return float(np.isfinite(target.query(points, distance_upper_bound=ON_M)[0]).mean())
+    def on(points: Array) -> Array:
+        return np.asarray(np.isfinite(target.query(points, distance_upper_bound=ON_M)[0]))
 
     placed = placed[:: len(placed) // 800 + 1]
-    fit = share(placed)
-    return fit > LEAST_SHARE and max(share(placed + slide) for slide in _SLIDES) < (1 - LEAST_CONTRAST) * fit
+    fits = on(placed)
+    slid = max(on(placed + slide).mean() for slide in _SLIDES)
+    return bool(max(LEAST_SHARE, slid / (1 - LEAST_CONTRAST)) < fits.mean()) and _grip(placed[fits]) > LEAST_GRIP
+
+
+def _grip(points: Array) -> float:
+    """The share of the plan that resists a slide in the easiest direction. A wall resists none along itself.
+
+    Sliding alone would not show that, since the beams draw the same pattern on a wall from wherever they start.
+    """
+    plan = voxel_down_sample(points * (1, 1, 0), VOXEL_M)[:, :2]
+    if len(plan) < 2 * NEIGHBOURS:
+        return 0.0
+    near = plan[cKDTree(plan).query(plan, NEIGHBOURS)[1]]
+    near -= near.mean(axis=1, keepdims=True)
+    spread = near.swapaxes(1, 2) @ near
+    along = (spread / np.trace(spread, axis1=1, axis2=2)[:, None, None]).mean(axis=0)
+    return float(1 - np.linalg.eigvalsh(along)[1])

@@ -14,7 +14,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import LABELS, Boxes
 from fusion_perception.geometry.ground import Ground
 
-CELL_M = 0.4  # points in neighbouring cells are one object
+CELL_M = 0.4  # points with up to two empty cells between them are one object
 SIDE = 2 * int(RANGE_M / CELL_M) + 16
 CLAIM_M = 0.4  # round a box
 FEWEST_POINTS, SURE_POINTS = 3, 30
@@ -58,7 +58,7 @@ def find_obstacles(frame: CalibratedFrame, ground: Ground, known: Boxes, body: O
     own = _is_own(xy, lidars, body)
     occupied[cells[own]], cells, xy = 0, cells[~own], xy[~own]
 
-    count, numbers = cv2.connectedComponents(plan, connectivity=8)
+    count, numbers = cv2.connectedComponents(cv2.dilate(plan, np.ones((3, 3), np.uint8)), connectivity=8)
     number = numbers.ravel()[cells].astype(np.int64)
     reach = np.full((4, count), -np.inf)
     for farthest, along in zip(reach, (*xy.T, *-xy.T), strict=True):

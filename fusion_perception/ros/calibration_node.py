@@ -8,6 +8,7 @@ from typing import Any
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from fusion_perception.calibration.calibrator import Calibrator
+from fusion_perception.calibration.earlier_sweeps import warm_up
 from fusion_perception.frames import CalibratedFrame, SyncedFrame
 from fusion_perception.ingest.discovery import TF, choose_motion
 from fusion_perception.ros.process import message_class, spin
@@ -24,6 +25,7 @@ class CalibrationNode(Stage):
         super().__init__("calibration")
         self._rig = self.settings.load_rig()
         self._calibrator = Calibrator(self._rig)
+        warm_up()
         tf, latched = message_class(TF), QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self.create_subscription(tf, "/tf", lambda message: self._calibrator.add_tf(message, False), 100)
         self.create_subscription(tf, "/tf_static", lambda message: self._calibrator.add_tf(message, True), latched)

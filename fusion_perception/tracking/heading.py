@@ -10,7 +10,7 @@ from fusion_perception.geometry.arrays import Array
 
 FIRST_RATE_RPS = 0.15
 STEERING_RPS = 0.25  # how much a second changes a yaw rate
-STRAIGHTENING_S = 2.0
+STRAIGHTENING_S = 6.0
 OUTLIER_CHI2 = 4.0
 # Each box is a vote for its end as the front. Motion outvotes any number of them.
 MOST_VOTES, MOTION_VOTES = 5.0, 100.0

@@ -31,17 +31,25 @@ def test_faults_are_named_and_ctrl_c_stops_everything_cleanly(graph):
         lidar.publish(messages.serialised(replace(sweep[0], header=messages.header(time.time_ns(), "lidar"))))
 
     timer = graph.node.create_timer(0.2, publish)
+    tracks = graph.listen(PointCloud2, "/fusion_perception/tracks")
     graph.run("--range-m", 20)
-    graph.spin_until(lambda: len(graph.detections) > 3 and graph.status("ingest: front")[0] == WARN)
+    graph.spin_until(lambda: len(tracks) > 3 and len(graph.detections) > 3 and graph.status("ingest: front")[0] == WARN)
     assert "No message has come on /front/image_raw/compressed" in graph.status("ingest: front")[1]
     assert graph.detections[-1].header.frame_id == "lidar" and graph.detections[-1].detections
 
-    sweep[0] = messages.cloud(cloud.header, decode_lidar(cloud)[:1, :3], "xyz")
+    points = decode_lidar(sweep[0])[:, :3]
+    sweep[0] = messages.cloud(cloud.header, points[points[:, 0] > 0], "xyz")
     graph.spin_until(lambda: graph.status("publisher: frames")[0] == ERROR)
+    assert "No LiDAR sees from 90 to -90 degrees" in graph.status("publisher: frames")[1]
+    count, planned = len(graph.detections), len(tracks)
+    graph.spin_until(lambda: len(graph.detections) > count + 1)
+
+    sweep[0] = messages.cloud(cloud.header, points[:1], "xyz")
+    graph.spin_until(lambda: graph.status("publisher: detector")[0] == ERROR)
     count = len(graph.detections)
     timer.cancel()
     graph.spin_until(lambda: graph.status("ingest: roof")[0] == ERROR)
-    assert "silent" in graph.status("ingest: roof")[1] and len(graph.detections) == count
+    assert "silent" in graph.status("ingest: roof")[1] and (len(graph.detections), len(tracks)) == (count, planned)
     assert all(array.detections for array in graph.detections)  # blind never read as a clear road
 
     children = graph.children()

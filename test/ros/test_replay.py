@@ -1,9 +1,13 @@
 """Bags through the real nodes on real DDS, heard from this process, against `detect`."""
 
+import runpy
+import subprocess
+import sys
 import time
 
 import numpy as np
 import pytest
+from tracking.world import CUBE_X_M, autoware_drive, map_from_base
 
 from fusion_perception.geometry.boxes import EDGES, LABELS, Boxes
 from fusion_perception.geometry.lens import Lens
@@ -13,7 +17,7 @@ from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
 from fusion_perception.training.simulator.sensors import Camera, Lidar, Radar, drive
 from fusion_perception.training.simulator.street import Street
-from support import assert_same_boxes, boxes_of, cli, read_lines, run_pipeline, sample_messages, share_found
+from support import ROOT, assert_same_boxes, boxes_of, cli, read_lines, run_pipeline, sample_messages, share_found
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +25,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def pace(detector):
     """A rate at which this machine, as busy as it is now, has ample time for a frame of one small camera."""
-    run_pipeline(detector, sample_messages(1))
+    run_pipeline(detector, sample_messages(2))
     began = time.monotonic()
     run_pipeline(detector, sample_messages(5))
     return min(0.1 / ((time.monotonic() - began) / 5 * 4), 0.3)
@@ -41,6 +45,10 @@ def boxes_in(array):
     return boxes
 
 
+def table_of(cloud):
+    return np.frombuffer(cloud.data, [(field.name, {6: "<u4", 7: "<f4"}[field.datatype]) for field in cloud.fields])
+
+
 def assert_equal_to_detect(graph, lines):
     assert graph.finish() == 0
     assert [(stamp_ns(a), a.header.frame_id) for a in graph.detections] == [
@@ -49,6 +57,7 @@ def assert_equal_to_detect(graph, lines):
     for array, line in zip(graph.detections, lines, strict=True):
         assert line["objects"]
         assert_same_boxes(boxes_in(array), boxes_of(line))
+        assert [int(found.id) for found in array.detections] == [each["id"] for each in line["objects"]]
 
 
 def test_drive_0009_through_four_processes_gives_the_boxes_of_detect(graph, drive_bag, drive_lines, pace):
@@ -97,22 +106,84 @@ def test_a_shuttle_with_two_lidars_four_1080p_cameras_and_a_radar(graph, tmp_pat
     assert graph.status("ingest: radar_front_scan") == (0, "OK")
 
 
-@pytest.mark.parametrize("mode", [["--composed"], ["--transport", "inline"]], ids=["composed", "inline"])
-def test_every_output_shows_the_same_boxes(graph, sample_lines, pace, mode):
+def test_every_output_shows_the_same_boxes(graph, sample_lines, pace):
     from sensor_msgs.msg import Image, PointCloud2
     from visualization_msgs.msg import Marker, MarkerArray
 
     markers = graph.listen(MarkerArray, "/fusion_perception/markers")
     clouds = graph.listen(PointCloud2, "/fusion_perception/points")
     overlays = graph.listen(Image, "/fusion_perception/simulated_camera/overlay")
-    graph.run("--bag", SAMPLE_DRIVE, "--rate", pace / 1.5, "--range-m", 30, *mode)
+    tracks = graph.listen(PointCloud2, "/fusion_perception/tracks")
+    graph.run("--bag", SAMPLE_DRIVE, "--rate", pace / 1.5, "--range-m", 30, "--composed")
     assert_equal_to_detect(graph, sample_lines)
 
     clear, *drawn = markers[-1].markers
     corners = [[(p.x, p.y, p.z) for p in marker.points] for marker in drawn if marker.ns == "boxes"]
     assert clear.action == Marker.DELETEALL and all(marker.lifetime.sec for marker in drawn)
     assert len({(marker.ns, marker.id) for marker in markers[-1].markers}) == len(drawn) + 1
-    np.testing.assert_allclose(corners, boxes_of(sample_lines[-1]).corners()[:, EDGES.ravel()], atol=3e-3)
+    for drawn_box, box in zip(corners, boxes_of(sample_lines[-1]).corners(), strict=True):
+        np.testing.assert_allclose(drawn_box, box[EDGES.ravel()[: max(len(drawn_box), 24)]], atol=3e-3)
+    moving = {each["id"]: each for each in sample_lines[-1]["objects"] if np.hypot(*(each["velocity"] or (0, 0))) > 2}
+    by_name, rows = {(marker.ns, marker.id): marker for marker in drawn}, table_of(tracks[-1])
+    assert len(moving) >= 3 and len(tracks) == len(sample_lines)
+    for number, each in moving.items():
+        tail, tip = by_name["velocities", number].points
+        (row,) = rows[rows["id"] == number]
+        np.testing.assert_allclose(
+            [[tip.x - tail.x, tip.y - tail.y], [row["vx"], row["vy"]]], [each["velocity"]] * 2, atol=0.01
+        )
+        assert f"{each['label']} {number}: " in by_name["labels", number].text and by_name["paths", number].points
     assert clouds[-1].header == graph.detections[-1].header and len(decode_lidar(clouds[-1])) > 20000
     rgb = np.frombuffer(overlays[-1].data, np.uint8).reshape(448, 896, 3).astype(int)
     assert (rgb[:, :, 1] - rgb[:, :, 0] > 100).sum() > 500  # the cars' green
+
+
+def test_autoware_and_the_example_consumer_on_a_drive_whose_map_jumps(graph, tmp_path, pace, monkeypatch, capsys):
+    from autoware_perception_msgs.msg import DetectedObjects, PredictedObjects, TrackedObjects
+    from std_msgs.msg import Float32
+
+    target = "/perception/object_recognition/tracking/objects"
+    tracked, seconds = graph.listen(TrackedObjects, target), graph.listen(Float32, "/time_to_collision")
+    detected = graph.listen(DetectedObjects, "/fusion_perception/detected_objects")
+    predicted = graph.listen(PredictedObjects, "/fusion_perception/predicted_objects")
+    graph.node.create_publisher(TrackedObjects, target, 1)  # as Autoware's own tracker would
+    write_bag(tmp_path / "bag", autoware_drive())
+    with subprocess.Popen([sys.executable, ROOT / "examples/time_to_collision.py"]) as consumer:
+        try:
+            options = "--range-m", 25, "--transport", "inline", "--autoware", "tracks"
+            graph.run("--bag", tmp_path / "bag", "--rate", pace / 1.5, *options)
+            graph.spin_until(lambda: len(tracked) == 10 or graph.process.poll() is not None, 400)
+            assert not graph.node.count_publishers("/perception/object_recognition/objects")
+            assert graph.finish() == 0
+        finally:
+            consumer.terminate()
+    assert "has 2 publishers (/fusion_perception/publisher, /listener)" in graph.status("publisher: autoware")[1]
+    assert [[array.header.frame_id for array in each] for each in (detected, tracked, predicted)] == [
+        [frame] * 10 for frame in ("base_link", "map", "map")
+    ]
+
+    def nearest(array, time_s, x, y):
+        at = map_from_base(time_s).apply(np.array([x - 8 * time_s, y, 0]))[:2]
+        places = [each.kinematics.pose_with_covariance.pose.position for each in array.objects]
+        distances = [np.hypot(place.x - at[0], place.y - at[1]) for place in places]
+        assert min(distances) < 0.7
+        return array.objects[np.argmin(distances)]
+
+    # The car ahead drives along the map's y at 8.5 m/s, and the jump comes between these two frames.
+    before, car = (nearest(tracked[k], k / 10, 19 + 0.85 * k, 0.2) for k in (4, 9))
+    twist = car.kinematics.twist_with_covariance.twist.linear
+    assert car.object_id == before.object_id and (twist.x, twist.y) == pytest.approx((8.5, 0), abs=0.8)
+    (path,) = next(each for each in predicted[9].objects if each.object_id == car.object_id).kinematics.predicted_paths
+    assert path.path[2].position.y - path.path[0].position.y == pytest.approx(8.5, abs=0.8)
+    assert nearest(tracked[9], 0.9, 13, -3.5).kinematics.is_stationary
+    assert nearest(tracked[9], 0.9, CUBE_X_M, 0).classification[0].label == 0
+
+    expected = (CUBE_X_M - 0.25 - 3) / 8 - np.arange(1, 10) / 10
+    told = np.array([message.data for message in seconds])
+    np.testing.assert_allclose(told[np.isfinite(told)], expected, atol=0.05)
+    assert np.isnan(told[-1])  # the bag has ended
+
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "bag")])
+    runpy.run_path(str(ROOT / "examples/time_to_collision_offline.py"))
+    offline = [float(line.split()[1]) for line in capsys.readouterr().out.splitlines()[-9:]]
+    np.testing.assert_allclose(offline, expected, atol=0.05)

@@ -159,7 +159,7 @@ def on_sweeps(data, numbers=("0009",), every=2):
     drives, keen = [drive(data, number) for number in numbers], detector(min_score=0.1, range_m=52)
     for step in (1, 2, 4):
         thin = [[replace(s, read=partial(thinned, s, step), cameras=()) for s in samples] for samples in drives]
-        for count in (0, 1, 2, 4):
+        for count in (0, 3):
             frames = [f.frame for each in thin for f in detected(each, Bystander(), earlier_sweeps=count)[4::every]]
             rows = CENTRE.score(pool_of([s for each in drives for s in each[4::every]], map(keen.detect, frames))).rows
             show(f"{64 // step} beams, {count} earlier", {name: row["ap"] for name, row in rows.items()})

@@ -1,0 +1,121 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from tracking.world import boxes, ego_at, pose
+
+from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.tracking.paths import predict_paths
+from fusion_perception.tracking.tracker import Tracker
+
+TEN_HZ = np.arange(30) / 10
+
+
+def follow(times, world, ego=ego_at, noise_m=0.0, min_score=0.4):
+    """`world` gives the boxes in odom at a time."""
+    tracker, rng, updates = Tracker(), np.random.default_rng(0), []
+    for seconds in times:
+        now = ego(seconds)
+        found = world(seconds).moved((now or ego_at(seconds)).odom_from_base.inverse())
+        found.center[:, :2] += rng.normal(0, noise_m, (len(found), 2))
+        updates.append(tracker.update(round(seconds * 1e9), now, found, min_score))
+    return updates
+
+
+def street(seconds):
+    """A parked row, one ahead, and one that comes the other way."""
+    return boxes((20, -4, 0), (26, -4, 0), (32, -4, 0), (15 + 12 * seconds, 0, 0), (70 - 14 * seconds, 3.5, np.pi))
+
+
+@pytest.mark.parametrize("gaps_s", [[0.5], [0.2], [0.1], [1 / 30], [0.05, 0.3, 0.1, 0.7]], ids=str)
+def test_ids_last_and_velocity_is_over_ground_at_any_rate_from_a_turning_vehicle(gaps_s):
+    times = np.cumsum(gaps_s * round(3 / sum(gaps_s)))
+    updates = follow(times, street, lambda seconds: ego_at(seconds, 10, 0.2), noise_m=0.08)
+    assert all(update.seen.ids.tolist() == [1, 2, 3, 4, 5] for update in updates)
+    first, last = updates[0].seen, updates[-1].tracks
+    assert np.isnan(first.velocity).all() and not first.stationary.any() and len(updates[0].tracks.ids) == 5
+    expected = np.array([0, 0, 0, 12, -14]) * np.exp(-0.2j * times[-1])
+    assert abs(last.velocity @ (1, 1j) - expected).max() < 0.6
+    assert last.stationary.tolist() == [True, True, True, False, False]
+
+
+def test_without_ego_motion_ids_last_and_no_velocity_is_given_until_it_returns():
+    updates = follow(TEN_HZ, street, lambda seconds: None if 0.95 < seconds < 1.95 else ego_at(seconds))
+    assert all(update.seen.ids.tolist() == [1, 2, 3, 4, 5] for update in updates)
+    for update in updates[10:21]:
+        assert np.isnan(update.tracks.velocity).all() and not update.tracks.stationary.any()
+        assert (
+            np.isnan(update.tracks.covariance[:, 2:]).all() and np.isfinite(update.tracks.covariance[:, :2, :2]).all()
+        )
+    np.testing.assert_allclose(updates[22].seen.velocity[:, 0], [0, 0, 0, 12, -14], atol=0.7)
+
+
+def test_a_hidden_car_coasts_for_a_second_and_keeps_its_id_for_longer():
+    updates = follow(np.arange(40) / 10, lambda s: boxes() if 0.95 < s < 2.45 else boxes((15 + 12 * s, 0, 0)))
+    coasting = updates[15].tracks
+    assert len(updates[15].seen.ids) == 0 and coasting.unseen_s == pytest.approx([0.6])
+    assert coasting.boxes.center[0, 0] == pytest.approx(18, abs=0.2) and coasting.boxes.score[0] < 0.6
+    assert coasting.covariance[0, 0, 0] > 4 * updates[9].tracks.covariance[0, 0, 0]
+    assert len(updates[22].tracks.ids) == 0 and updates[25].seen.ids.tolist() == [1]
+
+
+def test_one_stray_box_is_reported_and_does_not_coast():
+    updates = follow(TEN_HZ[:3], lambda s: boxes((20, 0, 0)) if s == 0.1 else boxes())
+    assert [len(update.tracks.ids) for update in updates] == [0, 1, 0]
+
+
+def test_motion_tells_front_from_back_but_slow_reversing_does_not():
+    last = follow(TEN_HZ, lambda s: boxes((15 + 8 * s, 0, np.pi), (30 + s, 5, np.pi)))[-1]
+    for tracks in (last.seen, last.tracks):
+        np.testing.assert_allclose(np.cos(tracks.boxes.yaw), [1, -1], atol=0.01)
+        assert tracks.heading_known.tolist() == [True, False]
+
+
+def test_size_and_label_settle_while_each_box_stays_as_detected():
+    def wavering(seconds):
+        car = boxes((20, 3, 0.3))
+        return replace(car, size=car.size * 1.4, label=car.label + 1) if seconds == 2.9 else car
+
+    last = follow(TEN_HZ, wavering)[-1]
+    assert (LABELS[last.seen.boxes.label[0]], last.seen.boxes.size[0, 0]) == ("truck", pytest.approx(5.6))
+    assert (LABELS[last.tracks.boxes.label[0]], last.tracks.boxes.size[0, 0]) == ("car", pytest.approx(4, abs=0.15))
+
+
+def test_history_lifts_a_weak_box_but_a_weak_box_starts_nothing():
+    updates = follow(
+        TEN_HZ, lambda s: Boxes.join([boxes((20, 3, 0), score=0.9 if s < 1 else 0.25), boxes((30, -5, 0), score=0.3)])
+    )
+    assert updates[10].seen.ids.tolist() == [1] and 0.4 < updates[10].seen.boxes.score[0] < 0.9
+    assert len(updates[-1].seen.ids) == 0 and all(len(update.tracks.ids) == 1 for update in updates)
+
+
+def test_frames_a_second_apart_with_no_poses_are_unrelated():
+    updates = follow(np.arange(4.0), lambda s: boxes((20 + 10 * s, 0, 0), score=0.9 - s / 10), lambda _: None)
+    assert [update.tracks.ids.tolist() for update in updates] == [[1], [2], [3], [4]]
+    assert updates[-1].seen.boxes.score == pytest.approx([0.6]) and np.isnan(updates[-1].seen.velocity).all()
+
+
+def test_a_turning_car_has_its_yaw_rate_and_a_path_round_the_bend():
+    def circling(seconds):
+        at = ego_at(seconds, 8, 0.3).odom_from_base
+        return boxes((*at.translation_m[:2], 0.3 * seconds)).moved(replace(pose(10, 0), src="odom"))
+
+    tracks = follow(TEN_HZ, circling, lambda _: ego_at(0))[-1].tracks
+    assert tracks.yaw_rate[0] == pytest.approx(0.3, abs=0.05)
+    path = predict_paths(tracks, 2)[0]
+    np.testing.assert_allclose(path[0], [*tracks.boxes.center[0, :2], tracks.boxes.yaw[0]])
+    assert np.linalg.norm(path[-1, :2] - circling(4.9).center[0, :2]) < 2  # a straight path would be 4.8 m off
+
+
+def test_a_car_that_pulls_away_loses_its_stationary_flag_and_keeps_its_id():
+    updates = follow(np.arange(45) / 10, lambda s: boxes((20 + max(s - 3, 0) ** 2, 0, 0)), lambda _: ego_at(0), 0.05)
+    assert updates[29].tracks.stationary[0] and not updates[41].tracks.stationary[0]
+    assert updates[-1].tracks.ids.tolist() == [1] and updates[-1].tracks.velocity[0, 0] == pytest.approx(2.8, abs=1)
+
+
+def test_people_who_cross_keep_their_ids():
+    updates = follow(
+        TEN_HZ, lambda s: boxes((15, 1.4 * s - 2, 1.6), (15.5, 2 - 1.4 * s, -1.6), label="pedestrian"), noise_m=0.05
+    )
+    assert all(update.seen.ids.tolist() == [1, 2] for update in updates)
+    np.testing.assert_allclose(updates[-1].seen.velocity, [[0, 1.4], [0, -1.4]], atol=0.4)
