@@ -1,7 +1,9 @@
 import os
+import runpy
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -48,6 +50,18 @@ def kitti(unpacked):
 @pytest.fixture(scope="session")
 def rigs(unpacked):
     return unpacked("other-rigs")
+
+
+@pytest.fixture(scope="session")
+def astyx(rigs, tmp_path_factory):
+    """Every 20th frame, since all of them take half a minute to unpack."""
+    folder = tmp_path_factory.mktemp("astyx")
+    with tarfile.open(DATA / "astyx.tar.xz", "r|xz") as whole, tarfile.open(folder / "few", "w:xz", preset=0) as few:
+        for member in whole:
+            if (name := Path(member.name).name.partition(".")[0]).isdecimal() and int(name) % 20 == 0:
+                few.addfile(member, whole.extractfile(member))
+    runpy.run_path(str(DATA / "unpack"))["unpack"](folder / "few", folder)
+    return folder / "astyx"
 
 
 @pytest.fixture(scope="session")

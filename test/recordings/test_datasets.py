@@ -36,9 +36,8 @@ def key_frame(rigs, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def folders(unpacked, rigs, key_frame):
-    paths = {name: rigs / name for name in ("argoverse2", "aimotive", "astyx")}
-    unpacked("astyx")
+def folders(astyx, rigs, key_frame):
+    paths = {name: rigs / name for name in ("argoverse2", "aimotive")} | {"astyx": astyx}
     return paths | {"t4": rigs / "nuscenes/t4_format_sample", "nuscenes": key_frame[0]}
 
 
@@ -137,9 +136,9 @@ def test_a_merged_t4_cloud_in_the_vehicles_frame_is_centred_on_the_roof(folders,
 
 def test_astyx_boxes_hold_lidar_and_radar_points_and_beams_rise(folders):
     samples = read_dataset(folders["astyx"])
-    assert [samples[i].drive for i in (359, 360, 399)] == ["astyx_0320", "astyx_0360", "astyx_0360"]
+    assert [samples[i].drive for i in (17, 18, 19)] == ["astyx_0320", "astyx_0360", "astyx_0360"]
     held = []
-    for sample in samples[::24]:
+    for sample in samples:
         near = sample.labels.boxes[np.hypot(*sample.labels.boxes.center[:, :2].T) < 25]
         radar = sample.radars[0].cloud_from_radar.apply(sample.radars[0].read()[:, :3])
         held += list(zip(*(near.contains(p).any(axis=1) for p in (sample.cloud()[:, :3], radar)), strict=True))
