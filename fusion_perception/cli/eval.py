@@ -1,6 +1,7 @@
 """`eval`"""
 
 import json
+import math
 import shutil
 from collections.abc import Sequence
 from itertools import product
@@ -41,7 +42,9 @@ def evaluate(
     out: Annotated[Path, Option(help="Folder for scores.json and report.html.")] = Path("eval"),
     results: Annotated[
         list[Path] | None,
-        Option(help="Score these, not the detector: a .jsonl, KITTI label folder, nuScenes .json or bag. Repeatable."),
+        Option(
+            help="Score these, not the detector: a .jsonl, KITTI folder or .txt, nuScenes .json or bag. Repeatable."
+        ),
     ] = None,
     model: Annotated[list[str] | None, Option(help="A shipped pack's name, or a pack's folder. Repeatable.")] = None,
     split: Annotated[
@@ -53,6 +56,12 @@ def evaluate(
     backend: common.BackendOption = DEFAULTS.backend,
     sensors: common.SensorsOption = "lidar,camera,radar",
     min_score: common.MinScoreOption = MIN_SCORE,
+    track_score: Annotated[
+        float | None,
+        Option(
+            help=f"Tracking is scored on boxes from this score up: by default {DEFAULTS.min_score} for ours, else all."
+        ),
+    ] = None,
     range_m: common.RangeOption = DEFAULTS.range_m,
     truth_topic: Annotated[str, Option(help="Where a bag holds its ground truth.")] = ground_truth.TOPIC,
 ) -> None:
@@ -76,11 +85,12 @@ def evaluate(
     samples = [sample for subject in subjects for sample in subject.samples]
     points = [count_points(sample) for sample in progress(samples, len(samples), "Counting points")]
 
-    def cases(found: Sequence[Labels | None]) -> list[list[Case]]:
-        each = (Case(s, s.labels or NOTHING, n, f or NOTHING) for s, n, f in zip(samples, points, found, strict=True))
+    def cases(found: Sequence[Labels | None], least: float = -math.inf) -> list[list[Case]]:
+        frames = zip(samples, points, found, strict=True)
+        each = (Case(s, s.labels or NOTHING, n, f or NOTHING, least) for s, n, f in frames)
         return [[next(each) for _ in subject.samples] for subject in subjects]
 
-    def scored(name: str, origin: dict[str, object], source: Results) -> Run:
+    def scored(name: str, origin: dict[str, object], source: Results, usual_score: float) -> Run:
         found = source.assign(samples)
         if unanswered := found.count(None):
             say(
@@ -90,19 +100,27 @@ def evaluate(
             say(
                 f"warning: {name} has {spare} frames that are not scored. Check that it was made with the same --split."
             )
-        return score_run(name, origin, unanswered, cases(found), asked)
+        return score_run(
+            name, origin, unanswered, cases(found, usual_score if track_score is None else track_score), asked
+        )
 
     if asked and detectors:  # a protocol that does not fit is refused before the long part
         score_pool(Pool([case for part in cases([None] * len(samples)) for case in part]), asked)
     with staged(out) as scratch:
         names = _names(results or [])
-        runs = [scored(name, {"results": str(each.path)}, each) for name, each in zip(names, given, strict=True)]
+        runs = [
+            scored(name, {"results": str(each.path)}, each, -math.inf) for name, each in zip(names, given, strict=True)
+        ]
         variants = product(zip(_names([Path(name) for name in models]), detectors, strict=True), beam_step or [1])
         for (name, settings), step in variants:
             path = scratch / f"run-{len(runs) + 1}.jsonl"
             used = _detect(subjects, settings, vehicle, kinds, step, path)
             origin = settings.model_dump() | {"backend": used, "sensors": kinds, "beam_step": step}
-            runs.append(scored(name if step == 1 else f"{name}, 1 beam in {step}", origin, read_results(path)))
+            runs.append(
+                scored(
+                    name if step == 1 else f"{name}, 1 beam in {step}", origin, read_results(path), DEFAULTS.min_score
+                )
+            )
         (scratch / "scores.json").write_text(json.dumps(as_json(subjects, runs), indent=2) + "\n", encoding="utf-8")
         write_report(scratch / "report.html", subjects, runs)
     _print(subjects, runs)

@@ -24,6 +24,7 @@ class Case:
     truth: Labels
     points: Array  # inside each labelled box; -1 where unknown
     found: Labels
+    tracked_from: float = -np.inf  # tracking is scored on the boxes of this score or more
 
 
 def count_points(sample: Sample) -> Array:

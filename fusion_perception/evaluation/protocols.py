@@ -11,9 +11,12 @@ from fusion_perception.evaluation.kitti_ap import KITTI_AP
 from fusion_perception.evaluation.nuscenes_ap import NUSCENES_AP
 from fusion_perception.evaluation.pool import Case, Pool
 from fusion_perception.evaluation.scores import Protocol, Scores
+from fusion_perception.evaluation.tracking import KITTI_TRACKING, TRACKING
 from fusion_perception.evaluation.waymo_ap import WAYMO_AP
 
-PROTOCOLS = {p.name: p for p in (KITTI_AP, NUSCENES_AP, WAYMO_AP, CENTRE, FAR_CENTRE, BY_RANGE)}
+PROTOCOLS = {
+    p.name: p for p in (KITTI_AP, NUSCENES_AP, WAYMO_AP, CENTRE, FAR_CENTRE, BY_RANGE, TRACKING, KITTI_TRACKING)
+}
 
 
 @dataclass(frozen=True, eq=False)

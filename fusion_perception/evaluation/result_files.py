@@ -1,9 +1,9 @@
-"""Anyone's results: detections.jsonl, a folder of KITTI label files, nuScenes' result JSON, or a bag."""
+"""Anyone's results: detections.jsonl, KITTI's label files or tracking file, nuScenes' result JSON, or a bag."""
 
 from __future__ import annotations
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,7 +22,10 @@ from fusion_perception.recordings.kitti_files import parse_labels
 from fusion_perception.recordings.sample import Labels, Sample
 
 SAME_FRAME_NS = 25_000_000
-_EXPECTED = "Give a detections.jsonl, a folder of KITTI label files, a nuScenes result .json, or a bag of detections."
+_EXPECTED = (
+    "Give a detections.jsonl, a folder of KITTI label files, a KITTI tracking .txt, a nuScenes result .json, "
+    "or a bag of detections."
+)
 _NO_VELOCITY = (np.nan, np.nan)
 
 Answer = Callable[[Sample], Labels]  # one frame's boxes, in its cloud's frame
@@ -35,6 +38,7 @@ class Results:
     path: Path
     named: dict[str, Answer]
     stamped: list[tuple[int, Answer]]
+    rest: Answer | None = None  # for the frames that it does not name, where that means "saw nothing"
 
     def assign(self, samples: Sequence[Sample]) -> list[Labels | None]:
         """Each sample's boxes, or None where there is no answer for it."""
@@ -56,7 +60,7 @@ class Results:
             raise PerceptionError(
                 f"{self.path} has frame {twice[0]}, and so do several data sets. Score each by itself."
             )
-        return [self.named.get(name) for name in names]
+        return [self.named.get(name, self.rest) for name in names]
 
     def _by_stamp(self, samples: Sequence[Sample]) -> list[Answer | None]:
         """Where stamps repeat, as they do for several inputs in one file, they are handed out in order."""
@@ -85,6 +89,12 @@ def read_results(path: Path) -> Results:
             results.named.update(
                 {name: partial(_nuscenes, boxes) for name, boxes in read_json(path)["results"].items()}
             )
+        elif path.suffix == ".txt":
+            frames = defaultdict(list)
+            for row in read_rows(path):
+                frames[frame_key(str(int(row[0])))].append(row)
+            named: dict[str, Answer] = {name: partial(_kitti_tracks, path, rows) for name, rows in frames.items()}
+            results = Results(path, named, [], partial(_kitti_tracks, path, []))
         elif is_bag(path):
             results.stamped.extend(_bag(path))
         else:
@@ -108,6 +118,8 @@ def _checked(labels: Labels, sample: Sample) -> Labels:
     boxes = labels.boxes
     if not np.isfinite(np.column_stack([boxes.center, boxes.size, boxes.yaw, boxes.score])).all():
         raise ValueError(f"a box of frame {sample.name} holds NaN or infinity")
+    if len(np.unique(ids := labels.ids[labels.ids >= 0])) < len(ids):
+        raise ValueError(f"two boxes of frame {sample.name} share an id")
     return labels
 
 
@@ -142,11 +154,16 @@ def _nuscenes(found: list[dict[str, Any]], sample: Sample) -> Labels:
     return in_cloud(_found(rows, [o["detection_name"] for o in found], attributes=attributes), "odom", sample)
 
 
-def _kitti(path: Path, sample: Sample) -> Labels:
+def _kitti_tracks(path: Path, rows: list[list[str]], sample: Sample) -> Labels:
+    rows = [row for row in rows if row[2] != "DontCare"]
+    return replace(_kitti(path, sample, [row[2:] for row in rows]), ids=np.array([row[1] for row in rows], int))
+
+
+def _kitti(path: Path, sample: Sample, rows: list[list[str]] | None = None) -> Labels:
     if sample.sight is None:
         raise PerceptionError(f"{path} is in a camera's frame, and {sample.source.name} has none such. Give jsonl.")
     with reading(path, "KITTI result file"):
-        rows = [row for row in read_rows(path) if row[0] != "DontCare"]
+        rows = [row for row in (read_rows(path) if rows is None else rows) if row[0] != "DontCare"]
         labels = parse_labels(rows, sample.sight.rect_from_cloud)
         score = np.array([row[15] if row[15:] else 1 for row in rows], float)
     label = np.array(label_indices(list(labels.kinds)), int)

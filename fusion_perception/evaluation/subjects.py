@@ -53,5 +53,7 @@ def open_subject(
     if not samples:
         raise PerceptionError(f"{path} has no labels for these frames. Unpack them beside the clouds.")
     if named and not split:
-        samples = [s for s in samples if all(frame_key(s.name) in each.named for each in results)] or samples
+        samples = [
+            s for s in samples if all(each.rest or frame_key(s.name) in each.named for each in results)
+        ] or samples
     return Subject(path, split, samples)

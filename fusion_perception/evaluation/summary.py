@@ -10,7 +10,7 @@ from fusion_perception.evaluation.scores import Scores
 from fusion_perception.evaluation.subjects import Subject
 
 FORMAT_VERSION = 1
-_CAPITALS = {"ap", "aph", "nds", "bev", "aos", "2d", "3d", "r40", "r11"}
+_CAPITALS = {"ap", "aph", "nds", "bev", "aos", "2d", "3d", "r40", "r11", "hota", "deta", "assa", "mota"}
 _UNITS = {"m": "(m)", "rad": "(rad)", "mps": "(m/s)", "percent": "(%)"}
 _FRACTIONS = ("_m", "_rad", "_mps", "scale", "attribute")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,8 +55,12 @@ def _overlaps(a: Array, b: Array, of_first: bool = False) -> Array:
     return image_overlap(a.repeat(len(b), axis=0), np.tile(b, (len(a), 1)), of_first).reshape(len(a), len(b))
 
 
+def _tracked(pool: Pool) -> Pool:
+    return Pool([replace(case, found=case.found[case.found.boxes.score >= case.tracked_from]) for case in pool.cases])
+
+
 def _in_image(pool: Pool) -> Scores:
-    parts = _sequences(pool)
+    pool, parts = _tracked(pool), _sequences(pool)
     return Scores(
         {name: tracking_row([[_kitti_moment(pool.cases[k], name) for k in p] for p in parts]) for name in KITTI_KINDS}
     )
@@ -115,7 +120,7 @@ def _median_length(vectors: Array) -> float | None:
 
 
 def _by_centre(pool: Pool) -> Scores:
-    velocity = true_velocities(pool)
+    pool, velocity = _tracked(pool), true_velocities(pool)
     return Scores({name: _centre_row(pool, name, velocity) for name in CLASSES})
 
 

@@ -12,8 +12,8 @@ from fusion_perception.tracking import priors
 from fusion_perception.tracking.state import State
 
 # Costs are negative log likelihoods. A pair that costs more than a new object does is none.
-NEW_OBJECT_COST = 9.0
-CROSSWISE_COST = 3.0  # of a vehicle's box at right angles to its track
+NEW_OBJECT_COST = 10.0
+CROSSWISE_COST = 2.0  # of a vehicle's box at right angles to its track
 UNPROVEN_COST, UNSEEN_COST_PER_S = 2.0, 1.0
 REACH_SIGMAS = 5.0
 DOUBLE_MARGIN, DOUBLE_MPS = 0.25, 2.0  # of the width, and between two tracks of one object

@@ -9,7 +9,7 @@ from fusion_perception.geometry.boxes import LABELS, Boxes
 from fusion_perception.tracking.motion import ellipses
 
 UNKNOWN = LABELS.index("unknown")
-STANDING_SHARE = np.array([0.5, 0.5, 0.3, 0.2, 0.9])
+STANDING_SHARE = np.array([0.65, 0.65, 0.3, 0.2, 0.9])
 # Standard deviations along the heading and across it: of a moving object's velocity, and of its change in a second.
 SPEED_MPS = np.array([[13, 1.0], [12, 1.0], [1.5, 1.5], [5, 1.0], [2, 2]])
 AGILITY_MPS = np.array([[1.6, 0.8], [1.3, 0.7], [0.8, 0.8], [1.0, 0.8], [1.0, 1.0]])
@@ -18,10 +18,13 @@ EGO_SPEED_MPS, EGO_AGILITY_MPS = 12.0, 3.0
 FASTEST_REVERSE_MPS = np.array([2.5, 2.5, 0.6, 1.0, np.inf])
 YAW_NOISE_RAD = np.array([0.04, 0.05, 0.4, 0.15, 1.0])
 # A centre's error: a floor, and a share of the box's extent. An unknown box holds only what is in sight.
-NOISE_M, NOISE_SHARE = 0.04, np.array([0.02, 0.04, 0.03, 0.03, 0.3])
+NOISE_M, NOISE_SHARE = 0.04, np.array([0.025, 0.04, 0.03, 0.03, 0.3])
 NOISE_DOUBLES_M = 55.0
 # The cost, as a negative log likelihood, of a box of one label on a track of another.
-CONFUSION = np.array([[0, 1, 9, 6, 9], [1, 0, 9, 9, 9], [9, 9, 0, 2, 9], [6, 9, 2, 0, 9], [9, 9, 9, 9, 0]])
+_X = np.inf
+CONFUSION = np.array(
+    [[0, 1, _X, 6, _X], [1, 0, _X, _X, _X], [_X, _X, 0, 2, _X], [6, _X, 2, 0, _X], [_X, _X, _X, _X, 0]]
+)
 
 
 def doubt(boxes: Boxes) -> Array:

@@ -18,10 +18,11 @@ from fusion_perception.tracking.report import report
 from fusion_perception.tracking.state import State
 
 PROVEN_HITS = 3
-# Without a box, a proven track is reported for so long, and a road user keeps its id for longer. Others soon go.
-COASTING_S, KEPT_S, UNPROVEN_S = 1.0, 2.5, 0.25
+# Without a box, a proven track is reported for so long, and any road user keeps its id for longer.
+COASTING_S, KEPT_S = 1.0, 2.5
 VOUCHED_S = 2.0  # for so long, boxes under min_score keep it reported
-HISTORY_SHARE = 0.8  # of a raised score
+# History makes up so much of a lifted score. It never lifts a box past those that the detector is sure of.
+HISTORY_SHARE, LIFTED_TO = 0.8, 0.4
 CLAIM_M = 0.3
 
 
@@ -72,7 +73,7 @@ class Tracker:
 
         lift = np.zeros(len(boxes))
         lift[chosen] = HISTORY_SHARE * np.maximum(state.belief[tracks] - boxes.score[chosen], 0) * proven[tracks]
-        boxes = replace(boxes, score=boxes.score + lift)
+        boxes = replace(boxes, score=np.minimum(boxes.score + lift, np.maximum(boxes.score, max(min_score, LIFTED_TO))))
         sure = boxes.score >= min_score
         if (lifted := sure & weak & ~unknown).any():  # they claim what was taken for an obstacle
             claimed = sure & unknown & boxes[lifted].contains(boxes.center, CLAIM_M).any(axis=0)
@@ -85,8 +86,8 @@ class Tracker:
         every = report(state, self._grounded and ego is not None and ego.twist is not None, doppler)
         seen = _as_seen(every, track_of[out], boxes[out])
         current = (state.vouched_s == 0) | (proven & (state.vouched_s <= VOUCHED_S) & (state.unseen_s <= COASTING_S))
-        kept_s = np.where(every.boxes.label == priors.UNKNOWN, COASTING_S / 2, KEPT_S) * proven
-        self._state = rows(state, ~doubles & (state.unseen_s <= np.maximum(kept_s, max(UNPROVEN_S, seconds))))
+        kept_s = np.where(every.boxes.label == priors.UNKNOWN, COASTING_S / 2 * proven, KEPT_S)
+        self._state = rows(state, ~doubles & (state.unseen_s <= np.maximum(kept_s, seconds)))
         return Update(seen, rows(every, current & ~doubles))
 
     def _predict(self, stamp_ns: int, ego: Ego | None) -> float:

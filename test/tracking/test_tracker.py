@@ -85,7 +85,7 @@ def test_history_lifts_a_weak_box_but_a_weak_box_starts_nothing():
     updates = follow(
         TEN_HZ, lambda s: Boxes.join([boxes((20, 3, 0), score=0.9 if s < 1 else 0.25), boxes((30, -5, 0), score=0.3)])
     )
-    assert updates[10].seen.ids.tolist() == [1] and 0.4 < updates[10].seen.boxes.score[0] < 0.9
+    assert updates[10].seen.ids.tolist() == [1] and updates[10].seen.boxes.score[0] == 0.4
     assert len(updates[-1].seen.ids) == 0 and all(len(update.tracks.ids) == 1 for update in updates)
 
 
