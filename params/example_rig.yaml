@@ -1,10 +1,12 @@
 # A rig file is optional. List every sensor to use; leave out what TF and CameraInfo already say.
 version: 1
 base_frame: base_link
+body: {x_m: [-1.0, 3.7], y_m: [-1.0, 1.0], height_m: 2.0}
 sensors:
   roof:                           # the first LiDAR sets the rate and the stamps
     kind: lidar
     topic: /lidar/roof/points
+    required: true                # without it, a planner gets nothing
     mount: {xyz_m: [1.2, 0, 1.9], rpy_deg: [0, 0, 0]}
   front:
     kind: camera

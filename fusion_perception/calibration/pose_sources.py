@@ -52,7 +52,7 @@ class PoseSources:
                     poses[at_ns] = pose_at(at_ns)
             fixes.append(Fix(source, may_jump, poses))
 
-        if self._tree.moves(base):
+        if self._tree.moves(base) or MAP_FRAME in ancestry:
             # REP-105: only `odom` is smooth. Autoware's tree has none.
             smooth = next((frame for frame in ancestry[1:] if ODOM_FRAME in frame), None)
             root = MAP_FRAME if MAP_FRAME in ancestry else ancestry[-1]

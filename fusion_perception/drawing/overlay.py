@@ -29,6 +29,11 @@ def caption(seen: Tracks, row: int) -> str:
     return "" if label == "unknown" else f"{label} {seen.ids[row]}"
 
 
+def edges_of(tracks: Tracks, row: int) -> Array:
+    """An unknown obstacle has no front to mark."""
+    return EDGES[: 12 if LABELS[tracks.boxes.label[row]] == "unknown" else None]
+
+
 def draw_overlay(view: View, seen: Tracks | None, size: tuple[int, int] | None = None) -> Array:
     lens = view.lens.resized(*size) if size else view.lens
     image = cv2.resize(view.image, size, interpolation=cv2.INTER_AREA) if size else view.image.copy()
@@ -37,12 +42,12 @@ def draw_overlay(view: View, seen: Tracks | None, size: tuple[int, int] | None =
     scale = max(lens.width / 1300, 1.0)
     for row, corners in reversed(list(enumerate(seen.boxes.corners()))):
         colour = COLOURS[seen.boxes.label[row]]
-        start, end = corners[EDGES[:, 0], None], corners[EDGES[:, 1], None]
+        start, end = corners[edges_of(seen, row).T, None]
         pixels = lens.project(view.camera_from_base.apply((start + (end - start) * _ALONG_EDGE).reshape(-1, 3)))
         shown = pixels[lens.sees(pixels)]
         if not len(shown):
             continue
-        edges = pixels.reshape(len(EDGES), -1, 2)
+        edges = pixels.reshape(len(start), -1, 2)
         lines = [(edge[(abs(edge) < 1e5).all(axis=1)] * 2**_SUBPIXEL_BITS).astype(np.int32) for edge in edges]
         lines = [line for line in lines if len(line) > 1]
         cv2.polylines(image, lines, False, colour, round(scale), cv2.LINE_AA, _SUBPIXEL_BITS)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from numba import njit
 
 from fusion_perception.frames import CalibratedFrame
 from fusion_perception.fusion.relief import RANGE_M, standing_points
@@ -22,7 +23,7 @@ FEWEST_POINTS, SURE_POINTS = 3, 30
 LONGEST_M, PIECE_CELLS = 5.0, 6
 LANE_M, TIGHTEST_M, TRAVELLING_MPS = 2.5, 15.0, 1.0  # the lane's half width, and the least radius that it bends to
 BESIDE_M = 30.0  # beyond this, kerbs lie between the beams, so only the lane counts as drivable
-THINNEST_M = 0.1
+THINNEST_M, SQUARE_SLACK = 0.1, 1.5
 # Without an outline of the vehicle: how far it may reach from a LiDAR, and how high it is.
 OWN_REACH_M, LEAST_HEIGHT_M, ABOVE_LIDAR_M = 2.8, 2.0, 0.2
 
@@ -42,13 +43,8 @@ def find_obstacles(frame: CalibratedFrame, ground: Ground, known: Boxes, body: O
     lidars = np.array([placed.base_from_sensor.translation_m for placed in frame.placements if placed.kind == "lidar"])
     clearance_m = body.height_m if body else max(level.apply(lidars)[:, 2].max() + ABOVE_LIDAR_M, LEAST_HEIGHT_M)
     standing, drivable = standing_points(frame.points, ground, float(clearance_m))
-    points = frame.points.take(standing, axis=0)
-
     corner = lidars.mean(axis=0)[:2] - SIDE * CELL_M / 2
-    u, v = (((points[:, axis] - float(corner[axis])) / CELL_M).astype(np.int32).clip(0, SIDE - 1) for axis in (0, 1))
-    cell = v * SIDE + u
-    occupied, reached = np.zeros((2, SIDE * SIDE), np.uint8)
-    occupied[cell], reached[cell[drivable]] = 1, 1
+    cell, occupied, reached = _plan(frame.points, standing, drivable, corner)
     plan = occupied.reshape(SIDE, SIDE)
     claims = replace(known, size=known.size + 2 * CLAIM_M).corners()[:, :4, :2]
     for corners in np.round(((claims - corner) / CELL_M - 0.5) * 16).astype(np.int32):
@@ -67,13 +63,25 @@ def find_obstacles(frame: CalibratedFrame, ground: Ground, known: Boxes, body: O
     in_lane = _is_in_lane(xy, frame)
     wanted = np.bincount(number, reached[cells] & (np.hypot(*xy.T) < BESIDE_M) | in_lane, count) > 0
     # In pieces, so that no footprint spans the road between two arms of a wall.
-    piece = 1 + cells // SIDE // PIECE_CELLS * SIDE + cells % SIDE // PIECE_CELLS
-    groups = np.zeros(SIDE * SIDE, np.int64)
+    piece = 1 + cells // SIDE // PIECE_CELLS * (SIDE // PIECE_CELLS + 1) + cells % SIDE // PIECE_CELLS
+    groups = np.zeros(SIDE * SIDE, np.int32)
     groups[cells] = np.where(short[number], number * wanted[number], (number + count * piece) * in_lane)
-    group = groups[cell]
+    group = groups.take(cell)
     order = np.flatnonzero(group > 0)
     order = order[np.argsort(group[order], kind="stable")]
-    return _boxed(points.take(order, axis=0), np.flatnonzero(np.diff(group[order], prepend=0)), ground)
+    return _boxed(frame.points.take(standing[order], axis=0), np.flatnonzero(np.diff(group[order], prepend=0)), ground)
+
+
+@njit(cache=True, nogil=True)
+def _plan(points: Array, standing: Array, drivable: Array, corner: Array) -> tuple[Array, Array, Array]:
+    """Each standing point's cell, and by cell whether it holds one, and one on the drivable ground."""
+    cell, occupied, reached = np.empty_like(standing), np.zeros(SIDE * SIDE, np.uint8), np.zeros(SIDE * SIDE, np.bool_)
+    for k, i in enumerate(standing):
+        u, v = int((points[i, 0] - corner[0]) * (1 / CELL_M)), int((points[i, 1] - corner[1]) * (1 / CELL_M))
+        cell[k] = min(max(v, 0), SIDE - 1) * SIDE + min(max(u, 0), SIDE - 1)
+        occupied[cell[k]] = 1
+        reached[cell[k]] |= drivable[k]
+    return cell, occupied, reached
 
 
 def _is_own(xy: Array, lidars: Array, body: Outline | None) -> Array:
@@ -94,7 +102,7 @@ def _is_in_lane(xy: Array, frame: CalibratedFrame) -> Array:
 
 
 def _boxed(points: Array, starts: Array, ground: Ground) -> tuple[Boxes, Array]:
-    """From points in order of their group. Each box is the smallest round its footprint, and rests on the ground."""
+    """From points in order of their group. Each box fits closely round its footprint, and rests on the ground."""
     counts, flat = np.diff(starts, append=len(points)), np.ascontiguousarray(points[:, :2])
     tops = np.maximum.reduceat(points[:, 2], starts) if len(starts) else np.zeros(0)
     enough = counts >= FEWEST_POINTS
@@ -104,6 +112,11 @@ def _boxed(points: Array, starts: Array, ground: Ground) -> tuple[Boxes, Array]:
     ):
         hull = cv2.convexHull(flat[start : start + count])[:, 0]
         (x, y), (length, width), angle = cv2.minAreaRect(hull)
+        us, vs = hull.T.tolist()
+        # Most things lie along the road, and a slanted box round an L would reach out into it.
+        if (max(us) - min(us)) * (max(vs) - min(vs)) < SQUARE_SLACK * length * width:
+            x, y, angle = (max(us) + min(us)) / 2, (max(vs) + min(vs)) / 2, 0
+            length, width = max(us) - min(us), max(vs) - min(vs)
         yaw = math.radians((angle + (90 if width > length else 0) + 90) % 180 - 90)
         length, width = max(length, width, THINNEST_M), max(min(length, width), THINNEST_M)
         if width > THINNEST_M:  # else the box is the footprint

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -50,7 +51,7 @@ class Transform:
 
     def twist(self, seconds: float) -> Array:
         """The inverse of `from_twist`."""
-        turn = Rotation.from_matrix(self.rotation).as_rotvec()
+        turn = _rotation_vector(self.rotation)
         return np.asarray(np.concatenate([self.translation_m @ cv2.Rodrigues(turn / 2)[0], turn]) / seconds)
 
     @property
@@ -81,7 +82,17 @@ class Transform:
 
     def towards(self, other: Transform, fraction: float) -> Transform:
         """Interpolate as tf2 does: a straight line and the shortest arc. A fraction above 1 extrapolates."""
-        turn = Rotation.from_matrix(self.rotation.T @ other.rotation).as_rotvec()
-        rotation = self.rotation @ Rotation.from_rotvec(turn * fraction).as_matrix()
+        turn = _rotation_vector(self.rotation.T @ other.rotation)
+        rotation = self.rotation @ cv2.Rodrigues(turn * fraction)[0]
         translation = self.translation_m + (other.translation_m - self.translation_m) * fraction
         return Transform.from_parts(self.dst, self.src, rotation, translation)
+
+
+def _rotation_vector(matrix: Array) -> Array:
+    """SciPy is far slower, and is needed only near a half turn."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = matrix.tolist()
+    axis, cos = (zy - yz, xz - zx, yx - xy), xx + yy + zz - 1  # both doubled
+    if cos < -1:
+        return np.asarray(Rotation.from_matrix(matrix).as_rotvec())
+    sin = math.hypot(*axis)
+    return np.multiply(axis, math.atan2(sin, cos) / sin if sin else 0.0)

@@ -8,10 +8,9 @@ from geometry_msgs.msg import Point
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from fusion_perception.drawing.overlay import COLOURS, SHOWN_MPS, caption
+from fusion_perception.drawing.overlay import COLOURS, SHOWN_MPS, caption, edges_of
 from fusion_perception.frames import TrackedFrame, Tracks
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import EDGES, LABELS
 from fusion_perception.tracking.paths import predict_paths
 
 LINE_M, ARROW_M, TEXT_M = 0.08, 0.2, 0.7
@@ -35,7 +34,7 @@ def box_markers(item: TrackedFrame) -> MarkerArray:
 
     if seen:
         for row, (corners, path) in enumerate(zip(seen.boxes.corners(), predict_paths(seen, PATH_S), strict=True)):
-            add("boxes", Marker.LINE_LIST, seen, row, corners[_edges(seen, row)])
+            add("boxes", Marker.LINE_LIST, seen, row, corners[edges_of(seen, row).ravel()])
             centre = seen.boxes.center[row]
             if words := caption(seen, row):
                 text = add("labels", Marker.TEXT_VIEW_FACING, seen, row, corners[:0])
@@ -50,10 +49,5 @@ def box_markers(item: TrackedFrame) -> MarkerArray:
     if seen and tracks:
         corners = tracks.boxes.corners()
         for row in np.flatnonzero(~np.isin(tracks.ids, seen.ids)).tolist():
-            add("coasting", Marker.LINE_LIST, tracks, row, corners[row, _edges(tracks, row)], FAINT)
+            add("coasting", Marker.LINE_LIST, tracks, row, corners[row, edges_of(tracks, row).ravel()], FAINT)
     return MarkerArray(markers=markers)
-
-
-def _edges(of: Tracks, row: int) -> Array:
-    """An unknown obstacle has no front to mark."""
-    return EDGES[: 12 if LABELS[of.boxes.label[row]] == "unknown" else None].ravel()

@@ -12,7 +12,7 @@ from fusion_perception.geometry.arrays import Array
 
 SECTOR_DEG = 10
 NEAREST_M = 1.0  # nearer returns come from dirt or a cover
-SAMPLED_POINTS = 8_000
+SAMPLED_POINTS = 4_000
 # A sector counts as covered once it holds a fair share of the fullest one's points, twice running.
 COVERED_SHARE, FEWEST_POINTS, LOST_SHARE = 0.1, 20, 0.02
 GRACE_NS = 250_000_000  # a required sensor may miss a frame or two

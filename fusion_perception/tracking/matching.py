@@ -22,9 +22,10 @@ DOUBLE_MARGIN, DOUBLE_MPS = 0.25, 2.0  # of the width, and between two tracks of
 def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array, Array]:
     """Indices of tracks and of their boxes. Weak boxes get only the tracks that the others leave."""
     mean, covariance = state.motion.blended()
-    reach = (covariance[:, 0, 0] + covariance[:, 1, 1])[:, None] + noise[:, 0, 0] + noise[:, 1, 1]
+    track_reach = REACH_SIGMAS**2 * (covariance[:, 0, 0] + covariance[:, 1, 1])
+    box_reach = REACH_SIGMAS**2 * (noise[:, 0, 0] + noise[:, 1, 1]) + boxes.size[:, 0] ** 2 / 4
     apart = cdist(mean[:, :2], boxes.center[:, :2], "sqeuclidean")
-    near, to = np.nonzero(apart < REACH_SIGMAS**2 * reach + boxes.size[:, 0] ** 2 / 4)
+    near, to = np.nonzero(apart - box_reach < track_reach[:, None])
 
     density = state.motion.fit(near, boxes.center[to, :2], noise[to])[1].sum(axis=1)
     # Two objects cannot share a place, so a box that lies well inside a track's own is that object's.
@@ -41,7 +42,8 @@ def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array,
         + UNSEEN_COST_PER_S * state.unseen_s[near]
     )
     costs, pairs = np.minimum(costs, NEW_OBJECT_COST), []
-    for group in (np.flatnonzero(~weak), np.flatnonzero(weak)):
+    for kind in (~weak, weak):
+        group = np.flatnonzero(kind & (costs.min(axis=0, initial=NEW_OBJECT_COST) < NEW_OBJECT_COST))
         tracks, chosen = linear_sum_assignment(costs[:, group])
         good = costs[tracks, group[chosen]] < NEW_OBJECT_COST
         pairs.append(np.stack([tracks[good], group[chosen[good]]]))
@@ -53,7 +55,7 @@ def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array,
 def merge_doubles(state: State) -> Array:
     """Which tracks are doubles: without a box, and inside one that has. That one inherits the id if it is new."""
     lost, seen = np.flatnonzero(state.unseen_s > 0), np.flatnonzero(state.unseen_s == 0)
-    xy, velocity = ((state.motion.odds[:, :, None] * state.motion.mean).sum(axis=1).reshape(-1, 2, 2) @ (1, 1j)).T
+    xy, velocity = state.motion.blended()[0].view(complex).T
     offset = (xy[lost, None] - xy[seen]) * np.exp(-1j * state.heading.mean[seen, 0])
     reach = state.size[seen, :2] / 2 + DOUBLE_MARGIN * state.size[seen, 1:2]
     doubles, label = np.zeros(len(xy), bool), state.label

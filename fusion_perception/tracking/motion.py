@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from fusion_perception.geometry.arrays import Array
 
@@ -29,33 +31,32 @@ class Motion:
         covariance[:, MOVING, 2:, 2:] = speed_covariance
         return Motion(mean, covariance, np.column_stack([standing, 1 - standing]))
 
-    def blended(self, weights: Array | None = None) -> tuple[Array, Array]:
+    def blended(self) -> tuple[Array, Array]:
         """One mean (N, 4) and covariance (N, 4, 4), which holds the doubt between the modes too."""
-        weights = self.odds if weights is None else weights
-        mean = (weights[:, :, None] * self.mean).sum(axis=1)
-        off = self.mean - mean[:, None]
-        return mean, (weights[:, :, None, None] * (self.covariance + off[..., None] * off[..., None, :])).sum(axis=1)
+        return _blend(self.mean, self.covariance, self.odds)
 
     def predict(self, seconds: float, turn_rps: Array, agility: Array, may_stand: bool) -> None:
         """`agility` is (N, 2, 2): the covariance that a second adds to a velocity."""
-        spread = STOPPING_MPS**2 + np.trace(self.covariance[:, MOVING, 2:, 2:], axis1=1, axis2=2) / 2
+        spread = STOPPING_MPS**2 + (self.covariance[:, MOVING, 2, 2] + self.covariance[:, MOVING, 3, 3]) / 2
         slow = STOPPING_MPS**2 / spread * np.exp(-0.5 * (self.mean[:, MOVING, 2:] ** 2).sum(axis=1) / spread)
-        stops = -np.expm1(-STOPS_PER_S * seconds) * slow * may_stand
-        starts = np.full(len(stops), -np.expm1(-STARTS_PER_S * seconds) if may_stand else 1.0)
-        for_mode = [self.odds * np.column_stack(to) + 1e-12 for to in ((1 - starts, stops), (starts, 1 - stops))]
-        self.odds = np.column_stack([weights.sum(axis=1) for weights in for_mode])
-        mixed = [self.blended(weights / weights.sum(axis=1, keepdims=True)) for weights in for_mode]
-        mean, covariance = (np.stack(part, axis=1) for part in zip(*mixed, strict=True))
+        stops = -math.expm1(-STOPS_PER_S * seconds) * may_stand * slow
+        starts = -math.expm1(-STARTS_PER_S * seconds) if may_stand else 1.0
+        to_standing = self.odds * (1 - starts, 0) + self.odds * (0, 1) * stops[:, None]
+        arriving = to_standing + 1e-12, self.odds - to_standing + 1e-12
+        (rest, rest_spread), (mean, covariance) = (_blend(self.mean, self.covariance, each) for each in arriving)
+        self.odds = np.column_stack([each.sum(axis=1) for each in arriving])
 
-        half = rotations(turn_rps * seconds / 2)
-        advance, noise = np.zeros_like(covariance), np.zeros_like(covariance)
-        advance[:, :, :2, :2], noise[:, :, :2, :2] = np.eye(2), WANDER_M**2 * seconds * np.eye(2)
-        advance[:, MOVING, :2, 2:], advance[:, MOVING, 2:, 2:] = half * seconds, half @ half
-        noise[:, MOVING, :2, :2] += agility * seconds**3 / 3
-        noise[:, MOVING, :2, 2:] = noise[:, MOVING, 2:, :2] = agility * seconds**2 / 2
-        noise[:, MOVING, 2:, 2:] = agility * seconds
-        self.mean = (advance @ mean[..., None])[..., 0]
-        self.covariance = advance @ covariance @ advance.swapaxes(2, 3) + noise
+        rest[:, 2:] = rest_spread[:, 2:] = rest_spread[:, :, 2:] = 0
+        half, advance = rotations(turn_rps * seconds / 2), np.zeros_like(covariance)
+        advance[:, :2, :2], advance[:, :2, 2:] = np.eye(2), half * seconds
+        advance[:, 2:, 2:] = rotations(turn_rps * seconds)
+        mean, covariance = (advance @ mean[:, :, None])[:, :, 0], advance @ covariance @ advance.swapaxes(1, 2)
+        covariance[:, :2, :2] += agility * (seconds**3 / 3)
+        covariance[:, :2, 2:] += agility * (seconds**2 / 2)
+        covariance[:, 2:, :2] += agility * (seconds**2 / 2)
+        covariance[:, 2:, 2:] += agility * seconds
+        self.mean, self.covariance = np.stack([rest, mean], axis=1), np.stack([rest_spread, covariance], axis=1)
+        self.covariance[:, :, (0, 1), (0, 1)] += WANDER_M**2 * seconds
 
     def turn(self, angle: float) -> None:
         """Express everything in axes in which it appears turned by this angle."""
@@ -96,6 +97,20 @@ class Motion:
         density = self.odds[tracks] * np.exp(-0.5 * off**2 / spread) / np.sqrt(spread)
         self.odds[tracks] = density / density.sum(axis=1, keepdims=True)
         return np.asarray(tracks)
+
+
+@njit(cache=True, nogil=True)
+def _blend(means: Array, covariances: Array, weights: Array) -> tuple[Array, Array]:
+    mean, covariance = np.empty((len(means), 4)), np.empty((len(means), 4, 4))
+    for n in range(len(means)):
+        share = weights[n, MOVING] / (weights[n, STANDING] + weights[n, MOVING])
+        for i in range(4):
+            mean[n, i] = (1 - share) * means[n, STANDING, i] + share * means[n, MOVING, i]
+            for j in range(4):
+                apart = (means[n, MOVING, i] - means[n, STANDING, i]) * (means[n, MOVING, j] - means[n, STANDING, j])
+                covariance[n, i, j] = (1 - share) * (covariances[n, STANDING, i, j] + share * apart)
+                covariance[n, i, j] += share * covariances[n, MOVING, i, j]
+    return mean, covariance
 
 
 def rotations(angle: Array) -> Array:

@@ -9,19 +9,22 @@ from pathlib import Path
 import numpy as np
 from tracking import baseline, peers, planted
 
-from fusion_perception.calibration.calibrator import Calibrator
+from fusion_perception.calibration.earlier_sweeps import EarlierSweeps
+from fusion_perception.calibration.ego_motion import EgoMotion
+from fusion_perception.calibration.pose_sources import PoseSources
 from fusion_perception.calibration.rig import Rig
 from fusion_perception.evaluation.centre_ap import CENTRE, FAR, FAR_CENTRE, judge
 from fusion_perception.evaluation.pool import Case, Pool, count_points
 from fusion_perception.evaluation.tracking import KITTI_TRACKING, TRACKING, true_velocities
 from fusion_perception.frames import DetectedFrame
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.geometry.tree import TransformTree
 from fusion_perception.inference.detector import Detector, DetectorSettings
-from fusion_perception.ingest.selection import decode
-from fusion_perception.pipeline import END_OF_TIME_NS, Pipeline
+from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.sample import Labels, Sweep
 from fusion_perception.recordings.sample_recording import SampleRecording
-from fusion_perception.scene import Scene, warm_up
+from fusion_perception.scene import Scene
 from fusion_perception.tracking.columns import joined
 
 RAW = "kitti/raw/2011_09_26/2011_09_26_drive_{}_sync"
@@ -165,27 +168,33 @@ def on_sweeps(data, numbers=("0009",), every=2):
             show(f"{64 // step} beams, {count} earlier", {name: row["ap"] for name, row in rows.items()})
 
 
-def on_cost(data):
-    """Process time of the last stage, and of all of calibration."""
+def on_cost(data, rounds=15):
+    """Process time of a frame: the median of all rounds, and of each frame's best, which a busy machine spoils less."""
     samples = drive(data, "0009")
     plain = detected(samples, detector())
-    warm_up()
-    seconds = []
-    for scene in (Scene(Rig()) for _ in range(5)):
-        seconds += [timed(scene.update, frame) for frame in plain]
-    show("last stage", dict(zip(("median_ms", "p95_ms"), np.percentile(seconds, (50, 95)) * 1e3, strict=True)))
-    for poses in (True, False):
-        recording = SampleRecording("drive", [replace(s, poses=s.poses * poses) for s in samples])
-        pipeline, calibrator, frames = Pipeline(recording, Rig()), Calibrator(Rig()), []
-        for message in recording.messages([*pipeline.topics, *pipeline.tf_topics]):
-            if message.topic in pipeline.tf_topics:
-                calibrator.add_tf(message.value, message.topic == "/tf_static")
-            else:
-                pipeline.intake.offer(message.topic, message.value, message.arrival_ns)
-            frames += map(decode, pipeline.intake.poll(message.arrival_ns))
-        frames += map(decode, pipeline.intake.poll(END_OF_TIME_NS))
-        seconds = [timed(calibrator.calibrate, frame) for frame in frames]
-        show(f"calibration {'with' if poses else 'without'} poses", {"median_ms": np.median(seconds) * 1e3})
+
+    def measure(name, start, frames, rounds):
+        ms = 1e3 * np.array([[timed(work, frame) for frame in frames] for work in (start() for _ in range(rounds))])
+        show(name, {"median_ms": np.median(ms), "best_median_ms": np.median(ms.min(axis=0))})
+
+    def ego_motion(poses):
+        """All that calibration does for it: reading the sources, the step, and judging the need for earlier sweeps."""
+        tree, motion, earlier = TransformTree(), EgoMotion(), EarlierSweeps("auto")
+        sources = PoseSources(tree, None)
+        for stamp_ns, pose in (each for sample in samples for each in sample.poses * poses):
+            tree.add(pose, stamp_ns)
+
+        def work(frame):
+            stamps = motion.stamps_needed(frame.stamp_ns) | {view.stamp_ns for view in frame.views}
+            fixes, world = sources.read(frame.frame_id, frame.stamp_ns, stamps, max(stamps | {frame.stamp_ns}), [])
+            sweep = frame.points, Transform.identity(frame.frame_id)
+            earlier.fill(frame.stamp_ns, motion.advance(frame.stamp_ns, frame.frame_id, fixes, sweep, world), sweep[0])
+
+        return work
+
+    measure("obstacles, tracks and coverage", lambda: Scene(Rig()).update, plain, rounds)
+    measure("ego motion from TF", partial(ego_motion, True), [each.frame for each in plain], rounds)
+    measure("ego motion from the LiDAR", partial(ego_motion, False), [each.frame for each in plain], 3)
 
 
 def timed(work, frame):
