@@ -36,6 +36,15 @@ class LidarOdometry:
 
     def step(self, before: Sweep, sweep: Sweep, seconds: float, guess: Array | None) -> Array | None:
         """`before_from_now` as 4 x 4. The map is kept while each follows on the last."""
+        repeated, share = _overlap(before[0], sweep[0])
+        if not repeated:
+            return self._register(before, sweep, seconds, guess)
+        # The rest of this sweep comes a whole revolution after the same directions of the one before.
+        guess = None if guess is None else _scaled(guess, 1 / (1 - share))
+        step = self._register(before, (sweep[0][repeated:], sweep[1]), seconds / (1 - share), guess)
+        return None if step is None else _scaled(step, 1 - share)
+
+    def _register(self, before: Sweep, sweep: Sweep, seconds: float, guess: Array | None) -> Array | None:
         if self._newest is None or self._newest[0] is not before:
             self._map.clear()
             self._keep(before, _upright(before), np.eye(4))
@@ -57,6 +66,26 @@ class LidarOdometry:
         if len(upright):
             self._map.update(upright, pose)
         self._newest, self._pose = (sweep, upright), pose
+
+
+def _overlap(before: Array, sweep: Array) -> tuple[int, float]:
+    """How many points at a sweep's start repeat the end of the one before, and their share of its directions.
+
+    That happens where whole revolutions are cut out more often than the LiDAR turns, as at a camera's rate.
+    """
+    for start in np.flatnonzero(before[:, 0] == sweep[0, 0]).tolist():
+        count = len(before) - start
+        if 0.05 < count / len(sweep) < 0.8 and start and np.array_equal(before[start:, :3], sweep[:count, :3]):
+            degree = (np.degrees(np.arctan2(sweep[:, 1], sweep[:, 0])) + 180).astype(int)
+            every = np.bincount(degree)
+            return count, float(
+                np.mean(np.bincount(degree[:count], minlength=len(every))[every > 0] / every[every > 0])
+            )
+    return 0, 0.0
+
+
+def _scaled(step: Array, factor: float) -> Array:
+    return Transform.from_twist("", Transform("", "", step).twist(1), factor).matrix
 
 
 def _upright(sweep: Sweep) -> Array:

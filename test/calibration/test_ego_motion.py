@@ -104,6 +104,22 @@ def test_the_lidar_alone_finds_the_speed_from_a_flying_start(every):
     assert_straight(frames_of([static, *sweeps[::every]]), {"lidar"}, 0.4)
 
 
+def test_revolutions_that_are_cut_out_more_often_than_the_lidar_turns_give_the_true_speed():
+    static, *sweeps = only()[:6]
+    thirds = []
+    for points in (decode_lidar(message.value)[:, :3] for message in sweeps):
+        third = (np.arctan2(points[:, 1], points[:, 0]) + np.pi) // (2.001 * np.pi / 3)
+        thirds += [points[third == k] for k in range(3)]
+    stamps = [START_NS + k * 200 * MS // 3 for k in range(6)]
+    clouds = [
+        messages.cloud(messages.header(at, "lidar"), np.vstack(thirds[2 * k : 2 * k + 3]), "xyz")
+        for k, at in enumerate(stamps)
+    ]
+    assert_straight(
+        frames_of([static, *(Message("/points", at, c) for at, c in zip(stamps, clouds, strict=True))]), {"lidar"}, 0.6
+    )
+
+
 @pytest.mark.parametrize("scene", ["tunnel", "field", "unrelated"])
 def test_where_the_lidar_cannot_tell_the_motion_is_unknown_and_not_zero(scene):
     static, *sweeps = only()[:4]

@@ -122,6 +122,10 @@ def on_drives(data):
             for state, pool in (("off", off), ("on", on))
         }
         show("  ", aps | {"ego_known_percent": 100 * np.mean([each.frame.ego.twist is not None for each in plain])})
+    radar = np.vstack([each.frame.radar for each in plain])
+    ahead = radar[abs(radar[:, 1]) < 0.15 * radar[:, 0], 3]
+    speed = np.median([each.frame.ego.twist[0] for each in plain if each.frame.ego.twist is not None])
+    show("  ", {"lidar_speed_mps": speed, "doppler_ahead_mps": np.median(ahead)})
 
 
 def on_obstacles(data, rounds=6):
