@@ -58,8 +58,8 @@ class Intake:
             self._sync.add(name, Entry(stamp.sec * 10**9 + stamp.nanosec, now_ns, message))
 
     def poll(self, now_ns: int) -> list[Selection]:
-        # The first sweep takes its full wait, since CameraInfo may trail the first image.
-        matches = self._sync.poll(now_ns, patient=not self._started)
+        # CameraInfo may trail the first image. Waiting longer than it takes would send two sweeps at once.
+        matches = self._sync.poll(now_ns, patient=not self._started and self._lens_is_due())
         self._started |= bool(matches)
         return [
             Selection(
@@ -124,6 +124,13 @@ class Intake:
             "Check its rate and clock, or raise slop_ms or wait_ms in a rig file."
         )
         return Problem(name, "sync", text)
+
+    def _lens_is_due(self) -> bool:
+        return any(
+            sensor.kind == "camera" and not sensor.lens and queue and self._chosen(name, queue[-1]).info is None
+            for name, sensor in self.sensors.items()
+            for queue in [self._sync.channels[name].queue]
+        )
 
     def _chosen(self, name: str, entry: Entry) -> Chosen:
         sensor, info = self.sensors[name], None
