@@ -114,12 +114,16 @@ class Sight:
     rect_from_cloud: Transform  # the frame of KITTI's label files: the camera's own, but for a stereo offset
 
     def outline(self, boxes: Boxes) -> Array:
-        """(N, 4) left, top, right, bottom of each box in the image. NaN for one that does not show in it."""
+        """(N, 4) left, top, right, bottom of each box in the image.
+
+        NaN for a box whose centre lies beside the image: a LiDAR sees it whole, and labels may leave it out.
+        """
         lens, optical = self.lens, self.camera_from_cloud.apply(boxes.corners())
         pixels = optical[..., :2] / optical[..., 2:].clip(0.1) * (lens.fx, lens.fy) + (lens.cx, lens.cy)
         pixels = pixels.clip(0, (lens.width - 1, lens.height - 1))
         low, high = pixels.min(axis=1), pixels.max(axis=1)
-        shows = (optical[..., 2].mean(axis=1) > 0) & (high > low).all(axis=1)
+        u = lens.project(optical.mean(axis=1))[:, 0]
+        shows = (u >= 0) & (u < lens.width) & (high > low).all(axis=1)
         return np.where(shows[:, None], np.hstack([low, high]), np.nan)
 
 

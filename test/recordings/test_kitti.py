@@ -4,6 +4,7 @@ import pytest
 from fusion_perception.calibration.calibrator import Calibrator
 from fusion_perception.calibration.rig import Rig
 from fusion_perception.frames import KINDS
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.ingest.intake import Intake
 from fusion_perception.ingest.selection import decode
 from fusion_perception.recordings.dataset_files import read_rows
@@ -93,3 +94,10 @@ def test_a_folder_and_its_bag_give_the_same_lines(unpacked, kitti, tmp_path, fol
     lines = read_lines(tmp_path / "a")
     assert lines == read_lines(tmp_path / "b") and [line["sensors"] for line in lines] == [["lidar", "camera"]] * 2
     assert sorted(path.stem for path in (tmp_path / "a/kitti").iterdir() if path.stat().st_size) == names
+
+
+def test_results_leave_out_a_box_that_only_reaches_into_the_image(kitti):
+    sight = read_dataset(kitti / "tracking/training/velodyne/0003")[0].sight
+    # The image reaches 41 degrees to the left. Both boxes have a corner inside, and only the first its centre.
+    boxes = Boxes.of([[10, 7.5, -1, 4, 2, 1.5, 0], [10, 9.5, -1, 4, 2, 1.5, 0]], [0, 0])
+    assert [len(format_results(boxes[[i]], sight).splitlines()) for i in range(2)] == [1, 0]
