@@ -19,26 +19,29 @@ endif
 
 setup: $(VENV)/.ready
 
-$(VENV)/.ready: setup.py fusion_perception/recordings/interfaces.py
+$(VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
 	touch $(VENV)/COLCON_IGNORE
 	$(BIN)/pip install --quiet torch==2.13.0 $(HOLD) --editable ".[train,dev,$(GPU_EXTRA)$(ROS_EXTRA)]"
+	touch $@
+
+$(VENV)/.ready: $(VENV)/.installed fusion_perception/recordings/interfaces.py
 	$(BIN)/python -m fusion_perception.ros.generate_messages
 	touch $@
 
 demo: setup
 	$(BIN)/fusion-perception demo
 
-lint: setup
+lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # A sourced ROS brings pytest plugins that fail under a current pytest.
-test: lint
+test: setup lint
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest --ignore test/packaging
 
 # Installs the committed tree in fresh environments, so it needs the network.
-test-packaging: setup
+test-packaging: $(VENV)/.installed
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest test/packaging
