@@ -36,6 +36,10 @@ class Ground:
         level[:, 2] -= self.z_m(level)
         return level
 
+    def lift(self, flat: Array) -> Array:
+        """Flattened points back in the level frame."""
+        return np.asarray(flat + self.z_m(flat)[:, None] * (0, 0, 1))
+
 
 def find_ground(points: Array, frame: str) -> Ground | None:
     """None where too few points lie on a roughly level surface. The same points give the same ground."""

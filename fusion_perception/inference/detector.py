@@ -1,4 +1,4 @@
-"""The inference stage: camera boxes, paint, ground, and the fusion network."""
+"""The inference stage: camera boxes, paint, ground, the fusion network and the refiner."""
 
 from __future__ import annotations
 
@@ -13,14 +13,16 @@ from fusion_perception.files import Strict
 from fusion_perception.frames import CalibratedFrame, DetectedFrame, Kind, Problem
 from fusion_perception.fusion.painting import Sighting, paint_points
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.boxes import CLASSES, Boxes, suppress_overlaps
 from fusion_perception.geometry.ground import STEEPEST_DEG, Ground, find_ground
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.inference.backends import Backend, load_networks
-from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, find_boxes
+from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, Proposals, grid_shape, propose
 from fusion_perception.inference.camera import find_image_boxes
 from fusion_perception.inference.pack import load_pack
+from fusion_perception.inference.pillars import CELL_M
+from fusion_perception.inference.refiner import refine
 
 WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker
 LONGEST_RIDER_M = 2.5
@@ -80,10 +82,17 @@ class Detector:
         ground = find_ground(floor, "cloud")
         assert ground is not None
         self._boxes(floor, [Sighting(Lens(64, 64, 64.0, 64.0, 32.0, 32.0), camera_from_cloud, found)], ground)
+        car = Boxes.of([[10, 0, 1, 4, 2, 2, 0]], [0])  # the bare floor gives the refiner nothing to do
+        refine(self._networks["refiner"], floor, Proposals(car, np.ones((1, len(CLASSES))), np.zeros((1, 2))))
 
     def _boxes(self, points: Array, sightings: list[Sighting], ground: Ground) -> Boxes:
-        paint, least = paint_points(points, sightings), WEAK_SHARE * self._settings.min_score
-        return find_boxes(self._networks["fusion"], points, paint, ground, self._settings.range_m, least)
+        flat, shape = ground.flatten(points), grid_shape(self._settings.range_m)
+        corner_m = np.full(2, -shape[1] * CELL_M / 2)
+        proposals = propose(self._networks["fusion"], flat, paint_points(points, sightings), corner_m, shape)
+        boxes = refine(self._networks["refiner"], flat, proposals)
+        boxes = boxes[boxes.score >= WEAK_SHARE * self._settings.min_score]
+        boxes = boxes[suppress_overlaps(boxes)]
+        return replace(boxes, center=ground.lift(boxes.center)).moved(ground.level_from_cloud.inverse())
 
 
 def _own_vehicle(boxes: Boxes, lidars: Array, points: Array) -> Array:

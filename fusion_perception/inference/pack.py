@@ -12,13 +12,13 @@ from pydantic import Field
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml
 from fusion_perception.geometry.boxes import CLASSES
-from fusion_perception.inference import birdseye, camera, pillars
+from fusion_perception.inference import birdseye, camera, pillars, refiner
 from fusion_perception.shipped import shipped
 
 CARD = "model.yaml"
 INPUT, OUTPUT = "input", "peaks"
-Role = Literal["camera", "fusion"]
-ROLES: tuple[Role, ...] = ("camera", "fusion")
+Role = Literal["camera", "fusion", "refiner"]
+ROLES: tuple[Role, ...] = ("camera", "fusion", "refiner")
 Shape = tuple[int, int, int, int]
 
 
@@ -49,13 +49,18 @@ class Encoding(Strict):
     cell_m: float = pillars.CELL_M
     pillar_channels: int = pillars.CHANNELS
     focal_px: float = camera.FOCAL_PX
+    refiner_points: int = refiner.POINTS
+
+
+class Run(Strict):
+    data: str
+    command: str
 
 
 class Origin(Strict):
     licence: str
     derived_from: tuple[str, ...]
-    training_data: str
-    command: str
+    runs: tuple[Run, ...]  # oldest first: each started from the weights of the one before
 
 
 class Card(Strict):
@@ -64,6 +69,7 @@ class Card(Strict):
     encoding: Encoding
     camera: NetworkCard
     fusion: NetworkCard
+    refiner: NetworkCard
     scores: dict[str, float] = {}
 
 
@@ -78,6 +84,11 @@ INPUT_SHAPES: dict[Role, InputShapes] = {
         usual=birdseye.grid_shape(birdseye.DEFAULT_RANGE_M),
         largest=birdseye.grid_shape(birdseye.RANGE_M[1]),
     ),
+    "refiner": InputShapes(
+        smallest=(1, 1, refiner.POINTS, refiner.FEATURES),
+        usual=(1, 48, refiner.POINTS, refiner.FEATURES),
+        largest=(1, birdseye.PEAKS, refiner.POINTS, refiner.FEATURES),
+    ),
 }
 
 
@@ -87,7 +98,7 @@ class Pack:
     card: Card
 
     def network(self, role: Role) -> NetworkCard:
-        return self.card.camera if role == "camera" else self.card.fusion
+        return {"camera": self.card.camera, "fusion": self.card.fusion, "refiner": self.card.refiner}[role]
 
     def read(self, file: PackFile) -> bytes:
         path = self.folder / file.name

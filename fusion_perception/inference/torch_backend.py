@@ -8,11 +8,12 @@ from safetensors.torch import load
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.inference.networks.camera import CameraNetwork
 from fusion_perception.inference.networks.fusion import FusionNetwork
+from fusion_perception.inference.networks.refiner import RefinerNetwork
 from fusion_perception.inference.pack import Pack, Role
 
 
-def new_module(role: Role) -> CameraNetwork | FusionNetwork:
-    return CameraNetwork() if role == "camera" else FusionNetwork()
+def new_module(role: Role) -> torch.nn.Module:
+    return {"camera": CameraNetwork, "fusion": FusionNetwork, "refiner": RefinerNetwork}[role]()
 
 
 def load_weights(module: torch.nn.Module, pack: Pack, role: Role) -> torch.nn.Module:

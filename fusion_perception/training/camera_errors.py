@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion_perception.errors import PerceptionError
 from fusion_perception.fusion.painting import ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES
@@ -46,8 +45,6 @@ class CameraErrors:
             false &= _iou(picture.dont_care, found.corners_px).max(axis=0, initial=0) < 0.2
             corners = found.corners_px[false] / np.tile(picture.image.shape[1::-1], 2)
             alarms.append(np.column_stack([corners, found.scores[false]]))
-        if not objects:
-            raise PerceptionError("The held-out images show no labelled object. Choose other drives with --hold-out.")
         table, wrong = np.array(objects), np.concatenate(alarms)
         return CameraErrors(
             table[:, 0].astype(int),

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.inference.camera import FOCAL_PX, STRIDE
-from fusion_perception.recordings.kitti import KittiFrame
+from fusion_perception.recordings.sample import Sample
 
 HEIGHT, WIDTH = 160, 256
 BATCH = 12
@@ -26,19 +27,32 @@ class Picture:
     dont_care: Array  # (M, 4)
 
     @staticmethod
-    def of(frame: KittiFrame) -> Picture:
-        assert frame.labels is not None
-        image = np.asarray(cv2.imread(str(frame.images[2][1])))[:, :, ::-1].copy()
-        labels, boxes = frame.labels.boxes.label, frame.labels.image_boxes
-        known = labels < len(CLASSES)
-        dont_care = np.concatenate([frame.labels.dont_care, boxes[~known]])
-        return Picture(image, float(frame.calibration.projections[2][1, 1]), boxes[known], labels[known], dont_care)
+    def of(sample: Sample) -> Picture:
+        """The front image. A label with no 2D box gets its 3D box's outline, unless the LiDAR finds it hidden."""
+        assert sample.labels is not None
+        camera, truth, boxes = sample.cameras[0], sample.labels.boxes, sample.labels.image_boxes.copy()
+        image = cv2.imread(str(camera.image))
+        if image is None:
+            raise PerceptionError(f"{camera.image} is no readable image. Restore it from the download.")
+        known = truth.label < len(CLASSES)
+        if (lacking := np.isnan(boxes).any(axis=1)).any():
+            pixels = camera.lens.project(camera.camera_from_cloud.apply(truth.corners().reshape(-1, 3))).reshape(
+                -1, 8, 2
+            )
+            outline = np.column_stack([pixels.min(axis=1), pixels.max(axis=1)]).clip(0, image.shape[1::-1] * 2)
+            boxes[lacking] = outline[lacking]
+            known &= ~lacking | (truth.contains(sample.cloud(), 0.1).sum(axis=1) >= 3)
+        shown = (boxes[:, 2:] - boxes[:, :2] > 1).all(axis=1)
+        dont_care = np.concatenate([sample.labels.dont_care, boxes[shown & ~known]])
+        return Picture(
+            image[:, :, ::-1].copy(), camera.lens.fy, boxes[shown & known], truth.label[shown & known], dont_care
+        )
 
 
 class CameraSamples:
     """Crops that favour rare classes, and frames that few others resemble."""
 
-    def __init__(self, frames: list[KittiFrame], weights: Array) -> None:
+    def __init__(self, frames: list[Sample], weights: Array) -> None:
         self._pictures = [Picture.of(frame) for frame in frames]
         self._weights = weights / weights.sum()
         self._objects = np.array(

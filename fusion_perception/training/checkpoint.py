@@ -11,6 +11,7 @@ import torch
 from fusion_perception.errors import PerceptionError
 
 FORMAT_VERSION = 1
+Stateful = torch.nn.Module | torch.optim.Optimizer
 
 
 @dataclass(frozen=True)
@@ -20,28 +21,24 @@ class Position:
 
 
 def save_checkpoint(
-    path: Path, at: Position, averaged: torch.nn.Module, network: torch.nn.Module, optimiser: torch.optim.Optimizer
+    path: Path, at: Position, averaged: torch.nn.Module, live: dict[str, Stateful] | None = None
 ) -> None:
-    state = {"averaged": averaged.state_dict(), "network": network.state_dict(), "optimiser": optimiser.state_dict()}
+    """`live` is what a run needs to go on. Before the first step there is only `averaged`."""
+    state = {name: part.state_dict() for name, part in {"averaged": averaged, **(live or {})}.items()}
     partial = path.with_suffix(".partial")
     torch.save({"format_version": FORMAT_VERSION, **vars(at), **state}, partial)
     partial.replace(path)
 
 
-def load_checkpoint(
-    path: Path,
-    averaged: torch.nn.Module,
-    network: torch.nn.Module | None = None,
-    optimiser: torch.optim.Optimizer | None = None,
-) -> Position:
+def load_checkpoint(path: Path, averaged: torch.nn.Module, live: dict[str, Stateful] | None = None) -> Position:
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
         if state["format_version"] != FORMAT_VERSION:
             raise ValueError(f"format version {state['format_version']}, where {FORMAT_VERSION} is expected")
         averaged.load_state_dict(state["averaged"])
-        if network is not None and optimiser is not None:
-            network.load_state_dict(state["network"])
-            optimiser.load_state_dict(state["optimiser"])
+        if live and state["steps"]:
+            for name, part in live.items():
+                part.load_state_dict(state[name])
     except (OSError, EOFError, RuntimeError, ValueError, KeyError, pickle.UnpicklingError) as error:
         reason = str(error).partition("\n")[0]
         raise PerceptionError(f"{path} is not a usable checkpoint ({reason}). Run `train` in a new folder.") from None

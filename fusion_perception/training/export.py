@@ -38,12 +38,13 @@ CHECKPOINTS = "checkpoints"
 RUN_FILE = "run.yaml"
 OPSET = 18
 IR_VERSION = 8  # what JetPack 6's TensorRT and older ONNX Runtimes read
-_FREE_AXES = {"camera": ((2, 3), camera.MULTIPLE), "fusion": ((1, 2), birdseye.MULTIPLE)}
+_FREE_AXES = {"camera": ((2, 3), camera.MULTIPLE), "fusion": ((1, 2), birdseye.MULTIPLE), "refiner": ((1,), 1)}
 
 
 class RunFile(Strict):
     format_version: Literal[1]
     origin: Origin
+    steps: dict[Role, int]  # that the networks had when the run began
 
 
 def export_pack(source: str, out: Path) -> None:
@@ -51,10 +52,11 @@ def export_pack(source: str, out: Path) -> None:
     modules = {role: new_module(role) for role in ROLES}
     checkpoints = Path(source) / CHECKPOINTS
     if checkpoints.is_dir():
-        if not (checkpoints / "fusion.pt").exists():
-            raise PerceptionError(f"{source} has not reached the fusion network yet. Let `train` run on.")
-        origin, scores = read_yaml(RunFile, checkpoints / RUN_FILE).origin, {}
-        steps = {role: load_checkpoint(checkpoints / f"{role}.pt", modules[role]).steps for role in ROLES}
+        if not (checkpoints / "refiner.pt").exists():
+            raise PerceptionError(f"{source} has not reached the refiner yet. Let `train` run on.")
+        run = read_yaml(RunFile, checkpoints / RUN_FILE)
+        origin, scores = run.origin, {}
+        steps = {r: run.steps[r] + load_checkpoint(checkpoints / f"{r}.pt", modules[r]).steps for r in ROLES}
     else:
         pack = load_pack(source)
         origin, scores, steps = pack.card.origin, pack.card.scores, {role: pack.network(role).steps for role in ROLES}
@@ -68,6 +70,7 @@ def export_pack(source: str, out: Path) -> None:
             encoding=Encoding(),
             camera=cards["camera"],
             fusion=cards["fusion"],
+            refiner=cards["refiner"],
             scores=scores,
         )
         write_yaml(card, scratch / CARD)

@@ -1,6 +1,6 @@
 """Augmented bird's-eye crops with their targets, for the fusion network.
 
-KITTI labels only the camera's view, so four such wedges, each with its own pasted objects, beam count and
+Many data sets label only a camera's view, so four wedges, each with its own pasted objects, beam count and
 camera, are joined into a full circle. A batch is cut from one circle.
 """
 
@@ -18,30 +18,28 @@ from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.inference.birdseye import OUTPUT_CELL_M, STRIDE
-from fusion_perception.inference.pillars import CELL_M, CHANNELS, STANDING_M, fill_pillars
+from fusion_perception.inference.pillars import CELL_M, CHANNELS, fill_pillars
+from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
-from fusion_perception.training.pasting import SENSOR_HEIGHT_M, paste
-from fusion_perception.training.scenes import CLUTTER, IGNORED, RING, UNLABELLED, Piece, Scene, mine_clutter
+from fusion_perception.training.pasting import SENSOR_HEIGHT_M
+from fusion_perception.training.scenes import CLUTTER, IGNORED, UNLABELLED
 
 CELLS = 96
 BATCH = 8
-CLASS_SHARES = np.array([0.53, 0.09, 0.21, 0.17])
 CAMERA_SHARE = 0.55
 FINAL_PART = 0.9  # from here on fewer objects are pasted, so that scores settle on real crowding
 LENS = Lens(1242, 375, 720.0, 720.0, 620.0, 175.0)
 
 
 class FusionSamples:
-    def __init__(self, scenes: list[Scene], weights: Array, crops: list[Piece], errors: CameraErrors) -> None:
-        self._scenes, self._weights, self._errors = scenes, weights / weights.sum(), errors
-        self._clutter = [mine_clutter(scene) for scene in scenes]
-        labels = np.array([crop.label for crop in crops], int)
-        self._crops, self._crop_odds = crops, np.cumsum(CLASS_SHARES[labels] / np.bincount(labels)[labels])
+    def __init__(self, augmenter: Augmenter, errors: CameraErrors | None) -> None:
+        self._augmenter, self._errors = augmenter, errors
 
     def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
         start = rng.uniform(0, 2 * np.pi)
         clouds, paints, parts = zip(*(self._wedge(start + i * np.pi / 2, rng, progress) for i in range(4)), strict=True)
         points, paint, boxes = np.concatenate(clouds), np.concatenate(paints), Boxes.join(parts)
+        boxes = boxes[boxes.label != CLUTTER]
         xyz, ignored = np.ascontiguousarray(points[:, :3]), points[points[:, IGNORED] > 0]
         rows = np.column_stack([boxes.center, boxes.size, boxes.yaw])
 
@@ -50,7 +48,7 @@ class FusionSamples:
         heat, box = (np.zeros((BATCH, side, side, channels), np.float32) for channels in (len(CLASSES), 7))
         counted, weight = np.ones((BATCH, 1, side, side), np.float32), np.zeros((BATCH, side, side), np.float32)
         for i in range(BATCH):
-            spots = parts[i % 4].center if len(parts[i % 4]) and rng.random() < 0.7 else clouds[i % 4]
+            spots = parts[i % 4].center if len(parts[i % 4]) and rng.random() < 0.85 else clouds[i % 4]
             middle = spots[rng.integers(len(spots)), :2]
             x, y = middle - rng.uniform(0.15, 0.85, 2) * CELLS * CELL_M
             fill_pillars(grid[i], x, y, xyz, paint)
@@ -59,78 +57,35 @@ class FusionSamples:
         return {**maps, "counted": counted, "weight": weight}
 
     def _wedge(self, azimuth: float, rng: np.random.Generator, progress: float) -> tuple[Array, Array, Boxes]:
-        index, *donors = rng.choice(len(self._scenes), 4, p=self._weights)
-        count = (rng.integers(8, 24) if progress < FINAL_PART else rng.integers(2, 12)) if self._crops else 0
-        pieces = [self._crops[i] for i in np.searchsorted(self._crop_odds, rng.random(count) * self._crop_odds[-1:])]
-        pieces += [
-            pool[i] for pool in (self._clutter[d] for d in donors) if pool for i in rng.integers(len(pool), size=3)
-        ]
-        scene = paste(self._scenes[index], [pieces[i] for i in rng.permutation(len(pieces))], rng)
-        points = _thinned(scene.points, rng)
-        sightings = [self._sighting(scene.boxes, rng)] if rng.random() < CAMERA_SHARE else []
+        scene = self._augmenter.wedge(rng, int(rng.integers(8, 24) if progress < FINAL_PART else rng.integers(2, 12)))
+        points, boxes = scene.points, scene.boxes
+        sightings = [_sighting(boxes, self._errors, rng)] if self._errors and rng.random() < CAMERA_SHARE else []
         paint = paint_points(points[:, :3], sightings)
 
-        boxes = scene.boxes[scene.boxes.label != CLUTTER]
-        hits = _count_hits(points, np.column_stack([boxes.center, boxes.size, boxes.yaw]))
         side, scale = rng.choice([-1, 1]), rng.uniform(0.95, 1.06)
         move = scale * Transform.from_rpy("", "", [0, 0, azimuth], [0, 0, 0]).rotation * (1, side, 1)
         lift = np.array([0, 0, rng.normal(0, 0.03)])  # the ground is never found exactly
         points[:, :3] = points[:, :3] @ move.T.astype(np.float32) + lift.astype(np.float32)
-        return (
-            points,
-            paint,
-            replace(
-                boxes,
-                center=boxes.center @ move.T + lift,
-                size=boxes.size * scale,
-                yaw=boxes.yaw * side + azimuth,
-                label=np.where(hits >= 2, boxes.label, UNLABELLED),
-            ),
-        )
-
-    def _sighting(self, boxes: Boxes, rng: np.random.Generator) -> Sighting:
-        """A camera near the LiDAR: sometimes nearly blind, sometimes badly calibrated."""
-        mount = np.array([0.2, 0, SENSOR_HEIGHT_M - 0.1]) + rng.normal(0, (0.4, 0.2, 0.15))
-        optical = np.array([-np.pi / 2, 0, -np.pi / 2])
-        true = Transform.from_rpy("level", "camera", optical, mount).inverse()
-        error = np.radians(rng.normal(0, 1.5 if rng.random() < 0.12 else 0.15, 3))
-        believed = Transform.from_rpy("level", "camera", optical + error, mount).inverse()
-
-        pixels = LENS.project(true.apply(boxes.corners().reshape(-1, 3))).reshape(-1, 8, 2)
-        corners = np.column_stack([pixels.min(axis=1), pixels.max(axis=1)]).clip(0, (LENS.width, LENS.height) * 2)
-        is_object = (boxes.label != CLUTTER) & (boxes.label != UNLABELLED)
-        chance = np.where(is_object, rng.uniform(0, 0.6) if rng.random() < 0.2 else 1.0, 0.03)
-        shown = (corners[:, 2:] - corners[:, :2] > 4).all(axis=1) & (rng.random(len(boxes)) < chance)
-        labels = np.where(is_object, boxes.label, rng.integers(len(CLASSES), size=len(boxes)))
-        found = self._errors.replay(corners[shown], labels[shown], LENS.fy, (LENS.width, LENS.height), rng)
-        return Sighting(LENS, believed, found)
+        center, yaw = boxes.center @ move.T + lift, boxes.yaw * side + azimuth
+        return points, paint, replace(boxes, center=center, size=boxes.size * scale, yaw=yaw)
 
 
-def _thinned(points: Array, rng: np.random.Generator) -> Array:
-    """Other LiDARs: fewer beams, fewer firings, more noise."""
-    step = rng.choice([1, 2, 3, 4], p=[0.62, 0.19, 0.06, 0.13])
-    keep = points[:, RING].astype(np.int32) % step == rng.integers(step)
-    if rng.random() < 0.25:
-        keep &= rng.random(len(points), np.float32) < rng.uniform(0.35, 1)
-    points = points.compress(keep, axis=0)
-    if rng.random() < 0.2:
-        points[:, :3] += (rng.random((len(points), 3), np.float32) - 0.5) * rng.uniform(0.02, 0.08)
-    return points
+def _sighting(boxes: Boxes, errors: CameraErrors, rng: np.random.Generator) -> Sighting:
+    """A camera near the LiDAR: sometimes nearly blind, sometimes badly calibrated."""
+    mount = np.array([0.2, 0, SENSOR_HEIGHT_M - 0.1]) + rng.normal(0, (0.4, 0.2, 0.15))
+    optical = np.array([-np.pi / 2, 0, -np.pi / 2])
+    true = Transform.from_rpy("level", "camera", optical, mount).inverse()
+    error = np.radians(rng.normal(0, 1.5 if rng.random() < 0.12 else 0.15, 3))
+    believed = Transform.from_rpy("level", "camera", optical + error, mount).inverse()
 
-
-@njit(cache=True)
-def _count_hits(points: Array, boxes: Array) -> Array:
-    """Standing points in each box, counted no further than needed to tell seen from unseen."""
-    hits = np.zeros(len(boxes), np.int64)
-    for j, box in enumerate(boxes):
-        cos, sin = math.cos(box[6]), math.sin(box[6])
-        for i in range(len(points) - 1, -1, -1):
-            x, y = points[i, 0] - box[0], points[i, 1] - box[1]
-            if abs(x * cos + y * sin) < box[3] / 2 + 0.1 and abs(y * cos - x * sin) < box[4] / 2 + 0.1:
-                hits[j] += STANDING_M < points[i, 2] < box[2] + box[5] / 2 + 0.1
-                if hits[j] >= 2:
-                    break
-    return hits
+    pixels = LENS.project(true.apply(boxes.corners().reshape(-1, 3))).reshape(-1, 8, 2)
+    corners = np.column_stack([pixels.min(axis=1), pixels.max(axis=1)]).clip(0, (LENS.width, LENS.height) * 2)
+    is_object = (boxes.label != CLUTTER) & (boxes.label != UNLABELLED)
+    chance = np.where(is_object, rng.uniform(0, 0.6) if rng.random() < 0.2 else 1.0, 0.03)
+    shown = (corners[:, 2:] - corners[:, :2] > 4).all(axis=1) & (rng.random(len(boxes)) < chance)
+    labels = np.where(is_object, boxes.label, rng.integers(len(CLASSES), size=len(boxes)))
+    found = errors.replay(corners[shown], labels[shown], LENS.fy, (LENS.width, LENS.height), rng)
+    return Sighting(LENS, believed, found)
 
 
 @njit(cache=True)

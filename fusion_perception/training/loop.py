@@ -15,11 +15,13 @@ import torch
 from torch import Tensor
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.training.checkpoint import Position, load_checkpoint, save_checkpoint
+from fusion_perception.training.checkpoint import Position, Stateful, load_checkpoint, save_checkpoint
+from fusion_perception.training.muon import Muon, suits_muon
 
 CHECKPOINT_EVERY_S = 60.0
 AVERAGING = 0.998
 WARM_UP = 0.02
+WEIGHT_DECAY = 0.05
 
 Loss = Callable[[dict[str, Tensor]], Tensor]
 Batches = Callable[[np.random.Generator, float], dict[str, Array]]
@@ -29,7 +31,8 @@ Batches = Callable[[np.random.Generator, float], dict[str, Array]]
 class Schedule:
     minutes: float
     learning_rate: float
-    seed: int = 0
+    seed: int
+    muon: bool
 
 
 def fit(
@@ -47,32 +50,38 @@ def fit(
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     averaged = copy.deepcopy(network)
     trained = [p for p in network.parameters() if p.requires_grad]
+    matrices = {p: None for p in trained if schedule.muon and suits_muon(p)}  # an ordered set
     groups: list[dict[str, Any]] = [
-        {"params": [p for p in trained if p.ndim > 1]},
+        {"params": [p for p in trained if p.ndim > 1 and p not in matrices]},
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0},
     ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.05, fused=True)
-    at = load_checkpoint(checkpoint, averaged, network, optimiser) if checkpoint.exists() else Position(0, 0.0)
+    optimisers = [
+        torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True),
+        Muon(matrices, WEIGHT_DECAY),
+    ]
+    live: dict[str, Stateful] = {"network": network, "adam": optimisers[0], "muon": optimisers[1]}
+    at = load_checkpoint(checkpoint, averaged, live) if checkpoint.exists() else Position(0, 0.0)
     pairs = zip(averaged.state_dict().values(), network.state_dict().values(), strict=True)
     means, latest = map(list, zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True))
 
     budget_s, saved_s, losses = schedule.minutes * 60, at.seconds, []
     while at.seconds < budget_s:
         began, progress = time.monotonic(), at.seconds / budget_s
-        for group in optimiser.param_groups:
+        for group in (group for optimiser in optimisers for group in optimiser.param_groups):
             group["lr"] = schedule.learning_rate * _rate(progress)
         batch = batches(np.random.default_rng([schedule.seed, at.steps]), progress)
         with torch.autocast(device, torch.bfloat16, enabled=bf16):
             loss = loss_of({key: _tensor(array).to(device) for key, array in batch.items()})
-        optimiser.zero_grad()
+        network.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         if torch.nn.utils.clip_grad_norm_(trained, 10.0, foreach=True).isfinite():
-            optimiser.step()
+            for optimiser in optimisers:
+                optimiser.step()
         torch._foreach_lerp_(means, latest, max(1 - AVERAGING, 10 / (at.steps + 10)))
         losses.append(loss.item())
         at = Position(at.steps + 1, at.seconds + time.monotonic() - began)
         if at.seconds >= min(saved_s + CHECKPOINT_EVERY_S, budget_s):
-            save_checkpoint(checkpoint, at, averaged, network, optimiser)
+            save_checkpoint(checkpoint, at, averaged, live)
             report(
                 f"{at.seconds / 60:.1f} of {schedule.minutes:g} minutes, step {at.steps}, loss {np.mean(losses):.3f}"
             )

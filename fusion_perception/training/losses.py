@@ -4,10 +4,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fusion_perception.inference.birdseye import DOUBLE_YAW, FORWARD, HEIGHT, LOG_SIZE, OFFSET, QUALITY
+from fusion_perception.inference.birdseye import CODE, DOUBLE_YAW, FORWARD, HEIGHT, LOG_SIZE, OFFSET, QUALITY
 from fusion_perception.inference.networks.camera import TYPICAL_REACH_PX, CameraNetwork
 from fusion_perception.inference.networks.fusion import FusionNetwork
 from fusion_perception.inference.networks.layers import at_cells
+from fusion_perception.inference.networks.refiner import RefinerNetwork
+from fusion_perception.inference.refiner import POINTS
+
+GROUP_POINTS = (16, 40, 80, POINTS)
 
 
 def camera_loss(network: CameraNetwork, batch: dict[str, Tensor]) -> Tensor:
@@ -32,6 +36,16 @@ def fusion_loss(network: FusionNetwork, batch: dict[str, Tensor]) -> Tensor:
     box_loss = _box_loss(network.codes(maps, cells), at_cells(batch["box"], cells))
     heat_loss = focal_loss(network.heat(maps[2]), batch["heat"], batch["counted"])
     return heat_loss + (box_loss * weight).sum() / weight.sum().clamp(min=4)
+
+
+def refiner_loss(network: RefinerNetwork, batch: dict[str, Tensor]) -> Tensor:
+    ends = torch.searchsorted(batch["needed"], torch.tensor(GROUP_POINTS).to(batch["needed"]), right=True)
+    groups = batch["points"].tensor_split(ends.tolist()[:-1])
+    output = network.read([group[:, :count] for group, count in zip(groups, GROUP_POINTS, strict=True) if len(group)])
+    # The code is a change to the proposal, so the proposal's own code completes it.
+    box_loss = _box_loss(output[:, -CODE:] + batch["proposal"], batch["box"])
+    class_loss = functional.cross_entropy(output[:, :-CODE], batch["label"], label_smoothing=0.01)
+    return class_loss + (box_loss * batch["weight"]).sum() / batch["weight"].sum().clamp(min=4)
 
 
 def focal_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numba import njit
@@ -12,28 +13,35 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.training.scenes import CLUTTER, OBSTACLE_M, RING, Piece, Scene
 
 SENSOR_HEIGHT_M = 1.73
-HALF_VIEW_RAD = 0.68
+NEAREST_M = 1.2
 AZIMUTHS, ELEVATIONS = 600, 96  # a depth image of the half space ahead, in bins of 0.3 by 0.5 degrees
 FOOTPRINT_CELL_M, FOOTPRINT_CELLS = 0.4, 512
 
 
-def paste(scene: Scene, pieces: list[Piece], rng: np.random.Generator) -> Scene:
+def paste(scene: Scene, pieces: list[Piece], rng: np.random.Generator, vary: bool = True) -> Scene:
+    """Without `vary`, each piece keeps its shape and range, and is only carried round the sensor."""
     depth = np.full(AZIMUTHS * ELEVATIONS, np.inf, np.float32)
     shadow, taken = depth.copy(), np.zeros((FOOTPRINT_CELLS, FOOTPRINT_CELLS), np.bool_)
     boxes = scene.boxes
     _survey(scene.points, np.column_stack([boxes.center, boxes.size, boxes.yaw]), depth, taken)
-    clouds, rows, labels = [scene.points], [], []
+    clouds, rows, labels = [], [], []
     for piece in pieces:
         points, box = piece.points.copy(), piece.box.copy()
-        _reshape(points, box, *_variation(piece, rng))
+        if vary and piece.label != CLUTTER:
+            _spill(points, box, rng.random((len(points), 2), np.float32), rng.normal(0, (0.035, 0.025)))
+        _reshape(points, box, *(_variation(piece, rng) if vary else (np.ones(3), False, 0.0, 1.0, 0.0)))
         points[:, RING] += rng.integers(12)
-        kept = _place(points, box, rng.uniform(-HALF_VIEW_RAD, HALF_VIEW_RAD, 6), depth, shadow, taken)
+        kept = _place(points, box, rng.uniform(-1, 1, 6) * scene.half_view_rad, depth, shadow, taken)
         if kept:
             clouds.append(points[:kept])
             rows.append(box)
             labels.append(piece.label)
-    points = np.concatenate(clouds)
-    return Scene(points.compress(_lit(points, shadow), axis=0), Boxes.join([boxes, Boxes.of(rows, labels)]))
+    # A piece must not shade itself, so the pieces get a depth of grace that the scene does not.
+    clouds = [
+        cloud.compress(_lit(cloud, shadow, grace_m), axis=0)
+        for cloud, grace_m in zip([scene.points, *clouds], [0.3, *(row[3] for row in rows)], strict=True)
+    ]
+    return replace(scene, points=np.concatenate(clouds), boxes=Boxes.join([boxes, Boxes.of(rows, labels)]))
 
 
 def _variation(piece: Piece, rng: np.random.Generator) -> tuple[Array, bool, float, float, float]:
@@ -47,8 +55,24 @@ def _variation(piece: Piece, rng: np.random.Generator) -> tuple[Array, bool, flo
         stretch = rng.uniform(0.92, 1.08) + rng.uniform(-0.04, 0.04, 3)
     distance_m, farther = math.hypot(piece.box[0], piece.box[1]), rng.uniform(0.9, 1.15)
     if piece.label != 1 and distance_m < 12 and rng.random() < 0.25:
-        farther = rng.uniform(0.4, 0.9)  # KITTI labels little beside the vehicle
-    return stretch, rng.random() < 0.5, rng.normal(0, 0.08), farther, rng.normal(0, 0.03 + 0.002 * distance_m)
+        farther = rng.uniform(0.15, 0.9)  # KITTI labels little beside the vehicle
+    lift_m = rng.normal(0.05 - 0.002 * distance_m, 0.04 + 0.0012 * distance_m)  # as labels lie on the ground found
+    return stretch, rng.random() < 0.5, rng.normal(0, 0.08), farther, lift_m
+
+
+@njit(cache=True)
+def _spill(points: Array, box: Array, lots: Array, shift: Array) -> None:
+    """A crop ends at its box. Real objects have mirrors, limbs and noise beyond it, by about 8 cm."""
+    cos, sin = math.cos(box[6]), math.sin(box[6])
+    for p, (lot, reach) in zip(points, lots):  # noqa: B905
+        x, y = p[0] - box[0], p[1] - box[1]
+        along, across = x * cos + y * sin, y * cos - x * sin
+        if lot < 0.03 and abs(along) > box[3] / 2 - 0.2:
+            along += math.copysign(0.2 * reach, along)
+        if lot > 0.96 and abs(across) > box[4] / 2 - 0.15:
+            across += math.copysign(0.2 * reach, across)
+        along, across = along + shift[0], across + shift[1]
+        p[0], p[1] = along * cos - across * sin + box[0], along * sin + across * cos + box[1]
 
 
 @njit(cache=True)
@@ -56,7 +80,8 @@ def _reshape(points: Array, box: Array, stretch: Array, mirror: bool, turn: floa
     """Vary a piece and put it straight ahead, with the same side towards the sensor."""
     side = -1.0 if mirror else 1.0
     yaw = side * (box[6] - math.atan2(box[1], box[0])) + turn
-    distance = max(math.hypot(box[0], box[1]) * farther, 1.6 + box[3] / 2)
+    depth = abs(math.cos(yaw)) * box[3] + abs(math.sin(yaw)) * box[4]
+    distance = max(math.hypot(box[0], box[1]) * farther, NEAREST_M + depth / 2)
     cos, sin, new_cos, new_sin = math.cos(box[6]), math.sin(box[6]), math.cos(yaw), math.sin(yaw)
     for p in points:
         x, y = p[0] - box[0], p[1] - box[1]
@@ -130,16 +155,16 @@ def _place(points: Array, box: Array, azimuths: Array, depth: Array, shadow: Arr
             for i in range(kept):
                 ray, reach = _ray(points[i, 0], points[i, 1], points[i, 2])
                 depth[ray] = min(depth[ray], reach)
-                shadow[ray] = min(shadow[ray], reach + box[3])
+                shadow[ray] = min(shadow[ray], reach)
             _touch(box, taken, True)
             return kept
     return 0
 
 
 @njit(cache=True)
-def _lit(points: Array, shadow: Array) -> Array:
+def _lit(points: Array, shadow: Array, grace_m: float) -> Array:
     lit = np.empty(len(points), np.bool_)
     for i in range(len(points)):
         ray, distance = _ray(points[i, 0], points[i, 1], points[i, 2])
-        lit[i] = distance < shadow[ray]
+        lit[i] = distance < shadow[ray] + grace_m
     return lit

@@ -1,110 +1,128 @@
-"""A whole training run: the camera network, its errors on held-out drives, the fusion network, the pack."""
+"""A whole training run: the camera network, the fusion network, the refiner, the pack."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import read_yaml, write_yaml
 from fusion_perception.inference.networks.camera import BACKBONE, CameraNetwork
 from fusion_perception.inference.networks.fusion import FusionNetwork
-from fusion_perception.inference.pack import CARD, Origin, load_pack
+from fusion_perception.inference.networks.refiner import RefinerNetwork
+from fusion_perception.inference.pack import CARD, ROLES, Origin, Pack, Role, Run, load_pack
 from fusion_perception.inference.torch_backend import TorchNetwork, load_weights
+from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.camera_samples import CameraSamples, Picture
-from fusion_perception.training.checkpoint import load_checkpoint
-from fusion_perception.training.data import frame_weights, gather, with_images
+from fusion_perception.training.checkpoint import Position, load_checkpoint, save_checkpoint
+from fusion_perception.training.data import TrainingData, frame_weights, gather, with_images
 from fusion_perception.training.export import CHECKPOINTS, RUN_FILE, RunFile, export_pack
 from fusion_perception.training.fusion_samples import FusionSamples
-from fusion_perception.training.loop import Schedule, fit
-from fusion_perception.training.losses import camera_loss, fusion_loss
-from fusion_perception.training.scenes import load_crops, load_scene
+from fusion_perception.training.loop import Batches, Loss, Schedule, fit
+from fusion_perception.training.losses import camera_loss, fusion_loss, refiner_loss
+from fusion_perception.training.refiner_samples import RefinerSamples
+from fusion_perception.training.scenes import load_crops, load_scenes
 
-CAMERA_PART = 0.125  # of the time: with few images, more only overfits
-CAMERA_RATE, FUSION_RATE = 1e-3, 3e-3
-FINE_TUNING = 0.2  # of those rates
+# With few images, more time only makes the camera network overfit.
+TIME_SHARES: dict[Role, float] = {"camera": 0.1, "fusion": 0.6, "refiner": 0.3}
+RATES: dict[Role, float] = {"camera": 1e-3, "fusion": 3e-3, "refiner": 2.5e-3}
+FINE_TUNING = 0.4  # of those rates
 
 
 @dataclass(frozen=True)
 class Plan:
     datasets: list[Path]
-    split: Path | None
+    splits: list[Path]
     crops: Path | None
     hold_out: list[str]
     start: str | None
+    networks: tuple[Role, ...]
     minutes: float
-    licence: str
-    credit: str
     command: str
 
 
 def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
-    data = gather(plan.datasets, plan.split, plan.hold_out)
-    pictured, held_drives = with_images(data.train), {frame.drive for frame in data.held_out}
-    scenes = [load_scene(frame) for frame in data.train]
-    crops = load_crops(plan.crops, held_drives) if plan.crops else []
-    summary = f"{len(scenes)} sweeps, {len(pictured)} images and {len(crops)} object crops"
-    report(f"Training on {summary}. Held out: {', '.join(sorted(held_drives))}.")
+    parent = load_pack(plan.start) if plan.start else None
+    if parent is None and set(plan.networks) != set(ROLES):
+        raise PerceptionError("The networks that --networks leaves out must come from a pack. Name one with --from.")
+    data = gather(plan.datasets, plan.splits, plan.hold_out)
+    pictured, held_drives = with_images(data.train), {sample.drive for sample in data.held_out}
+    if "camera" in plan.networks and not pictured:
+        raise PerceptionError("No training frame has an image. Add: --from default --networks fusion,refiner")
+    wedges = [load_scenes(sample) for sample in data.train]
+    scenes = [scene for part in wedges for scene in part]
+    weights = np.repeat(frame_weights(data.train), [len(part) for part in wedges])
+    crops = load_crops(plan.crops, lambda drive: drive not in held_drives) if plan.crops else []
+    summary = f"{len(data.train)} sweeps, {len(pictured)} images and {len(crops)} object crops"
+    report(f"Training on {summary}. Held out: {', '.join(sorted(held_drives)) or 'nothing'}.")
 
     torch.manual_seed(0)
-    camera, fusion = CameraNetwork(), FusionNetwork()
-    licence, parents, pace = plan.licence, (f"{BACKBONE} (Apache-2.0)",), 1.0
-    if plan.start:
-        pack = load_pack(plan.start)
-        load_weights(camera, pack, "camera")
-        load_weights(fusion, pack, "fusion")
-        inherited = pack.card.origin.licence
-        licence = inherited if licence in inherited else f"{licence} AND {inherited}"
-        parents, pace = (f"{pack.folder.name} ({inherited})",), FINE_TUNING
-    origin = Origin(
-        licence=licence, derived_from=parents, training_data=f"{plan.credit}: {summary}", command=plan.command
-    )
-    checkpoints = _claim(out, origin)
-    if not plan.start and not (checkpoints / "camera.pt").exists():
+    camera, fusion, refiner = CameraNetwork(), FusionNetwork(), RefinerNetwork()
+    modules: dict[Role, torch.nn.Module] = {"camera": camera, "fusion": fusion, "refiner": refiner}
+    earlier = {role: parent.network(role).steps if parent else 0 for role in ROLES}
+    checkpoints = _claim(out, RunFile(format_version=1, origin=_origin(plan, data, summary, parent), steps=earlier))
+    if parent:
+        for role in ROLES:
+            load_weights(modules[role], parent, role)
+            if not (checkpoints / f"{role}.pt").exists():
+                save_checkpoint(checkpoints / f"{role}.pt", Position(0, 0.0), modules[role])
+    elif not (checkpoints / "camera.pt").exists():
         camera.load_backbone()
 
-    schedule = Schedule(plan.minutes * CAMERA_PART, CAMERA_RATE * pace)
-    batches = CameraSamples(pictured, frame_weights(pictured)).batch
-    fit(
-        camera,
-        partial(camera_loss, camera),
-        batches,
-        schedule,
-        checkpoints / "camera.pt",
-        lambda line: report(f"camera: {line}"),
-    )
-    load_checkpoint(checkpoints / "camera.pt", camera)
-    errors = CameraErrors.measure(TorchNetwork(camera), [Picture.of(frame) for frame in with_images(data.held_out)])
-    report(f"camera: finds {(errors.scores.max(axis=1) > 0).sum()} of {len(errors.scores)} held-out objects")
+    def teach(role: Role, loss: Loss, batches: Batches) -> None:
+        minutes = plan.minutes * TIME_SHARES[role] / sum(TIME_SHARES[other] for other in plan.networks)
+        rate = RATES[role] * (FINE_TUNING if earlier[role] else 1)
+        schedule = Schedule(minutes, rate, seed=earlier[role], muon=role != "camera")  # its backbone is pretrained
+        fit(modules[role], loss, batches, schedule, checkpoints / f"{role}.pt", lambda line: report(f"{role}: {line}"))
+        load_checkpoint(checkpoints / f"{role}.pt", modules[role])
 
-    schedule = Schedule(plan.minutes * (1 - CAMERA_PART), FUSION_RATE * pace)
-    batches = FusionSamples(scenes, frame_weights(data.train), crops, errors).batch
-    fit(
-        fusion,
-        partial(fusion_loss, fusion),
-        batches,
-        schedule,
-        checkpoints / "fusion.pt",
-        lambda line: report(f"fusion: {line}"),
-    )
+    if "camera" in plan.networks:
+        teach("camera", partial(camera_loss, camera), CameraSamples(pictured, frame_weights(pictured)).batch)
+    if "fusion" in plan.networks:
+        augmenter = Augmenter(scenes, weights, crops, TorchNetwork(copy.deepcopy(fusion)) if parent else None)
+        teach("fusion", partial(fusion_loss, fusion), FusionSamples(augmenter, _errors(camera, data, report)).batch)
+    if "refiner" in plan.networks:
+        augmenter = Augmenter(scenes, weights, crops, TorchNetwork(fusion))
+        teach("refiner", partial(refiner_loss, refiner), RefinerSamples(augmenter).batch)
     export_pack(str(out), out)
 
 
-def _claim(out: Path, origin: Origin) -> Path:
+def _errors(camera: CameraNetwork, data: TrainingData, report: Callable[[str], None]) -> CameraErrors | None:
+    pictures = [Picture.of(sample) for sample in with_images(data.held_out)]
+    if not any(len(picture.labels) for picture in pictures):
+        report("warning: no held-out image shows an object, so the fusion network trains on the LiDAR alone.")
+        return None
+    errors = CameraErrors.measure(TorchNetwork(camera), pictures)
+    report(f"camera: finds {(errors.scores.max(axis=1) > 0).sum()} of {len(errors.scores)} held-out objects")
+    return errors
+
+
+def _origin(plan: Plan, data: TrainingData, summary: str, parent: Pack | None) -> Origin:
+    """A pack inherits the terms of its data and of the pack that it started from."""
+    sources = {sample.source.name: sample.source for sample in data.train}.values()
+    run = Run(data=f"{', '.join(f'{s.name} ({s.credit})' for s in sources)}: {summary}", command=plan.command)
+    before = parent.card.origin if parent else Origin(licence="", derived_from=(f"{BACKBONE} (Apache-2.0)",), runs=())
+    licences = {*filter(None, before.licence.split(" AND ")), *(source.licence for source in sources)}
+    return Origin(licence=" AND ".join(sorted(licences)), derived_from=before.derived_from, runs=(*before.runs, run))
+
+
+def _claim(out: Path, run: RunFile) -> Path:
     """The checkpoint folder, unless `out` belongs to another run or pack."""
     run_file = out / CHECKPOINTS / RUN_FILE
     if run_file.exists():
-        earlier = read_yaml(RunFile, run_file).origin
-        if earlier != origin:
-            raise PerceptionError(f"{out} holds another run: `{earlier.command}`. Repeat that, or choose a new --out.")
+        if (earlier := read_yaml(RunFile, run_file)) != run:
+            command = earlier.origin.runs[-1].command
+            raise PerceptionError(f"{out} holds another run: `{command}`. Repeat that, or choose a new --out.")
     elif (out / CARD).exists():
         raise PerceptionError(f"{out} already holds a model pack. Choose a new --out.")
     else:
         run_file.parent.mkdir(parents=True, exist_ok=True)
-        write_yaml(RunFile(format_version=1, origin=origin), run_file)
+        write_yaml(run, run_file)
     return run_file.parent

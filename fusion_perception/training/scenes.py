@@ -1,34 +1,41 @@
-"""Labelled sweeps, object crops and clutter, all with z as height above the ground."""
+"""Labelled sweeps and object crops, with z as height above the ground."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
-from scipy import ndimage
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.geometry.ground import find_ground
+from fusion_perception.geometry.transform import Transform
 from fusion_perception.inference.pillars import HIGHEST_M
 from fusion_perception.recordings import kitti_files
-from fusion_perception.recordings.kitti import KittiFrame, object_drives
+from fusion_perception.recordings.kitti import object_drives
+from fusion_perception.recordings.sample import Sample
 
-IMAGE_WIDTH_PX = 1224  # KITTI's narrowest: labels cover what it shows
 UNLABELLED = len(CLASSES)  # neither object nor background
 CLUTTER = -1
 OBSTACLE_M = 0.3
+CROP_FLOOR_M = 0.1  # the road inside a crop would give away its box
+FULL_BEAMS = 64
 # Columns of a training cloud after x, y and z.
 RING, IGNORED = 3, 4
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
+    """A labelled wedge of at most a quarter circle, about +x."""
+
     points: Array  # (N, 5) float32
     boxes: Boxes
+    half_view_rad: float
+    ring_step: int  # rings are counted as on a LiDAR of 64 beams
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,37 +47,53 @@ class Piece:
     label: int
 
 
-def _with_rings(points: Array) -> Array:
-    """KITTI stores beam after beam, so a step back in azimuth starts the next one."""
-    azimuth = np.arctan2(points[:, 1], points[:, 0])
-    ring = np.cumsum(np.diff(azimuth, prepend=azimuth[:1]) < -0.002)
-    return np.column_stack([points[:, :3], ring, np.zeros(len(points))]).astype(np.float32)
-
-
-def load_scene(frame: KittiFrame) -> Scene:
-    assert frame.labels is not None
-    cloud = kitti_files.read_cloud(frame.cloud)[:, :3]
-    ground = find_ground(cloud, kitti_files.LIDAR_FRAME)
+def load_scenes(sample: Sample) -> list[Scene]:
+    """The labelled view, or the four quarters where labels go all round."""
+    assert sample.labels is not None
+    sweep = sample.read()
+    cloud = sweep.points[:, :3]
+    ground = find_ground(cloud, "cloud")
     if ground is None:
         raise PerceptionError(
-            f"{frame.cloud} shows no ground among its {len(cloud)} points. Leave it out of the split."
+            f"{sample.file} shows no ground among its {len(cloud)} points. Leave it out of the split."
         )
-    lens = frame.calibration.lens(2, IMAGE_WIDTH_PX, 375)
-    u, v = lens.project(frame.calibration.camera_from_lidar(2).apply(cloud)).T
-    points = _with_rings(cloud)
-    points[:, :3] = ground.flatten(cloud)
-    for left, top, right, bottom in frame.labels.dont_care:
+    beams, step = sweep.beams, 1
+    if beams is None:
+        beams = np.degrees(np.arctan2(cloud[:, 2], np.hypot(cloud[:, 0], cloud[:, 1]))) // 0.4
+    else:
+        step = min(max(FULL_BEAMS // int(beams.max() - beams.min() + 1), 1), 4)
+    points = _training_cloud(ground.flatten(cloud), beams * step)
+    boxes = replace(
+        sample.labels.boxes.moved(ground.level_from_cloud), center=ground.flatten(sample.labels.boxes.center)
+    )
+    low = points[:, 2] < HIGHEST_M + 0.9
+    if sample.sight is None:
+        return [_quarter(points[low], boxes, turns, step) for turns in range(4)]
+    lens = sample.sight.lens
+    u, v = lens.project(sample.sight.camera_from_cloud.apply(cloud)).T
+    for left, top, right, bottom in sample.labels.dont_care:
         # Such regions hold far objects. What stands in front of them is still background.
         far = cloud[:, 0] > 0.6 * lens.fy / max(bottom - top, 1)
         points[(u > left) & (u < right) & (v > top) & (v < bottom) & far & (points[:, 2] > OBSTACLE_M), IGNORED] = 1
-    boxes = frame.labels.boxes.moved(ground.level_from_cloud)
-    boxes = replace(boxes, center=ground.flatten(frame.labels.boxes.center))
-    in_view = (u >= 0) & (u < lens.width) | boxes.contains(points, 0.1).any(axis=0)
-    return Scene(points[in_view & (points[:, 2] < HIGHEST_M + 0.3)], boxes)
+    shown = sample.in_view(cloud) | boxes.contains(points, 0.2).any(axis=0)
+    return [Scene(points[shown & low], boxes, 0.96 * min(math.atan(lens.width / 2 / lens.fx), np.pi / 4), step)]
 
 
-def load_crops(folder: Path, held_out_drives: set[str]) -> list[Piece]:
-    """The objects of a `gt_database` folder. Their boxes come from `object/training` beside it."""
+def _quarter(points: Array, boxes: Boxes, turns: int, step: int) -> Scene:
+    turn = Transform.from_rpy("", "", [0, 0, turns * np.pi / 2], [0, 0, 0])
+    points, boxes = np.column_stack([turn.apply(points[:, :3]), points[:, 3:]]), boxes.moved(turn)
+    corners = boxes.corners()
+    boxes = boxes[np.flatnonzero((corners[:, :, 0] > abs(corners[:, :, 1])).any(axis=1))]
+    points = points[(points[:, 0] > abs(points[:, 1])) | boxes.contains(points, 0.2).any(axis=0)]
+    return Scene(points, boxes, 0.96 * np.pi / 4, step)
+
+
+def _training_cloud(xyz: Array, rings: Array) -> Array:
+    return np.column_stack([xyz, rings, np.zeros(len(xyz))]).astype(np.float32)
+
+
+def load_crops(folder: Path, wanted: Callable[[str], bool]) -> list[Piece]:
+    """The objects of the wanted drives in a `gt_database` folder. Their boxes come from `object/training` beside it."""
     root = folder.absolute().parent / "object/training"
     drives = object_drives(root)
     by_frame: dict[str, list[Path]] = {}
@@ -82,33 +105,16 @@ def load_crops(folder: Path, held_out_drives: set[str]) -> list[Piece]:
         )
     pieces = []
     for name, paths in by_frame.items():
-        if drives.get(name, name) in held_out_drives:
+        if not wanted(drives.get(name, name)):
             continue
         calibration = kitti_files.read_calibration(root / f"calib/{name}.txt")
         boxes = kitti_files.read_object_labels(root / f"label_2/{name}.txt", calibration).boxes
         for path in paths:
             i, points = int(path.stem.rpartition("_")[2]), kitti_files.read_cloud(path)
+            x, y = boxes.center[i, :2]
+            points = points[:, :3] + (x, y, 0)
+            points = _training_cloud(points, kitti_files.beam_indices(points))[points[:, 2] > CROP_FLOOR_M]
             if len(points) >= 5 and boxes.label[i] < len(CLASSES):
-                x, y = boxes.center[i, :2]
                 box = np.array([x, y, boxes.size[i, 2] / 2, *boxes.size[i], boxes.yaw[i]])
-                pieces.append(Piece(_with_rings(points[:, :3] + (x, y, 0)), box, int(boxes.label[i])))
-    return pieces
-
-
-def mine_clutter(scene: Scene) -> list[Piece]:
-    """Object-sized clusters that are no object. Pasting them too keeps "pasted" from meaning "object"."""
-    points = scene.points[(scene.points[:, 2] > OBSTACLE_M) & (np.hypot(*scene.points[:, :2].T) < 45)]
-    claimed = scene.boxes.contains(points, 0.5).any(axis=0) | (points[:, IGNORED] > 0)
-    x, y = ((points[:, :2] + 45) / 0.35).astype(int).T
-    occupied = np.zeros((260, 260), bool)
-    occupied[x, y] = True
-    cluster = ndimage.label(occupied, np.ones((3, 3)))[0][x, y]
-    pieces = []
-    for index in np.flatnonzero((np.bincount(cluster) >= 12) & (np.bincount(cluster, claimed) == 0)):
-        part = points[cluster == index]
-        (cx, cy), (length, width), degrees = cv2.minAreaRect(np.ascontiguousarray(part[:, :2]))
-        top = part[:, 2].max()
-        if max(length, width) < 9 and top > 0.7 and part[:, 2].min() < 0.9:
-            box = np.array([cx, cy, top / 2, length + 0.2, width + 0.2, top, np.radians(degrees)])
-            pieces.append(Piece(part, box, CLUTTER))
+                pieces.append(Piece(points, box, int(boxes.label[i])))
     return pieces

@@ -57,7 +57,7 @@ def test_every_shipped_onnx_file_builds_into_an_engine(engine_cache):
     for card in ROOT.glob("models/*/model.yaml"):
         assert cli("build-engine", "--model", card.parent.name).returncode == 0
     sizes = [path.stat().st_size for path in engine_cache.glob("*.engine")]
-    assert len(sizes) == len(list(ROOT.glob("models/*/*.onnx"))) >= 2 and min(sizes) > 1e6
+    assert len(sizes) == len(list(ROOT.glob("models/*/*.onnx"))) >= 3 and min(sizes) > 5e5
 
 
 def test_an_engine_is_rebuilt_once_when_cut_short_or_from_another_version():

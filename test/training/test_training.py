@@ -1,18 +1,21 @@
 import signal
 import subprocess
-import time
 
 import numpy as np
 import pytest
 
 from fusion_perception.inference import pillars
+from fusion_perception.inference.birdseye import CODE, OFFSET
 from fusion_perception.inference.detector import Detector, DetectorSettings
-from fusion_perception.inference.pack import load_pack
-from fusion_perception.recordings.kitti import object_drives, read_kitti
+from fusion_perception.inference.onnx_backend import OnnxNetwork
+from fusion_perception.inference.pack import ROLES, load_pack
+from fusion_perception.recordings.datasets import read_dataset
+from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.data import gather
 from fusion_perception.training.fusion_samples import FusionSamples
-from fusion_perception.training.scenes import Piece, load_crops, load_scene
+from fusion_perception.training.refiner_samples import RefinerSamples
+from fusion_perception.training.scenes import Piece, load_crops, load_scenes
 from support import COMMAND, assert_same_boxes, cli, run_pipeline, sample_messages, share_found
 
 pytestmark = pytest.mark.slow
@@ -22,35 +25,32 @@ def boxes_by(model):
     return run_pipeline(Detector(DetectorSettings(model=str(model), range_m=40), print), sample_messages(1))[0].boxes
 
 
-def test_a_killed_run_resumes_and_ends_with_a_pack_that_detects(kitti, tmp_path):
-    sequences = [kitti / "tracking/training/velodyne" / name for name in ("0000", "0003")]
-    (tmp_path / "out").mkdir()
-    arguments = [
-        "train",
-        *sequences,
-        "--hold-out",
-        "0003",
-        "--from",
-        "default",
-        "--minutes",
-        "0.2",
-        "--out",
-        tmp_path / "out",
+def test_a_killed_run_resumes_and_ends_with_a_pack_that_detects(astyx, kitti, tmp_path):
+    split = tmp_path / "split.txt"
+    split.write_text("0\n40\n80\n120\n")
+    sets = [
+        kitti / "tracking/training/velodyne/0000",
+        kitti / "tracking/training/velodyne/0003",
+        astyx,
     ]
+    options = ["--hold-out", "0003", "--from", "default", "--minutes", "0.15", "--out", tmp_path / "out"]
+    arguments = ["train", *sets, *["--split", split] * 3, *options]
     camera = tmp_path / "out/checkpoints/camera.pt"
-    process = subprocess.Popen([*COMMAND, *arguments])
-    while not camera.exists() and process.poll() is None:
-        time.sleep(0.1)
+    process = subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True)
+    next(line for line in process.stderr if "camera: finds" in line)
     process.send_signal(signal.SIGKILL)
-    process.wait()
+    process.communicate()
     trained = camera.read_bytes()
 
     assert cli(*arguments).returncode == 0 and camera.read_bytes() == trained
-    card = load_pack(str(tmp_path / "out")).card
-    assert card.fusion.steps > 0 and card.origin.derived_from == ("default (CC-BY-NC-SA-3.0)",)
+    pack, parent = load_pack(str(tmp_path / "out")), load_pack("default")
+    assert all(pack.network(role).steps > parent.network(role).steps for role in ROLES)
+    *earlier, last = pack.card.origin.runs
+    assert tuple(earlier) == parent.card.origin.runs and "Astyx GmbH" in last.data and "8 sweeps" in last.data
+    assert pack.card.origin.licence == parent.card.origin.licence
     before, after = boxes_by("default"), boxes_by(tmp_path / "out")
     assert share_found(before[before.score > 0.6], after, 1.0) > 0.7 and before.score.tolist() != after.score.tolist()
-    other = cli(*arguments, "--credit", "someone else")
+    other = cli(*arguments, "--networks", "refiner")
     assert other.returncode == 1 and "holds another run" in other.stderr
 
 
@@ -62,25 +62,54 @@ def test_the_shipped_weights_export_to_the_shipped_network(tmp_path):
 
 def test_a_held_out_drive_gives_neither_frames_nor_crops(unpacked, kitti):
     unpacked("kitti-crops")
-    data = gather([kitti / "tracking/training/velodyne" / name for name in ("0000", "0003", "0000")], None, ["0003"])
+    data = gather([kitti / "tracking/training/velodyne" / name for name in ("0000", "0003", "0000")], [], ["0003"])
     assert (len(data.train), len(data.held_out)) == (154, 144)
 
-    others = set(object_drives(kitti / "object/training").values()) - {"2011_09_26_drive_0013_sync"}
-    crops = load_crops(kitti / "gt_database", others)
+    crops = load_crops(kitti / "gt_database", lambda drive: "09_26_drive_0013" in drive)
     assert 0 < len(crops) <= 57  # the cars and vans of that drive's 23 training frames
     assert all(abs(crop.points[:, :2] - crop.box[:2]).max() < crop.box[3] for crop in crops)
 
 
-def test_augmented_targets_lie_on_the_points_and_their_paint(kitti):
-    scenes = [load_scene(frame) for frame in read_kitti(kitti / "tracking/training/velodyne/0003")[::30]]
+@pytest.fixture(scope="module")
+def augmenter(kitti):
+    scenes = [load_scenes(sample)[0] for sample in read_dataset(kitti / "tracking/training/velodyne/0003")[::30]]
     box = scenes[0].boxes[:1]
-    crop = Piece(
-        scenes[0].points[box.contains(scenes[0].points)[0]], np.array([*box.center[0], *box.size[0], box.yaw[0]]), 0
+    row = np.array([*box.center[0], *box.size[0], box.yaw[0]])
+    return Augmenter(
+        scenes, np.ones(len(scenes)), [Piece(scenes[0].points[box.contains(scenes[0].points)[0]], row, 0)], None
     )
+
+
+def test_labels_that_go_all_round_become_four_wedges_that_keep_every_object(rigs):
+    sample = read_dataset(rigs / "argoverse2")[0]
+    scenes = load_scenes(sample)
+    assert len(scenes) == 4 and all((scene.boxes.center[:, 0] > 0).all() for scene in scenes)
+
+    def well_seen(boxes, points):
+        """By range, which turning keeps. A car on a border is in both wedges."""
+        cars = boxes[(boxes.label == 0) & (boxes.contains(points).sum(axis=1) > 100)]
+        return np.hypot(*cars.center[:, :2].T)
+
+    kept = np.concatenate([well_seen(scene.boxes, scene.points) for scene in scenes])
+    gaps = abs(well_seen(sample.labels.boxes, sample.cloud())[:, None] - kept)
+    assert len(gaps) > 10 and gaps.min(axis=1).max() < 0.1
+
+
+def test_the_shipped_refiner_brings_spoilt_boxes_closer_to_their_labels(augmenter):
+    pack, samples = load_pack("default"), RefinerSamples(augmenter)
+    batch = samples.batch(np.random.default_rng(0), 0)
+    output, cars = OnnxNetwork(pack.read(pack.card.refiner.onnx))(batch["points"][None]), batch["label"] == 0
+    before = np.linalg.norm(batch["box"][cars, :2], axis=1)
+    after = np.linalg.norm(batch["box"][cars, :2] - output[cars, -CODE:][:, OFFSET], axis=1)
+    assert cars.sum() > 20 and np.median(after) < 0.8 * np.median(before)
+    assert (output[:, :-CODE].argmax(axis=1) == batch["label"]).mean() > 0.8
+
+
+def test_augmented_targets_lie_on_the_points_and_their_paint(augmenter):
     perfect = CameraErrors(
         np.zeros(1, int), np.zeros(1), np.eye(4)[:1], np.zeros((1, 4)), np.zeros((0, 4)), np.zeros((0, 4)), 1
     )
-    samples, standing, painted = FusionSamples(scenes, np.ones(len(scenes)), [crop], perfect), [], []
+    samples, standing, painted = FusionSamples(augmenter, perfect), [], []
     for seed in range(10):
         batch = samples.batch(np.random.default_rng(seed), 0)
         for i, _, x, y in np.argwhere(batch["heat"] == 1):

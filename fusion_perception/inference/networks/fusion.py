@@ -6,11 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from fusion_perception.geometry.boxes import CLASSES
-from fusion_perception.inference.birdseye import CODE
+from fusion_perception.inference.birdseye import CODE, PEAKS
 from fusion_perception.inference.networks.layers import Residual, at_cells, conv, doubled, heat_head, pick_peaks
 from fusion_perception.inference.pillars import CHANNELS
-
-PEAKS = 300
 
 
 class FusionNetwork(nn.Module):

@@ -1,0 +1,82 @@
+"""Labelled wedges with objects and clutter pasted in, as other LiDARs would have seen them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numba import njit
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.inference.camera import Network
+from fusion_perception.inference.pillars import STANDING_M
+from fusion_perception.training.clutter import cut_out, find_decoys, mine_clutter
+from fusion_perception.training.pasting import SENSOR_HEIGHT_M, paste
+from fusion_perception.training.scenes import CLUTTER, RING, UNLABELLED, Piece, Scene
+
+CLASS_SHARES = np.array([0.53, 0.09, 0.21, 0.17])
+DONORS, PIECES_PER_DONOR = 4, 2
+
+
+class Augmenter:
+    """`proposer` is a trained fusion network, whose false boxes join the clutter."""
+
+    def __init__(self, scenes: list[Scene], weights: Array, crops: list[Piece], proposer: Network | None) -> None:
+        self._scenes, self._odds, self._proposer = scenes, np.cumsum(weights), proposer
+        labels = np.array([crop.label for crop in crops], int)
+        self._crops, self._crop_odds = crops, np.cumsum(CLASS_SHARES[labels] / np.bincount(labels)[labels])
+        self._mined: dict[int, tuple[Scene, list[Piece]]] = {}
+
+    def wedge(self, rng: np.random.Generator, pasted: int) -> Scene:
+        """Its boxes include the clutter's. Objects left with too few points become unlabelled."""
+        (scene, _), *donors = (self._mine(i) for i in _draw(self._odds, 1 + DONORS, rng))
+        pieces = [self._crops[i] for i in _draw(self._crop_odds, pasted, rng)] if self._crops else []
+        pieces += [pool[i] for _, pool in donors if pool for i in rng.integers(len(pool), size=PIECES_PER_DONOR)]
+        scene = paste(scene, [pieces[i] for i in rng.permutation(len(pieces))], rng)
+        points, boxes = _thinned(scene.points, scene.ring_step, rng), scene.boxes
+        seen = _count_hits(points, np.column_stack([boxes.center, boxes.size, boxes.yaw])) >= 2
+        boxes = replace(boxes, label=np.where(seen, boxes.label, UNLABELLED))[seen | (boxes.label != CLUTTER)]
+        return replace(scene, points=points, boxes=boxes)
+
+    def _mine(self, index: int) -> tuple[Scene, list[Piece]]:
+        if index not in self._mined:
+            scene = self._scenes[index]
+            decoys = find_decoys(self._proposer, scene) if self._proposer else Boxes.of([], [])
+            clutter = mine_clutter(scene) + cut_out(scene, decoys)
+            self._mined[index] = replace(scene, boxes=Boxes.join([scene.boxes, decoys])), clutter
+        return self._mined[index]
+
+
+def _draw(odds: Array, count: int, rng: np.random.Generator) -> list[int]:
+    return list(np.searchsorted(odds, rng.random(count) * odds[-1]))
+
+
+def _thinned(points: Array, ring_step: int, rng: np.random.Generator) -> Array:
+    """Other LiDARs: fewer beams, a higher lowest beam, fewer firings, more noise."""
+    rings = math.ceil(rng.choice([1, 2, 3, 4], p=[0.74, 0.17, 0.02, 0.07]) / ring_step)
+    keep = points[:, RING].astype(np.int32) % (rings * ring_step) == rng.integers(rings) * ring_step
+    steepest = math.tan(math.radians(rng.choice([15, 26, 45], p=[0.15, 0.65, 0.2])))
+    keep &= SENSOR_HEIGHT_M - points[:, 2] < steepest * np.sqrt(points[:, 0] ** 2 + points[:, 1] ** 2)
+    if rng.random() < 0.2:
+        keep &= rng.random(len(points), np.float32) < rng.uniform(0.35, 1)
+    points = points.compress(keep, axis=0)
+    if rng.random() < 0.2:
+        points[:, :3] += (rng.random((len(points), 3), np.float32) - 0.5) * rng.uniform(0.02, 0.08)
+    return points
+
+
+@njit(cache=True)
+def _count_hits(points: Array, boxes: Array) -> Array:
+    """Standing points in each box, counted no further than needed to tell seen from unseen."""
+    hits = np.zeros(len(boxes), np.int64)
+    for j, box in enumerate(boxes):
+        cos, sin = math.cos(box[6]), math.sin(box[6])
+        for i in range(len(points) - 1, -1, -1):
+            x, y = points[i, 0] - box[0], points[i, 1] - box[1]
+            if abs(x * cos + y * sin) < box[3] / 2 + 0.1 and abs(y * cos - x * sin) < box[4] / 2 + 0.1:
+                hits[j] += STANDING_M < points[i, 2] < box[2] + box[5] / 2 + 0.1
+                if hits[j] >= 2:
+                    break
+    return hits

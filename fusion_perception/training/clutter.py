@@ -1,0 +1,56 @@
+"""Hard negatives: what looks like an object in a labelled scene, and is none."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.inference.birdseye import propose
+from fusion_perception.inference.camera import Network
+from fusion_perception.inference.pillars import CHANNELS
+from fusion_perception.training.scenes import CLUTTER, IGNORED, OBSTACLE_M, Piece, Scene
+
+MOST_DECOYS = 10
+SUREST_DECOY = 0.6  # a surer box is more likely an object that the labels missed
+_CORNER_M, _GRID = np.array([0.0, -28.0]), (1, 200, 224, CHANNELS)
+
+
+def find_decoys(network: Network, scene: Scene) -> Boxes:
+    """The fusion network's best false boxes."""
+    paint = np.zeros((len(scene.points), 1 + len(CLASSES)), np.float32)
+    boxes = propose(network, np.ascontiguousarray(scene.points[:, :3]), paint, _CORNER_M, _GRID).boxes
+    boxes = boxes[boxes.score < SUREST_DECOY][: 4 * MOST_DECOYS]
+    points = scene.points[scene.points[:, 2] > OBSTACLE_M]
+    claimed = scene.boxes.contains(points, 0.3).any(axis=0) | (points[:, IGNORED] > 0)
+    inside = boxes.contains(points, 0.3)
+    boxes = boxes[(inside.sum(axis=1) >= 3) & ~inside[:, claimed].any(axis=1)][:MOST_DECOYS]
+    return replace(boxes, label=np.full(len(boxes), CLUTTER))
+
+
+def mine_clutter(scene: Scene) -> list[Piece]:
+    """Object-sized clusters that are no object. Pasting them too keeps "pasted" from meaning "object"."""
+    points = scene.points[(scene.points[:, 2] > OBSTACLE_M) & (np.hypot(*scene.points[:, :2].T) < 45)]
+    claimed = scene.boxes.contains(points, 0.5).any(axis=0) | (points[:, IGNORED] > 0)
+    x, y = ((points[:, :2] + 45) / 0.35).astype(int).T
+    occupied = np.zeros((260, 260), bool)
+    occupied[x, y] = True
+    cluster = ndimage.label(occupied, np.ones((3, 3)))[0][x, y]
+    pieces = []
+    for index in np.flatnonzero((np.bincount(cluster) >= 12) & (np.bincount(cluster, claimed) == 0)):
+        part = points[cluster == index]
+        (cx, cy), (length, width), degrees = cv2.minAreaRect(np.ascontiguousarray(part[:, :2]))
+        top = part[:, 2].max()
+        if max(length, width) < 9 and top > 0.7 and part[:, 2].min() < 0.9:
+            box = np.array([cx, cy, top / 2, length + 0.2, width + 0.2, top, np.radians(degrees)])
+            pieces.append(Piece(part, box, CLUTTER))
+    return pieces
+
+
+def cut_out(scene: Scene, decoys: Boxes) -> list[Piece]:
+    points = scene.points[scene.points[:, 2] > OBSTACLE_M / 2]
+    rows = np.column_stack([decoys.center, decoys.size, decoys.yaw])
+    return [Piece(points[held], row, CLUTTER) for row, held in zip(rows, decoys.contains(points, 0.7), strict=True)]

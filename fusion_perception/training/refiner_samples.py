@@ -1,0 +1,79 @@
+"""Proposals for the point refiner: labels spoilt as the fusion network spoils them, and boxes on clutter."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import CLASSES, TYPICAL_SIZE_M, Boxes
+from fusion_perception.inference.birdseye import CODE, DOUBLE_YAW, LOG_SIZE
+from fusion_perception.inference.refiner import POINTS, UNTURNED, encode
+from fusion_perception.training.augment import Augmenter
+from fusion_perception.training.scenes import CLUTTER, UNLABELLED
+
+WEDGES = 4
+MISTAKEN_FOR, MISTAKEN_SHARE = np.array([1, 0, 3, 2]), np.array([0.02, 0.15, 0.08, 0.15])
+BOX_WEIGHT = np.array([1.0, 0.4, 1.0, 1.0])  # a truck's errors are metres long, and would drown the rest
+TURN_RAD = np.array([0.025, 0.03, 0.3, 0.1])
+
+
+class RefinerSamples:
+    def __init__(self, augmenter: Augmenter) -> None:
+        self._augmenter = augmenter
+
+    def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
+        parts = [self._wedge(rng) for _ in range(WEDGES)]
+        while sum(len(part["label"]) for part in parts) < 2:  # batch normalisation needs them
+            parts.append(self._wedge(rng))
+        order = np.argsort(np.concatenate([part["needed"] for part in parts]))
+        return {key: np.concatenate([part[key] for part in parts])[order] for key in parts[0]}
+
+    def _wedge(self, rng: np.random.Generator) -> dict[str, Array]:
+        scene = self._augmenter.wedge(rng, int(rng.integers(20, 36)))
+        truth = scene.boxes[scene.boxes.label != UNLABELLED]
+        truth = Boxes.join([truth, truth[truth.label != CLUTTER]])  # a second try at an object is nearly free
+        proposals, is_object = _spoilt(truth, rng), truth.label != CLUTTER
+        inputs, signs = encode(scene.points, proposals)
+
+        def local(x: Array, y: Array) -> Array:
+            cos, sin = np.cos(proposals.yaw), np.sin(proposals.yaw)
+            return np.asarray(np.column_stack([x * cos + y * sin, y * cos - x * sin]) * signs)
+
+        miss, heading = truth.center - proposals.center, local(np.cos(truth.yaw), np.sin(truth.yaw))
+        box = np.column_stack([local(*miss.T[:2]), miss[:, 2], truth.size, np.arctan2(heading[:, 1], heading[:, 0])])
+        proposal = np.zeros((len(truth), CODE), np.float32)
+        proposal[:, LOG_SIZE], proposal[:, DOUBLE_YAW] = np.log(proposals.size), UNTURNED
+        weight = is_object * BOX_WEIGHT[truth.label] * np.where(proposals.label == truth.label, 1, 0.3)
+        repeats = (inputs[0, :, 1:, 0] == inputs[0, :, :1, 0]) & (inputs[0, :, 1:, 1] == inputs[0, :, :1, 1])
+        return {
+            "points": inputs[0],
+            "needed": np.where(repeats.any(axis=1), repeats.argmax(axis=1) + 1, POINTS),
+            "proposal": proposal,
+            "box": box.astype(np.float32),
+            "label": np.where(is_object, truth.label, len(CLASSES)),
+            "weight": weight.astype(np.float32),
+        }
+
+
+def _spoilt(truth: Boxes, rng: np.random.Generator) -> Boxes:
+    """Sizes drawn towards the usual, the sides that face the sensor about right, and more noise far away."""
+    count, clutter = len(truth), truth.label == CLUTTER
+    size = np.column_stack([truth.size[:, :2].max(axis=1), truth.size[:, :2].min(axis=1), truth.size[:, 2]])
+    unlike = abs(np.log(size[:, None] / TYPICAL_SIZE_M)).sum(axis=2) - 0.3 * rng.gumbel(size=(count, len(CLASSES)))
+    mistaken = clutter | (rng.random(count) < MISTAKEN_SHARE[truth.label])
+    label = np.where(clutter, unlike.argmin(axis=1), np.where(mistaken, MISTAKEN_FOR[truth.label], truth.label))
+    usual = TYPICAL_SIZE_M[label] * np.exp(rng.normal(0, 0.07, (count, 1)))
+    followed = np.where(mistaken, rng.uniform(0, 0.3, count), rng.uniform(0.2, 1, count))[:, None]
+
+    noise = np.exp(rng.normal(0, 0.55, (count, 1))) * (0.7 + np.hypot(*truth.center[:, :2].T)[:, None] / 50)
+    size = usual * (truth.size / usual) ** followed * np.exp(noise * rng.normal(0, 0.025, (count, 3)))
+    along = np.column_stack([np.cos(truth.yaw), np.sin(truth.yaw), np.zeros(count)])
+    axes = np.stack([along, along[:, [1, 0, 2]] * (-1, 1, 0), np.tile((0, 0, 1), (count, 1))], axis=1)
+    away = np.sign(np.einsum("nij,nj->ni", axes, truth.center))
+    shift = away * (size - truth.size) / 2 * rng.uniform(0.3, 1, (count, 1)) * ~clutter[:, None]
+    shift += noise * rng.normal(0, (0.08, 0.05, 0.04), (count, 3))
+    center = truth.center + np.einsum("ni,nij->nj", shift, axes)
+    center[clutter, 2] = size[clutter, 2] / 2 + shift[clutter, 2]
+    turn = noise[:, 0] * TURN_RAD[label] * rng.normal(size=count)
+    turn = np.where(rng.random(count) < 0.03, rng.uniform(-np.pi, np.pi, count), turn)
+    return Boxes(center, size, truth.yaw + turn, label, truth.score)
