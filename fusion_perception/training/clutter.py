@@ -32,7 +32,7 @@ def find_decoys(network: Network, scene: Scene) -> Boxes:
 
 
 def mine_clutter(scene: Scene) -> list[Piece]:
-    """Object-sized clusters that are no object. Pasting them too keeps "pasted" from meaning "object"."""
+    """Object-sized clusters and walls that are no object. Pasting them too keeps "pasted" from meaning "object"."""
     points = scene.points[(scene.points[:, 2] > OBSTACLE_M) & (np.hypot(*scene.points[:, :2].T) < 45)]
     claimed = scene.boxes.contains(points, 0.5).any(axis=0) | (points[:, IGNORED] > 0)
     x, y = ((points[:, :2] + 45) / 0.35).astype(int).T
@@ -44,7 +44,9 @@ def mine_clutter(scene: Scene) -> list[Piece]:
         part = points[cluster == index]
         (cx, cy), (length, width), degrees = cv2.minAreaRect(np.ascontiguousarray(part[:, :2]))
         top = part[:, 2].max()
-        if max(length, width) < 9 and top > 0.7 and part[:, 2].min() < 0.9:
+        if width > length:
+            length, width, degrees = width, length, degrees + 90
+        if (length < 9 or (length < 22 and width < 3)) and top > 0.7 and part[:, 2].min() < 0.9:
             box = np.array([cx, cy, top / 2, length + 0.2, width + 0.2, top, np.radians(degrees)])
             pieces.append(Piece(part, box, CLUTTER))
     return pieces

@@ -12,6 +12,7 @@ from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.scenes import CLUTTER, UNLABELLED
 
 WEDGES = 4
+TRUCK, SHORTEST_WALL_M = CLASSES.index("truck"), 7.0
 MISTAKEN_FOR, MISTAKEN_SHARE = np.array([1, 0, 3, 2]), np.array([0.02, 0.15, 0.08, 0.15])
 BOX_WEIGHT = np.array([1.0, 0.4, 1.0, 1.0])  # a truck's errors are metres long, and would drown the rest
 TURN_RAD = np.array([0.025, 0.03, 0.3, 0.1])
@@ -64,13 +65,17 @@ def _spoilt(truth: Boxes, rng: np.random.Generator) -> Boxes:
     label = np.where(clutter, unlike.argmin(axis=1), np.where(mistaken, MISTAKEN_FOR[truth.label], truth.label))
     usual = TYPICAL_SIZE_M[label] * np.exp(rng.normal(0, 0.07, (count, 1)))
     followed = np.where(mistaken, rng.uniform(0, 0.3, count), rng.uniform(0.2, 1, count))[:, None]
+    # A box on a wall is as long as one on a tram, or length alone would tell them apart.
+    wall = clutter & (size[:, 0] > SHORTEST_WALL_M)
+    label[wall], usual[wall] = TRUCK, TYPICAL_SIZE_M[TRUCK] * np.exp(rng.normal(0, 0.07, (wall.sum(), 3)))
+    followed = np.where(wall[:, None], rng.uniform(0.5, 1, (count, 1)) * (1, 0, 0), followed)
 
     noise = np.exp(rng.normal(0, 0.55, (count, 1))) * (0.7 + np.hypot(*truth.center[:, :2].T)[:, None] / 50)
     size = usual * (truth.size / usual) ** followed * np.exp(noise * rng.normal(0, 0.025, (count, 3)))
     along = np.column_stack([np.cos(truth.yaw), np.sin(truth.yaw), np.zeros(count)])
     axes = np.stack([along, along[:, [1, 0, 2]] * (-1, 1, 0), np.tile((0, 0, 1), (count, 1))], axis=1)
     away = np.sign(np.einsum("nij,nj->ni", axes, truth.center))
-    shift = away * (size - truth.size) / 2 * rng.uniform(0.3, 1, (count, 1)) * ~clutter[:, None]
+    shift = away * (size - truth.size) / 2 * rng.uniform(0.3, 1, (count, 1)) * (wall | ~clutter)[:, None]
     shift += noise * rng.normal(0, (0.08, 0.05, 0.04), (count, 3))
     center = truth.center + np.einsum("ni,nij->nj", shift, axes)
     center[clutter, 2] = size[clutter, 2] / 2 + shift[clutter, 2]

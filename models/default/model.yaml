@@ -7,6 +7,7 @@ origin:
   - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 943 sweeps, 779 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from first --networks fusion --minutes 52 --out second}
   - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 943 sweeps, 779 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from second --networks fusion --minutes 72 --out third}
   - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 943 sweeps, 779 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from second --networks refiner --minutes 68 --out fourth}
+  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 943 sweeps, 779 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from fifth --networks refiner --minutes 7 --out sixth}
 encoding:
   classes: [car, truck, pedestrian, cyclist]
   cell_m: 0.25
@@ -30,16 +31,11 @@ fusion:
     largest: [1, 960, 960, 32]
   steps: 43657
 refiner:
-  onnx: {name: refiner.onnx, sha256: d8ca8abd79a0832aebf35229118407dbb5ce12caf706d68fb92e9298d7fc6db3}
-  weights: {name: refiner.safetensors, sha256: 81ce91e43ff2b43a14bcb411d336d8150f26c2d8449f95fbb144c2ba6befcc33}
+  onnx: {name: refiner.onnx, sha256: 2ded7bb64f0f00e4b87e86338a6a49ef7e7dcba67302e85145bd3ee28ed13fca}
+  weights: {name: refiner.safetensors, sha256: 563699cac75fb35a982e14937b171555a44fb36e803b6a5b1d475703406d8364}
   input:
     smallest: [1, 1, 128, 16]
     usual: [1, 48, 128, 16]
     largest: [1, 300, 128, 16]
-  steps: 25200
-scores:
-  kitti_val_here_car_moderate_3d_r40: 75.4
-  kitti_val_here_car_moderate_bev_r40: 85.3
-  astyx_val_car_centre_ap: 84.3
-  argoverse2_car_centre_ap: 80.8
-  aimotive_car_centre_ap: 82.9
+  steps: 27677
+scores: {}

@@ -80,7 +80,13 @@ def test_from_a_git_url_with_no_extra(tmp_path):
 def test_from_a_wheel_on_python_310_and_numpy_126_with_the_core_tests(tmp_path, clone, python_310):
     run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", clone, cwd=tmp_path)
     scripts = venv(
-        tmp_path, python_310, *tmp_path.glob("*.whl"), "numpy==1.26.*", "opencv-python-headless<4.12", "pytest"
+        tmp_path,
+        python_310,
+        f"{next(tmp_path.glob('*.whl'))}[formats]",
+        "numpy==1.26.*",
+        "opencv-python-headless<4.12",
+        "pytest",
+        "pillow",
     )
     shutil.rmtree(clone / "fusion_perception")  # so that only the installed package can be found
     assert_it_detects(scripts / "fusion-perception", tmp_path)
