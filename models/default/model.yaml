@@ -38,4 +38,10 @@ refiner:
     usual: [1, 48, 128, 16]
     largest: [1, 300, 128, 16]
   steps: 27677
-scores: {}
+scores:
+  kitti_val_here_car_moderate_3d_r40: 75.2
+  kitti_val_here_car_moderate_bev_r40: 85.6
+  kitti_drive_0009_car_centre_ap: 94.2
+  astyx_val_car_centre_ap: 84.7
+  argoverse2_car_centre_ap: 81.1
+  aimotive_car_centre_ap: 81.7
