@@ -97,11 +97,13 @@ def test_labels_that_go_all_round_become_four_wedges_that_keep_every_object(rigs
 
 def test_the_shipped_refiner_brings_spoilt_boxes_closer_to_their_labels(augmenter):
     pack, samples = load_pack("default"), RefinerSamples(augmenter)
-    batch = samples.batch(np.random.default_rng(0), 0)
+    batches = [samples.batch(np.random.default_rng(seed), 0) for seed in range(12)]
+    batch = {key: np.concatenate([each[key] for each in batches]) for key in batches[0]}
     output, cars = OnnxNetwork(pack.read(pack.card.refiner.onnx))(batch["points"][None]), batch["label"] == 0
     before = np.linalg.norm(batch["box"][cars, :2], axis=1)
     after = np.linalg.norm(batch["box"][cars, :2] - output[cars, -CODE:][:, OFFSET], axis=1)
-    assert cars.sum() > 20 and np.median(after) < 0.8 * np.median(before)
+    print(f"median centre error of {cars.sum()} cars: {np.median(before):.3f} m before, {np.median(after):.3f} m after")
+    assert cars.sum() > 300 and np.median(after) < 0.8 * np.median(before)
     assert (output[:, :-CODE].argmax(axis=1) == batch["label"]).mean() > 0.8
 
 
