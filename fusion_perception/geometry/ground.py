@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numba import njit
-from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from fusion_perception.geometry.arrays import Array
@@ -27,12 +26,11 @@ class Ground:
     surface_m: Array  # the ground's z in the level frame, by cell of x and y
 
     def z_m(self, xy: Array) -> Array:
-        cells = xy[:, :2].T / CELL_M + (HALF_CELLS - 0.5)
-        return np.asarray(map_coordinates(self.surface_m, cells, order=1, mode="nearest"))
+        return np.asarray(_sample(self.surface_m, np.asarray(xy, np.float32)))
 
     def flatten(self, points: Array) -> Array:
         """Points in the level frame, with z as height above the ground."""
-        level = self.level_from_cloud.apply(points)
+        level = self.level_from_cloud.apply(points[:, :3])
         level[:, 2] -= self.z_m(level)
         return level
 
@@ -43,7 +41,7 @@ class Ground:
 
 def find_ground(points: Array, frame: str) -> Ground | None:
     """None where too few points lie on a roughly level surface. The same points give the same ground."""
-    lowest = points[_lowest_per_cell(np.ascontiguousarray(points, np.float32))].astype(np.float64)
+    lowest = _lowest(points)
     plane = _fit_plane(lowest[np.hypot(lowest[:, 0], lowest[:, 1]) < PLANE_RANGE_M])
     if plane is None:
         return None
@@ -51,6 +49,29 @@ def find_ground(points: Array, frame: str) -> Ground | None:
     rotation = Rotation.align_vectors([[0, 0, 1]], [normal])[0].as_matrix()
     level_from_cloud = Transform.from_parts("level", frame, rotation, [0, 0, -plane[2] / np.linalg.norm(normal)])
     return Ground(level_from_cloud, _fit_surface(level_from_cloud.apply(lowest)))
+
+
+def fit_surface(points: Array, level_from_cloud: Transform) -> Ground:
+    """The ground over a plane that is already known."""
+    return Ground(level_from_cloud, _fit_surface(level_from_cloud.apply(_lowest(points))))
+
+
+def _lowest(points: Array) -> Array:
+    return np.asarray(points[_lowest_per_cell(np.ascontiguousarray(points, np.float32)), :3], np.float64)
+
+
+@njit(cache=True, nogil=True)
+def _sample(surface: Array, xy: Array) -> Array:
+    """Bilinear, and level beyond the edges."""
+    heights, last = np.empty(len(xy), np.float32), 2 * HALF_CELLS - 1.001
+    for i in range(len(xy)):
+        x, y = xy[i, 0] / CELL_M + HALF_CELLS - 0.5, xy[i, 1] / CELL_M + HALF_CELLS - 0.5
+        x, y = min(x, last) if x > 0 else 0.0, min(y, last) if y > 0 else 0.0  # NaN too stays inside
+        row, column = int(x), int(y)
+        near = surface[row, column] + (y - column) * (surface[row, column + 1] - surface[row, column])
+        far = surface[row + 1, column] + (y - column) * (surface[row + 1, column + 1] - surface[row + 1, column])
+        heights[i] = near + (x - row) * (far - near)
+    return heights
 
 
 @njit(cache=True, nogil=True)

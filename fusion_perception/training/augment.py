@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,8 @@ from numba import njit
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.ground import fit_surface
+from fusion_perception.geometry.transform import Transform
 from fusion_perception.inference.camera import Network
 from fusion_perception.inference.pillars import STANDING_M
 from fusion_perception.training.clutter import cut_out, find_decoys, mine_clutter
@@ -26,7 +29,16 @@ class Augmenter:
     def __init__(self, scenes: list[Scene], weights: Array, crops: list[Piece], proposer: Network | None) -> None:
         self._scenes, self._odds, self._proposer = scenes, np.cumsum(weights), proposer
         labels = np.array([crop.label for crop in crops], int)
-        self._crops, self._crop_odds = crops, np.cumsum(CLASS_SHARES[labels] / np.bincount(labels)[labels])
+        # One object keeps its size through a drive. Its many crops count for little more than a few.
+        sightings = Counter(crop.box[3:6].tobytes() for crop in crops)
+        odds = np.array([sightings[crop.box[3:6].tobytes()] ** -0.5 for crop in crops])
+        odds *= CLASS_SHARES[labels] / np.bincount(labels, odds)[labels]
+        self._crops, self._crop_odds = crops, np.cumsum(odds)
+        frames = np.unique([crop.frame for crop in crops], return_inverse=True)[1]
+        self._layouts: list[list[Piece]] = [[] for _ in set(frames)]
+        for crop, frame in zip(crops, frames, strict=True):
+            self._layouts[frame].append(crop)
+        self._layout_odds = np.cumsum(np.bincount(frames, odds * np.where(labels == 0, 1, 0.3)))
         self._mined: dict[int, tuple[Scene, list[Piece]]] = {}
 
     def wedge(self, rng: np.random.Generator, pasted: int) -> Scene:
@@ -34,8 +46,9 @@ class Augmenter:
         (scene, _), *donors = (self._mine(i) for i in _draw(self._odds, 1 + DONORS, rng))
         pieces = [self._crops[i] for i in _draw(self._crop_odds, pasted, rng)] if self._crops else []
         pieces += [pool[i] for _, pool in donors if pool for i in rng.integers(len(pool), size=PIECES_PER_DONOR)]
-        scene = paste(scene, [pieces[i] for i in rng.permutation(len(pieces))], rng)
-        points, boxes = _thinned(scene.points, scene.ring_step, rng), scene.boxes
+        layouts = [self._layouts[i] for i in _draw(self._layout_odds, rng.integers(4), rng)] if self._crops else []
+        scene = _thinned(paste(scene, [pieces[i] for i in rng.permutation(len(pieces))], rng, layouts=layouts), rng)
+        points, boxes = scene.points, scene.boxes
         seen = _count_hits(points, np.column_stack([boxes.center, boxes.size, boxes.yaw])) >= 2
         boxes = replace(boxes, label=np.where(seen, boxes.label, UNLABELLED))[seen | (boxes.label != CLUTTER)]
         return replace(scene, points=points, boxes=boxes)
@@ -53,9 +66,10 @@ def _draw(odds: Array, count: int, rng: np.random.Generator) -> list[int]:
     return list(np.searchsorted(odds, rng.random(count) * odds[-1]))
 
 
-def _thinned(points: Array, ring_step: int, rng: np.random.Generator) -> Array:
+def _thinned(scene: Scene, rng: np.random.Generator) -> Scene:
     """Other LiDARs: fewer beams, a higher lowest beam, fewer firings, more noise."""
-    rings = math.ceil(rng.choice([1, 2, 3, 4], p=[0.74, 0.17, 0.02, 0.07]) / ring_step)
+    points, boxes, ring_step = scene.points, scene.boxes, scene.ring_step
+    rings = math.ceil(rng.choice([1, 2, 3, 4], p=[0.64, 0.18, 0.02, 0.16]) / ring_step)
     keep = points[:, RING].astype(np.int32) % (rings * ring_step) == rng.integers(rings) * ring_step
     steepest = math.tan(math.radians(rng.choice([15, 26, 45], p=[0.15, 0.65, 0.2])))
     keep &= SENSOR_HEIGHT_M - points[:, 2] < steepest * np.sqrt(points[:, 0] ** 2 + points[:, 1] ** 2)
@@ -64,7 +78,10 @@ def _thinned(points: Array, ring_step: int, rng: np.random.Generator) -> Array:
     points = points.compress(keep, axis=0)
     if rng.random() < 0.2:
         points[:, :3] += (rng.random((len(points), 3), np.float32) - 0.5) * rng.uniform(0.02, 0.08)
-    return points
+    if rings > 1:  # with few beams, the lowest far points are often on objects, and the ground is found too high
+        ground = fit_surface(points, Transform.identity("level"))
+        points[:, :3], boxes = ground.flatten(points), replace(boxes, center=ground.flatten(boxes.center))
+    return replace(scene, points=points, boxes=boxes)
 
 
 @njit(cache=True)

@@ -57,7 +57,7 @@ class FusionSamples:
         return {**maps, "counted": counted, "weight": weight}
 
     def _wedge(self, azimuth: float, rng: np.random.Generator, progress: float) -> tuple[Array, Array, Boxes]:
-        scene = self._augmenter.wedge(rng, int(rng.integers(8, 24) if progress < FINAL_PART else rng.integers(2, 12)))
+        scene = self._augmenter.wedge(rng, int(rng.integers(5, 19) if progress < FINAL_PART else rng.integers(2, 10)))
         points, boxes = scene.points, scene.boxes
         sightings = [_sighting(boxes, self._errors, rng)] if self._errors and rng.random() < CAMERA_SHARE else []
         paint = paint_points(points[:, :3], sightings)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,22 +17,32 @@ SENSOR_HEIGHT_M = 1.73
 NEAREST_M = 1.2
 AZIMUTHS, ELEVATIONS = 600, 96  # a depth image of the half space ahead, in bins of 0.3 by 0.5 degrees
 FOOTPRINT_CELL_M, FOOTPRINT_CELLS = 0.4, 512
+Variation = tuple[Array, bool, float, float, float]  # stretch, mirroring, turn, factor on the range, and lift
 
 
-def paste(scene: Scene, pieces: list[Piece], rng: np.random.Generator, vary: bool = True) -> Scene:
-    """Without `vary`, each piece keeps its shape and range, and is only carried round the sensor."""
+def paste(
+    scene: Scene, pieces: list[Piece], rng: np.random.Generator, vary: bool = True, layouts: Sequence[list[Piece]] = ()
+) -> Scene:
+    """Without `vary`, each piece keeps its shape and range, and is only carried round the sensor.
+
+    A layout's pieces keep their places, so that cars stand in rows along the street and hide each other.
+    """
     depth = np.full(AZIMUTHS * ELEVATIONS, np.inf, np.float32)
     shadow, taken = depth.copy(), np.zeros((FOOTPRINT_CELLS, FOOTPRINT_CELLS), np.bool_)
     boxes = scene.boxes
     _survey(scene.points, np.column_stack([boxes.center, boxes.size, boxes.yaw]), depth, taken)
     clouds, rows, labels = [], [], []
+    plans = [plan for layout in layouts for plan in _in_place(layout, scene.half_view_rad, taken, rng)]
     for piece in pieces:
+        variation = _variation(piece, rng) if vary else (np.ones(3), False, 0.0, 1.0, 0.0)
+        plans.append((piece, variation, rng.uniform(-1, 1, 6) * scene.half_view_rad))
+    for piece, variation, azimuths in plans:
         points, box = piece.points.copy(), piece.box.copy()
         if vary and piece.label != CLUTTER:
             _spill(points, box, rng.random((len(points), 2), np.float32), rng.normal(0, (0.035, 0.025)))
-        _reshape(points, box, *(_variation(piece, rng) if vary else (np.ones(3), False, 0.0, 1.0, 0.0)))
+        _reshape(points, box, *variation)
         points[:, RING] += rng.integers(12)
-        kept = _place(points, box, rng.uniform(-1, 1, 6) * scene.half_view_rad, depth, shadow, taken)
+        kept = _place(points, box, azimuths, depth, shadow, taken)
         if kept:
             clouds.append(points[:kept])
             rows.append(box)
@@ -44,20 +55,45 @@ def paste(scene: Scene, pieces: list[Piece], rng: np.random.Generator, vary: boo
     return replace(scene, points=np.concatenate(clouds), boxes=Boxes.join([boxes, Boxes.of(rows, labels)]))
 
 
-def _variation(piece: Piece, rng: np.random.Generator) -> tuple[Array, bool, float, float, float]:
-    """Stretch, mirroring, turn, factor on the range, and lift."""
+def _in_place(
+    layout: list[Piece], half_view_rad: float, taken: Array, rng: np.random.Generator
+) -> list[tuple[Piece, Variation, Array]]:
+    """Nearest first, under the slight turn or mirroring that leaves room for most of them."""
+    layout = sorted(layout, key=lambda piece: math.hypot(piece.box[0], piece.box[1]))
+    boxes = np.array([piece.box for piece in layout])
+    distance_m, bearing = np.hypot(boxes[:, 0], boxes[:, 1]), np.arctan2(boxes[:, 1], boxes[:, 0])
+
+    def room(choice: tuple[int, float]) -> int:
+        azimuth, moved = choice[0] * bearing + choice[1], boxes.copy()
+        moved[:, 0], moved[:, 1] = distance_m * np.cos(azimuth), distance_m * np.sin(azimuth)
+        moved[:, 6] = choice[0] * boxes[:, 6] + choice[1]
+        return sum(not _touch(box, taken, False) for box in moved)
+
+    side, turn = max(zip(map(int, rng.permutation([1, -1, 1, -1])), rng.normal(0, 0.06, 4), strict=True), key=room)
+    return [
+        (piece, (np.ones(3), side < 0, 0.0, 1.0, _lift_m(range_m, rng)), np.array([azimuth]))
+        for piece, range_m, azimuth in zip(layout, distance_m, side * bearing + turn, strict=True)
+        if abs(azimuth) < half_view_rad
+    ]
+
+
+def _variation(piece: Piece, rng: np.random.Generator) -> Variation:
     stretch = np.ones(3)
     if piece.label == CLUTTER:
         stretch = np.exp(rng.uniform((-0.3, -0.3, -0.25), (0.4, 0.4, 0.5)))
-    elif piece.label == 0 and rng.random() < 0.4:  # cars elsewhere are larger than KITTI's
+    elif piece.label == 0 and rng.random() < 0.3:  # cars elsewhere are larger than KITTI's
         stretch = 1 + rng.uniform(0, 1) * np.array([0.25, 0.17, 0.15]) + rng.uniform(-0.04, 0.04, 3)
-    elif rng.random() < 0.6:
-        stretch = rng.uniform(0.92, 1.08) + rng.uniform(-0.04, 0.04, 3)
+    elif rng.random() < 0.6:  # a car's hidden length is guessed from its width and height, so keep its proportions
+        stretch = 1 + (rng.uniform(-0.08, 0.08) + rng.uniform(-0.04, 0.04, 3)) * (0.4 if piece.label == 0 else 1)
     distance_m, farther = math.hypot(piece.box[0], piece.box[1]), rng.uniform(0.9, 1.15)
     if piece.label != 1 and distance_m < 12 and rng.random() < 0.25:
         farther = rng.uniform(0.15, 0.9)  # KITTI labels little beside the vehicle
-    lift_m = rng.normal(0.05 - 0.002 * distance_m, 0.04 + 0.0012 * distance_m)  # as labels lie on the ground found
-    return stretch, rng.random() < 0.5, rng.normal(0, 0.08), farther, lift_m
+    return stretch, rng.random() < 0.5, rng.normal(0, 0.08), farther, _lift_m(distance_m, rng)
+
+
+def _lift_m(distance_m: float, rng: np.random.Generator) -> float:
+    """As labels lie on the ground that is found."""
+    return rng.normal(0.06 - 0.0023 * distance_m, 0.035 + 0.0012 * distance_m)
 
 
 @njit(cache=True)

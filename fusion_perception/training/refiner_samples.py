@@ -30,7 +30,7 @@ class RefinerSamples:
         return {key: np.concatenate([part[key] for part in parts])[order] for key in parts[0]}
 
     def _wedge(self, rng: np.random.Generator) -> dict[str, Array]:
-        scene = self._augmenter.wedge(rng, int(rng.integers(20, 36)))
+        scene = self._augmenter.wedge(rng, int(rng.integers(16, 30)))
         truth = scene.boxes[scene.boxes.label != UNLABELLED]
         truth = Boxes.join([truth, truth[truth.label != CLUTTER]])  # a second try at an object is nearly free
         proposals, is_object = _spoilt(truth, rng), truth.label != CLUTTER

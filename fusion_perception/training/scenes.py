@@ -45,6 +45,7 @@ class Piece:
     points: Array  # (N, 5) float32
     box: Array  # x, y, z, length, width, height, yaw
     label: int
+    frame: str = ""  # pieces of one frame stood together
 
 
 def load_scenes(sample: Sample) -> list[Scene]:
@@ -116,5 +117,5 @@ def load_crops(folder: Path, wanted: Callable[[str], bool]) -> list[Piece]:
             points = _training_cloud(points, kitti_files.beam_indices(points))[points[:, 2] > CROP_FLOOR_M]
             if len(points) >= 5 and boxes.label[i] < len(CLASSES):
                 box = np.array([x, y, boxes.size[i, 2] / 2, *boxes.size[i], boxes.yaw[i]])
-                pieces.append(Piece(points, box, int(boxes.label[i])))
+                pieces.append(Piece(points, box, int(boxes.label[i]), name))
     return pieces
