@@ -57,9 +57,15 @@ def read_yaml(model: type[Model], path: Path) -> Model:
 
 
 def write_yaml(model: BaseModel, path: Path) -> None:
+    write_values(model.model_dump(mode="json"), path)
+
+
+def write_values(values: object, path: Path, comment: str = "") -> None:
     yaml = YAML()
     yaml.default_flow_style, yaml.width = None, 4096
-    yaml.dump(model.model_dump(mode="json"), path)
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(f"# {line}\n" for line in comment.splitlines())
+        yaml.dump(values, file)
 
 
 @contextmanager

@@ -34,6 +34,7 @@ class Reading:
     data: Array  # LiDAR: (N, 4) x, y, z, intensity. Radar: (N, 4) x, y, z, Doppler. Camera: (H, W, 3) RGB.
     lens: Lens | None = None
     lens_from_sensor: Transform | None = None  # rectification turns and shifts a camera
+    correction_ns: int = 0  # the part of its stamp that came from `Intake.correct_clock`
 
 
 @dataclass(frozen=True, eq=False)

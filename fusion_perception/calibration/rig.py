@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from fusion_perception.files import Strict, read_yaml
+from fusion_perception.files import Strict, read_yaml, write_values
 from fusion_perception.frames import Kind
 from fusion_perception.geometry.lens import COEFFICIENTS, Lens
-from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
+from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform, rpy_deg
 
 DEFAULT_BASE_FRAME = "base_link"
 Topic = Annotated[
@@ -33,6 +33,15 @@ class Mount(Strict):
         if kind == "camera" and self.axes == "body":
             return Transform.from_parts(base, frame, pose.rotation @ BODY_FROM_OPTICAL, self.xyz_m)
         return pose
+
+    @staticmethod
+    def of(base_from_sensor: Transform, kind: Kind) -> Mount:
+        """The inverse of `base_from_sensor`. A camera's angles are those of its body, which people can read."""
+        rotation = base_from_sensor.rotation @ (BODY_FROM_OPTICAL.T if kind == "camera" else np.eye(3))
+        return Mount(
+            xyz_m=(base_from_sensor.translation_m.round(4) + 0.0).tolist(),
+            rpy_deg=(rpy_deg(rotation).round(3) + 0.0).tolist(),
+        )
 
 
 class LensEntry(Strict):
@@ -60,6 +69,8 @@ class SensorEntry(Strict):
     topic: Topic
     mount: Mount | None = None
     required: bool = False
+    time_offset_ms: Annotated[float, Field(ge=-1e13, le=1e13)] = 0  # added to its stamps
+    doppler_sign: Annotated[Literal[1, -1], BeforeValidator(lambda sign: {"1": 1, "-1": -1}.get(str(sign), sign))] = 1
     info_topic: Topic | None = None
     rectified: bool | None = None
     lens: LensEntry | None = None
@@ -68,6 +79,8 @@ class SensorEntry(Strict):
     def _camera_keys_on_cameras(self) -> SensorEntry:
         if self.kind != "camera" and (self.info_topic, self.rectified, self.lens) != (None, None, None):
             raise ValueError(f"info_topic, rectified and lens are for cameras, and this is a {self.kind}")
+        if self.kind != "radar" and self.doppler_sign != 1:
+            raise ValueError(f"doppler_sign is for radars, and this is a {self.kind}")
         return self
 
 
@@ -108,3 +121,9 @@ class Rig(Strict):
 
 def load_rig(path: Path | None) -> Rig:
     return Rig() if path is None else read_yaml(Rig, path.expanduser())
+
+
+def write_rig(rig: Rig, path: Path, comment: str = "") -> None:
+    """Keys at their defaults are left out."""
+    head = {"version": rig.version, "base_frame": rig.base_frame}
+    write_values(head | rig.model_dump(mode="json", exclude_defaults=True), path, comment)

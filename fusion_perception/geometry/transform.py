@@ -88,6 +88,15 @@ class Transform:
         return Transform.from_parts(self.dst, self.src, rotation, translation)
 
 
+def rpy_deg(rotation: Array) -> Array:
+    """The angles of `from_rpy`. At a pitch of 90 degrees roll and yaw are one turn, and it is given as yaw."""
+    level = math.hypot(rotation[0, 0], rotation[1, 0])
+    pitch = math.atan2(-rotation[2, 0], level)
+    if level < 1e-7:
+        return np.degrees([0.0, pitch, math.atan2(-rotation[0, 1], rotation[1, 1])])
+    return np.degrees([math.atan2(rotation[2, 1], rotation[2, 2]), pitch, math.atan2(rotation[1, 0], rotation[0, 0])])
+
+
 def _rotation_vector(matrix: Array) -> Array:
     """SciPy is far slower, and is needed only near a half turn."""
     (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = matrix.tolist()

@@ -24,6 +24,7 @@ class Intake:
         self._types: dict[str, str] = {}
         self._infos: dict[str, Any] = {}
         self._radar_topics: set[str] = set()
+        self._corrections_ns: dict[str, int] = {}
         self._started = False
 
     def connect(self, types: Mapping[str, str]) -> dict[str, str]:
@@ -48,14 +49,19 @@ class Intake:
             self._radar_topics.add(topic)
             self.connect({})
 
+    def correct_clock(self, sensor: str, offset_ns: int) -> None:
+        """Add this to the sensor's stamps from now on, beside the rig's offset. It replaces the last correction."""
+        self._corrections_ns[sensor] = offset_ns
+
     def offer(self, topic: str, message: Any, now_ns: int) -> None:
         if self._types[topic] == discovery.CAMERA_INFO:
             self._infos[topic] = message
             return
         self.classify(topic, message)
         if name := next((name for name, sensor in self.sensors.items() if sensor.topic == topic), None):
-            stamp = message.header.stamp
-            self._sync.add(name, Entry(stamp.sec * 10**9 + stamp.nanosec, now_ns, message))
+            stamp, correction_ns = message.header.stamp, self._corrections_ns.get(name, 0)
+            stamp_ns = stamp.sec * 10**9 + stamp.nanosec + round(self.sensors[name].time_offset_ms * 1e6)
+            self._sync.add(name, Entry(stamp_ns + correction_ns, now_ns, message, correction_ns))
 
     def poll(self, now_ns: int) -> list[Selection]:
         # CameraInfo may trail the first image. Waiting longer than it takes would send two sweeps at once.
@@ -146,4 +152,4 @@ class Intake:
                 (self._infos[t] for t in ([sensor.info_topic] if sensor.info_topic else nearby) if t in self._infos),
                 None,
             )
-        return Chosen(name, sensor, entry.stamp_ns, entry.message, info)
+        return Chosen(name, sensor, entry.stamp_ns, entry.message, info, entry.correction_ns)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fusion_perception.calibration.rig import SensorEntry
@@ -20,6 +20,7 @@ class Chosen:
     stamp_ns: int
     message: Any
     info: Any  # a camera's CameraInfo, or None
+    correction_ns: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def decode(selection: Selection) -> SyncedFrame:
     readings, problems = [], list(selection.problems)
     for chosen in selection.chosen:
         try:
-            readings.append(_reading(chosen))
+            readings.append(replace(_reading(chosen), correction_ns=chosen.correction_ns))
         except PerceptionError as error:
             problems.append(Problem(chosen.sensor, "decode", f"{chosen.entry.topic}: {error}"))
     return SyncedFrame(selection.stamp_ns, selection.epoch, tuple(readings), tuple(problems))
@@ -49,6 +50,8 @@ def _reading(chosen: Chosen) -> Reading:
         points = decode_lidar(chosen.message) if sensor.kind == "lidar" else decode_radar(chosen.message)
         if sensor.kind == "lidar" and not len(points):
             raise PerceptionError("The sweep holds no valid point. Check that the LiDAR is uncovered and spinning.")
+        if sensor.doppler_sign < 0:
+            points[:, 3] *= -1
         return Reading(chosen.sensor, sensor.kind, frame_id, chosen.stamp_ns, points)
     if sensor.lens:
         lens, shift = sensor.lens.lens(), None

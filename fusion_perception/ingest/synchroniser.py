@@ -22,6 +22,7 @@ class Entry:
     stamp_ns: int
     arrival_ns: int
     message: Any
+    correction_ns: int = 0
 
 
 @dataclass(frozen=True)

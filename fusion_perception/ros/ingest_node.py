@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from std_msgs.msg import String
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import Problem, SyncedFrame
@@ -15,7 +17,7 @@ from fusion_perception.ingest.discovery import CAMERA_INFO, parse_kinds
 from fusion_perception.ingest.intake import Intake
 from fusion_perception.ingest.selection import Selection, decode
 from fusion_perception.ros.process import message_class, spin
-from fusion_perception.ros.settings import HOPS
+from fusion_perception.ros.settings import CLOCKS, HOPS
 from fusion_perception.ros.stage import Stage
 
 DISCOVERY_S, DEADLINE_CHECK_S = 0.25, 0.02
@@ -32,6 +34,8 @@ class IngestNode(Stage):
         self._inputs: dict[str, tuple[QoSProfile, Any]] = {}
         self._announced: dict[str, str] = {}
         self._changed_s, self._heard = time.monotonic(), False
+        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self.create_subscription(String, CLOCKS, self._correct_clocks, latched)
         self.every(DISCOVERY_S, self._discover)
         self.every(DEADLINE_CHECK_S, self._release)
 
@@ -45,6 +49,16 @@ class IngestNode(Stage):
             text = "use_sim_time is set and sensors are publishing, but /clock is silent. Play the bag with --clock."
             return [Problem("clock", "clock", text, error=True)] if self._heard else []
         return self._intake.faults(now_ns) if time.monotonic() - self._changed_s > GRACE_S else []
+
+    def _correct_clocks(self, message: String) -> None:
+        try:
+            offsets_ns = TypeAdapter(dict[str, int]).validate_json(message.data)
+        except ValidationError:
+            text = f"{CLOCKS} holds {message.data!r:.60}, not offsets by sensor. Run one release on all nodes."
+            self.diagnostics.note([Problem("clock", "corrections", text)])
+            return
+        for sensor in offsets_ns.keys() | self._intake.sensors.keys():
+            self._intake.correct_clock(sensor, offsets_ns.get(sensor, 0))
 
     def _now_ns(self) -> int:
         return int(self.get_clock().now().nanoseconds)

@@ -20,6 +20,7 @@ AUTOWARE_TOPICS = {
     "predictions": ("predicted_objects", "/perception/object_recognition/objects"),
 }
 HOPS = ("internal/synced", "internal/calibrated", "internal/detected")
+CLOCKS = "internal/clocks"  # a latched std_msgs/String: a JSON object of corrections in ns, by sensor
 
 
 class NodeSettings(DetectorSettings):

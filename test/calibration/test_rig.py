@@ -1,6 +1,6 @@
 import pytest
 
-from fusion_perception.calibration.rig import load_rig
+from fusion_perception.calibration.rig import Mount, load_rig, write_rig
 from fusion_perception.errors import PerceptionError
 from support import ROOT
 
@@ -44,3 +44,15 @@ def test_a_wrong_file_is_refused_with_the_place(tmp_path, text, reason):
     (tmp_path / "rig.yaml").write_text(text)
     with pytest.raises(PerceptionError, match=reason):
         load_rig(tmp_path / "rig.yaml")
+
+
+def test_a_written_rig_reads_back_the_same(tmp_path):
+    write_rig(load_rig(EXAMPLE), tmp_path / "rig.yaml", "Two\nlines")
+    assert load_rig(tmp_path / "rig.yaml") == load_rig(EXAMPLE) and "null" not in (tmp_path / "rig.yaml").read_text()
+
+
+@pytest.mark.parametrize("kind", ["lidar", "camera"])
+@pytest.mark.parametrize("angles", [(3, -20, 170), (0, 90, 40)])
+def test_a_mount_is_recovered_from_its_transform(kind, angles):
+    mount = Mount(xyz_m=(1, 2, 3), rpy_deg=angles)
+    assert Mount.of(mount.base_from_sensor("base", "sensor", kind), kind) == mount
