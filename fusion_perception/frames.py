@@ -91,6 +91,12 @@ class CalibratedFrame:
 
 
 @dataclass(frozen=True, eq=False)
+class ImageBoxes:
+    corners_px: Array  # (N, 4): left, top, right, bottom
+    scores: Array  # (N, classes)
+
+
+@dataclass(frozen=True, eq=False)
 class DetectedFrame:
     frame: CalibratedFrame
     boxes: Boxes | None  # None is blind. No rows is "looked and saw nothing".
@@ -99,6 +105,7 @@ class DetectedFrame:
     ground: Ground | None = None  # from the frame's own axes
     weak: Boxes | None = None  # under `min_score`: they come out only where a track vouches for them
     min_score: float = 0.0
+    image_boxes: tuple[ImageBoxes, ...] = ()  # one for each of the frame's views
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, TYPICAL_SIZE_M
 from fusion_perception.geometry.lens import Lens
@@ -16,12 +17,6 @@ from fusion_perception.geometry.transform import Transform
 # A box's height in pixels tells how far a typical object would be. Paint fades outside these multiples of that.
 NEAR_FACTOR, FAR_FACTOR = 0.6, 1.4
 FADE = 0.25
-
-
-@dataclass(frozen=True, eq=False)
-class ImageBoxes:
-    corners_px: Array  # (N, 4): left, top, right, bottom
-    scores: Array  # (N, classes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numba import njit
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
@@ -76,8 +77,10 @@ class Transform:
 
     def apply(self, points: Array) -> Array:
         """Move (..., 3) points. Float32 points stay float32."""
-        rows = np.ascontiguousarray(points, np.result_type(points.dtype, np.float32)).reshape(-1, 1, 3)
         # Not a matrix product: that wakes BLAS's threads, which then spin on every core.
+        if points.ndim == 2 and points.dtype == np.float32 and not points.flags.c_contiguous:
+            return np.asarray(_moved(points, self.matrix))
+        rows = np.ascontiguousarray(points, np.result_type(points.dtype, np.float32)).reshape(-1, 1, 3)
         return (cv2.transform(rows, self.matrix[:3]) if len(rows) else rows).reshape(points.shape)
 
     def towards(self, other: Transform, fraction: float) -> Transform:
@@ -86,6 +89,19 @@ class Transform:
         rotation = self.rotation @ cv2.Rodrigues(turn * fraction)[0]
         translation = self.translation_m + (other.translation_m - self.translation_m) * fraction
         return Transform.from_parts(self.dst, self.src, rotation, translation)
+
+
+@njit(cache=True, nogil=True)
+def _moved(points: Array, matrix: Array) -> Array:
+    """For columns of a wider array, which OpenCV would need copied first."""
+    moved, m = np.empty((len(points), 3), np.float32), matrix.astype(np.float32)
+    (xx, xy, xz, dx), (yx, yy, yz, dy), (zx, zy, zz, dz) = m[0], m[1], m[2]
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        moved[i, 0] = xx * x + xy * y + xz * z + dx
+        moved[i, 1] = yx * x + yy * y + yz * z + dy
+        moved[i, 2] = zx * x + zy * y + zz * z + dz
+    return moved
 
 
 def rpy_deg(rotation: Array) -> Array:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from fusion_perception.fusion.painting import ImageBoxes
+from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
 
 FOCAL_PX = 480.0  # images are resampled to this focal length, so that size tells distance on any lens

@@ -72,7 +72,8 @@ class Detector:
         ground = replace(ground, level_from_cloud=ground.level_from_cloud @ base_from_cloud.inverse())
         least = self._settings.min_score
         strong = boxes.score >= least
-        return DetectedFrame(frame, boxes[strong], sensors, frame.problems, ground, boxes[~strong], least)
+        seen = tuple(sighting.boxes for sighting in sightings)
+        return DetectedFrame(frame, boxes[strong], sensors, frame.problems, ground, boxes[~strong], least, seen)
 
     def warm_up(self) -> None:
         """Compile the loops and allocate, so that the first real frame is no slower than the rest."""

@@ -18,7 +18,7 @@ from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ros import ring
 
-VERSION = 2
+VERSION = 3
 SMALL_BYTES = 4096
 _ALIGNMENT = 8
 _DTYPES = ("uint8", "int64", "float32", "float64")
@@ -29,6 +29,7 @@ _PART_CLASSES = (
     frames.Placement,
     frames.View,
     frames.Ego,
+    frames.ImageBoxes,
     Boxes,
     Ground,
     Lens,

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion_perception.fusion.painting import ImageBoxes
+from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.inference.camera import Network, find_image_boxes

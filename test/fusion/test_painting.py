@@ -1,6 +1,7 @@
 import numpy as np
 
-from fusion_perception.fusion.painting import ImageBoxes, Sighting, paint_points
+from fusion_perception.frames import ImageBoxes
+from fusion_perception.fusion.painting import Sighting, paint_points
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 
