@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes, suppress_overlaps
 from fusion_perception.inference.camera import Network
-from fusion_perception.inference.pillars import CELL_M, CHANNELS, fill_pillars
+from fusion_perception.inference.cells import STRIDE, active_cells, link_cells
+from fusion_perception.inference.pillars import CELL_M, CHANNELS, SKIPPED, make_pillars
 
-STRIDE = 2
 MULTIPLE = 8
 RANGE_M = (10.0, 120.0)  # least and most
 DEFAULT_RANGE_M = 70.0
@@ -22,11 +23,27 @@ OFFSET, HEIGHT, LOG_SIZE, DOUBLE_YAW, FORWARD, QUALITY = slice(0, 2), 2, slice(3
 CODE = 11
 PEAKS = 300
 WEAKEST_PROPOSAL, PROPOSAL_OVERLAP = 0.12, 0.5
+# What a graph takes: its active cells, a grid that marks the others, or a grid of which it needs every cell.
+Form = Literal["cells", "marked grid", "grid"]
+
+
+def grid_side(range_m: float) -> int:
+    return math.ceil(2 * range_m / CELL_M / MULTIPLE) * MULTIPLE
 
 
 def grid_shape(range_m: float) -> tuple[int, int, int, int]:
-    cells = math.ceil(2 * range_m / CELL_M / MULTIPLE) * MULTIPLE
-    return 1, cells, cells, CHANNELS
+    return 1, grid_side(range_m), grid_side(range_m), CHANNELS
+
+
+def fusion_inputs(form: Form, points: Array, paint: Array, side: int) -> tuple[Array, ...]:
+    """From flattened points around the sensor."""
+    pillars, rows = make_pillars(points, paint, side)
+    if form == "cells":
+        return link_cells(pillars, rows)
+    grid = pillars.take(rows, axis=0)
+    if form == "marked grid":
+        grid[::STRIDE, ::STRIDE, SKIPPED] = ~active_cells(pillars, rows)
+    return (grid[None],)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +53,14 @@ class Proposals:
     forward: Array  # (N, 2): its product with a heading gives the log odds that this end is the front
 
 
-def propose(network: Network, points: Array, paint: Array, corner_m: Array, shape: tuple[int, ...]) -> Proposals:
-    """The network's peaks, best first, from flattened points in a grid of this shape and lowest corner."""
-    grid = np.zeros(shape, np.float32)
-    fill_pillars(grid[0], corner_m[0], corner_m[1], points, paint)
-    found = network(grid).astype(np.float64)
+def propose(network: Network, form: Form, points: Array, paint: Array, side: int) -> Proposals:
+    """The network's peaks, best first, from flattened points in a grid of this many pillars a side."""
+    inputs = fusion_inputs(form, points, paint, side)
+    found = network(*inputs).astype(np.float64) if len(inputs[0]) else np.zeros((0, 2 + len(CLASSES) + CODE))
     code, class_scores = found[:, -CODE:], found[:, 2 : 2 + len(CLASSES)]
-    cell = np.column_stack(np.divmod(found[:, 0], shape[2] // STRIDE))
+    cell = np.column_stack(np.divmod(found[:, 0], side // STRIDE))
     boxes = Boxes(
-        center=np.column_stack([(cell + 0.5) * OUTPUT_CELL_M + corner_m + code[:, OFFSET], code[:, HEIGHT]]),
+        center=np.column_stack([(cell + 0.5) * OUTPUT_CELL_M - side * CELL_M / 2 + code[:, OFFSET], code[:, HEIGHT]]),
         size=np.exp(np.clip(code[:, LOG_SIZE], -2, 4)),
         yaw=np.arctan2(*code[:, DOUBLE_YAW].T) / 2,
         label=class_scores.argmax(axis=1),

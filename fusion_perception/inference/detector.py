@@ -10,19 +10,16 @@ import numpy as np
 from pydantic import Field
 
 from fusion_perception.files import Strict
-from fusion_perception.frames import CalibratedFrame, DetectedFrame, Kind, Problem
-from fusion_perception.fusion.painting import Sighting, paint_points
+from fusion_perception.frames import CalibratedFrame, DetectedFrame, Kind, Placement, Problem, View
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes, suppress_overlaps
-from fusion_perception.geometry.ground import STEEPEST_DEG, Ground, find_ground
+from fusion_perception.geometry.boxes import Boxes, suppress_overlaps
+from fusion_perception.geometry.ground import STEEPEST_DEG, find_ground
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
-from fusion_perception.inference.backends import Backend, load_networks
-from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, Proposals, grid_shape, propose
-from fusion_perception.inference.camera import find_image_boxes
-from fusion_perception.inference.pack import load_pack
-from fusion_perception.inference.pillars import CELL_M
-from fusion_perception.inference.refiner import refine
+from fusion_perception.inference.backends import Backend, load_finder
+from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, grid_side
+from fusion_perception.inference.finder import Lap
+from fusion_perception.inference.pack import Precision, load_pack
 
 WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker
 LONGEST_RIDER_M = 2.5
@@ -33,16 +30,22 @@ ARMS_LENGTH_M, FEWEST_NEAR_POINTS = 2.5, 50
 class DetectorSettings(Strict):
     model: str = "default"
     backend: Backend = "auto"
+    precision: Precision = "auto"
     min_score: Annotated[float, Field(ge=0, le=1)] = 0.4
     range_m: Annotated[float, Field(ge=RANGE_M[0], le=RANGE_M[1])] = DEFAULT_RANGE_M
 
 
 class Detector:
-    """Holds no state between frames."""
+    """No frame changes the boxes of another."""
 
-    def __init__(self, settings: DetectorSettings, report: Callable[[str], None]) -> None:
-        self._settings = settings
-        self.backend, self._networks = load_networks(load_pack(settings.model), settings.backend, report)
+    def __init__(self, settings: DetectorSettings, report: Callable[[str], None], lap: Lap = lambda _: None) -> None:
+        self._settings, self._lap = settings, lap
+        pack, side = load_pack(settings.model), grid_side(settings.range_m)
+        self._finder = load_finder(pack, settings.backend, settings.precision, side, report)
+
+    @property
+    def backend(self) -> str:
+        return self._finder.name
 
     def detect(self, frame: CalibratedFrame) -> DetectedFrame:
         lidars = [placed.base_from_sensor.translation_m for placed in frame.placements if placed.kind == "lidar"]
@@ -51,49 +54,42 @@ class Detector:
         # The network reads each pillar's direction from the sensor, so the grid is centred on the LiDARs.
         base_from_cloud = Transform.from_parts(frame.frame_id, "cloud", np.eye(3), np.mean(lidars, axis=0))
         points = frame.points[:, :3] if frame.earlier is None else np.vstack([frame.points[:, :3], frame.earlier])
-        points = points - base_from_cloud.translation_m.astype(np.float32)
-        sightings = [
-            Sighting(
-                view.lens,
-                view.camera_from_base @ base_from_cloud,
-                find_image_boxes(self._networks["camera"], view.image, view.lens.fy),
-            )
-            for view in frame.views
-        ]
+        points = base_from_cloud.inverse().apply(points)
         ground = find_ground(points, "cloud")
+        self._lap("ground")
         if ground is None:
             text = (
                 f"No ground within {STEEPEST_DEG:g} degrees of level among {len(points)} points in {frame.frame_id!r}."
             )
             return _blind(frame, f"{text} Check that the LiDAR sees the road, in metres, and that its mount puts z up.")
-        boxes = self._boxes(points, sightings, ground).moved(base_from_cloud)
-        boxes = boxes[~_own_vehicle(boxes, np.array(lidars), frame.points)]
-        sensors: tuple[Kind, ...] = ("lidar", "camera") if sightings else ("lidar",)
+        views = [replace(view, camera_from_base=view.camera_from_base @ base_from_cloud) for view in frame.views]
+        found, least = self._finder.find(points, ground, views, self._lap), self._settings.min_score
+
+        boxes = found.boxes[found.boxes.score >= WEAK_SHARE * least]
+        boxes = boxes[suppress_overlaps(boxes)]
         ground = replace(ground, level_from_cloud=ground.level_from_cloud @ base_from_cloud.inverse())
-        least = self._settings.min_score
+        boxes = replace(boxes, center=ground.lift(boxes.center)).moved(ground.level_from_cloud.inverse())
+        boxes = boxes[~_own_vehicle(boxes, np.array(lidars), frame.points)]
+        sensors: tuple[Kind, ...] = ("lidar", "camera") if views else ("lidar",)
         strong = boxes.score >= least
-        seen = tuple(sighting.boxes for sighting in sightings)
-        return DetectedFrame(frame, boxes[strong], sensors, frame.problems, ground, boxes[~strong], least, seen)
+        self._lap("boxes")
+        return DetectedFrame(
+            frame, boxes[strong], sensors, frame.problems, ground, boxes[~strong], least, found.image_boxes
+        )
 
     def warm_up(self) -> None:
         """Compile the loops and allocate, so that the first real frame is no slower than the rest."""
-        floor = np.random.default_rng(0).uniform((-20, -20, -2), (20, 20, -2), (500, 3)).astype(np.float32)
-        found = find_image_boxes(self._networks["camera"], np.zeros((64, 64, 3), np.uint8), 64.0)
-        camera_from_cloud = Transform.from_parts("camera", "cloud", BODY_FROM_OPTICAL.T, (0, 0, 0))
-        ground = find_ground(floor, "cloud")
-        assert ground is not None
-        self._boxes(floor, [Sighting(Lens(64, 64, 64.0, 64.0, 32.0, 32.0), camera_from_cloud, found)], ground)
-        car = Boxes.of([[10, 0, 1, 4, 2, 2, 0]], [0])  # the bare floor gives the refiner nothing to do
-        refine(self._networks["refiner"], floor, Proposals(car, np.ones((1, len(CLASSES))), np.zeros((1, 2))))
-
-    def _boxes(self, points: Array, sightings: list[Sighting], ground: Ground) -> Boxes:
-        flat, shape = ground.flatten(points), grid_shape(self._settings.range_m)
-        corner_m = np.full(2, -shape[1] * CELL_M / 2)
-        proposals = propose(self._networks["fusion"], flat, paint_points(points, sightings), corner_m, shape)
-        boxes = refine(self._networks["refiner"], flat, proposals)
-        boxes = boxes[boxes.score >= WEAK_SHARE * self._settings.min_score]
-        boxes = boxes[suppress_overlaps(boxes)]
-        return replace(boxes, center=ground.lift(boxes.center)).moved(ground.level_from_cloud.inverse())
+        rng = np.random.default_rng(0)
+        floor, car = (
+            rng.uniform((-20, -20, -2), (20, 20, -2), (500, 3)),
+            rng.uniform((6, 1, -2), (10, 2.7, -0.5), (500, 3)),
+        )
+        points = np.pad(np.vstack([floor, car]), ((0, 0), (0, 2))).astype(np.float32)
+        camera_from_base = Transform.from_parts("camera", "base", BODY_FROM_OPTICAL.T, (0, 0, 0))
+        lens = Lens(64, 8, 64.0, 64.0, 32.0, 4.0)
+        view = View("camera", "camera", 0, np.zeros((8, 64, 3), np.uint8), lens, camera_from_base)
+        lidar = Placement("lidar", "lidar", 0, Transform.identity("base"))
+        self.detect(CalibratedFrame(0, 0, "base", points, points[:0], (lidar,), (view,), None, ()))
 
 
 def _own_vehicle(boxes: Boxes, lidars: Array, points: Array) -> Array:

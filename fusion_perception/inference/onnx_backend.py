@@ -7,9 +7,18 @@ import os
 import onnxruntime
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.inference.pack import INPUT, OUTPUT
+from fusion_perception.inference.camera import Network
+from fusion_perception.inference.finder import HostFinder
+from fusion_perception.inference.pack import OUTPUT, ROLES, Pack, Precision, Role
 
 MOST_THREADS = 8
+
+
+def cpu_finder(pack: Pack, precision: Precision, side: int) -> HostFinder:
+    """A CPU gains nothing from fp16, so only fp32 makes it leave the pack's fast graphs."""
+    fast = {role: file for role in ROLES if (file := pack.network(role).cpu) and precision != "fp32"}
+    networks: dict[Role, Network] = {r: OnnxNetwork(pack.read(fast.get(r, pack.network(r).onnx))) for r in ROLES}
+    return HostFinder("onnxruntime", networks, "cells" if "fusion" in fast else pack.grid_form, side)
 
 
 class OnnxNetwork:
@@ -20,7 +29,8 @@ class OnnxNetwork:
         # Spinning threads would starve the other nodes, and the other network.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self._names = [given.name for given in self._session.get_inputs()]
 
-    def __call__(self, inputs: Array) -> Array:
-        peaks: Array = self._session.run([OUTPUT], {INPUT: inputs})[0]
+    def __call__(self, *inputs: Array) -> Array:
+        peaks: Array = self._session.run([OUTPUT], dict(zip(self._names, inputs, strict=True)))[0]
         return peaks

@@ -20,6 +20,8 @@ INPUT, OUTPUT = "input", "peaks"
 Role = Literal["camera", "fusion", "refiner"]
 ROLES: tuple[Role, ...] = ("camera", "fusion", "refiner")
 Shape = tuple[int, int, int, int]
+Precision = Literal["auto", "fp32", "fp16", "int8"]
+RANGES_KEY = "conv_input_ranges"  # in a `cpu` graph's metadata: JSON, by the names of the kernels in `onnx`
 
 
 class PackFile(Strict):
@@ -40,6 +42,7 @@ class NetworkCard(Strict):
     weights: PackFile
     input: InputShapes
     steps: int
+    cpu: PackFile | None = None  # the same network, fast on a CPU: INT8, and for fusion on active cells alone
 
 
 class Encoding(Strict):
@@ -64,12 +67,13 @@ class Origin(Strict):
 
 
 class Card(Strict):
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     origin: Origin
     encoding: Encoding
     camera: NetworkCard
     fusion: NetworkCard
     refiner: NetworkCard
+    sparse: bool = False  # whether the fusion network was trained on active cells alone
     scores: dict[str, float] = {}
 
 
@@ -97,6 +101,11 @@ class Pack:
     folder: Path
     card: Card
 
+    @property
+    def grid_form(self) -> birdseye.Form:
+        """What the fusion network's `onnx` takes."""
+        return "marked grid" if self.card.sparse else "grid"
+
     def network(self, role: Role) -> NetworkCard:
         return {"camera": self.card.camera, "fusion": self.card.fusion, "refiner": self.card.refiner}[role]
 
@@ -121,6 +130,6 @@ def load_pack(name_or_folder: str) -> Pack:
     card = read_yaml(Card, folder / CARD)
     if card.encoding != Encoding():
         raise PerceptionError(
-            f"{folder / CARD} asks for {card.encoding}, but format 1 means {Encoding()}. Export it again."
+            f"{folder / CARD} asks for {card.encoding}, but its format means {Encoding()}. Export it again."
         )
     return Pack(folder, card)

@@ -15,48 +15,57 @@ SLICES, SLICE_M = 12, 0.3
 OCCUPIED, COUNT, TOP, BOTTOM, RAY_X, RAY_Y, STANDING, MEAN_X, MEAN_Y, SLANT = range(SLICES, SLICES + 10)
 EXTENTS = SLICES + 10  # four: how far standing points reach towards +x, -x, +y and -y
 PAINT = EXTENTS + 4  # five: seen by a camera, and its score for each class
-CHANNELS = 32  # one spare keeps the convolutions on their fast path
+SKIPPED = PAINT + 5  # in a whole grid: 1 on the first pillar of each cell that a sparse network leaves out
+CHANNELS = SKIPPED + 1
 
 
 @njit(cache=True, nogil=True)
-def fill_pillars(grid: Array, corner_x_m: float, corner_y_m: float, points: Array, paint: Array) -> None:
-    """Fill a zeroed (X, Y, CHANNELS) grid from flattened points (N, 3) around the sensor and their paint (N, 5)."""
-    filled = np.empty((len(points), 2), np.int32)
-    count = 0
+def make_pillars(points: Array, paint: Array, side: int) -> tuple[Array, Array]:
+    """From flattened points (N, 3) around the sensor and their paint (N, 5), on a square grid centred on it.
+
+    Gives a row of channels for each occupied pillar, and the grid of their row numbers. Row 0 is the empty pillar.
+    """
+    rows, owners, count = np.zeros((side, side), np.int32), np.zeros(len(points), np.int32), 1
     for i in range(len(points)):
-        x, y, z = (points[i, 0] - corner_x_m) / CELL_M, (points[i, 1] - corner_y_m) / CELL_M, points[i, 2]
-        if not (0 <= x < grid.shape[0] and 0 <= y < grid.shape[1] and LOWEST_M < z < HIGHEST_M):
+        x, y = points[i, 0] / CELL_M + side / 2, points[i, 1] / CELL_M + side / 2
+        if 0 <= x < side and 0 <= y < side and LOWEST_M < points[i, 2] < HIGHEST_M:
+            if rows[int(x), int(y)] == 0:
+                rows[int(x), int(y)], count = count, count + 1
+            owners[i] = rows[int(x), int(y)]
+    pillars = np.zeros((count, CHANNELS), np.float32)
+    for i, j in enumerate(owners):
+        if j == 0:
             continue
-        cell = grid[int(x), int(y)]
-        if cell[OCCUPIED] == 0:
-            filled[count, 0], filled[count, 1] = int(x), int(y)
-            count += 1
-            distance = math.hypot(points[i, 0], points[i, 1]) + 1e-3
-            cell[OCCUPIED], cell[RAY_X], cell[RAY_Y] = 1, points[i, 0] / distance, points[i, 1] / distance
-            cell[TOP] = cell[BOTTOM] = z / 2
-        cell[COUNT] += 1
-        cell[TOP], cell[BOTTOM] = max(cell[TOP], z / 2), min(cell[BOTTOM], z / 2)
+        x, y, z = points[i, 0] / CELL_M + side / 2, points[i, 1] / CELL_M + side / 2, points[i, 2]
+        if pillars[j, OCCUPIED] == 0:
+            ray_x, ray_y = int(x) + 0.5 - side / 2, int(y) + 0.5 - side / 2
+            distance = math.sqrt(ray_x**2 + ray_y**2)
+            pillars[j, OCCUPIED], pillars[j, RAY_X], pillars[j, RAY_Y] = 1, ray_x / distance, ray_y / distance
+            pillars[j, TOP] = pillars[j, BOTTOM] = z / 2
+        pillars[j, COUNT] += 1
+        pillars[j, TOP], pillars[j, BOTTOM] = max(pillars[j, TOP], z / 2), min(pillars[j, BOTTOM], z / 2)
         level = min(max(z / SLICE_M, 0.0), SLICES - 1.001)
         below = int(level)
-        cell[below], cell[below + 1] = max(cell[below], below + 1 - level), max(cell[below + 1], level - below)
-        cell[PAINT] = max(cell[PAINT], paint[i, 0])
+        pillars[j, below] = max(pillars[j, below], below + 1 - level)
+        pillars[j, below + 1] = max(pillars[j, below + 1], level - below)
+        pillars[j, PAINT] = max(pillars[j, PAINT], paint[i, 0])
         if z > STANDING_M:
-            dx, dy = x % 1, y % 1
-            cell[STANDING] += 1
-            cell[MEAN_X] += 2 * dx - 1
-            cell[MEAN_Y] += 2 * dy - 1
-            cell[SLANT] += (2 * dx - 1) * (2 * dy - 1)
+            dx, dy = x - int(x), y - int(y)
+            pillars[j, STANDING] += 1
+            pillars[j, MEAN_X] += 2 * dx - 1
+            pillars[j, MEAN_Y] += 2 * dy - 1
+            pillars[j, SLANT] += (2 * dx - 1) * (2 * dy - 1)
             for k, reach in enumerate((dx, 1 - dx, dy, 1 - dy)):
-                cell[EXTENTS + k] = max(cell[EXTENTS + k], reach)
+                pillars[j, EXTENTS + k] = max(pillars[j, EXTENTS + k], reach)
             for k in range(1, paint.shape[1]):
-                cell[PAINT + k] += paint[i, k]
-    for i in range(count):
-        cell = grid[filled[i, 0], filled[i, 1]]
-        cell[COUNT] = math.log(min(cell[COUNT], 100.0)) / 3
-        if cell[STANDING] > 0:
+                pillars[j, PAINT + k] += paint[i, k]
+    for pillar in pillars[1:]:
+        pillar[COUNT] = math.log(min(pillar[COUNT], 100.0)) / 3
+        if pillar[STANDING] > 0:
             for k in range(MEAN_X, SLANT + 1):
-                cell[k] /= cell[STANDING]
+                pillar[k] /= pillar[STANDING]
             for k in range(1, paint.shape[1]):
-                cell[PAINT + k] *= 2 / cell[STANDING]
-            cell[SLANT] = 3 * (cell[SLANT] - cell[MEAN_X] * cell[MEAN_Y])
-            cell[STANDING] = 1
+                pillar[PAINT + k] *= 2 / pillar[STANDING]
+            pillar[SLANT] = 3 * (pillar[SLANT] - pillar[MEAN_X] * pillar[MEAN_Y])
+            pillar[STANDING] = 1
+    return pillars, rows

@@ -26,7 +26,7 @@ class TorchNetwork:
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._module = module.to(self._device).eval()
 
-    def __call__(self, inputs: Array) -> Array:
+    def __call__(self, *inputs: Array) -> Array:
         with torch.inference_mode():
-            peaks: Array = self._module(torch.from_numpy(inputs).to(self._device)).cpu().numpy()
+            peaks: Array = self._module(*(torch.from_numpy(part).to(self._device) for part in inputs)).cpu().numpy()
         return peaks

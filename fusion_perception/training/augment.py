@@ -46,7 +46,7 @@ class Augmenter:
         (scene, _), *donors = (self._mine(i) for i in _draw(self._odds, 1 + DONORS, rng))
         pieces = [self._crops[i] for i in _draw(self._crop_odds, pasted, rng)] if self._crops else []
         pieces += [pool[i] for _, pool in donors if pool for i in rng.integers(len(pool), size=PIECES_PER_DONOR)]
-        layouts = [self._layouts[i] for i in _draw(self._layout_odds, rng.integers(4), rng)] if self._crops else []
+        layouts = [self._layouts[i] for i in _draw(self._layout_odds, int(rng.integers(4)), rng)] if self._crops else []
         scene = _thinned(paste(scene, [pieces[i] for i in rng.permutation(len(pieces))], rng, layouts=layouts), rng)
         points, boxes = scene.points, scene.boxes
         seen = _count_hits(points, np.column_stack([boxes.center, boxes.size, boxes.yaw])) >= 2

@@ -13,7 +13,7 @@ import numpy as np
 from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES
-from fusion_perception.inference.camera import Network, find_image_boxes
+from fusion_perception.inference.camera import Framing, Network, find_image_boxes
 from fusion_perception.training.camera_samples import Picture
 
 MATCH_IOU = 0.4
@@ -33,7 +33,7 @@ class CameraErrors:
     def measure(network: Network, pictures: list[Picture]) -> CameraErrors:
         objects, alarms = [], [np.zeros((0, 4 + len(CLASSES)))]
         for picture in pictures:
-            found = find_image_boxes(network, picture.image, picture.focal_px)
+            found = find_image_boxes(network, picture.image, Framing.of(picture.image, picture.focal_px))
             overlap = _iou(picture.boxes, found.corners_px)
             for box, label, row in zip(picture.boxes, picture.labels, overlap, strict=True):
                 scores, jitter = np.zeros(len(CLASSES)), np.zeros(4)

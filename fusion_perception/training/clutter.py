@@ -9,20 +9,19 @@ import numpy as np
 from scipy import ndimage
 
 from fusion_perception.geometry.boxes import CLASSES, Boxes
-from fusion_perception.inference.birdseye import propose
+from fusion_perception.inference.birdseye import grid_side, propose
 from fusion_perception.inference.camera import Network
-from fusion_perception.inference.pillars import CHANNELS
 from fusion_perception.training.scenes import CLUTTER, IGNORED, OBSTACLE_M, Piece, Scene
 
 MOST_DECOYS = 10
 SUREST_DECOY = 0.6  # a surer box is more likely an object that the labels missed
-_CORNER_M, _GRID = np.array([0.0, -28.0]), (1, 200, 224, CHANNELS)
+RANGE_M = 50.0
 
 
 def find_decoys(network: Network, scene: Scene) -> Boxes:
     """The fusion network's best false boxes."""
     paint = np.zeros((len(scene.points), 1 + len(CLASSES)), np.float32)
-    boxes = propose(network, np.ascontiguousarray(scene.points[:, :3]), paint, _CORNER_M, _GRID).boxes
+    boxes = propose(network, "cells", np.ascontiguousarray(scene.points[:, :3]), paint, grid_side(RANGE_M)).boxes
     boxes = boxes[boxes.score < SUREST_DECOY][: 4 * MOST_DECOYS]
     points = scene.points[scene.points[:, 2] > OBSTACLE_M]
     claimed = scene.boxes.contains(points, 0.3).any(axis=0) | (points[:, IGNORED] > 0)

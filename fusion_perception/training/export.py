@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-import logging
-import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import onnx
 import torch
 from safetensors.torch import save
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml, staged, write_yaml
-from fusion_perception.inference import birdseye, camera
-from fusion_perception.inference.onnx_backend import OnnxNetwork
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.inference.birdseye import fusion_inputs
+from fusion_perception.inference.networks.fusion import FusionNetwork
 from fusion_perception.inference.pack import (
     CARD,
-    INPUT,
     INPUT_SHAPES,
-    OUTPUT,
     ROLES,
     Card,
     Encoding,
@@ -33,12 +30,12 @@ from fusion_perception.inference.pack import (
 )
 from fusion_perception.inference.torch_backend import load_weights, new_module
 from fusion_perception.training.checkpoint import load_checkpoint
+from fusion_perception.training.onnx_graphs import plain_graph, sparse_graph
+from fusion_perception.training.quantise import conv_ranges, quantise
 
 CHECKPOINTS = "checkpoints"
 RUN_FILE = "run.yaml"
-OPSET = 18
-IR_VERSION = 8  # what JetPack 6's TensorRT and older ONNX Runtimes read
-_FREE_AXES = {"camera": ((2, 3), camera.MULTIPLE), "fusion": ((1, 2), birdseye.MULTIPLE), "refiner": ((1,), 1)}
+CALIBRATION_SIDE = 400
 
 
 class RunFile(Strict):
@@ -47,41 +44,57 @@ class RunFile(Strict):
     steps: dict[Role, int]  # that the networks had when the run began
 
 
+def samples_file(checkpoints: Path, role: Role) -> Path:
+    """What INT8 is calibrated on: images, or painted clouds."""
+    return checkpoints / f"{role}.samples.npz"
+
+
+def kept_file(checkpoints: Path, role: Role) -> Path:
+    """The CPU graph of a network that the run leaves as it is."""
+    return checkpoints / f"{role}.cpu.onnx"
+
+
 def export_pack(source: str, out: Path) -> None:
     """`source` is a training run's folder, finished or not, or a pack."""
     modules = {role: new_module(role) for role in ROLES}
-    checkpoints = Path(source) / CHECKPOINTS
+    checkpoints, samples = Path(source) / CHECKPOINTS, {}
     if checkpoints.is_dir():
         if not (checkpoints / "refiner.pt").exists():
             raise PerceptionError(f"{source} has not reached the refiner yet. Let `train` run on.")
         run = read_yaml(RunFile, checkpoints / RUN_FILE)
         origin, scores = run.origin, {}
         steps = {r: run.steps[r] + load_checkpoint(checkpoints / f"{r}.pt", modules[r]).steps for r in ROLES}
+        kept = {r: path.read_bytes() for r in ROLES if (path := kept_file(checkpoints, r)).exists()}
+        samples = {r: list(np.load(path).values()) for r in ROLES if (path := samples_file(checkpoints, r)).exists()}
     else:
         pack = load_pack(source)
         origin, scores, steps = pack.card.origin, pack.card.scores, {role: pack.network(role).steps for role in ROLES}
+        kept = {role: pack.read(file) for role in ROLES if (file := pack.network(role).cpu)}
         for role in ROLES:
             load_weights(modules[role], pack, role)
     with staged(out) as scratch:
-        cards = {role: _export_network(modules[role].eval(), role, steps[role], scratch) for role in ROLES}
+        cards = {r: _export(modules[r].eval(), r, steps[r], kept.get(r), samples.get(r, []), scratch) for r in ROLES}
         card = Card(
-            format_version=1,
+            format_version=2,
             origin=origin,
             encoding=Encoding(),
             camera=cards["camera"],
             fusion=cards["fusion"],
             refiner=cards["refiner"],
+            sparse=bool(modules["fusion"].get_buffer("sparse")),
             scores=scores,
         )
         write_yaml(card, scratch / CARD)
 
 
-def _export_network(module: torch.nn.Module, role: Role, steps: int, folder: Path) -> NetworkCard:
+def _export(
+    module: torch.nn.Module, role: Role, steps: int, cpu: bytes | None, samples: Sequence[Array], folder: Path
+) -> NetworkCard:
     # Kernels are stored at half size. Rounding them first gives every backend the same numbers.
     weights = {key: (t.half() if t.ndim == 4 else t).contiguous() for key, t in module.state_dict().items()}
     module.load_state_dict(weights)
-    graph = _to_onnx(module, role)
-    _check(module, role, graph)
+    graph = plain_graph(module, role)
+    cpu = cpu or _for_cpu(module, graph, samples)
 
     def stored(name: str, data: bytes) -> PackFile:
         (folder / name).write_bytes(data)
@@ -92,49 +105,20 @@ def _export_network(module: torch.nn.Module, role: Role, steps: int, folder: Pat
         weights=stored(f"{role}.safetensors", save(weights)),
         input=INPUT_SHAPES[role],
         steps=steps,
+        cpu=stored(f"{role}.cpu.onnx", cpu) if cpu else None,
     )
 
 
-def _to_onnx(module: torch.nn.Module, role: Role) -> bytes:
-    shapes, (axes, multiple) = INPUT_SHAPES[role], _FREE_AXES[role]
-    free = {
-        axis: multiple
-        * torch.export.Dim(f"blocks{axis}", min=shapes.smallest[axis] // multiple, max=shapes.largest[axis] // multiple)
-        for axis in axes
-    }
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        program = torch.onnx.export(
-            module,
-            (torch.zeros(shapes.usual),),
-            input_names=[INPUT],
-            output_names=[OUTPUT],
-            dynamic_shapes=(free,),
-            opset_version=OPSET,
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model_proto
-    # The exporter's notes hold stack traces, with the paths of the exporting machine.
-    graph = model.graph
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-        part.ClearField("metadata_props")
-    model.ir_version = IR_VERSION
-    onnx.checker.check_model(model)
-    return bytes(model.SerializeToString())
-
-
-def _check(module: torch.nn.Module, role: Role, graph: bytes) -> None:
-    """At a shape other than the traced one, so that a size frozen into the graph shows."""
-    probe = np.random.default_rng(0).random(INPUT_SHAPES[role].smallest, np.float32) * (
-        255 if role == "camera" else 0.2
+def _for_cpu(module: torch.nn.Module, graph: bytes, samples: Sequence[Array]) -> bytes | None:
+    if not samples:
+        return None
+    if not isinstance(module, FusionNetwork):
+        images = [image[None].astype(np.float32) for image in samples]
+        return quantise(graph, [[image] for image in images], conv_ranges(graph, images))
+    if not module.sparse:
+        return None
+    clouds = [(np.ascontiguousarray(cloud[:, :3]), np.ascontiguousarray(cloud[:, 3:])) for cloud in samples]
+    ranges = conv_ranges(graph, [fusion_inputs("marked grid", *cloud, CALIBRATION_SIDE)[0] for cloud in clouds])
+    return quantise(
+        sparse_graph(module), [fusion_inputs("cells", *cloud, CALIBRATION_SIDE) for cloud in clouds], ranges
     )
-    with torch.inference_mode():
-        expected = module(torch.from_numpy(probe)).numpy()[:, 1]
-    got = OnnxNetwork(graph)(probe)[:, 1]
-    if not np.isfinite(expected).all() or abs(got[0] - expected[0]) > 1e-3:
-        raise PerceptionError(
-            f"The exported {role} network's best score is {got[0]}, where torch gives {expected[0]}. "
-            "Check the training loss, and the versions of torch and onnxscript."
-        )

@@ -1,7 +1,7 @@
-"""Augmented bird's-eye crops with their targets, for the fusion network.
+"""Augmented sweeps with their targets, for the fusion network.
 
 Many data sets label only a camera's view, so four wedges, each with its own pasted objects, beam count and
-camera, are joined into a full circle. A batch is cut from one circle.
+camera, are joined into a full circle. A batch is one circle.
 """
 
 from __future__ import annotations
@@ -17,15 +17,15 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.inference.birdseye import OUTPUT_CELL_M, STRIDE
-from fusion_perception.inference.pillars import CELL_M, CHANNELS, fill_pillars
+from fusion_perception.inference.birdseye import OUTPUT_CELL_M, grid_side
+from fusion_perception.inference.cells import PLACE, STRIDE, link_cells
+from fusion_perception.inference.pillars import make_pillars
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.pasting import SENSOR_HEIGHT_M
 from fusion_perception.training.scenes import CLUTTER, IGNORED, UNLABELLED
 
-CELLS = 96
-BATCH = 8
+SIDE = grid_side(72.0)
 CAMERA_SHARE = 0.55
 FINAL_PART = 0.9  # from here on fewer objects are pasted, so that scores settle on real crowding
 LENS = Lens(1242, 375, 720.0, 720.0, 620.0, 175.0)
@@ -35,26 +35,27 @@ class FusionSamples:
     def __init__(self, augmenter: Augmenter, errors: CameraErrors | None) -> None:
         self._augmenter, self._errors = augmenter, errors
 
-    def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
+    def circle(self, rng: np.random.Generator, progress: float) -> tuple[Array, Array, Boxes]:
+        """Points, their paint, and the boxes."""
         start = rng.uniform(0, 2 * np.pi)
         clouds, paints, parts = zip(*(self._wedge(start + i * np.pi / 2, rng, progress) for i in range(4)), strict=True)
-        points, paint, boxes = np.concatenate(clouds), np.concatenate(paints), Boxes.join(parts)
+        return np.concatenate(clouds), np.concatenate(paints), Boxes.join(parts)
+
+    def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
+        points, paint, boxes = self.circle(rng, progress)
         boxes = boxes[boxes.label != CLUTTER]
         xyz, ignored = np.ascontiguousarray(points[:, :3]), points[points[:, IGNORED] > 0]
         rows = np.column_stack([boxes.center, boxes.size, boxes.yaw])
 
-        side = CELLS // STRIDE
-        grid = np.zeros((BATCH, CELLS, CELLS, CHANNELS), np.float32)
-        heat, box = (np.zeros((BATCH, side, side, channels), np.float32) for channels in (len(CLASSES), 7))
-        counted, weight = np.ones((BATCH, 1, side, side), np.float32), np.zeros((BATCH, side, side), np.float32)
-        for i in range(BATCH):
-            spots = parts[i % 4].center if len(parts[i % 4]) and rng.random() < 0.85 else clouds[i % 4]
-            middle = spots[rng.integers(len(spots)), :2]
-            x, y = middle - rng.uniform(0.15, 0.85, 2) * CELLS * CELL_M
-            fill_pillars(grid[i], x, y, xyz, paint)
-            _fill_targets(heat[i], counted[i, 0], box[i], weight[i], x, y, rows, boxes.label, ignored)
-        maps = {key: array.transpose(0, 3, 1, 2) for key, array in (("grid", grid), ("heat", heat), ("box", box))}
-        return {**maps, "counted": counted, "weight": weight}
+        cells = link_cells(*make_pillars(xyz, paint, SIDE))
+        places, side = cells.fine[:, PLACE], SIDE // STRIDE
+        heat, box = (np.zeros((side, side, channels), np.float32) for channels in (len(CLASSES), 7))
+        counted, weight = np.ones((side, side, 1), np.float32), np.zeros((side, side, 1), np.float32)
+        active = np.zeros((side, side), bool)
+        active.flat[places] = True
+        _fill_targets(heat, counted[..., 0], box, weight[..., 0], active, rows, boxes.label, ignored)
+        targets = {"heat": heat, "box": box, "counted": counted, "weight": weight}
+        return {**cells._asdict(), **{key: grid.reshape(side * side, -1)[places] for key, grid in targets.items()}}
 
     def _wedge(self, azimuth: float, rng: np.random.Generator, progress: float) -> tuple[Array, Array, Boxes]:
         scene = self._augmenter.wedge(rng, int(rng.integers(5, 19) if progress < FINAL_PART else rng.integers(2, 10)))
@@ -90,27 +91,19 @@ def _sighting(boxes: Boxes, errors: CameraErrors, rng: np.random.Generator) -> S
 
 @njit(cache=True)
 def _fill_targets(
-    heat: Array,
-    counted: Array,
-    code: Array,
-    weight: Array,
-    x_m: float,
-    y_m: float,
-    boxes: Array,
-    labels: Array,
-    ignored: Array,
+    heat: Array, counted: Array, code: Array, weight: Array, active: Array, boxes: Array, labels: Array, ignored: Array
 ) -> None:
-    side = len(heat)
+    side, corner_m = len(heat), -len(heat) * OUTPUT_CELL_M / 2
     for point in ignored:
-        x, y = int((point[0] - x_m) // OUTPUT_CELL_M), int((point[1] - y_m) // OUTPUT_CELL_M)
+        x, y = int((point[0] - corner_m) // OUTPUT_CELL_M), int((point[1] - corner_m) // OUTPUT_CELL_M)
         counted[max(x - 4, 0) : max(x + 5, 0), max(y - 4, 0) : max(y + 5, 0)] = 0
     for j, box in enumerate(boxes):
-        x, y = int((box[0] - x_m) // OUTPUT_CELL_M), int((box[1] - y_m) // OUTPUT_CELL_M)
         sigma = max(0.75, 0.22 * math.sqrt(box[3] * box[4]) / OUTPUT_CELL_M)
-        inside, reach = 0 <= x < side and 0 <= y < side, int(3 * sigma)
+        x, y, found = _peak(active, (box[0] - corner_m) / OUTPUT_CELL_M, (box[1] - corner_m) / OUTPUT_CELL_M, box[3])
+        reach = int(3 * sigma)
         for row in range(max(x - reach, 0), min(x + reach + 1, side)):
             for column in range(max(y - reach, 0), min(y + reach + 1, side)):
-                if labels[j] == UNLABELLED or not inside:
+                if labels[j] == UNLABELLED or not found:
                     counted[row, column] = 0
                     continue
                 bump = math.exp(-((row - x) ** 2 + (column - y) ** 2) / (2 * sigma**2))
@@ -119,5 +112,17 @@ def _fill_targets(
                 if bump > 0.3 and share > weight[row, column]:
                     weight[row, column] = share
                     code[row, column] = box
-                    code[row, column, 0] -= x_m + (row + 0.5) * OUTPUT_CELL_M
-                    code[row, column, 1] -= y_m + (column + 0.5) * OUTPUT_CELL_M
+                    code[row, column, 0] -= corner_m + (row + 0.5) * OUTPUT_CELL_M
+                    code[row, column, 1] -= corner_m + (column + 0.5) * OUTPUT_CELL_M
+
+
+@njit(cache=True)
+def _peak(active: Array, x: float, y: float, length_m: float) -> tuple[int, int, bool]:
+    """The active cell nearest to a centre. A truck's centre can lie beyond them all."""
+    best, nearest = (math.floor(x), math.floor(y), False), max(length_m / 2 / OUTPUT_CELL_M, 1.5)
+    for row in range(max(int(x - nearest), 0), min(int(x + nearest) + 1, len(active))):
+        for column in range(max(int(y - nearest), 0), min(int(y + nearest) + 1, len(active))):
+            gap = math.hypot(row + 0.5 - x, column + 0.5 - y)
+            if active[row, column] and gap < nearest:
+                best, nearest = (row, column, True), gap
+    return best

@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from fusion_perception.inference.birdseye import CODE, DOUBLE_YAW, FORWARD, HEIGHT, LOG_SIZE, OFFSET, QUALITY
+from fusion_perception.inference.cells import Cells
 from fusion_perception.inference.networks.camera import TYPICAL_REACH_PX, CameraNetwork
-from fusion_perception.inference.networks.fusion import FusionNetwork
+from fusion_perception.inference.networks.fusion import FusionNetwork, SparseFusion
 from fusion_perception.inference.networks.layers import at_cells
 from fusion_perception.inference.networks.refiner import RefinerNetwork
 from fusion_perception.inference.refiner import POINTS
@@ -30,11 +31,13 @@ def camera_loss(network: CameraNetwork, batch: dict[str, Tensor]) -> Tensor:
 
 
 def fusion_loss(network: FusionNetwork, batch: dict[str, Tensor]) -> Tensor:
-    maps = network.maps(batch["grid"])
-    cells = batch["weight"].flatten().nonzero()[:, 0]
-    weight = batch["weight"].flatten()[cells]
-    box_loss = _box_loss(network.codes(maps, cells), at_cells(batch["box"], cells))
-    heat_loss = focal_loss(network.heat(maps[2]), batch["heat"], batch["counted"])
+    network.sparse.fill_(1)
+    sparse = SparseFusion(network)
+    maps, logits = sparse.maps(*(batch[name] for name in Cells._fields))
+    rows = batch["weight"].nonzero()[:, 0]
+    weight = batch["weight"][rows, 0]
+    box_loss = _box_loss(sparse.codes(maps, batch["fine"], rows), batch["box"][rows])
+    heat_loss = focal_loss(logits, batch["heat"], batch["counted"])
     return heat_loss + (box_loss * weight).sum() / weight.sum().clamp(min=4)
 
 

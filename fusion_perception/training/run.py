@@ -14,7 +14,7 @@ import torch
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import read_yaml, write_yaml
 from fusion_perception.inference.networks.camera import BACKBONE, CameraNetwork
-from fusion_perception.inference.networks.fusion import FusionNetwork
+from fusion_perception.inference.networks.fusion import FusionNetwork, SparseFusion
 from fusion_perception.inference.networks.refiner import RefinerNetwork
 from fusion_perception.inference.pack import CARD, ROLES, Origin, Pack, Role, Run, load_pack
 from fusion_perception.inference.torch_backend import TorchNetwork, load_weights
@@ -23,7 +23,7 @@ from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.camera_samples import CameraSamples, Picture
 from fusion_perception.training.checkpoint import Position, load_checkpoint, save_checkpoint
 from fusion_perception.training.data import TrainingData, frame_weights, gather, with_images
-from fusion_perception.training.export import CHECKPOINTS, RUN_FILE, RunFile, export_pack
+from fusion_perception.training.export import CHECKPOINTS, RUN_FILE, RunFile, export_pack, kept_file, samples_file
 from fusion_perception.training.fusion_samples import FusionSamples
 from fusion_perception.training.loop import Batches, Loss, Schedule, fit
 from fusion_perception.training.losses import camera_loss, fusion_loss, refiner_loss
@@ -32,8 +32,9 @@ from fusion_perception.training.scenes import load_crops, load_scenes
 
 # With few images, more time only makes the camera network overfit.
 TIME_SHARES: dict[Role, float] = {"camera": 0.1, "fusion": 0.6, "refiner": 0.3}
-RATES: dict[Role, float] = {"camera": 1e-3, "fusion": 3e-3, "refiner": 2.5e-3}
+RATES: dict[Role, float] = {"camera": 1e-3, "fusion": 4e-3, "refiner": 2.5e-3}
 FINE_TUNING = 0.4  # of those rates
+CALIBRATION_BATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
             load_weights(modules[role], parent, role)
             if not (checkpoints / f"{role}.pt").exists():
                 save_checkpoint(checkpoints / f"{role}.pt", Position(0, 0.0), modules[role])
+            if role not in plan.networks and (file := parent.network(role).cpu):
+                kept_file(checkpoints, role).write_bytes(parent.read(file))
     elif not (checkpoints / "camera.pt").exists():
         camera.load_backbone()
 
@@ -83,13 +86,23 @@ def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
         fit(modules[role], loss, batches, schedule, checkpoints / f"{role}.pt", lambda line: report(f"{role}: {line}"))
         load_checkpoint(checkpoints / f"{role}.pt", modules[role])
 
-    if "camera" in plan.networks:
-        teach("camera", partial(camera_loss, camera), CameraSamples(pictured, frame_weights(pictured)).batch)
+    rng = np.random.default_rng(0)
+    if pictured and not kept_file(checkpoints, "camera").exists():
+        images = CameraSamples(pictured, frame_weights(pictured))
+        drawn = [image for _ in range(CALIBRATION_BATCHES) for image in images.batch(rng, 1)["image"]]
+        np.savez(samples_file(checkpoints, "camera"), *drawn)
+        if "camera" in plan.networks:
+            teach("camera", partial(camera_loss, camera), images.batch)
     if "fusion" in plan.networks:
-        augmenter = Augmenter(scenes, weights, crops, TorchNetwork(copy.deepcopy(fusion)) if parent else None)
-        teach("fusion", partial(fusion_loss, fusion), FusionSamples(augmenter, _errors(camera, data, report)).batch)
+        augmenter = Augmenter(
+            scenes, weights, crops, TorchNetwork(SparseFusion(copy.deepcopy(fusion))) if parent else None
+        )
+        sweeps = FusionSamples(augmenter, _errors(camera, data, report))
+        circles = [sweeps.circle(rng, 1) for _ in range(CALIBRATION_BATCHES)]
+        np.savez(samples_file(checkpoints, "fusion"), *(np.hstack([xyz[:, :3], paint]) for xyz, paint, _ in circles))
+        teach("fusion", partial(fusion_loss, fusion), sweeps.batch)
     if "refiner" in plan.networks:
-        augmenter = Augmenter(scenes, weights, crops, TorchNetwork(fusion))
+        augmenter = Augmenter(scenes, weights, crops, TorchNetwork(SparseFusion(fusion)))
         teach("refiner", partial(refiner_loss, refiner), RefinerSamples(augmenter).batch)
     export_pack(str(out), out)
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from fusion_perception.errors import PerceptionError
-from fusion_perception.inference.backends import load_networks
+from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.inference.pack import load_pack
 from support import ROOT
 
@@ -12,7 +12,7 @@ from support import ROOT
     ("name", "change", "reason"),
     [
         ("fusion.onnx", lambda data: data[:-100], "fusion.onnx does not match its hash"),
-        ("model.yaml", lambda data: data.replace(b"format_version: 1", b"format_version: 9"), "format_version"),
+        ("model.yaml", lambda data: data.replace(b"format_version: ", b"format_version: 9"), "format_version"),
         ("model.yaml", lambda data: data.replace(b"cell_m: 0.25", b"cell_m: 0.2"), r"cell_m=0\.2 "),
         ("model.yaml", lambda data: data.replace(b"name: fusion.onnx", b"name: ../fusion.onnx"), r"fusion\.onnx\.name"),
     ],
@@ -21,7 +21,7 @@ def test_a_damaged_or_foreign_pack_is_refused_at_load(tmp_path, name, change, re
     folder = shutil.copytree(ROOT / "models/default", tmp_path / "pack")
     (folder / name).write_bytes(change((folder / name).read_bytes()))
     with pytest.raises(PerceptionError, match=reason):
-        load_networks(load_pack(str(folder)), "onnxruntime", print)
+        Detector(DetectorSettings(model=str(folder), backend="onnxruntime", precision="fp32"), print)
 
 
 def test_the_shipped_packs_are_small_and_state_their_terms():

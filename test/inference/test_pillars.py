@@ -4,9 +4,9 @@ from fusion_perception.inference import pillars
 
 
 def filled(points, paint=None):
-    points, grid = np.array(points, np.float32), np.zeros((8, 8, pillars.CHANNELS), np.float32)
-    pillars.fill_pillars(grid, -1.0, -1.0, points, np.array(paint or np.zeros((len(points), 5)), np.float32))
-    return grid
+    paint = np.array(paint or np.zeros((len(points), 5)), np.float32)
+    found, rows = pillars.make_pillars(np.array(points, np.float32), paint, 8)
+    return found[rows]
 
 
 def test_one_pillar_worked_by_hand():
@@ -21,7 +21,7 @@ def test_one_pillar_worked_by_hand():
         pillars.PAINT,
         pillars.PAINT + 1,
     ]
-    np.testing.assert_allclose(cell[named], [np.log(2) / 3, 0.375, 0, 1, 0.5, 1, 0.8], atol=2e-3)
+    np.testing.assert_allclose(cell[named], [np.log(2) / 3, 0.375, 0, 5 / 26**0.5, 0.5, 1, 0.8], atol=2e-3)
 
 
 def test_points_at_the_grid_limits_stay_inside_or_are_left_out():

@@ -6,6 +6,7 @@ import pytest
 
 from fusion_perception.inference import pillars
 from fusion_perception.inference.birdseye import CODE, OFFSET
+from fusion_perception.inference.cells import PLACE
 from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.inference.onnx_backend import OnnxNetwork
 from fusion_perception.inference.pack import ROLES, load_pack
@@ -13,7 +14,7 @@ from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.data import gather
-from fusion_perception.training.fusion_samples import FusionSamples
+from fusion_perception.training.fusion_samples import SIDE, FusionSamples
 from fusion_perception.training.refiner_samples import RefinerSamples
 from fusion_perception.training.scenes import Piece, load_crops, load_scenes
 from support import COMMAND, assert_same_boxes, cli, run_pipeline, sample_messages, share_found
@@ -114,11 +115,13 @@ def test_augmented_targets_lie_on_the_points_and_their_paint(augmenter):
     samples, standing, painted = FusionSamples(augmenter, perfect), [], []
     for seed in range(10):
         batch = samples.batch(np.random.default_rng(seed), 0)
-        for i, _, x, y in np.argwhere(batch["heat"] == 1):
-            dx, dy, _, length, width, _, yaw = batch["box"][i, :, x, y]
-            u, v = (np.mgrid[:96, :96] + 0.5) / 4 - np.array([(x + 0.5) / 2 + dx, (y + 0.5) / 2 + dy])[:, None, None]
+        centres = (np.column_stack(np.divmod(batch["fine"][:, PLACE], SIDE // 2)) + 0.5) / 2
+        own = np.vstack([np.zeros(pillars.CHANNELS), batch["pillars"]])[batch["fine"][:, [4, 5, 7, 8]]].max(axis=1)
+        for row, _ in np.argwhere(batch["heat"] == 1):
+            dx, dy, _, length, width, _, yaw = batch["box"][row]
+            u, v = (centres - centres[row] - (dx, dy)).T
             along, across = u * np.cos(yaw) + v * np.sin(yaw), v * np.cos(yaw) - u * np.sin(yaw)
-            cells = batch["grid"][i][:, (abs(along) < length / 2 + 0.2) & (abs(across) < width / 2 + 0.2)]
+            cells = own[(abs(along) < length / 2 + 0.3) & (abs(across) < width / 2 + 0.3)].T
             standing.append(cells[pillars.STANDING].any())
             if cells[pillars.PAINT].any():
                 painted.append(cells[pillars.PAINT + 1].max() > 0.5)
