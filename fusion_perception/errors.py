@@ -14,3 +14,8 @@ def require(extra: str, *modules: str) -> None:
             raise PerceptionError(
                 f'This needs {module}, which is not installed. In the checkout, run: pip install ".[{extra}]"'
             )
+
+
+def printable(text: str) -> str:
+    """Names come from recordings, and must not steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)

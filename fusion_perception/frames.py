@@ -14,6 +14,7 @@ from fusion_perception.geometry.transform import Transform
 Kind = Literal["lidar", "camera", "radar"]
 KINDS: tuple[Kind, ...] = ("lidar", "camera", "radar")
 MAP_FRAME = "map"
+LOST = "lost"  # the check of a sensor that was heard, and is no longer
 LONGEST_PERIOD_NS = 800_000_000  # with no poses to say otherwise, frames further apart are unrelated
 
 
@@ -21,7 +22,7 @@ LONGEST_PERIOD_NS = 800_000_000  # with no poses to say otherwise, frames furthe
 class Problem:
     source: str  # a sensor's name, or what else is at fault
     check: str  # the same for every report of one fault, so that they can be counted
-    text: str
+    text: str  # a sentence of evidence, and then the fix
     error: bool = False  # a planner gets nothing while it lasts
 
 
@@ -35,6 +36,8 @@ class Reading:
     lens: Lens | None = None
     lens_from_sensor: Transform | None = None  # rectification turns and shifts a camera
     correction_ns: int = 0  # the part of its stamp that came from `Intake.correct_clock`
+    times_s: Array | None = None  # (N,) float32: when each LiDAR point was measured, from the stamp
+    stated_pose: Transform | None = None  # a camera's, where a calibration file gives it from no frame of TF
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,12 @@ from fusion_perception.calibration.calibrator import Calibrator
 from fusion_perception.calibration.rig import Rig, load_rig
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
-from fusion_perception.frames import KINDS, DetectedFrame, Kind, TrackedFrame
+from fusion_perception.frames import KINDS, CalibratedFrame, DetectedFrame, Kind, Problem, TrackedFrame
 from fusion_perception.inference.detector import Detector, DetectorSettings
-from fusion_perception.ingest.discovery import CLOUD, TF, choose_motion
+from fusion_perception.ingest.discovery import CAMERA_INFO, TF, choose_motion
 from fusion_perception.ingest.intake import Intake
-from fusion_perception.ingest.selection import decode
+from fusion_perception.ingest.selection import Selection, decode
+from fusion_perception.recordings.bag_reader import Bag
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.recording import Recording, is_static
 from fusion_perception.scene import Scene
@@ -29,9 +30,9 @@ def perceive(recording: str | Path, rig: str | Path | None = None, **settings: o
 
 class Pipeline:
     def __init__(self, recording: Recording, rig: Rig, kinds: Collection[Kind] = KINDS) -> None:
-        self.intake, self._calibrator, self._recording = Intake(rig, kinds), Calibrator(rig), recording
+        self.intake, self.calibrator, self._recording = Intake(rig, kinds), Calibrator(rig), recording
         for topic, kind in self.intake.connect(recording.types).items():
-            if kind == CLOUD and (first := next(recording.messages([topic]), None)):
+            if kind != CAMERA_INFO and not rig.sensors and (first := next(recording.messages([topic]), None)):
                 self.intake.classify(topic, first.value)
         self.topics = self.intake.connect({})
         self.tf_topics = [topic for topic, kind in recording.types.items() if kind == TF]
@@ -39,7 +40,7 @@ class Pipeline:
         self._scene = Scene(rig)
         if not any(s.kind == "lidar" and s.topic in self.topics for s in self.intake.sensors.values()):
             fault = next(fault for fault in self.intake.faults(None) if fault.error)
-            raise PerceptionError(f"{recording.name}: {fault.text}")
+            raise Unusable(recording.name, [fault, *self._losses()])
 
     @property
     def sweeps(self) -> int:
@@ -52,22 +53,40 @@ class Pipeline:
 
     def detect(self, detector: Detector) -> Iterator[DetectedFrame]:
         """The detector's own boxes, with no tracks and no unknown obstacles."""
-        for message in self._recording.messages(
-            list(filter(is_static, self.tf_topics))
-        ):  # wherever they lie in the bag
-            self._calibrator.add_tf(message.value, static=True)
-        for message in self._recording.messages([*self.topics, *self.tf_topics, *self.motion_topics]):
-            yield from self._due(detector, message.arrival_ns)  # deadlines that passed before this message came
-            if message.topic in self.tf_topics:
-                self._calibrator.add_tf(message.value, is_static(message.topic))
-            elif message.topic in self.motion_topics:
-                self._calibrator.add_motion(message.topic, message.value)
-            else:
-                self.intake.offer(message.topic, message.value, message.arrival_ns)
-        yield from self._due(detector, END_OF_TIME_NS)
+        return map(detector.detect, self.calibrated())
 
-    def _due(self, detector: Detector, now_ns: int) -> Iterator[DetectedFrame]:
-        for selection in self.intake.poll(now_ns):
-            synced = decode(selection)
-            calibrated = self._calibrator.calibrate(synced)
-            yield detector.detect(calibrated)
+    def calibrated(self) -> Iterator[CalibratedFrame]:
+        return (self.calibrator.calibrate(decode(selection)) for selection in self.selections())
+
+    def selections(self) -> Iterator[Selection]:
+        """As each comes out, the calibrator has had the TF and odometry up to it."""
+        for message in self._recording.messages(list(filter(is_static, self.tf_topics))):  # wherever they lie
+            self.calibrator.add_tf(message.value, static=True)
+        for message in self._recording.messages([*self.topics, *self.tf_topics, *self.motion_topics]):
+            yield from self.intake.poll(message.arrival_ns)  # deadlines that passed before this message came
+            if message.topic in self.topics:
+                self.intake.offer(message.topic, message.value, message.arrival_ns)
+                continue
+            if message.topic in self.tf_topics:
+                self.calibrator.add_tf(message.value, is_static(message.topic))
+            else:
+                self.calibrator.add_motion(message.topic, message.value)
+            if not is_static(message.topic):
+                self.intake.offer_motion(message.value, message.arrival_ns)
+        yield from self.intake.poll(END_OF_TIME_NS)
+
+    def faults(self) -> list[Problem]:
+        """What no frame carries, once all are out."""
+        return [*self._losses(), *self.intake.faults(None)]
+
+    def _losses(self) -> list[Problem]:
+        losses = self._recording.losses() if isinstance(self._recording, Bag) else []
+        return [Problem("recording", f"damage {number}", text) for number, text in enumerate(losses)]
+
+
+class Unusable(PerceptionError):
+    """A recording from which no frame can come."""
+
+    def __init__(self, name: str, problems: list[Problem]) -> None:
+        super().__init__(f"{name}: {' '.join(problem.text for problem in problems)}")
+        self.problems = problems

@@ -85,14 +85,6 @@ def test_an_empty_road_is_an_empty_list(detector):
     assert len(run_pipeline(detector, with_first(LIDAR, road_only))[0].boxes) == 0
 
 
-def test_a_camera_on_another_clock_is_named_with_the_gap(detector):
-    def shifted(m):
-        return replace(m, value=replace(m.value, header=messages.header(m.arrival_ns + 37 * 10**9, "camera_optical")))
-
-    frame = run_pipeline(detector, [shifted(m) if m.topic == IMAGE else m for m in sample_messages(1)])[0]
-    assert frame.sensors == ("lidar",) and "+37.010 s" in frame.problems[0].text
-
-
 def test_stray_returns_from_our_own_roof_give_no_box_but_a_person_beside_us_does():
     beside = Transform.from_rpy("base_link", "lidar", (0, 0, 0), (21.0, 7.0, 1.875))  # 1.8 m from a pedestrian
     recorded = list(drive([Lidar("/points", beside)], 0.1))

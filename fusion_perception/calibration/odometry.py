@@ -11,6 +11,7 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import RESTART_NS, NoTransform, TransformTree
 
 NAMELESS = "<base>"  # an empty frame_id stands for the vehicle itself
+FASTEST, FARTHEST_M = 1000.0, 1e8
 LONGEST_GAP_NS = 1_000_000_000  # reckoning across a longer silence would be a guess
 
 
@@ -21,6 +22,7 @@ class Odometry:
         self.topic, self.tree = topic, TransformTree()
         self.pose: Transform | None = None  # the newest. Its `src` is the frame whose motion the topic tells.
         self.may_jump = False
+        self._heard_ns = 0
         self._last: tuple[int, Array, Transform | None] | None = None
 
     def add(self, message: Any) -> None:
@@ -28,8 +30,11 @@ class Odometry:
         stamp_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
         body = getattr(message, "child_frame_id", message.header.frame_id).lstrip("/") or NAMELESS
         twist, stated = _twist(message), _stated_pose(message, body)
-        if self._last and 0 <= self._last[0] - stamp_ns < RESTART_NS:
-            return  # late
+        behind_ns, before_ns, self._heard_ns = self._last[0] - stamp_ns if self._last else -1, self._heard_ns, stamp_ns
+        if behind_ns >= 0 and (behind_ns < RESTART_NS or not stamp_ns - RESTART_NS < before_ns < stamp_ns):
+            return  # late, unless the one before was too: then time has begun again
+        if behind_ns >= 0:
+            self.tree = TransformTree()
         if self._last and self.pose and self.pose.src == body and 0 < stamp_ns - self._last[0] <= LONGEST_GAP_NS:
             before_ns, twist_before, stated_before = self._last
             step = Transform.from_twist(body, (twist + twist_before) / 2, (stamp_ns - before_ns) / 1e9)
@@ -49,8 +54,8 @@ class Odometry:
 def _twist(message: Any) -> Array:
     twist = getattr(message.twist, "twist", message.twist)
     values = np.array([getattr(part, axis) for part in (twist.linear, twist.angular) for axis in "xyz"], float)
-    if not np.isfinite(values).all():
-        raise NoTransform(f"The twist is {values.tolist()}, and must be finite")
+    if not (abs(values) < FASTEST).all():
+        raise NoTransform(f"The twist is {values.tolist()}, and must be finite and under {FASTEST:g}")
     return values
 
 
@@ -59,6 +64,6 @@ def _stated_pose(message: Any, body: str) -> Transform | None:
         return None
     at, q = message.pose.pose.position, message.pose.pose.orientation
     xyz, xyzw = [at.x, at.y, at.z], [q.x, q.y, q.z, q.w]
-    if not (np.isfinite(xyz).all() and abs(np.linalg.norm(xyzw) - 1) < 0.05):
+    if not ((np.abs([*xyz, *xyzw]) < FARTHEST_M).all() and abs(np.linalg.norm(xyzw) - 1) < 0.05):
         return None
     return Transform.from_quaternion(message.header.frame_id, body, xyzw, xyz)

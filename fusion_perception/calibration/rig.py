@@ -2,26 +2,53 @@
 
 from __future__ import annotations
 
+import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
+from fusion_perception.calibration.imported import is_calibration, read_calibration
 from fusion_perception.files import Strict, read_yaml, write_values
 from fusion_perception.frames import Kind
-from fusion_perception.geometry.lens import COEFFICIENTS, Lens
+from fusion_perception.geometry.lens import COEFFICIENTS, Lens, model_named
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform, rpy_deg
+from fusion_perception.limits import MOST_SENSORS
 
 DEFAULT_BASE_FRAME = "base_link"
 Topic = Annotated[
     str, Field(pattern=r"^/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*/?$"), AfterValidator(lambda name: "/" + name.strip("/"))
 ]
+_LISTS, _WORDS = ("xyz_m", "rpy_deg", "x_m", "y_m", "distortion"), ("kind", "axes", "earlier_sweeps")
 Metres = Annotated[float, Field(ge=-50, le=50)]
 Degrees = Annotated[float, Field(ge=-360, le=360)]
 
 
-class Mount(Strict):
+class Typed(Strict):
+    """As people type it: keys in any case, a key with nothing after it, and numbers without their brackets."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidied(cls, values: object) -> object:
+        if not isinstance(values, dict):
+            return values
+        tidy = {}
+        for key, value in values.items():
+            name = re.sub("[ -]", "_", str(key).strip().lower())
+            if name in tidy:
+                raise ValueError(f"{name} is given twice; keep one")
+            if isinstance(value, str) and name in _LISTS:
+                value = re.split(r",\s+|\s+|;\s*" if " " in value.strip() else "[,;]", value.strip("() "))
+            elif isinstance(value, str) and name != "calibration":
+                value = value.strip().lower() if name in _WORDS else value.strip()
+            if value is not None or name not in cls.model_fields:
+                tidy[name] = value
+        return tidy
+
+
+class Mount(Typed):
     """A sensor's pose on the vehicle. With no turn it looks ahead, upright; cameras too, unless `axes` is optical."""
 
     xyz_m: tuple[Metres, Metres, Metres]
@@ -44,14 +71,17 @@ class Mount(Strict):
         )
 
 
-class LensEntry(Strict):
+class LensEntry(Typed):
     width: PositiveInt
     height: PositiveInt
     fx: PositiveFloat
     fy: PositiveFloat
     cx: float
     cy: float
-    model: Literal["plumb_bob", "rational_polynomial", "equidistant"] = "plumb_bob"
+    model: Annotated[
+        Literal["plumb_bob", "rational_polynomial", "equidistant"],
+        BeforeValidator(lambda name: model_named(name) if isinstance(name, str) else name),
+    ] = "plumb_bob"
     distortion: tuple[float, ...] = ()
 
     @model_validator(mode="after")
@@ -64,13 +94,17 @@ class LensEntry(Strict):
         return Lens(**self.model_dump())
 
 
-class SensorEntry(Strict):
-    kind: Annotated[Kind, BeforeValidator(lambda kind: str(kind).lower())]
+class SensorEntry(Typed):
+    kind: Kind
     topic: Topic
     mount: Mount | None = None
     required: bool = False
     time_offset_ms: Annotated[float, Field(ge=-1e13, le=1e13)] = 0  # added to its stamps
-    doppler_sign: Annotated[Literal[1, -1], BeforeValidator(lambda sign: {"1": 1, "-1": -1}.get(str(sign), sign))] = 1
+    doppler_sign: Annotated[
+        Literal[1, -1],
+        BeforeValidator(lambda sign: {"1": 1, "-1": -1}.get(sign, sign) if isinstance(sign, str) else sign),
+    ] = 1
+    deskew: bool | None = None
     info_topic: Topic | None = None
     rectified: bool | None = None
     lens: LensEntry | None = None
@@ -79,12 +113,14 @@ class SensorEntry(Strict):
     def _camera_keys_on_cameras(self) -> SensorEntry:
         if self.kind != "camera" and (self.info_topic, self.rectified, self.lens) != (None, None, None):
             raise ValueError(f"info_topic, rectified and lens are for cameras, and this is a {self.kind}")
+        if self.kind != "lidar" and self.deskew is not None:
+            raise ValueError(f"deskew is for LiDARs, and this is a {self.kind}")
         if self.kind != "radar" and self.doppler_sign != 1:
             raise ValueError(f"doppler_sign is for radars, and this is a {self.kind}")
         return self
 
 
-class Body(Strict):
+class Body(Typed):
     """The vehicle's outline in the base frame, with its mirrors."""
 
     x_m: tuple[Metres, Metres]
@@ -98,7 +134,7 @@ class Body(Strict):
         return self
 
 
-class Rig(Strict):
+class Rig(Typed):
     version: Annotated[int, Field(ge=1, le=1)] = 1
     base_frame: Annotated[str, Field(min_length=1), AfterValidator(lambda name: name.lstrip("/"))] = DEFAULT_BASE_FRAME
     slop_ms: Annotated[float, Field(ge=1, le=1000)] = 60
@@ -107,10 +143,13 @@ class Rig(Strict):
     earlier_sweeps: Annotated[int, Field(ge=0, le=9)] | Literal["auto"] = "auto"
     unknown_obstacles: bool = True
     body: Body | None = None
-    sensors: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")], SensorEntry] = {}
+    calibration: Annotated[tuple[Path, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
+    sensors: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=200)], SensorEntry] = {}
 
     @model_validator(mode="after")
     def _sensors_fit_together(self) -> Rig:
+        if len(self.sensors) > MOST_SENSORS:
+            raise ValueError(f"there are {len(self.sensors)} sensors, and the limit is {MOST_SENSORS}")
         topics = [sensor.topic for sensor in self.sensors.values()]
         if twice := [topic for topic in topics if topics.count(topic) > 1]:
             raise ValueError(f"two sensors share the topic {twice[0]}; give each its own")
@@ -120,7 +159,15 @@ class Rig(Strict):
 
 
 def load_rig(path: Path | None) -> Rig:
-    return Rig() if path is None else read_yaml(Rig, path.expanduser())
+    """A calibration file, or a folder of them, stands for a rig file that names only it."""
+    if path is None:
+        return Rig()
+    path = path.expanduser()
+    rig = Rig(calibration=(path.absolute(),)) if is_calibration(path) else read_yaml(Rig, path)
+    files = (Path(os.path.expanduser(str(file).replace("\\", "/"))) for file in rig.calibration)
+    rig = rig.model_copy(update={"calibration": tuple(path.absolute().parent / file for file in files)})
+    read_calibration(rig.calibration)  # so that its faults show at once
+    return rig
 
 
 def write_rig(rig: Rig, path: Path, comment: str = "") -> None:

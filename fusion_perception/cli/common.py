@@ -9,7 +9,12 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from typer import Option
 
-RigOption = Annotated[Path | None, Option(help="A rig file. Without one, sensors are found by type and placed by TF.")]
+from fusion_perception.errors import printable
+
+RigOption = Annotated[
+    Path | None,
+    Option(help="A rig file or a calibration file. Without one, sensors are found by type and placed by TF."),
+]
 ModelOption = Annotated[str, Option(help="A shipped model pack's name, or a pack's folder.")]
 BackendOption = Annotated[str, Option(help="auto, tensorrt, onnxruntime or torch.")]
 SensorsOption = Annotated[str, Option(help="The kinds of sensor to use, with commas.")]
@@ -23,7 +28,7 @@ Item = TypeVar("Item")
 
 
 def say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 def progress(items: Iterable[Item], total: int, description: str) -> Iterator[Item]:

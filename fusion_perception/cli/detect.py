@@ -90,7 +90,7 @@ def run_recording(name: str, pipeline: Pipeline, detector: Detector, writers: li
         tally.add(detected)
         for write in writers:
             write(detected)
-    summary = tally.summary(name, pipeline.intake.faults(None))
+    summary = tally.summary(name, pipeline.faults())
     if not summary.frames:
         reasons = " ".join(f"{problem.source}: {problem.text}" for problem in summary.problems)
         raise PerceptionError(f"{name} gave no usable sweep. {reasons}")

@@ -12,6 +12,17 @@ from fusion_perception.geometry.arrays import Array
 # How many coefficients each of CameraInfo's distortion models may have.
 COEFFICIENTS = {"plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
 NEAREST_M = 0.1
+_OTHER_NAMES = {
+    **dict.fromkeys(("", "none", "radtan", "pinhole", "brown_conrady", "radial_tangential"), "plumb_bob"),
+    **dict.fromkeys(("fisheye", "equi", "kannala_brandt", "kannala_brandt4"), "equidistant"),
+    "rational": "rational_polynomial",
+}
+
+
+def model_named(name: str) -> str:
+    """CameraInfo's name for a model that other tools call otherwise."""
+    plain = name.strip().lower().replace(" ", "_").replace("-", "_")
+    return _OTHER_NAMES.get(plain, plain)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.limits import MOST_TF_FRAMES, MOST_TF_SAMPLES, TF_HISTORY_NS
 
-HISTORY_NS = 10_000_000_000
 RESTART_NS = 1_000_000_000  # a link that steps back further than this has begun again, as when a bag loops
 
 
@@ -21,10 +21,13 @@ class _Link:
     static: bool
     stamps_ns: list[int] = field(default_factory=list)
     transforms: list[Transform] = field(default_factory=list)
+    stray: tuple[int, Transform] | None = None  # from beyond a jump that a second sample has yet to confirm
 
     def at(self, stamp_ns: int, known_until_ns: int | None, reach_ns: int, hold: bool) -> Transform:
         if self.static:
             return self.transforms[-1]
+        if self.stray and abs(stamp_ns - self.stray[0]) <= reach_ns < self.stamps_ns[0] - stamp_ns:
+            return self.stray[1]
         stamps, any_one = self.stamps_ns, self.transforms[0]
         count = len(stamps) if known_until_ns is None else bisect_right(stamps, known_until_ns)
         if not count:
@@ -53,22 +56,33 @@ class TransformTree:
         if child in self.ancestry(parent_from_child.dst):
             raise NoTransform(f"TF {parent_from_child.dst} -> {child} would close a loop")
         link = self._links.get(child)
-        if (
-            stamp_ns is None
-            or link is None
-            or link.static
-            or link.transforms[0].dst != parent_from_child.dst
-            or stamp_ns < link.stamps_ns[-1] - RESTART_NS
-        ):
+        if link is None and len(self._links) >= MOST_TF_FRAMES:
+            raise NoTransform(f"TF has more than the limit of {MOST_TF_FRAMES} frames with {child!r}")
+        if stamp_ns is None or link is None or link.static or link.transforms[0].dst != parent_from_child.dst:
             self._links[child] = _Link(static, [stamp_ns or 0], [parent_from_child])
             return
+        stray, link.stray = link.stray, None
+        if stamp_ns < link.stamps_ns[-1] - RESTART_NS:
+            if stray is None or stamp_ns <= stray[0]:
+                link.stray = stamp_ns, parent_from_child
+                return
+            link.stamps_ns, link.transforms = [stray[0]], [stray[1]]
         place = slice(bisect_left(link.stamps_ns, stamp_ns), bisect_right(link.stamps_ns, stamp_ns))
         link.stamps_ns[place], link.transforms[place] = [stamp_ns], [parent_from_child]
-        expired = bisect_left(link.stamps_ns, link.stamps_ns[-1] - HISTORY_NS)
+        expired = max(
+            bisect_left(link.stamps_ns, link.stamps_ns[-1] - TF_HISTORY_NS), len(link.stamps_ns) - MOST_TF_SAMPLES
+        )
         del link.stamps_ns[:expired], link.transforms[:expired]
 
+    def link(self, child: str) -> Transform | None:
+        """The newest `parent_from_child`."""
+        return self._links[child].transforms[-1] if child in self._links else None
+
+    def frames(self) -> set[str]:
+        return {*self._links, *(link.transforms[0].dst for link in self._links.values())}
+
     def knows(self, frame: str) -> bool:
-        return frame in self._links or any(link.transforms[0].dst == frame for link in self._links.values())
+        return frame in self._links or frame in self.frames()
 
     def ancestry(self, frame: str) -> list[str]:
         """The frame, its parent, and so on up to the root."""

@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from fusion_perception.calibration.rig import Rig, SensorEntry
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import KINDS, Kind
+from fusion_perception.ingest.livox import LIVOX_TYPES
 
 CLOUD, RADAR_SCAN = "sensor_msgs/msg/PointCloud2", "radar_msgs/msg/RadarScan"
+RADAR_TRACKS = "radar_msgs/msg/RadarTracks"
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO, TF = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
 # Best first: odometry says which frame it is of, and a twist with a covariance is rarely a command.
@@ -19,23 +21,28 @@ MOTION_TYPES = (
     "geometry_msgs/msg/TwistStamped",
 )
 TYPES: dict[Kind, tuple[str, ...]] = {
-    "lidar": (CLOUD,),
+    "lidar": (CLOUD, *LIVOX_TYPES),
     "camera": (IMAGE, COMPRESSED_IMAGE),
-    "radar": (CLOUD, RADAR_SCAN),
+    "radar": (CLOUD, RADAR_SCAN, RADAR_TRACKS),
 }
 
-_NO_SWEEP = {"fusion_perception", "map", "obstacle", "obstacles", "ground", "depth", "debug", "object", "objects"}
-_DERIVED = {
-    "merged",
-    "concatenated",
-    "fused",
+_NO_SWEEP = {"fusion_perception", "map", "submap", "obstacle", "obstacles", "ground", "depth", "debug", "costmap"}
+_NO_SWEEP |= {"localization", "planning", "cluster", "clusters", "occupancy", "keypoints", "octomap", "rgbd"}
+_OBJECTS = {"object", "objects", "tracks"}
+_DESKEWED = {"deskewed", "undistorted", "rectified", "compensated", "registered", "concatenated", "merged", "fused"}
+_DERIVED = _DESKEWED | {
     "filtered",
     "cropped",
     "downsampled",
     "downsample",
-    "registered",
-    "deskewed",
+    "combined",
+    "concat",
+    "transformed",
+    "voxel",
 }
+_RADAR = re.compile(r"radar|mmwave|ars_?[45]\d\d|umrr|smartmicro")
+# What one LiDAR's topics differ by.
+_STAGE = re.compile(r"point_?cloud2?|points2?|cloud|(?<![a-z])(raw|ex|before_sync|synced|sensing)(?![a-z])|[^a-z0-9]")
 _NO_PHOTO = {"fusion_perception", "depth", "compresseddepth", "disparity", "range", "noise", "intensity", "signal"}
 _NO_PHOTO |= {"reflec", "nearir", "overlay", "debug", "mask", "segmentation"}
 # What the vehicle is told to do, and satellite velocities, which come in east and north.
@@ -54,6 +61,7 @@ _GENERIC = {
     "points",
     "pointcloud",
 }
+LONGEST_NAME = 100
 _IMAGE_PROC_NAME = re.compile(r"(/image(_raw|_rect|_color|_mono)*)?(/compressed)?$")
 
 
@@ -62,29 +70,47 @@ def choose_sensors(rig: Rig, topics: Mapping[str, str]) -> dict[str, SensorEntry
     if rig.sensors:
         return dict(rig.sensors)
     of_type = {kind: sorted(topic for topic in topics if topics[topic] in types) for kind, types in TYPES.items()}
-    ranging = [topic for topic in of_type["radar"] if not _words(topic) & _NO_SWEEP]
-    radars = [topic for topic in ranging if topics[topic] == RADAR_SCAN or "radar" in topic.lower()]
-    scanned = {topic.rpartition("/")[0] for topic in radars if topics[topic] == RADAR_SCAN} - {""}
-    clouds = [topic for topic in ranging if topic not in radars]
+    ranging = [t for t in sorted({*of_type["radar"], *of_type["lidar"]}) if not _words(t) & _NO_SWEEP]
+    radars = [topic for topic in ranging if topic not in of_type["lidar"] or _RADAR.search(topic.lower())]
+    clouds = [topic for topic in ranging if topic not in radars and not _words(topic) & _OBJECTS]
+    lidars: dict[str, str] = {}
+    for topic in sorted(clouds, key=lambda t: ("ex" not in _words(t), "raw" not in _words(t), len(t))):
+        if not _words(topic) & _DERIVED:
+            lidars.setdefault(_STAGE.sub("", topic.lower()) or topic, topic)
+    whole = sorted(clouds, key=lambda t: not _words(t) & {"concatenated", "merged", "fused", "combined", "concat"})
     cameras: dict[str, str] = {}
     for topic in sorted(of_type["camera"], key=lambda t: ("mono" in t, is_rectified(t), topics[t] != IMAGE)):
         if not _words(topic) & _NO_PHOTO:
             cameras.setdefault(camera_namespace(topic), topic)
     chosen: dict[Kind, list[str]] = {
-        "lidar": [topic for topic in clouds if not _words(topic) & _DERIVED] or clouds[:1],
+        "lidar": sorted(lidars.values()) or whole[:1],
         "camera": sorted(cameras.values()),
-        "radar": [t for t in radars if topics[t] == RADAR_SCAN or t.rpartition("/")[0] not in scanned],
+        "radar": _one_for_each_radar(radars, topics),
     }
     sensors: dict[str, SensorEntry] = {}
     for kind, found in chosen.items():
         for topic in found:
             name = "_".join(word for word in re.findall(r"[A-Za-z0-9]+", topic) if word.lower() not in _GENERIC)
-            name = name if name[:1].isalpha() else f"{kind}_{name}".rstrip("_")
+            name = (name if name[:1].isalpha() else f"{kind}_{name}").rstrip("_")[:LONGEST_NAME]
             while name in sensors:
                 name += f"_{kind}"
             # Bags may hold topic names that a rig file would refuse.
             sensors[name] = SensorEntry.model_construct(kind=kind, topic=topic)
     return sensors
+
+
+def _one_for_each_radar(radars: list[str], topics: Mapping[str, str]) -> list[str]:
+    """Of a namespace's topics the scans, or else the clouds of returns, or else the tracks."""
+
+    def rank(topic: str) -> int:
+        return (
+            0 if topics[topic] == RADAR_SCAN else 2 if topics[topic] == RADAR_TRACKS or _words(topic) & _OBJECTS else 1
+        )
+
+    beside = {
+        topic: [t for t in radars if t.rpartition("/")[0] == (topic.rpartition("/")[0] or None)] for topic in radars
+    }
+    return [topic for topic in radars if rank(topic) <= min(map(rank, beside[topic]), default=2)]
 
 
 def choose_motion(rig: Rig, topics: Mapping[str, str]) -> str | None:
@@ -104,8 +130,12 @@ def is_rectified(topic: str) -> bool:
     return bool(_words(topic) & {"rect", "rectified", "undistorted"})
 
 
+def is_deskewed(topic: str) -> bool:
+    return bool(_words(topic) & _DESKEWED)
+
+
 def _words(topic: str) -> set[str]:
-    return {*topic.lower().split("/"), *re.findall("[a-z]+", topic.lower())}
+    return {*topic.lower().split("/"), *map(str.lower, re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", topic))}
 
 
 def parse_kinds(text: str) -> tuple[Kind, ...]:

@@ -1,7 +1,8 @@
-"""Image and CompressedImage to RGB, and CameraInfo to a lens."""
+"""Image and CompressedImage to RGB."""
 
 from __future__ import annotations
 
+import struct
 from typing import Any
 
 import cv2
@@ -9,99 +10,124 @@ import numpy as np
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.lens import COEFFICIENTS, Lens
-from fusion_perception.geometry.transform import Transform
+from fusion_perception.geometry.lens import Lens
+from fusion_perception.limits import MOST_PIXELS
 
 # Channels, and OpenCV's conversion to RGB.
-ENCODINGS: dict[str, tuple[int, int | None]] = {
-    "rgb8": (3, None),
-    "bgr8": (3, cv2.COLOR_BGR2RGB),
-    "8uc3": (3, cv2.COLOR_BGR2RGB),
-    "rgba8": (4, cv2.COLOR_RGBA2RGB),
-    "bgra8": (4, cv2.COLOR_BGRA2RGB),
-    "mono8": (1, cv2.COLOR_GRAY2RGB),
-    "8uc1": (1, cv2.COLOR_GRAY2RGB),
-    "bayer_rggb8": (1, cv2.COLOR_BayerRGGB2RGB),
-    "bayer_bggr8": (1, cv2.COLOR_BayerBGGR2RGB),
-    "bayer_gbrg8": (1, cv2.COLOR_BayerGBRG2RGB),
-    "bayer_grbg8": (1, cv2.COLOR_BayerGRBG2RGB),
-    "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
-    "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
-    "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
-    "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
+_ANY_DEPTH: dict[str, tuple[int, int | None]] = {
+    "rgb{}": (3, None),
+    "bgr{}": (3, cv2.COLOR_BGR2RGB),
+    "{}uc3": (3, cv2.COLOR_BGR2RGB),
+    "rgba{}": (4, cv2.COLOR_RGBA2RGB),
+    "bgra{}": (4, cv2.COLOR_BGRA2RGB),
+    "{}uc4": (4, cv2.COLOR_BGRA2RGB),
+    "mono{}": (1, cv2.COLOR_GRAY2RGB),
+    "{}uc1": (1, cv2.COLOR_GRAY2RGB),
+    "bayer_rggb{}": (1, cv2.COLOR_BayerRGGB2RGB),
+    "bayer_bggr{}": (1, cv2.COLOR_BayerBGGR2RGB),
+    "bayer_gbrg{}": (1, cv2.COLOR_BayerGBRG2RGB),
+    "bayer_grbg{}": (1, cv2.COLOR_BayerGRBG2RGB),
+}
+_PLANAR = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}  # half as many rows again hold the colour
+ENCODINGS = {
+    **{name.format(bits): way for bits in (8, 16) for name, way in _ANY_DEPTH.items()},
+    **dict.fromkeys(("yuv422", "uyvy"), (2, cv2.COLOR_YUV2RGB_UYVY)),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), (2, cv2.COLOR_YUV2RGB_YUY2)),
+    **{name: (1, conversion) for name, conversion in _PLANAR.items()},
 }
 SMALLEST_PX = 16
+# The camera network reads no finer than this, so a JPEG need not be decoded finer.
+ENOUGH_FOCAL_PX, ENOUGH_SIDE_PX = 480, 512
+_REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
+_JPEG, _PNG = b"\xff\xd8", b"\x89PNG"
+_JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
-def decode_image(message: Any) -> Array:
+def image_size(message: Any) -> tuple[int, int]:
+    """Width and height by the header alone, so that nothing is allocated for an image that is too large."""
+    width, height = (message.width, message.height) if hasattr(message, "encoding") else _packed_size(message)
+    if min(width, height) < SMALLEST_PX or width * height > MOST_PIXELS:
+        raise PerceptionError(
+            f"The image claims {width} x {height} pixels, and must have {SMALLEST_PX} a side and at most "
+            f"{MOST_PIXELS} in all. Check the driver, or scale the image."
+        )
+    return width, height
+
+
+def reduction(message: Any, lens: Lens) -> int:
+    """By how much `decode_image` may shrink this image at no loss to the detector."""
+    if hasattr(message, "encoding") or bytes(message.data[:2]) != _JPEG or _mosaic(message):
+        return 1
+    most = min(min(lens.fx, lens.fy) / ENOUGH_FOCAL_PX, max(lens.width, lens.height) / ENOUGH_SIDE_PX)
+    return next((factor for factor in _REDUCED if factor <= most), 1)
+
+
+def decode_image(message: Any, reduced: int = 1) -> Array:
+    image_size(message)
     data = np.frombuffer(message.data, np.uint8)
     try:
-        image = _decode_raw(message, data) if hasattr(message, "encoding") else _decode_compressed(message.format, data)
+        image, conversion = _raw(message, data) if hasattr(message, "encoding") else _unpacked(message, data, reduced)
+        if image.itemsize > 1:
+            # Cameras put 10, 12 or 14 bits into the 16, and no field says so.
+            bits = max(int(image.max()).bit_length() + 1, 8) // 2 * 2
+            image = cv2.convertScaleAbs(image.astype(np.uint16, copy=False), alpha=255 / (2**bits - 1))
+        return np.ascontiguousarray(image) if conversion is None else cv2.cvtColor(image, conversion)
     except cv2.error as error:
         raise PerceptionError(f"The image cannot be decoded ({error.err}). Check the driver.") from None
-    if min(image.shape[:2]) < SMALLEST_PX:
-        raise PerceptionError(
-            f"The image is {image.shape[1]} x {image.shape[0]}, under {SMALLEST_PX} pixels. Check the driver."
-        )
-    return image
 
 
-def _decode_compressed(name: str, data: Array) -> Array:
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION) if len(data) else None
+def _no_picture(message: Any) -> PerceptionError:
+    return PerceptionError(
+        f"The {len(message.data)} bytes in format {message.format!r:.60} are no whole JPEG or PNG. "
+        "Publish one of those."
+    )
+
+
+def _packed_size(message: Any) -> tuple[int, int]:
+    data, at = memoryview(message.data), 2
+    try:
+        if bytes(data[:4]) == _PNG:
+            return struct.unpack_from(">II", data, 16)
+        while bytes(data[:2]) == _JPEG and data[at] == 0xFF:
+            marker, length, height, width = struct.unpack_from(">xBHxHH", data, at)
+            if marker in _JPEG_FRAMES:
+                return width, height
+            at += 1 if marker == 0xFF else 2 + length
+    except (struct.error, IndexError):
+        pass
+    raise _no_picture(message)
+
+
+def _mosaic(message: Any) -> int | None:
+    """image_transport packs a Bayer image as a grey one, and names the pattern in `format`."""
+    source, _, packed = message.format.lower().partition(";")
+    if source.startswith("bayer") and source in ENCODINGS and not packed.endswith(("bgr8", "rgb8")):
+        return ENCODINGS[source][1]
+    return None
+
+
+def _unpacked(message: Any, data: Array, reduced: int) -> tuple[Array, int]:
+    mosaic = _mosaic(message)
+    flags = _REDUCED.get(reduced, cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_GRAYSCALE if mosaic else cv2.IMREAD_COLOR))
+    image = cv2.imdecode(data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
     if image is None:
+        raise _no_picture(message)
+    return image, mosaic or cv2.COLOR_BGR2RGB
+
+
+def _raw(message: Any, data: Array) -> tuple[Array, int | None]:
+    name = message.encoding.lower()
+    if name not in ENCODINGS:
         raise PerceptionError(
-            f"The {len(data)} bytes in format {name!r} are no whole JPEG or PNG. Publish one of those."
+            f"The encoding {message.encoding!r:.60} is not read. Publish one of: {', '.join(ENCODINGS)}."
         )
-    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
-
-
-def _decode_raw(message: Any, data: Array) -> Array:
-    if message.encoding.lower() not in ENCODINGS:
-        raise PerceptionError(f"The encoding {message.encoding!r} is not read. Publish one of: {', '.join(ENCODINGS)}.")
-    channels, conversion = ENCODINGS[message.encoding.lower()]
-    if not 0 < message.width * channels <= message.step or message.height * message.step > len(data):
+    channels, conversion = ENCODINGS[name]
+    size, rows = 2 if "16" in name else 1, message.height * 3 // 2 if name in _PLANAR else message.height
+    step = message.step or message.width * channels * size  # some drivers leave it at 0
+    if message.width * channels * size > step or rows * step > len(data):
         raise PerceptionError(
             f"The image claims {message.width} x {message.height} {message.encoding} with a step of {message.step}, "
             f"but holds {len(data)} bytes. Check the driver."
         )
-    image = np.ndarray((message.height, message.width, channels), np.uint8, data, 0, (message.step, channels, 1))
-    return np.ascontiguousarray(image) if conversion is None else cv2.cvtColor(image, conversion)
-
-
-def decode_lens(info: Any, rectified: bool, frame_id: str) -> tuple[Lens, Transform | None]:
-    """Raw images go with K and D. Rectified ones go with P, and R and P's baseline move the camera."""
-    matrix = np.reshape(info.p, (3, 4)) if rectified else np.reshape(info.k, (3, 3))
-    if not (np.isfinite(matrix).all() and matrix[0, 0] > 0 and matrix[1, 1] > 0 and info.width and info.height):
-        raise PerceptionError(
-            f"Its CameraInfo is uncalibrated: focal length {matrix[0, 0]:g}, size {info.width} x {info.height}. "
-            "Calibrate the camera, or give its lens in a rig file."
-        )
-    roi = info.roi
-    size = roi.width or info.width, roi.height or info.height
-    pinhole = map(float, (matrix[0, 0], matrix[1, 1], matrix[0, 2] - roi.x_offset, matrix[1, 2] - roi.y_offset))
-    fx, fy, cx, cy = pinhole
-    if rectified:
-        rotation = np.reshape(info.r, (3, 3)) if np.any(info.r) else np.eye(3)
-        baseline = np.linalg.solve(matrix[:, :3], matrix[:, 3]) if matrix[2, 2] else np.zeros(3)
-        return Lens(*size, fx, fy, cx, cy), Transform.from_parts(f"{frame_id}_rectified", frame_id, rotation, baseline)
-    distortion = tuple(map(float, np.trim_zeros(np.asarray(info.d), "b")))
-    model = {"fisheye": "equidistant", "": "plumb_bob"}.get(info.distortion_model, info.distortion_model)
-    if model not in COEFFICIENTS and not distortion:
-        model = "plumb_bob"
-    if len(distortion) > COEFFICIENTS.get(model, -1) or not np.isfinite(distortion).all():
-        raise PerceptionError(
-            f"Its CameraInfo has the model {model!r} with the coefficients {distortion}, and these are read: "
-            f"{COEFFICIENTS}. Use the rectified image, or give the lens in a rig file."
-        )
-    return Lens(*size, fx, fy, cx, cy, model, distortion), None
-
-
-def fit_lens(lens: Lens, image: Array) -> Lens:
-    """Binned or scaled images keep their lens. Cropped ones have lost it."""
-    height, width = image.shape[:2]
-    if abs(width / lens.width * lens.height - height) > 1.5:
-        raise PerceptionError(
-            f"The image is {width} x {height}, but its lens was calibrated at {lens.width} x {lens.height}. "
-            "Publish the CameraInfo of this size, or give the lens in a rig file."
-        )
-    return lens.resized(width, height)
+    dtype = f"{'>' if message.is_bigendian else '<'}u{size}"
+    return np.ndarray((rows, message.width, channels), dtype, data, 0, (step, channels * size, size)), conversion

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from fusion_perception.calibration.rig import SensorEntry
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import Problem, Reading, SyncedFrame
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.transform import Transform
 from fusion_perception.ingest import discovery
-from fusion_perception.ingest.clouds import decode_lidar, decode_radar
-from fusion_perception.ingest.images import decode_image, decode_lens, fit_lens
+from fusion_perception.ingest.clouds import decode_radar, decode_sweep
+from fusion_perception.ingest.images import decode_image, image_size, reduction
+from fusion_perception.ingest.lenses import decode_lens, fit_lens, reduced_lens
+
+FARTHEST_USUAL_M = 250.0
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,7 @@ class Chosen:
     message: Any
     info: Any  # a camera's CameraInfo, or None
     correction_ns: int = 0
+    stated_pose: Transform | None = None
 
 
 @dataclass(frozen=True)
@@ -37,8 +46,11 @@ def decode(selection: Selection) -> SyncedFrame:
     """A message that cannot be read costs only its own sensor, in this frame."""
     readings, problems = [], list(selection.problems)
     for chosen in selection.chosen:
+        if chosen.entry.kind == "camera" and not chosen.entry.lens and chosen.info is None:
+            problems.append(_no_lens(chosen))
+            continue
         try:
-            readings.append(replace(_reading(chosen), correction_ns=chosen.correction_ns))
+            readings.append(_reading(chosen))
         except PerceptionError as error:
             problems.append(Problem(chosen.sensor, "decode", f"{chosen.entry.topic}: {error}"))
     return SyncedFrame(selection.stamp_ns, selection.epoch, tuple(readings), tuple(problems))
@@ -46,22 +58,39 @@ def decode(selection: Selection) -> SyncedFrame:
 
 def _reading(chosen: Chosen) -> Reading:
     sensor, frame_id = chosen.entry, chosen.message.header.frame_id.lstrip("/")
-    if sensor.kind != "camera":
-        points = decode_lidar(chosen.message) if sensor.kind == "lidar" else decode_radar(chosen.message)
-        if sensor.kind == "lidar" and not len(points):
-            raise PerceptionError("The sweep holds no valid point. Check that the LiDAR is uncovered and spinning.")
-        if sensor.doppler_sign < 0:
-            points[:, 3] *= -1
-        return Reading(chosen.sensor, sensor.kind, frame_id, chosen.stamp_ns, points)
+    reading = partial(
+        Reading, chosen.sensor, sensor.kind, frame_id, chosen.stamp_ns, correction_ns=chosen.correction_ns
+    )
+    if sensor.kind == "radar":
+        return reading(decode_radar(chosen.message) * np.array([1, 1, 1, sensor.doppler_sign], np.float32))
+    if sensor.kind == "lidar":
+        points, times_s = decode_sweep(chosen.message)
+        _check_sweep(points)
+        deskew = not discovery.is_deskewed(sensor.topic) if sensor.deskew is None else sensor.deskew
+        return reading(points, times_s=times_s if deskew else None)
+    size = image_size(chosen.message)
     if sensor.lens:
         lens, shift = sensor.lens.lens(), None
-    elif chosen.info is None:
-        expected = sensor.info_topic or f"{discovery.camera_namespace(sensor.topic)}/camera_info"
-        raise PerceptionError(
-            f"No CameraInfo has come on {expected}. Publish it, or give info_topic or lens in a rig file."
-        )
     else:
         rectified = discovery.is_rectified(sensor.topic) if sensor.rectified is None else sensor.rectified
-        lens, shift = decode_lens(chosen.info, rectified, frame_id)
-    image = decode_image(chosen.message)
-    return Reading(chosen.sensor, "camera", frame_id, chosen.stamp_ns, image, fit_lens(lens, image), shift)
+        lens, shift = decode_lens(chosen.info, rectified, frame_id, size)
+    lens = fit_lens(lens, *size)
+    image = decode_image(chosen.message, factor := reduction(chosen.message, lens))
+    pose = chosen.stated_pose and Transform(chosen.stated_pose.dst, frame_id, chosen.stated_pose.matrix)
+    return reading(image, reduced_lens(lens, factor, image.shape[1], image.shape[0]), shift, stated_pose=pose)
+
+
+def _check_sweep(points: Array) -> None:
+    if not len(points):
+        raise PerceptionError("The sweep holds no valid point. Check that the LiDAR is uncovered and spinning.")
+    if (usual_m := np.median(abs(points[:: len(points) // 100 + 1, :3]).max(axis=1))) > FARTHEST_USUAL_M:
+        raise PerceptionError(
+            f"Its points lie about {usual_m:.0f} m away, as millimetres, centimetres or a map's do. "
+            "Publish them in metres, in the LiDAR's frame."
+        )
+
+
+def _no_lens(chosen: Chosen) -> Problem:
+    expected = chosen.entry.info_topic or f"{discovery.camera_namespace(chosen.entry.topic)}/camera_info"
+    text = f"No CameraInfo has come on {expected}. Publish it, or give info_topic, lens or calibration in a rig file."
+    return Problem(chosen.sensor, "lens", text)

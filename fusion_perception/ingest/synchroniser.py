@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-QUEUE = 32
+from fusion_perception.limits import MOST_QUEUED, MOST_QUEUED_BYTES
+
 SILENT_FRAMES = 3  # a sensor unheard for so many frames is no longer waited for
 SILENT_NS, SILENT_PERIODS = 350_000_000, 2.5  # a LiDAR unheard for both no longer leads
 JUMP_NS = 500_000_000  # a smaller step back is only a late message
+LEAP_NS = 2_000_000_000  # a stamp that gains so much on the arrivals is believed once the next follows it
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,29 @@ class Match:
 
 @dataclass
 class Channel:
-    queue: deque[Entry] = field(default_factory=lambda: deque(maxlen=QUEUE))
+    queue: deque[Entry] = field(default_factory=lambda: deque(maxlen=MOST_QUEUED))
     gaps_ns: deque[int] = field(default_factory=lambda: deque(maxlen=5))
     stamp_ns: int | None = None  # the newest
     arrival_ns: int | None = None
+    lag_ns: int = 0  # arrival less stamp, of the newest
     unheard_frames: int = 0
     refused: int = 0  # messages in a row whose stamp did not advance
-    suspect: Entry | None = None  # from before a jump back that a second message has yet to confirm
+    suspect: Entry | None = None  # from beyond a jump that a second message has yet to confirm
 
     def append(self, entry: Entry) -> None:
         if self.stamp_ns is not None:
             self.gaps_ns.append(entry.stamp_ns - self.stamp_ns)
         self.queue.append(entry)
+        while len(self.queue) > max(MOST_QUEUED_BYTES // (len(getattr(entry.message, "data", ())) + 1), 2):
+            self.queue.popleft()
+        self.lag_ns = entry.arrival_ns - entry.stamp_ns
         self.stamp_ns, self.refused, self.suspect = entry.stamp_ns, 0, None
 
     def restart(self) -> None:
+        rewound = self.suspect and self.suspect.stamp_ns < (self.stamp_ns or 0)
         self.queue.clear()
         self.stamp_ns = None
-        if self.suspect:
+        if self.suspect and rewound:
             self.append(self.suspect)
 
     def has_nearest(self, stamp_ns: int) -> bool:
@@ -94,14 +101,29 @@ class Synchroniser:
                 self._restart()
             else:
                 channel.restart()
+        elif channel.stamp_ns is not None and entry.arrival_ns - entry.stamp_ns < channel.lag_ns - LEAP_NS:
+            if not (channel.suspect and channel.stamp_ns < channel.suspect.stamp_ns < entry.stamp_ns):
+                channel.refused, channel.suspect = channel.refused + 1, entry
+                return
+            channel.append(channel.suspect)
         channel.append(entry)
+
+    def shift(self, name: str, by_ns: int) -> None:
+        """Move what a sensor has queued, now that its clock is better known."""
+        channel = self.channels[name]
+        for index, entry in enumerate(list(channel.queue)):
+            channel.queue[index] = replace(entry, stamp_ns=entry.stamp_ns + by_ns)
+        if channel.stamp_ns is not None:
+            channel.stamp_ns, channel.lag_ns, channel.suspect = channel.stamp_ns + by_ns, channel.lag_ns - by_ns, None
 
     def poll(self, now_ns: int, patient: bool = False) -> list[Match]:
         """The sweeps that are ready, oldest first. A patient poll keeps each until its deadline."""
         leader, matches = self._leader(), []
         while leader is not None and self.channels[leader].queue:
             sweep = self.channels[leader].queue[0]
-            if self._sent_ns is not None and 0 <= self._sent_ns - sweep.stamp_ns < JUMP_NS:
+            if self._sent_ns is not None and sweep.stamp_ns < self._sent_ns - 2 * JUMP_NS:
+                self._epoch, self._sent_ns = self._epoch + 1, None  # its clock is not the last leader's
+            if self._sent_ns is not None and sweep.stamp_ns <= self._sent_ns:
                 self.channels[leader].queue.popleft()  # another LiDAR already led this instant
                 continue
             others = {name: channel for name, channel in self.channels.items() if name != leader}

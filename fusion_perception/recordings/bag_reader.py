@@ -1,107 +1,115 @@
-"""ROS 2 bags (MCAP, db3), ROS 1 bags, and MCAP files of ROS 1 messages."""
+"""ROS 2 bags (MCAP, db3) and ROS 1 bags: split, compressed or damaged."""
 
 from __future__ import annotations
 
 import heapq
+import shutil
+import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from mcap.reader import make_reader
-from rosbags import rosbag1, rosbag2
+import zstandard
 
 from fusion_perception.errors import PerceptionError
-from fusion_perception.recordings.interfaces import typestore
+from fusion_perception.recordings.deserialising import deserialised, presented_type
 from fusion_perception.recordings.recording import Message
+from fusion_perception.recordings.storage.mcap_file import McapFile
+from fusion_perception.recordings.storage.part import Channel, Part
+from fusion_perception.recordings.storage.ros1_file import Ros1File
+from fusion_perception.recordings.storage.sqlite_file import SqliteFile
 
-SUFFIXES = (".mcap", ".db3", ".bag")
-_REPAIRS = {".mcap": "`mcap recover`", ".db3": "`sqlite3 FILE .recover`", ".bag": "`rosbag reindex`"}
+_STORAGES: dict[str, type[McapFile | Ros1File | SqliteFile]] = {".mcap": McapFile, ".db3": SqliteFile, ".bag": Ros1File}
+_AGAIN = "Copy it again if there is a whole one; what is readable is used."
+
+
+def plain_name(path: Path) -> Path:
+    """Without the mark of a compressed file, or of one that was still being recorded."""
+    return Path(path.name.removesuffix(".zstd").removesuffix(".active"))
+
+
+def is_bag_file(path: Path) -> bool:
+    return plain_name(path).suffix.lower() in _STORAGES
 
 
 class Bag:
-    """One recording, in one or more parts: files, or a folder with metadata.yaml."""
+    """One recording, in one or more files."""
 
-    def __init__(self, name: str, parts: list[Path]) -> None:
-        self.name, self._parts = name, parts
+    def __init__(self, name: str, files: Sequence[Path]) -> None:
+        self.name = name
         self.types: dict[str, str] = {}
         self.counts: dict[str, int] = Counter()
-        for part in parts:
-            with _reading(part):
-                for topic, kind, count in _topics(part):
-                    if count:
-                        self.types[_absolute(topic)] = kind
-                        self.counts[_absolute(topic)] += count
+        self.channels: dict[str, Channel] = {}  # as stored, by topic
+        self._parts: dict[Path, Part] = {}
+        self._unopened: list[str] = []
+        self._unreadable: dict[str, set[int]] = {}  # arrivals, by topic
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        for file in files:
+            self._open(file)
+        for part in self._parts.values():
+            for number, channel in part.channels.items():
+                topic, kind = _absolute(channel.topic), presented_type(channel)
+                if part.counts[number] and self.types.setdefault(topic, kind) == kind:
+                    self.counts[topic] += part.counts[number]
+                    self.channels[topic] = channel
         if not self.types:
-            raise PerceptionError(f"{name} holds no messages. Record it again.")
+            reasons = [
+                *self._unopened,
+                *(f"{file} is cut off before its first message" for file, part in self._parts.items() if part.cut_off),
+            ]
+            raise PerceptionError(f"{'; '.join(reasons) or f'{name} holds no messages'}. Copy or record it again.")
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
-        parts = [self._messages(part, topics) for part in self._parts if topics]
+        parts = [self._messages(part, topics) for part in self._parts.values()]
         return iter(heapq.merge(*parts, key=lambda message: message.arrival_ns))
 
-    def _messages(self, part: Path, topics: Collection[str]) -> Iterator[Message]:
-        store = typestore()
-        with _reading(part):
-            ros1 = isinstance(_reader(part), rosbag1.Reader) or _is_ros1_mcap(part)
-            for topic, arrival_ns, data in _records(part, topics):
-                kind = self.types[_absolute(topic)]
-                value = store.deserialize_cdr(store.ros1_to_cdr(data, kind) if ros1 else data, kind)
-                yield Message(_absolute(topic), arrival_ns, value)
+    def losses(self) -> list[str]:
+        """What has proved unreadable so far."""
+        found = [f"{reason}, so its messages are lost. {_AGAIN}" for reason in self._unopened]
+        for file, part in self._parts.items():
+            if part.cut_off:
+                found.append(f"{file} is cut off after {part.counts.total()} messages, as by a power loss. {_AGAIN}")
+            if len(part.damaged) > part.cut_off:
+                found.append(f"{file} has {len(part.damaged)} damaged or oversized pieces, which are lost. {_AGAIN}")
+        for topic, arrivals in self._unreadable.items():
+            found.append(f"{len(arrivals)} messages on {topic} are no whole {self.types[topic]}. {_AGAIN}")
+        return found
 
+    def _open(self, file: Path) -> None:
+        if not file.is_file() or not file.stat().st_size:
+            self._unopened.append(f"{file} is {'empty (0 bytes)' if file.is_file() else 'missing'}")
+            return
+        plain = self._decompressed(file) if file.suffix == ".zstd" else file
+        try:
+            self._parts[file] = _STORAGES[plain_name(file).suffix.lower()](plain)
+        except PermissionError:
+            raise
+        except Exception as error:  # damage surfaces as any error of a container
+            reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+            self._unopened.append(f"{file} is cut off, damaged or not a bag ({reason:.200})")
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except PermissionError:
-        raise
-    except Exception as error:  # damage surfaces as any error of a container, a decompressor or a deserialiser
-        reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
-        suffix = next((file.suffix for file in [path, *path.glob("*")] if file.suffix in _REPAIRS), ".mcap")
-        raise PerceptionError(
-            f"{path} is cut off, damaged or not a bag ({reason:.200}). "
-            f"Copy it again, or repair it with {_REPAIRS[suffix]}."
-        ) from None
+    def _decompressed(self, file: Path) -> Path:
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="fusion_perception-")
+        plain = Path(self._scratch.name, plain_name(file))
+        with file.open("rb") as packed, plain.open("wb") as out, suppress(zstandard.ZstdError):  # the rest is cut off
+            shutil.copyfileobj(zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True), out)
+        return plain
+
+    def _messages(self, part: Part, topics: Collection[str]) -> Iterator[Message]:
+        wanted = {
+            number: topic
+            for number, channel in part.channels.items()
+            if (topic := _absolute(channel.topic)) in topics and self.types.get(topic) == presented_type(channel)
+        }
+        for arrival_ns, number, data in part.records(wanted) if wanted else ():
+            try:
+                value = deserialised(part.channels[number], data)
+            except Exception:  # each deserialiser has errors of its own
+                self._unreadable.setdefault(wanted[number], set()).add(arrival_ns)
+            else:
+                yield Message(wanted[number], arrival_ns, value)
 
 
 def _absolute(topic: str) -> str:
     return "/" + topic.lstrip("/")
-
-
-def _is_ros1_mcap(path: Path) -> bool:
-    """rosbags refuses this profile, so the mcap library reads it."""
-    if path.suffix != ".mcap" or path.is_dir():
-        return False
-    with path.open("rb") as file:
-        return bool(make_reader(file).get_header().profile == "ros1")
-
-
-def _reader(path: Path) -> rosbag1.Reader | rosbag2.Reader:
-    return rosbag1.Reader(path) if path.suffix == ".bag" and path.is_file() else rosbag2.Reader(path)
-
-
-def _topics(path: Path) -> list[tuple[str, str, int]]:
-    if not _is_ros1_mcap(path):
-        with _reader(path) as reader:
-            return [(c.topic, c.msgtype, c.msgcount) for c in reader.connections]
-    with path.open("rb") as file:
-        summary = make_reader(file).get_summary()
-    if summary is None or summary.statistics is None:
-        raise ValueError("it has no index")
-    counts = summary.statistics.channel_message_counts
-    return [
-        (c.topic, summary.schemas[c.schema_id].name.replace("/", "/msg/"), counts.get(c.id, 0))
-        for c in summary.channels.values()
-    ]
-
-
-def _records(path: Path, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
-    if _is_ros1_mcap(path):
-        with path.open("rb") as file:
-            for _, channel, record in make_reader(file).iter_messages([*topics, *(topic[1:] for topic in topics)]):
-                yield channel.topic, record.log_time, record.data
-        return
-    with _reader(path) as reader:
-        if connections := [c for c in reader.connections if _absolute(c.topic) in topics]:
-            for connection, arrival_ns, data in reader.messages(connections):
-                yield connection.topic, arrival_ns, data

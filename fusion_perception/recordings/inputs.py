@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from fusion_perception.errors import PerceptionError
-from fusion_perception.recordings.bag_reader import SUFFIXES, Bag
+from fusion_perception.files import read_values
+from fusion_perception.recordings.bag_reader import Bag, is_bag_file, plain_name
 from fusion_perception.recordings.cloud_files import cloud_files, read_cloud_files
 from fusion_perception.recordings.datasets import NAMES, is_dataset, read_dataset
 from fusion_perception.recordings.recording import Recording
@@ -21,7 +24,7 @@ _EXPECTED = (
 
 def is_bag(path: Path) -> bool:
     """A folder that holds a bag is that bag, whatever lies below it."""
-    return any(part.suffix in SUFFIXES or part.name == "metadata.yaml" for part in (path, *path.glob("*")))
+    return any(is_bag_file(part) or part.name == "metadata.yaml" for part in (path, *path.glob("*")))
 
 
 def open_recordings(path: Path, split: Path | None = None) -> list[Recording]:
@@ -55,16 +58,33 @@ def recordings_of(name: str, samples: list[Sample]) -> list[Recording]:
 def _bag(path: Path) -> Bag:
     if path.name == "metadata.yaml":
         path = path.parent
-    if (path / "metadata.yaml").is_file():
-        return Bag(str(path), [path])
-    parts = [part for part in (sorted(path.iterdir()) if path.is_dir() else [path]) if part.suffix in SUFFIXES]
-    if not parts:
+    found = [file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if is_bag_file(file)]
+    # A hidden file is a copy's by-product, and a compressed one beside its plain twin was not finished.
+    found = [file for file in found if file == path or not (file.name.startswith(".") or file.with_suffix("") in found)]
+    listed = _listed(path)
+    if listed and not found:
+        raise PerceptionError(f"{path}: its files are missing, such as {listed[0].name}. Copy the whole folder again.")
+    if not found:
         if path.is_dir() and (drives := sorted(path.glob("*/velodyne_points"))):
             raise PerceptionError(f"{path} holds {len(drives)} KITTI drives. Name one, such as {drives[0].parent}.")
         raise PerceptionError(f"{path} {'holds' if path.is_dir() else 'is'} no recording. {_EXPECTED}")
-    if len(parts) > 1 and len({part.stem.rpartition("_")[0] or part.stem for part in parts}) > 1:
-        raise PerceptionError(f"{path} holds {len(parts)} separate bags. Name each as an input, such as {parts[0]}.")
-    for part in parts:
-        if not part.stat().st_size:
-            raise PerceptionError(f"{part} is empty (0 bytes). Copy or record it again.")
-    return Bag(str(path), parts)
+    ours = [file for file in found if _series(file) in set(map(_series, listed))]
+    if ours:  # metadata.yaml may be older than the last files
+        there = {plain_name(file) for file in ours}
+        return Bag(str(path), ours + [file for file in listed if plain_name(file) not in there])
+    if len(set(map(_series, found))) > 1:
+        raise PerceptionError(f"{path} holds {len(found)} separate bags. Name each as an input, such as {found[0]}.")
+    return Bag(str(path), found)
+
+
+def _series(file: Path) -> str:
+    """What the files of a split bag have in common. ROS 1 dates each one."""
+    return re.sub(r"(_?\d{4}(-\d\d){5})?_\d+$", "", plain_name(file).stem)
+
+
+def _listed(folder: Path) -> list[Path]:
+    """The files that metadata.yaml names, if it is there and whole. All else in it is in the files too."""
+    with suppress(PerceptionError, KeyError, TypeError):
+        names = read_values(folder / "metadata.yaml")["rosbag2_bagfile_information"]["relative_file_paths"]
+        return list(filter(is_bag_file, (folder / Path(name).name for name in names)))
+    return []

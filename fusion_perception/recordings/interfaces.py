@@ -7,7 +7,7 @@ from functools import cache
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-AUTOWARE = "autoware_perception_msgs"
+AUTOWARE, LIVOX = "autoware_perception_msgs", "livox_ros_driver2"
 _POSE, _TWIST, _ACCEL = (f"geometry_msgs/{name}WithCovariance" for name in ("Pose", "Twist", "Accel"))
 _LABELS = "UNKNOWN CAR TRUCK BUS TRAILER MOTORCYCLE BICYCLE PEDESTRIAN ANIMAL HAZARD OVER_DRIVABLE UNDER_DRIVABLE"
 _ORIENTATIONS = "UNAVAILABLE SIGN_UNKNOWN AVAILABLE"
@@ -39,6 +39,30 @@ FIELDS = {
             f"float32 {name}" for name in ("range", "azimuth", "elevation", "doppler_velocity", "amplitude")
         ],
         "RadarScan": ["std_msgs/Header header", "RadarReturn[] returns"],
+        "RadarTrack": [
+            *(f"uint16 {name}={number}" for number, name in enumerate(("NO_CLASSIFICATION", "STATIC", "DYNAMIC"))),
+            "unique_identifier_msgs/UUID uuid",
+            "geometry_msgs/Point position",
+            *(f"geometry_msgs/Vector3 {name}" for name in ("velocity", "acceleration", "size")),
+            "uint16 classification",
+            *(f"float32[6] {name}_covariance" for name in ("position", "velocity", "acceleration", "size")),
+        ],
+        "RadarTracks": ["std_msgs/Header header", "RadarTrack[] tracks"],
+    },
+    LIVOX: {
+        "CustomPoint": [
+            "uint32 offset_time",
+            *(f"float32 {axis}" for axis in "xyz"),
+            *(f"uint8 {name}" for name in ("reflectivity", "tag", "line")),
+        ],
+        "CustomMsg": [
+            "std_msgs/Header header",
+            "uint64 timebase",
+            "uint32 point_num",
+            "uint8 lidar_id",
+            "uint8[3] rsvd",
+            "CustomPoint[] points",
+        ],
     },
     "vision_msgs": {
         "ObjectHypothesis": ["string class_id", "float64 score"],

@@ -7,8 +7,7 @@ from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from fusion_perception.calibration.calibrator import Calibrator
-from fusion_perception.calibration.earlier_sweeps import warm_up
+from fusion_perception.calibration.calibrator import Calibrator, warm_up
 from fusion_perception.frames import CalibratedFrame, SyncedFrame
 from fusion_perception.ingest.discovery import TF, choose_motion
 from fusion_perception.ros.process import message_class, spin

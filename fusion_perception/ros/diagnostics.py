@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+from fusion_perception.errors import printable
 from fusion_perception.frames import Problem
 from fusion_perception.ros.settings import NAMESPACE
 
@@ -48,7 +49,7 @@ class Diagnostics:
         for key, problem in current.items():
             if now_s - self._logged_s.get(key, -LOG_AGAIN_S) >= LOG_AGAIN_S:
                 self._logged_s[key] = now_s
-                self._node.get_logger().warning(f"{problem.source}: {problem.text}")
+                self._node.get_logger().warning(printable(f"{problem.source}: {problem.text}"))
 
         problems, idle_s = list(current.values()), now_s - self._last_frame_s
         self.sources |= {problem.source for problem in problems} - {name}

@@ -12,7 +12,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from fusion_perception.recordings.interfaces import AUTOWARE, FIELDS
+from fusion_perception.recordings.interfaces import AUTOWARE, FIELDS, LIVOX
 
 CMAKE_LISTS = """
 cmake_minimum_required(VERSION 3.20)
@@ -57,10 +57,19 @@ def generate(package: str, source: Path) -> None:
             )
 
 
+def _is_whole(package: str) -> bool:
+    """An earlier release generated fewer of its messages."""
+    found = find_spec(package)
+    ours = found and Path(sys.prefix) in Path(found.origin or "").parents
+    return bool(found) and (
+        not ours or all(Path(sys.prefix, f"share/{package}/msg/{name}.msg").exists() for name in FIELDS[package])
+    )
+
+
 def main() -> None:
-    missing = [package for package in FIELDS if find_spec(package) is None]
+    missing = [package for package in FIELDS if not _is_whole(package)]
     can_generate = Path(sys.prefix, "share/rosidl_default_generators").is_dir()
-    missing = [package for package in missing if can_generate or package != AUTOWARE]  # which only its users need
+    missing = [package for package in missing if can_generate or package not in (AUTOWARE, LIVOX)]  # optional
     if missing and not can_generate:
         names = " ".join(f"ros-$ROS_DISTRO-{package.replace('_', '-')}" for package in missing)
         sys.exit(f'With ROS from apt, run: sudo apt install {names}\nWithout ROS, first run: pip install ".[ros]"')

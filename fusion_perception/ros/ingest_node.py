@@ -9,19 +9,21 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.utilities import get_rmw_implementation_identifier
 from std_msgs.msg import String
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import Problem, SyncedFrame
-from fusion_perception.ingest.discovery import CAMERA_INFO, parse_kinds
+from fusion_perception.ingest.discovery import CAMERA_INFO, MOTION_TYPES, TF, choose_motion, parse_kinds
 from fusion_perception.ingest.intake import Intake
+from fusion_perception.ingest.livox import LIVOX_TYPES, livox_cloud
 from fusion_perception.ingest.selection import Selection, decode
 from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import CLOCKS, HOPS
 from fusion_perception.ros.stage import Stage
 
 DISCOVERY_S, DEADLINE_CHECK_S = 0.25, 0.02
-GRACE_S = 2.0  # after a sensor appears, before its silence is a fault
+GRACE_S = 1.5  # after a sensor appears, before its silence is a fault
 QUEUE = 10
 
 
@@ -30,7 +32,8 @@ class IngestNode(Stage):
 
     def __init__(self) -> None:
         super().__init__("ingest")
-        self._intake = Intake(self.settings.load_rig(), parse_kinds(self.settings.sensors))
+        self._rig = self.settings.load_rig()
+        self._intake = Intake(self._rig, parse_kinds(self.settings.sensors), get_rmw_implementation_identifier())
         self._inputs: dict[str, tuple[QoSProfile, Any]] = {}
         self._announced: dict[str, str] = {}
         self._changed_s, self._heard = time.monotonic(), False
@@ -66,6 +69,8 @@ class IngestNode(Stage):
     def _discover(self) -> None:
         published = self.published_topics()
         wanted = self._intake.connect(published)
+        if self._intake.timing.clocks.in_doubt:  # only then is TF worth its 100 callbacks a second
+            wanted |= {t: published[t] for t in ("/tf", choose_motion(self._rig, published)) if t and t in published}
         for topic in self._inputs.keys() - wanted.keys():
             self.destroy_subscription(self._inputs.pop(topic)[1])
         for topic in wanted.keys() & published.keys():
@@ -77,7 +82,7 @@ class IngestNode(Stage):
         for name, text in sorted(sensors.items() - self._announced.items()):
             self.get_logger().info(f"{name}: {text}")
             self._changed_s = time.monotonic()
-        self.diagnostics.sources |= sensors.keys()
+        self.diagnostics.sources = (self.diagnostics.sources - self._announced.keys()) | sensors.keys()
         self._announced = self.diagnostics.facts = sensors
 
     def _subscribe(self, topic: str, kind: str) -> None:
@@ -92,13 +97,20 @@ class IngestNode(Stage):
             if self._inputs[topic][0] == qos:
                 return
             self.destroy_subscription(self._inputs.pop(topic)[1])
-        receive = partial(self._receive, topic)
-        self._inputs[topic] = qos, self.create_subscription(message_class(kind), topic, receive, qos)
+        receive = self._receive_motion if kind in (TF, *MOTION_TYPES) else partial(self._receive, topic)
+        subscription = self.create_subscription(message_class(kind), topic, receive, qos, raw=kind in LIVOX_TYPES)
+        self._inputs[topic] = qos, subscription
 
     def _receive(self, topic: str, message: Any) -> None:
         self._heard = True
-        self._intake.offer(topic, message, self._now_ns())
+        try:
+            self._intake.offer(topic, livox_cloud(message) if isinstance(message, bytes) else message, self._now_ns())
+        except PerceptionError as error:
+            self.diagnostics.note([Problem(topic, "decode", str(error))])
         self._release()
+
+    def _receive_motion(self, message: Any) -> None:
+        self._intake.offer_motion(message, self._now_ns())
 
     def _release(self) -> None:
         for selection in self._intake.poll(self._now_ns()):

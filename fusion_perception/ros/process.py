@@ -57,7 +57,8 @@ def message_class(kind: str) -> Any:
     package, _, name = kind.split("/")
     try:
         return getattr(import_module(f"{package}.msg"), name)
-    except ImportError:
+    except (ImportError, AttributeError):
         raise PerceptionError(
-            f"The message package {package} is not installed. Run: python -m fusion_perception.ros.generate_messages"
+            f"The message {kind} is not installed. Source its workspace, "
+            "or run: python -m fusion_perception.ros.generate_messages"
         ) from None

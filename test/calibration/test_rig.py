@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from fusion_perception.calibration.rig import Mount, load_rig, write_rig
@@ -17,8 +19,11 @@ TEXT = EXAMPLE.read_text()
         .replace("topic: /lidar", "topic: lidar")
         .replace("1.2,", "12e-1,")
         .encode(),
+        TEXT.replace("2 degrees", "2\u00b0").encode("cp1252"),
+        TEXT.replace("    ", "\t").replace("-1.0", "\u22121.0").replace("kind: ", "Kind:\u00a0").encode(),
+        (TEXT.replace("[1.2, 0, 1.9]", "1.2 0 1.9").replace("topic: /", "topic:/") + "motion_topic:\n").encode(),
     ],
-    ids=["Windows", "UTF-16", "typed loosely"],
+    ids=["Windows", "UTF-16", "typed loosely", "ANSI", "pasted", "no brackets"],
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, saved):
     (tmp_path / "rig.yaml").write_bytes(saved)
@@ -34,7 +39,10 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, saved):
         (TEXT.replace("1.2, 0, 1.9", "1,2, 0, 1,9"), "at most 3 items"),
         (TEXT.replace("version: 1", "version: 2"), "version"),
         (TEXT.replace("  front:", "  roof:"), "line 11 .* duplicate key"),
-        (TEXT.replace("    kind: lidar", "\tkind: lidar"), "line 7"),
+        (TEXT.replace("    kind: lidar", "      kind: lidar"), "line 8"),
+        ("a: &a [x, x]\n" + "".join(f"{b}: &{b} [{f'*{a}, ' * 9}]\n" for a, b in pairwise("abcdefghijkl")), "unknown"),
+        pytest.param("slop_ms: " + "[" * 2000, "not valid YAML", id="deep"),
+        pytest.param("#" * 2_000_000, "over 1048576 bytes", id="long"),
         (TEXT.replace("kind: lidar", "kind: radar"), "has no lidar"),
         ("version: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("", "holds no"),

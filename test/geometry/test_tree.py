@@ -88,6 +88,8 @@ def test_history_is_bounded_and_restarts_when_a_bag_loops():
         tree.lookup("odom", "car", 5 * SECOND)
     tree.add(at(7), SECOND)
     assert tree.lookup("odom", "car", SECOND).translation_m[0] == 7
+    assert tree.link("car").translation_m[0] != 7  # one late sample clears nothing
+    tree.add(tree.lookup("odom", "car", SECOND), 2 * SECOND)
     with pytest.raises(NoTransform):
         tree.lookup("odom", "car", 25 * SECOND)
 

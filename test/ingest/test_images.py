@@ -4,7 +4,8 @@ import pytest
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.lens import Lens
-from fusion_perception.ingest.images import decode_image, decode_lens, fit_lens
+from fusion_perception.ingest.images import decode_image
+from fusion_perception.ingest.lenses import decode_lens, fit_lens
 from fusion_perception.recordings.messages import camera_info, compressed_image, header, new
 
 R, G, B = 200, 100, 30
@@ -73,6 +74,6 @@ def test_an_uncalibrated_camera_is_named():
 
 
 def test_a_scaled_image_keeps_its_lens_and_a_cropped_one_is_refused():
-    assert fit_lens(LENS, np.zeros((240, 320, 3))).fx == 250
+    assert fit_lens(LENS, 320, 240).fx == 250
     with pytest.raises(PerceptionError, match="640 x 360, but its lens was calibrated at 640 x 480"):
-        fit_lens(LENS, np.zeros((360, 640, 3)))
+        fit_lens(LENS, 640, 360)

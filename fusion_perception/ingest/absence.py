@@ -1,0 +1,51 @@
+"""Why a sensor is missing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from fusion_perception.calibration.rig import SensorEntry
+from fusion_perception.frames import LOST, Problem
+from fusion_perception.ingest.discovery import TYPES
+from fusion_perception.ingest.synchroniser import SILENT_FRAMES, Channel
+
+_NOT_WORTH_LISTING = ("/fusion_perception/", "/diagnostics", "/parameter_events", "/rosout")
+
+
+def no_lidar(types: Mapping[str, str]) -> Problem:
+    others = [f"{topic} ({kind})" for topic, kind in sorted(types.items()) if not topic.startswith(_NOT_WORTH_LISTING)]
+    fix = "Use a driver that publishes clouds, or name the topic in a rig file."
+    if any("Packet" in kind or kind.endswith("VelodyneScan") for kind in types.values()):
+        fix = "Raw packets are not read: play them through their driver, and use its clouds."
+    elif not others:
+        fix = "Start the drivers, and check that ROS_DOMAIN_ID and RMW_IMPLEMENTATION are theirs."
+    seen = ", ".join(others[:12]) or "none"
+    text = f"No LiDAR found: no sensor_msgs/PointCloud2 topic looks like a sweep (topics: {seen})."
+    return Problem("lidar", "missing", f"{text} {fix}", error=True)
+
+
+def absence(
+    name: str, sensor: SensorEntry, channel: Channel, types: Mapping[str, str], stamp_ns: int | None, slop_ms: float
+) -> Problem:
+    """From the frame of this stamp, or else from all."""
+    topic, published = sensor.topic, types.get(sensor.topic)
+    if published is None:
+        known = ", ".join(t for t, kind in types.items() if kind in TYPES[sensor.kind]) or "none"
+        return Problem(name, "silent", f"There is no topic {topic}. Check the rig file; these would fit: {known}.")
+    if published not in TYPES[sensor.kind]:
+        text = f"{topic} carries {published}, and a {sensor.kind} needs {' or '.join(TYPES[sensor.kind])}."
+        return Problem(name, "silent", f"{text} Check the rig file.")
+    if channel.stamp_ns is None:
+        return Problem(name, "silent", f"No message has come on {topic} yet. Check its driver.")
+    if channel.refused >= SILENT_FRAMES:
+        text = f"The stamps on {topic} are stuck at {channel.stamp_ns / 1e9:.3f} s. Fix its driver's clock."
+        return Problem(name, "stamps", text)
+    if stamp_ns is None or channel.unheard_frames > SILENT_FRAMES:
+        text = f"{topic} has been silent since its stamp {channel.stamp_ns / 1e9:.3f} s. Check its driver."
+        return Problem(name, LOST, text)
+    text = (
+        f"{topic} has no message within {slop_ms:g} ms of the sweep; its newest is "
+        f"{(channel.stamp_ns - stamp_ns) / 1e9:+.3f} s from it. "
+        "Check its rate and clock, or raise slop_ms or wait_ms in a rig file."
+    )
+    return Problem(name, "sync", text)
