@@ -14,7 +14,7 @@ from fusion_perception.geometry.transform import Transform
 Kind = Literal["lidar", "camera", "radar"]
 KINDS: tuple[Kind, ...] = ("lidar", "camera", "radar")
 MAP_FRAME = "map"
-LOST = "lost"  # the check of a sensor that was heard, and is no longer
+LOST_LIDAR = "lost lidar"  # the check of a LiDAR that was heard, and is no longer
 LONGEST_PERIOD_NS = 800_000_000  # with no poses to say otherwise, frames further apart are unrelated
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from fusion_perception.calibration.calibrator import Calibrator
@@ -29,7 +29,9 @@ def perceive(recording: str | Path, rig: str | Path | None = None, **settings: o
 
 
 class Pipeline:
-    def __init__(self, recording: Recording, rig: Rig, kinds: Collection[Kind] = KINDS) -> None:
+    def __init__(self, recording: Recording, rig: Rig, kinds: Collection[Kind] = KINDS, lap: Callable[[str], None] = lambda _: None) -> None:
+        """`lap` is told the name of each step that ends."""
+        self._lap = lap
         self.intake, self.calibrator, self._recording = Intake(rig, kinds), Calibrator(rig), recording
         for topic, kind in self.intake.connect(recording.types).items():
             if kind != CAMERA_INFO and not rig.sensors and (first := next(recording.messages([topic]), None)):
@@ -49,14 +51,23 @@ class Pipeline:
         return self._recording.counts[next(lidars)]
 
     def run(self, detector: Detector) -> Iterator[TrackedFrame]:
-        return map(self._scene.update, self.detect(detector))
+        for detected in self.detect(detector):
+            tracked = self._scene.update(detected)
+            self._lap("track")
+            yield tracked
 
     def detect(self, detector: Detector) -> Iterator[DetectedFrame]:
         """The detector's own boxes, with no tracks and no unknown obstacles."""
         return map(detector.detect, self.calibrated())
 
     def calibrated(self) -> Iterator[CalibratedFrame]:
-        return (self.calibrator.calibrate(decode(selection)) for selection in self.selections())
+        for selection in self.selections():
+            self._lap("read")
+            synced = decode(selection)
+            self._lap("decode")
+            frame = self.calibrator.calibrate(synced)
+            self._lap("calibrate")
+            yield frame
 
     def selections(self) -> Iterator[Selection]:
         """As each comes out, the calibrator has had the TF and odometry up to it."""

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusion_perception.calibration.image_check import ImageCheck
 from fusion_perception.calibration.rig import Rig
 from fusion_perception.frames import CalibratedFrame, DetectedFrame, Placement, TrackedFrame
 from fusion_perception.fusion.doppler import Radars
 from fusion_perception.fusion.obstacles import Outline, find_obstacles
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import HALF_CELLS, Ground
+from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.tracking.coverage import Coverage
 from fusion_perception.tracking.tracker import Tracker
@@ -27,6 +29,7 @@ class Scene:
         frame = detected.frame
         if frame.epoch != self._epoch:
             self._epoch, self._frame_id, self._tracker = frame.epoch, "", Tracker()
+            self._images = ImageCheck()
             self._coverage = Coverage([name for name, sensor in self._rig.sensors.items() if sensor.required])
         if detected.boxes is None:
             return TrackedFrame(**vars(detected))
@@ -47,9 +50,9 @@ class Scene:
             TrackedFrame(**vars(detected)),
             boxes=update.seen.boxes,
             weak=None,
-            problems=(*detected.problems, *halts),
+            problems=(*detected.problems, *halts, *self._images.update(detected)),
             seen=update.seen,
-            tracks=None if halts else update.tracks,
+            tracks=None if halts or any(problem.error for problem in detected.problems) else update.tracks,
         )
 
 
@@ -59,4 +62,6 @@ def warm_up() -> None:
     lidar = Placement("lidar", "lidar", 0, Transform.identity("base"))
     frame = CalibratedFrame(0, 0, "base", points, points[:0], (lidar,), (), None, ())
     ground = Ground(Transform.identity("base"), np.zeros((2 * HALF_CELLS, 2 * HALF_CELLS), np.float32))
+    for kind in (np.float32, np.float64):
+        Lens(2, 2, 1.0, 1.0, 1.0, 1.0).project(lidar.base_from_sensor.apply(points.astype(kind)[:, :3]))
     Scene(Rig()).update(DetectedFrame(frame, Boxes.of([], []), ("lidar",), (), ground))

@@ -27,7 +27,7 @@ def nodes(context):
             parameters=parameters,
             output="screen",
             respawn=True,
-            respawn_delay=1.0,
+            respawn_delay=0.1,
         )
         for name in names
     ]

@@ -54,6 +54,9 @@ class MountChecks:
             placed += [(reading, pose)] if usable else []
         return placed
 
+    def footing(self, lidar: str) -> Footing | None:
+        return self._lidars[lidar].footing if lidar in self._lidars else None
+
     def _verdict(self, reading: Reading, pose: Transform) -> Verdict:
         known, grounded = self._verdicts.get(reading.sensor), self.ground is not None
         if known is None or known[1] != grounded or abs(known[0].matrix - pose.matrix).max() > 0.01:

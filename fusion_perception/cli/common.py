@@ -1,6 +1,9 @@
 """What the commands share."""
 
+import signal
 import sys
+import threading
+from contextlib import contextmanager
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -17,6 +20,7 @@ RigOption = Annotated[
 ]
 ModelOption = Annotated[str, Option(help="A shipped model pack's name, or a pack's folder.")]
 BackendOption = Annotated[str, Option(help="auto, tensorrt, onnxruntime or torch.")]
+PrecisionOption = Annotated[str, Option(help="auto, fp32, fp16 or int8.")]
 SensorsOption = Annotated[str, Option(help="The kinds of sensor to use, with commas.")]
 MinScoreOption = Annotated[float, Option(help="Boxes that score less are dropped.")]
 RangeOption = Annotated[float, Option(help="How far to look ahead, behind and to each side.")]
@@ -36,3 +40,26 @@ def progress(items: Iterable[Item], total: int, description: str) -> Iterator[It
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         yield from bar.track(items, total, description=description)
+
+
+@contextmanager
+def deferred_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C only sets the event, so that files can be closed. A second acts at once."""
+    asked = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.getsignal(number) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def ask(*_: object) -> None:
+        asked.set()
+        restore()
+
+    for number in before:
+        signal.signal(number, ask)
+    try:
+        yield asked
+    finally:
+        restore()

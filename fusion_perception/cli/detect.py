@@ -1,7 +1,9 @@
 """`detect`"""
 
 import time
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterator
+from threading import Event
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +18,8 @@ from fusion_perception.files import staged, validated
 from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.pipeline import Pipeline
-from fusion_perception.recordings import results
+from fusion_perception.recordings import output, results
+from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.inputs import open_recordings
 from fusion_perception.recordings.kitti_results import kitti_writer
 from fusion_perception.recordings.sample_recording import SampleRecording
@@ -32,6 +35,7 @@ def detect(
     rig: common.RigOption = None,
     model: common.ModelOption = DEFAULTS.model,
     backend: common.BackendOption = DEFAULTS.backend,
+    precision: common.PrecisionOption = DEFAULTS.precision,
     sensors: common.SensorsOption = "lidar,camera,radar",
     min_score: common.MinScoreOption = DEFAULTS.min_score,
     range_m: common.RangeOption = DEFAULTS.range_m,
@@ -41,7 +45,7 @@ def detect(
     view: Annotated[bool, Option("--view", help="Show each frame with its boxes in a 3D window.")] = False,
 ) -> None:
     """Turn recordings into 3D boxes, without ROS."""
-    options = {"model": model, "backend": backend, "min_score": min_score, "range_m": range_m}
+    options = {"model": model, "backend": backend, "precision": precision, "min_score": min_score, "range_m": range_m}
     settings, kinds, vehicle = validated(DetectorSettings, options, "Options"), parse_kinds(sensors), load_rig(rig)
     wanted = {name.strip().lower() for name in formats.split(",")}
     if not wanted <= set(FORMATS):
@@ -56,40 +60,67 @@ def detect(
     pipelines = [Pipeline(recording, vehicle, kinds) for recording in recordings]
 
     with staged(out) as scratch, ExitStack() as window:
+        earlier = any((out / name).exists() for name in (output.LINES, output.SUMMARY))
+        output.reserve(scratch)
         detector = Detector(settings, say)
-        summary = Summary(model=settings.model, backend=detector.backend)
         shown = [window.enter_context(viewer(say))] if view else []
+        stop, done, stopped = window.enter_context(common.deferred_interrupt()), list[InputSummary](), None
         for number, (recording, pipeline) in enumerate(zip(recordings, pipelines, strict=True), 1):
-            found = pipeline.intake.sensors
-            suffix = f"-{number}" if len(recordings) > 1 else ""
-            with ExitStack() as stack:
-                writers = []
-                if "jsonl" in wanted:
-                    writers.append(results.jsonl_writer(scratch / "detections.jsonl"))
-                if "mcap" in wanted:
-                    writers.append(results.mcap_writer(scratch / f"detections{suffix}"))
-                if "kitti" in wanted and isinstance(recording, SampleRecording):
-                    writers.append(kitti_writer(scratch / f"kitti{suffix}", recording.samples))
-                if video:
-                    cameras = [name for name, sensor in found.items() if sensor.kind == "camera"]
-                    writers.append(results.video_writer(scratch / f"video{suffix}.mp4", cameras, settings.range_m))
-                summary.inputs.append(
-                    run_recording(recording.name, pipeline, detector, [*map(stack.enter_context, writers), *shown])
-                )
-        (scratch / "summary.json").write_text(summary.model_dump_json(indent=2) + "\n", encoding="utf-8")
+            suffix, tally = f"-{number}" if len(recordings) > 1 else "", Tally()
+            writers = _writers(wanted | ({"video"} if video else set()), scratch, suffix, recording, pipeline, range_m)
+            try:
+                with ExitStack() as stack:
+                    opened = [*map(stack.enter_context, writers), *shown]
+                    part = run_recording(recording.name, pipeline, detector, opened, tally, stop)
+            except OSError as error:
+                if error.errno not in output.NO_ROOM or earlier or not (lines := output.keep_whole_lines(scratch)):
+                    raise
+                frames, stopped = lines - sum(each.frames for each in done), str(error.strerror)
+                part = tally.summary(recording.name, pipeline.faults()).model_copy(update={"frames": frames})
+            done.append(part)
+            if stopped := stopped or ("Interrupted" if stop.is_set() else None):
+                break
+        if stopped and (earlier or not any(part.frames for part in done)):
+            say(f"Interrupted. {out} is left as it was.")
+            raise KeyboardInterrupt
+        output.write_summary(scratch, Summary(model=settings.model, backend=detector.backend, inputs=done, stopped=stopped))
         written = sorted(path.name for path in scratch.iterdir())
-    say(f"Wrote {', '.join(written)} to {out}")
+    say(f"Wrote {', '.join(written)} to {out}{f', as far as frame {sum(part.frames for part in done)}' if stopped else ''}")
+    if stop.is_set():
+        raise KeyboardInterrupt
+    if stopped:
+        raise PerceptionError(f"{out}: {stopped}, so the run ended early. Make room, and run it again.")
 
 
-def run_recording(name: str, pipeline: Pipeline, detector: Detector, writers: list[results.Write]) -> InputSummary:
-    began, tally = time.monotonic(), Tally()
+def _writers(
+    wanted: set[str], folder: Path, suffix: str, recording: Recording, pipeline: Pipeline, range_m: float
+) -> Iterator[AbstractContextManager[results.Write]]:
+    if "jsonl" in wanted:
+        yield results.jsonl_writer(folder / output.LINES)
+    if "mcap" in wanted:
+        yield results.mcap_writer(folder / f"detections{suffix}")
+    if "kitti" in wanted and isinstance(recording, SampleRecording):
+        yield kitti_writer(folder / f"kitti{suffix}", recording.samples)
+    if "video" in wanted:
+        cameras = [name for name, sensor in pipeline.intake.sensors.items() if sensor.kind == "camera"]
+        yield results.video_writer(folder / f"video{suffix}.mp4", cameras, range_m)
+
+
+def run_recording(
+    name: str, pipeline: Pipeline, detector: Detector, writers: list[results.Write], tally: Tally | None = None, stop: Event | None = None
+) -> InputSummary:
+    began, tally, stop = time.monotonic(), tally or Tally(), stop or Event()
     say(f"{name}, by {detector.backend}:")
     for sensor, entry in pipeline.intake.sensors.items():
         say(f"  {entry.kind:<6} {sensor}: {entry.topic}")
+    for topic, why in pipeline.intake.left_out.items():
+        say(f"  not {topic}: {why}")
     for detected in progress(pipeline.run(detector), pipeline.sweeps, "Detecting"):
         tally.add(detected)
         for write in writers:
             write(detected)
+        if stop.is_set():
+            return tally.summary(name, pipeline.faults())
     summary = tally.summary(name, pipeline.faults())
     if not summary.frames:
         reasons = " ".join(f"{problem.source}: {problem.text}" for problem in summary.problems)

@@ -28,6 +28,7 @@ def run(
     rig: common.RigOption = None,
     model: common.ModelOption = DEFAULTS.model,
     backend: common.BackendOption = DEFAULTS.backend,
+    precision: common.PrecisionOption = DEFAULTS.precision,
     sensors: common.SensorsOption = DEFAULTS.sensors,
     min_score: common.MinScoreOption = DEFAULTS.min_score,
     range_m: common.RangeOption = DEFAULTS.range_m,
@@ -41,7 +42,7 @@ def run(
     """Start the four ROS 2 nodes on live topics. Ctrl-C stops them."""
     options = {"rig": str(rig or ""), "model": model, "backend": backend, "sensors": sensors, "transport": transport}
     settings = validated(
-        NodeSettings, options | {"min_score": min_score, "range_m": range_m, "autoware": autoware}, "Options"
+        NodeSettings, options | {"precision": precision, "min_score": min_score, "range_m": range_m, "autoware": autoware}, "Options"
     )
     # Checked here, a fault is one message instead of one from each node.
     vehicle, kinds = settings.load_rig(), parse_kinds(sensors)

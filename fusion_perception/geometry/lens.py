@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from numba import njit
 
 from fusion_perception.geometry.arrays import Array
 
@@ -44,25 +45,39 @@ class Lens:
 
     def project(self, points: Array) -> Array:
         """Pixels (N, 2) of points (N, 3). NaN where the model does not hold, as behind the camera."""
-        x, y, z = points.T
         k = self.distortion + (0.0,) * (8 - len(self.distortion))
-        across = np.hypot(x, y)
-        angle = np.arctan2(across, z)
-        valid = (angle < _widest_angle(self.model, k)) & (np.hypot(across, z) > NEAREST_M)
-        with np.errstate(all="ignore"):
-            scale = _radius(self.model, k, angle) / np.maximum(across, 1e-9)
-            u, v = x * scale, y * scale
-            if self.model != "equidistant" and (k[2] or k[3]):
-                a, b = x / z, y / z
-                u = u + 2 * k[2] * a * b + k[3] * (3 * a * a + b * b)
-                v = v + 2 * k[3] * a * b + k[2] * (a * a + 3 * b * b)
-            pixels = np.stack([u * self.fx + self.cx, v * self.fy + self.cy], axis=1)
-        pixels[~valid] = np.nan
-        return pixels
+        points = np.ascontiguousarray(points, np.result_type(points.dtype, np.float32))
+        numbers = np.array([self.fx, self.fy, self.cx, self.cy, *k], float)
+        return np.asarray(_project(points, numbers, self.model == "equidistant", _widest_angle(self.model, k)))
 
     def sees(self, pixels: Array) -> Array:
         u, v = pixels.T
         return np.asarray((u >= 0) & (u < self.width) & (v >= 0) & (v < self.height))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _project(points: Array, numbers: Array, fisheye: bool, widest: float) -> Array:
+    fx, fy, cx, cy, k0, k1, k2, k3, k4, k5, k6, k7 = numbers
+    pixels, widest_squared = np.full((len(points), 2), np.nan, points.dtype), np.tan(widest) ** 2
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        across = x * x + y * y
+        if fisheye:
+            angle = np.arctan2(np.sqrt(across), z)
+            if not (angle < widest and across + z * z > NEAREST_M**2):
+                continue
+            s = angle * angle
+            scale = angle * (1 + s * (k0 + s * (k1 + s * (k2 + s * k3)))) / max(np.sqrt(across), 1e-9)
+            u, v = x * scale, y * scale
+        else:
+            if not (z > 0 and across < z * z * widest_squared and across + z * z > NEAREST_M**2):
+                continue
+            a, b = x / z, y / z
+            s = a * a + b * b
+            scale = (1 + s * (k0 + s * (k1 + s * k4))) / (1 + s * (k5 + s * (k6 + s * k7)))
+            u, v = a * scale + 2 * k2 * a * b + k3 * (s + 2 * a * a), b * scale + 2 * k3 * a * b + k2 * (s + 2 * b * b)
+        pixels[i, 0], pixels[i, 1] = u * fx + cx, v * fy + cy
+    return pixels
 
 
 def _radius(model: str, k: tuple[float, ...], angle: Array) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from fusion_perception.calibration.rig import SensorEntry
-from fusion_perception.frames import LOST, Problem
+from fusion_perception.frames import LOST_LIDAR, Problem
 from fusion_perception.ingest.discovery import TYPES
 from fusion_perception.ingest.synchroniser import SILENT_FRAMES, Channel
 
@@ -42,7 +42,7 @@ def absence(
         return Problem(name, "stamps", text)
     if stamp_ns is None or channel.unheard_frames > SILENT_FRAMES:
         text = f"{topic} has been silent since its stamp {channel.stamp_ns / 1e9:.3f} s. Check its driver."
-        return Problem(name, LOST, text)
+        return Problem(name, LOST_LIDAR if sensor.kind == "lidar" else "lost", text)
     text = (
         f"{topic} has no message within {slop_ms:g} ms of the sweep; its newest is "
         f"{(channel.stamp_ns - stamp_ns) / 1e9:+.3f} s from it. "

@@ -36,7 +36,7 @@ def is_bag_file(path: Path) -> bool:
 class Bag:
     """One recording, in one or more files."""
 
-    def __init__(self, name: str, files: Sequence[Path]) -> None:
+    def __init__(self, name: str, files: Sequence[Path], may_be_empty: bool = False) -> None:
         self.name = name
         self.types: dict[str, str] = {}
         self.counts: dict[str, int] = Counter()
@@ -53,7 +53,7 @@ class Bag:
                 if part.counts[number] and self.types.setdefault(topic, kind) == kind:
                     self.counts[topic] += part.counts[number]
                     self.channels[topic] = channel
-        if not self.types:
+        if not (self.types or may_be_empty):
             reasons = [
                 *self._unopened,
                 *(f"{file} is cut off before its first message" for file, part in self._parts.items() if part.cut_off),

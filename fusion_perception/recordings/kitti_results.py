@@ -41,7 +41,8 @@ def kitti_writer(folder: Path, samples: Sequence[Sample]) -> Iterator[Callable[[
     by_stamp = {sample.stamp_ns: sample for sample in samples}
 
     def write(detected: DetectedFrame) -> None:
-        sample = by_stamp[detected.frame.stamp_ns]
+        stamp_ns = detected.frame.stamp_ns  # a rig's time offset may have moved it
+        sample = by_stamp.get(stamp_ns) or min(samples, key=lambda each: abs(each.stamp_ns - stamp_ns))
         if detected.boxes is not None and sample.sight:
             boxes = detected.boxes.moved(detected.frame.placements[0].base_from_sensor.inverse())
             (folder / f"{sample.name}.txt").write_text(format_results(boxes, sample.sight))

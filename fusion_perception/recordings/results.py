@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import json
+import os
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -95,4 +97,7 @@ def video_writer(path: Path, cameras: Sequence[str], range_m: float) -> Iterator
         yield write
         flush()
     finally:
+        opened = video.isOpened()
         video.release()
+    if opened and not cv2.VideoCapture(str(path)).isOpened():  # OpenCV does not say when a write fails
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path.name)

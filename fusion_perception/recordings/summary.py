@@ -10,6 +10,8 @@ from fusion_perception.files import Strict
 from fusion_perception.frames import DetectedFrame, Problem
 from fusion_perception.geometry.boxes import LABELS
 
+EDGE_FRAMES = 3
+
 
 class ProblemCount(Strict):
     source: str
@@ -32,6 +34,35 @@ class Summary(Strict):
     model: str
     backend: str
     inputs: list[InputSummary] = []
+    stopped: str | None = None  # why the run ended early
+
+
+class ProblemTally:
+    def __init__(self) -> None:
+        self.frames = 0
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._first: dict[tuple[str, str], Problem] = {}
+
+    def add(self, problems: Iterable[Problem]) -> None:
+        """Those of one frame."""
+        found = {(problem.source, problem.check): problem for problem in problems}
+        self.frames, self._first = self.frames + 1, found | self._first if found else self._first
+        self._counts.update(found.keys())
+
+    def counted(self, at_end: Iterable[Problem]) -> list[tuple[Problem, int]]:
+        """Each as first reported, with its number of frames."""
+        lasting = {(problem.source, problem.check): problem for problem in at_end}
+        first = {key: self._first[key] for key in self._counts}
+        return [
+            (problem, self._counts[key])
+            for key, problem in (first | lasting).items()
+            if key in lasting or not self._is_ragged_edge(problem, self._counts[key])
+        ]
+
+    def _is_ragged_edge(self, problem: Problem, frames: int) -> bool:
+        """No recording starts and ends with all its topics at once."""
+        waits = problem.check in ("silent", "sync", "lens", "required") or problem.source == "ego motion" and problem.check != "value"
+        return waits and frames <= EDGE_FRAMES and 2 * frames <= self.frames
 
 
 class Tally:
@@ -39,8 +70,7 @@ class Tally:
         self._frames = self._blind = self._with_camera = 0
         self._frame_ids: set[str] = set()
         self._objects: Counter[str] = Counter()
-        self._counts: Counter[tuple[str, str]] = Counter()
-        self._texts: dict[tuple[str, str], str] = {}
+        self._problems = ProblemTally()
 
     def add(self, detected: DetectedFrame) -> None:
         if detected.boxes is None:
@@ -50,12 +80,9 @@ class Tally:
             self._frame_ids.add(detected.frame.frame_id)
             self._with_camera += "camera" in detected.sensors
             self._objects.update(LABELS[label] for label in detected.boxes.label)
-        for problem in detected.problems:
-            self._texts.setdefault((problem.source, problem.check), problem.text)
-            self._counts[problem.source, problem.check] += 1
+        self._problems.add(detected.problems)
 
     def summary(self, name: str, at_end: Iterable[Problem]) -> InputSummary:
-        texts = {(problem.source, problem.check): problem.text for problem in at_end} | self._texts
         return InputSummary(
             name=name,
             frames=self._frames,
@@ -63,5 +90,5 @@ class Tally:
             with_camera=self._with_camera,
             frame_ids=sorted(self._frame_ids),
             objects=dict(self._objects.most_common()),
-            problems=[ProblemCount(source=key[0], text=text, frames=self._counts[key]) for key, text in texts.items()],
+            problems=[ProblemCount(source=p.source, text=p.text, frames=frames) for p, frames in self._problems.counted(at_end)],
         )

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable
 
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
@@ -16,6 +18,7 @@ from fusion_perception.ros.settings import NAMESPACE
 LINGER_S = 2.0  # a problem stays so long after its last report, so that a 1 Hz reader sees it
 STALE_S = 3.0
 LOG_AGAIN_S = 30.0
+TIMED_FRAMES = 6000
 
 
 class Diagnostics:
@@ -28,6 +31,7 @@ class Diagnostics:
         self._problems: dict[tuple[str, str], tuple[float, Problem]] = {}
         self._logged_s: dict[tuple[str, str], float] = {}
         self._frames = self._dropped = 0
+        self._times_s: deque[float] = deque(maxlen=TIMED_FRAMES)
         self._took_s, self._last_frame_s = 0.0, time.monotonic()
 
     def note(self, problems: Iterable[Problem]) -> None:
@@ -35,6 +39,8 @@ class Diagnostics:
             self._problems |= {(p.source, p.check): (time.monotonic(), p) for p in problems}
 
     def count_frame(self, took_s: float) -> None:
+        with self._lock:
+            self._times_s.append(took_s)
         self._frames, self._took_s, self._last_frame_s = self._frames + 1, took_s, time.monotonic()
 
     def publish(self, faults: Iterable[Problem], dropped: int) -> None:
@@ -46,6 +52,7 @@ class Diagnostics:
         self._dropped = dropped
         with self._lock:
             current = {key: problem for key, (at_s, problem) in self._problems.items() if now_s - at_s < LINGER_S}
+            times_s = list(self._times_s)
         for key, problem in current.items():
             if now_s - self._logged_s.get(key, -LOG_AGAIN_S) >= LOG_AGAIN_S:
                 self._logged_s[key] = now_s
@@ -60,6 +67,9 @@ class Diagnostics:
                 f"No frame for {idle_s:.0f} s. See the statuses of the nodes before this one.",
             )
         values = {"frames": self._frames, "dropped": dropped, "last_frame_ms": round(self._took_s * 1e3), **self.facts}
+        if times_s:
+            spread_ms = np.percentile(times_s, (50, 99, 100)) * 1e3
+            values |= dict(zip(("p50_ms", "p99_ms", "worst_ms"), spread_ms.round(1).tolist(), strict=True))
         own.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
         others = [self._status(source, [p for p in problems if p.source == source]) for source in sorted(self.sources)]
         array = DiagnosticArray(status=[own, *others])

@@ -21,6 +21,7 @@ from fusion_perception.ingest.selection import Selection, decode
 from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import CLOCKS, HOPS
 from fusion_perception.ros.stage import Stage
+from fusion_perception.ros.subscribing import matching_qos
 
 DISCOVERY_S, DEADLINE_CHECK_S = 0.25, 0.02
 GRACE_S = 1.5  # after a sensor appears, before its silence is a fault
@@ -86,13 +87,7 @@ class IngestNode(Stage):
         self._announced = self.diagnostics.facts = sensors
 
     def _subscribe(self, topic: str, kind: str) -> None:
-        """Match the publishers: a reliable reader misses best-effort ones, and best effort loses large messages."""
-        offered = [info.qos_profile for info in self.get_publishers_info_by_topic(topic)]
-        qos = QoSProfile(depth=QUEUE)
-        if any(profile.reliability == ReliabilityPolicy.BEST_EFFORT for profile in offered):
-            qos.reliability = ReliabilityPolicy.BEST_EFFORT
-        if kind == CAMERA_INFO and all(profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for profile in offered):
-            qos.durability = DurabilityPolicy.TRANSIENT_LOCAL  # it may have been sent only once
+        qos = matching_qos(self, topic, QUEUE, latched=kind == CAMERA_INFO)
         if topic in self._inputs:
             if self._inputs[topic][0] == qos:
                 return

@@ -15,25 +15,26 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
-from fusion_perception.errors import PerceptionError
+from fusion_perception.errors import PerceptionError, printable
 from fusion_perception.ros.stage import Stage
 
 
 @contextmanager
-def ros_session() -> Iterator[threading.Event]:
+def ros_session(own_signals: bool = True) -> Iterator[threading.Event]:
     """Yields an event that Ctrl-C and SIGTERM set. rclpy's own handler would shut down under the workers."""
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    numbers = (signal.SIGINT, signal.SIGTERM) if own_signals else ()
+    for number in numbers:
         signal.signal(number, lambda *_: stop.set())
     os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)  # ROS from pip
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         yield stop
     except PerceptionError as error:
-        sys.exit(f"error: {error}")
+        sys.exit(printable(f"error: {error}"))
     finally:
         rclpy.shutdown()
-        for number in (signal.SIGINT, signal.SIGTERM):  # Python restores the fatal default as it exits
+        for number in numbers:  # Python restores the fatal default as it exits
             signal.signal(number, signal.SIG_IGN)
 
 

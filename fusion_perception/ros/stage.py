@@ -21,6 +21,7 @@ from fusion_perception.ros.diagnostics import Diagnostics
 from fusion_perception.ros.mailbox import Mailbox
 from fusion_perception.ros.ring import Overwritten, Ring
 from fusion_perception.ros.settings import NAMESPACE, NodeSettings
+from fusion_perception.ros.subscribing import published_topics
 
 _ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
@@ -58,8 +59,7 @@ class Stage(Node, ABC):
         self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def published_topics(self) -> dict[str, str]:
-        """Their types, by name."""
-        return {topic: kinds[0] for topic, kinds in self.get_topic_names_and_types() if self.count_publishers(topic)}
+        return published_topics(self)
 
     def start(self, subscribe: bool, following: Stage | None) -> None:
         self._following = following

@@ -1,4 +1,4 @@
-"""Starts the nodes as child processes, and stops them together. It stands in for `ros2 launch`."""
+"""Starts the nodes as child processes, restarts them, and stops them together. It stands in for `ros2 launch`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from contextlib import suppress
 from fusion_perception.errors import PerceptionError
 
 STOP_S = 10.0
+STARTING_S = 30.0  # a node that gives up so soon has refused its settings
+MOST_STARTS_A_MINUTE = 6
 
 
 def node_command(name: str, parameters: Mapping[str, object]) -> list[str]:
@@ -24,17 +26,33 @@ def node_command(name: str, parameters: Mapping[str, object]) -> list[str]:
 
 
 def supervise(commands: Mapping[str, list[str]], environment: Mapping[str, str]) -> None:
-    """Returns when the player has finished or on Ctrl-C. Any other exit is an error."""
+    """Returns when the player has finished or on Ctrl-C.
+
+    A node that is killed, or that fails after it has run for a while, is started again. Any other exit is an error.
+    """
     children: dict[str, subprocess.Popen[bytes]] = {}
-    try:
+    starts_s: dict[str, list[float]] = {name: [] for name in commands}
+
+    def start(name: str) -> None:
         # Children inherit the ignoring, so Ctrl-C while they import prints no traceback.
         previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        for name, command in commands.items():
-            children[name] = subprocess.Popen(command, env={**os.environ, **environment})
+        children[name] = subprocess.Popen(commands[name], env={**os.environ, **environment})
         signal.signal(signal.SIGINT, previous)
-        while all(child.poll() is None for child in children.values()):
-            time.sleep(0.1)
-        failed = {name: child.returncode for name, child in children.items() if child.returncode}
+        starts_s[name] = [*(at_s for at_s in starts_s[name] if time.monotonic() - at_s < 60), time.monotonic()]
+
+    def may_restart(name: str) -> bool:
+        refused = children[name].returncode > 0 and time.monotonic() - starts_s[name][-1] < STARTING_S
+        return name != "player" and not refused and len(starts_s[name]) < MOST_STARTS_A_MINUTE
+
+    try:
+        for name in commands:
+            start(name)
+        while all(map(may_restart, ended := [name for name, child in children.items() if child.poll() is not None])):
+            for name in ended:
+                print(f"The {name} node stopped with status {children[name].returncode}. Starting it again.", file=sys.stderr, flush=True)
+                start(name)
+            time.sleep(0.05)
+        failed = {name: children[name].returncode for name in ended if children[name].returncode or name != "player"}
     except KeyboardInterrupt:
         failed = {}
     finally:

@@ -7,11 +7,12 @@ from collections.abc import Collection
 import numpy as np
 from numba import njit
 
-from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, Problem
+from fusion_perception.frames import LONGEST_PERIOD_NS, LOST_LIDAR, CalibratedFrame, Problem
 from fusion_perception.geometry.arrays import Array
 
 SECTOR_DEG = 10
 NEAREST_M = 1.0  # nearer returns come from dirt or a cover
+FAR_M, FAR_SHARE = 4.5, 0.1  # a LiDAR that never sees past this in a direction sees only its own vehicle there
 SAMPLED_POINTS = 4_000
 # A sector counts as covered once it holds a fair share of the fullest one's points, twice running.
 COVERED_SHARE, FEWEST_POINTS, LOST_SHARE = 0.1, 20, 0.02
@@ -22,6 +23,7 @@ class Coverage:
     def __init__(self, required: Collection[str]) -> None:
         self._heard_ns: dict[str, int | None] = dict.fromkeys(required)
         self._usual = np.zeros(360 // SECTOR_DEG)  # points in each sector; 0 if it never was covered
+        self._reaches: dict[str, Array] = {}  # by LiDAR, the sectors in which it has seen past the vehicle
         self._before: tuple[int, Array] | None = None
 
     def check(self, frame: CalibratedFrame) -> list[Problem]:
@@ -41,13 +43,18 @@ class Coverage:
 
     def _lost_sectors(self, frame: CalibratedFrame) -> list[Problem]:
         origins = np.array([placed.base_from_sensor.translation_m for placed in frame.placements]).reshape(-1, 3)
-        counts = _count(frame.points, origins)
+        counts = np.zeros_like(self._usual)
+        for placed, (every, far) in zip(frame.placements, _count(frame.points, origins), strict=True):
+            self._reaches[placed.sensor] = self._reaches.get(placed.sensor, False) | (far > FAR_SHARE * every)
+            counts += every * self._reaches[placed.sensor]
         lost = counts < LOST_SHARE * self._usual
         full = counts * (counts >= max(COVERED_SHARE * counts.max(), FEWEST_POINTS))
         if self._before and 0 < frame.stamp_ns - self._before[0] <= LONGEST_PERIOD_NS:
             steady = np.minimum(full, self._before[1])
             self._usual = np.where(steady > 0, steady, self._usual)
         self._before = frame.stamp_ns, full
+        if any(p.check == LOST_LIDAR and p.source not in self._reaches for p in frame.problems):
+            lost |= counts == 0  # it was lost before this stage started, so any gap may be its share
         if not lost.any():
             return []
         text = (
@@ -59,12 +66,14 @@ class Coverage:
 
 @njit(cache=True, nogil=True)
 def _count(points: Array, origins: Array) -> Array:
-    """Points by direction from their own sensor. The odd stride does not fall in step with a LiDAR's rows."""
-    counts, stride = np.zeros(360 // SECTOR_DEG), len(points) // SAMPLED_POINTS | 1
+    """Each sensor's points by direction: all, and the far ones. The odd stride is out of step with a LiDAR's rows."""
+    counts, stride = np.zeros((len(origins), 2, 360 // SECTOR_DEG)), len(points) // SAMPLED_POINTS | 1
     for i in range(0, len(points), stride):
         x, y = points[i, 0] - origins[int(points[i, 4]), 0], points[i, 1] - origins[int(points[i, 4]), 1]
         if x * x + y * y > NEAREST_M**2:
-            counts[int((np.degrees(np.arctan2(y, x)) + 180) / SECTOR_DEG) % len(counts)] += stride
+            sector = int((np.degrees(np.arctan2(y, x)) + 180) / SECTOR_DEG) % counts.shape[2]
+            counts[int(points[i, 4]), 0, sector] += stride
+            counts[int(points[i, 4]), 1, sector] += stride * (x * x + y * y > FAR_M**2)
     return counts
 
 

@@ -1,0 +1,46 @@
+"""`doctor`"""
+
+import tempfile
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from fusion_perception.calibration.rig import load_rig
+from fusion_perception.cli import common
+from fusion_perception.cli.common import progress, say
+from fusion_perception.errors import printable, require
+from fusion_perception.inference.detector import Detector, DetectorSettings
+from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.recordings.recording import Recording
+
+RANGE_M = 35.0  # the checks look no further
+
+
+def doctor(
+    bag: Annotated[Path | None, Argument(help="A bag or a data set. Without one, the live system is examined.")] = None,
+    out: Annotated[Path, Option(help="Folder for the overlays and the starter rig file.")] = Path("doctor"),
+    rig: common.RigOption = None,
+    as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
+    seconds: Annotated[float, Option(min=1, max=60, help="How long to listen to a live system.")] = 5.0,
+    model: common.ModelOption = DetectorSettings().model,
+) -> None:
+    """Say what is wrong with a rig or a recording, and how to fix it. An error gives exit status 1."""
+    from fusion_perception.doctor.examine import examine
+
+    vehicle, detector = load_rig(rig), partial(Detector, DetectorSettings(model=model, range_m=RANGE_M), lambda _: None)
+    with ExitStack() as stack:
+        if bag:
+            recording: Recording = open_recording(bag)
+        else:
+            require("ros", "rclpy")
+            from fusion_perception.ros.listener import listen
+
+            say(f"Listening for {seconds:g} s")
+            recording = listen(vehicle, seconds, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        report = examine(recording, vehicle, detector, out, partial(progress, description="Examining"))
+    print(report.model_dump_json(indent=2) if as_json else printable(report.text()))
+    if report.errors:
+        raise Exit(1)

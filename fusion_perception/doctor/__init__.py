@@ -1,0 +1,1 @@
+"""What is wrong with a rig or a recording, and how to fix it."""

@@ -1,0 +1,95 @@
+"""What `doctor` reports, as JSON and as text."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from typing import Literal
+
+from fusion_perception.files import Strict
+
+# With these a sensor is of no use, or the boxes are wrong.
+ERRORS = ("silent", "stamps", "lens", "transform", "base", "optical frame", "mount", "ground", "images", "decode")
+WIDTH = 120
+
+
+class Finding(Strict):
+    level: Literal["warning", "error"]
+    source: str
+    check: str
+    evidence: str
+    fix: str
+    frames: int  # of those examined; 0 if it is of the whole recording
+
+    @staticmethod
+    def of(source: str, check: str, text: str, error: bool, frames: int = 0) -> Finding:
+        evidence, *fix = re.split(r"(?<=\.) (?=[A-Z])", text, maxsplit=1)
+        level: Literal["warning", "error"] = "error" if error else "warning"
+        return Finding(level=level, source=source, check=check, evidence=evidence, fix="".join(fix), frames=frames)
+
+
+class SensorReport(Strict):
+    name: str
+    kind: str
+    topic: str
+    type: str | None = None
+    messages: int = 0
+    rate_hz: float | None = None
+    lost: int = 0
+    longest_gap_ms: float | None = None
+    clock: str = "unknown"
+    clock_offset_ms: float = 0  # added to its stamps
+    delay_ms: float | None = None  # from stamp to arrival, where both are on one clock
+    qos: str = "not recorded"
+    fields: str = ""
+    frame_id: str | None = None
+    mount: str | None = None
+    ground: str | None = None
+    images: str | None = None
+    overlay: str | None = None
+
+
+class Report(Strict):
+    format_version: Literal[1] = 1
+    name: str
+    frames: int = 0  # that were examined
+    base_frame: str | None = None
+    ego_motion: str | None = None
+    sensors: list[SensorReport] = []
+    left_out: dict[str, str] = {}  # why, by topic
+    findings: list[Finding] = []
+    rig_file: str | None = None
+
+    @property
+    def errors(self) -> int:
+        return sum(finding.level == "error" for finding in self.findings)
+
+    def text(self) -> str:
+        lines = [self.name]
+        for sensor in self.sensors:
+            lines += ["", f"{sensor.kind} {sensor.name}: {sensor.topic}"]
+            lines += [_item(label, value) for label, value in _rows(sensor).items() if value]
+        lines += ["", *(f"Left out {topic}: {why}" for topic, why in self.left_out.items())]
+        if self.frames:
+            lines += [f"{self.frames} frames examined in {self.base_frame!r}; ego motion from {self.ego_motion}", ""]
+        for finding in self.findings:
+            frames = f", in {finding.frames} frames" if finding.frames else ""
+            lines += [f"{finding.level}: {finding.source}{frames}", _item("seen", finding.evidence), _item("fix", finding.fix), ""]
+        warnings = len(self.findings) - self.errors
+        lines += [f"Errors: {self.errors}. Warnings: {warnings}." if self.findings else "Nothing is wrong."]
+        return "\n".join(lines + ([f"A starter rig file is in {self.rig_file}"] if self.rig_file else []))
+
+
+def _item(label: str, value: str) -> str:
+    first = f"  {label:<8}"
+    return textwrap.fill(value, WIDTH, initial_indent=first, subsequent_indent=" " * len(first), break_long_words=False, break_on_hyphens=False)
+
+
+def _rows(sensor: SensorReport) -> dict[str, str | None]:
+    rate = f"{sensor.messages} messages"
+    if sensor.rate_hz:
+        rate += f" at {sensor.rate_hz:g} Hz, {sensor.lost} lost, longest gap {sensor.longest_gap_ms:g} ms"
+    delay = "" if sensor.delay_ms is None else f"; arrives {sensor.delay_ms:g} ms after its stamp"
+    frame = None if sensor.frame_id is None else f"{sensor.frame_id!r}{f', at {sensor.mount}' if sensor.mount else ''}"
+    rows = {"type": sensor.type, "rate": rate, "clock": sensor.clock + delay, "QoS": sensor.qos, "fields": sensor.fields}
+    return rows | {"frame": frame, "ground": sensor.ground, "images": sensor.images, "overlay": sensor.overlay}

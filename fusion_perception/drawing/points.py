@@ -1,0 +1,26 @@
+"""LiDAR points drawn on a camera's image, coloured by distance."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from fusion_perception.frames import View
+from fusion_perception.geometry.arrays import Array
+
+NEAREST_M, FARTHEST_M = 3.0, 60.0
+OPACITY = 0.75
+
+
+def draw_points(view: View, points: Array) -> Array:
+    """Red is near and blue is far."""
+    optical = view.camera_from_base.apply(points[:, :3])
+    pixels = view.lens.project(optical)
+    seen = np.flatnonzero(view.lens.sees(pixels))
+    nearness = np.log(FARTHEST_M / np.linalg.norm(optical[seen], axis=1)) / np.log(FARTHEST_M / NEAREST_M)
+    levels = np.zeros(view.image.shape[:2], np.uint8)
+    u, v = pixels[seen].astype(int).T
+    np.maximum.at(levels, (v, u), (1 + 254 * nearness.clip(0, 1)).astype(np.uint8))
+    levels = cv2.dilate(levels, np.ones((max(round(view.lens.width / 700), 2),) * 2, np.uint8))
+    colours = cv2.applyColorMap(levels, cv2.COLORMAP_TURBO)[:, :, ::-1]
+    return np.where(levels[:, :, None] > 0, OPACITY * colours + (1 - OPACITY) * view.image, view.image).astype(np.uint8)

@@ -1,0 +1,83 @@
+"""Records a live system's sensors, TF and odometry for a few seconds, for `doctor`."""
+
+from __future__ import annotations
+
+import json
+import time
+from functools import partial
+from pathlib import Path
+
+import rclpy
+from mcap.writer import CompressionType, Writer
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+
+from fusion_perception.calibration.rig import Rig
+from fusion_perception.errors import PerceptionError
+from fusion_perception.ingest import discovery
+from fusion_perception.recordings.bag_reader import Bag
+from fusion_perception.recordings.deserialising import presented_type
+from fusion_perception.recordings.storage.part import Channel
+from fusion_perception.ros.process import message_class, ros_session
+from fusion_perception.ros.subscribing import matching_qos, published_topics
+
+DISCOVERY_S, QUEUE = 1.5, 100
+_UNSET = {"sec": 0, "nsec": 0}
+
+
+class _Recorder(Node):
+    def __init__(self, writer: Writer) -> None:
+        super().__init__("fusion_perception_doctor")
+        self.types: dict[str, str] = {}
+        self._writer, self._simulated_ns = writer, 0
+
+    def connect(self, rig: Rig) -> None:
+        self.types = published_topics(self)
+        sensors = discovery.choose_sensors(rig, self.types).values()
+        topics = {sensor.topic for sensor in sensors if self.types.get(sensor.topic) in discovery.TYPES[sensor.kind]}
+        topics |= {topic for topic, kind in self.types.items() if kind == discovery.CAMERA_INFO}
+        for topic in self.types.keys() & {*topics, "/tf", "/tf_static", discovery.choose_motion(rig, self.types)}:
+            kind, latched = self.types[str(topic)], topic == "/tf_static" or self.types[str(topic)] == discovery.CAMERA_INFO
+            schema = self._writer.register_schema(kind, "ros2msg", b"")
+            channel = self._writer.register_channel(str(topic), "cdr", schema, {"offered_qos_profiles": self._offered(str(topic))})
+            qos = matching_qos(self, str(topic), QUEUE, latched)
+            self.create_subscription(message_class(kind), topic, partial(self._store, channel), qos, raw=True)
+            if topic == "/tf_static" and qos.durability != DurabilityPolicy.TRANSIENT_LOCAL:  # some may still latch
+                qos = QoSProfile(depth=QUEUE, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+                self.create_subscription(message_class(kind), topic, partial(self._store, channel), qos, raw=True)
+        if "/clock" in self.types:
+            qos = matching_qos(self, "/clock", 1, latched=False)
+            self.create_subscription(message_class(self.types["/clock"]), "/clock", self._tick, qos)
+
+    def _offered(self, topic: str) -> str:
+        """As rosbag2 stores it."""
+        rest = {"history": 0, "depth": 0, "liveliness": 0, "avoid_ros_namespace_conventions": False}
+        times = dict.fromkeys(("deadline", "lifespan", "liveliness_lease_duration"), _UNSET)
+        profiles = (info.qos_profile for info in self.get_publishers_info_by_topic(topic))
+        return json.dumps([{"reliability": int(p.reliability), "durability": int(p.durability), **rest, **times} for p in profiles])
+
+    def _tick(self, message: object) -> None:
+        self._simulated_ns = message.clock.sec * 10**9 + message.clock.nanosec  # type: ignore[attr-defined]
+
+    def _store(self, channel: int, data: bytes) -> None:
+        now_ns = self._simulated_ns if "/clock" in self.types else time.time_ns()
+        self._writer.add_message(channel, now_ns, data, now_ns)
+
+
+def listen(rig: Rig, seconds: float, scratch: Path) -> Bag:
+    """A topic that has a publisher is in the bag even if nothing came on it, so that its silence is found."""
+    with (scratch / "live.mcap").open("wb") as file, ros_session(own_signals=False):
+        writer = Writer(file, compression=CompressionType.NONE, enable_crcs=False)
+        writer.start("ros2")
+        node = _Recorder(writer)
+        time.sleep(DISCOVERY_S)
+        node.connect(rig)
+        executor, end_s = rclpy.get_global_executor(), time.monotonic() + seconds
+        executor.add_node(node)
+        while (left_s := end_s - time.monotonic()) > 0:
+            executor.spin_once(timeout_sec=left_s)
+        writer.finish()  # type: ignore[no-untyped-call]
+        node.destroy_node()
+    bag = Bag("The live system", [scratch / "live.mcap"], may_be_empty=True)
+    bag.types = {topic: presented_type(Channel(topic, kind, "cdr")) for topic, kind in node.types.items()}
+    return bag
