@@ -29,7 +29,13 @@ def perceive(recording: str | Path, rig: str | Path | None = None, **settings: o
 
 
 class Pipeline:
-    def __init__(self, recording: Recording, rig: Rig, kinds: Collection[Kind] = KINDS, lap: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        rig: Rig,
+        kinds: Collection[Kind] = KINDS,
+        lap: Callable[[str], None] = lambda _: None,
+    ) -> None:
         """`lap` is told the name of each step that ends."""
         self._lap = lap
         self.intake, self.calibrator, self._recording = Intake(rig, kinds), Calibrator(rig), recording

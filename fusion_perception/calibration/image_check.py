@@ -93,20 +93,22 @@ class ImageCheck:
 
 def _sure(found: ImageBoxes, view: View, points: Array) -> Array:
     """The boxes that are sure, near, not our own bonnet, and in a direction that a LiDAR covers."""
-    corners, lens = found.corners_px, view.lens
+    corners: Array = found.corners_px
+    lens = view.lens
     if not len(corners):
         return corners
     near = (corners[:, 3] - corners[:, 1]) * NEAR_M > TYPICAL_SIZE_M[found.scores.argmax(axis=1), 2] * lens.fy
     corners = corners[near & (found.scores.max(axis=1) > SURE_SCORE) & (corners[:, 3] < 0.98 * lens.height)]
-    if not len(corners):
-        return corners
     pixels = lens.project(view.camera_from_base.apply(points[:: len(points) // SAMPLED_POINTS | 1, :3]))
     columns = pixels[lens.sees(pixels), 0]
     return np.asarray(corners[((columns > corners[:, :1]) & (columns < corners[:, 2:3])).sum(axis=1) >= FEWEST_POINTS])
 
 
 def _cause(looks: Sequence[_Look], count: int) -> str:
-    tried = [(sum(look.matched(change @ look.base_from_camera) for look in looks), text) for text, change in _changes(looks[-1])]
+    tried = [
+        (sum(look.matched(change @ look.base_from_camera) for look in looks), text)
+        for text, change in _changes(looks[-1])
+    ]
     # A slip is believed before a bare turn that does little better.
     best, text = max(tried, key=lambda pair: pair[0] * (1.25 if "link" in pair[1] else 1))
     return f", and {best} would be if {text}" if best >= GOOD_SHARE * count else ""
@@ -124,4 +126,7 @@ def _changes(look: _Look) -> Iterator[tuple[str, Transform]]:
     turns += [(f"{pitch} degrees further down", tuple(-pitch * pose.rotation[:, 0])) for pitch in range(-20, 24, 4)]
     for text, vector_deg in turns:
         turn = Rotation.from_rotvec(vector_deg, degrees=True).as_matrix()
-        yield f"it looks {text} than is given", Transform.from_parts(base, base, turn, (np.eye(3) - turn) @ pose.translation_m)
+        yield (
+            f"it looks {text} than is given",
+            Transform.from_parts(base, base, turn, (np.eye(3) - turn) @ pose.translation_m),
+        )

@@ -1,10 +1,10 @@
 """`detect`"""
 
 import time
-from contextlib import AbstractContextManager, ExitStack
 from collections.abc import Iterator
-from threading import Event
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
+from threading import Event
 from typing import Annotated
 
 from typer import Argument, Option
@@ -19,9 +19,9 @@ from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import output, results
-from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.inputs import open_recordings
 from fusion_perception.recordings.kitti_results import kitti_writer
+from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.recordings.summary import InputSummary, Summary, Tally
 
@@ -83,9 +83,12 @@ def detect(
         if stopped and (earlier or not any(part.frames for part in done)):
             say(f"Interrupted. {out} is left as it was.")
             raise KeyboardInterrupt
-        output.write_summary(scratch, Summary(model=settings.model, backend=detector.backend, inputs=done, stopped=stopped))
+        output.write_summary(
+            scratch, Summary(model=settings.model, backend=detector.backend, inputs=done, stopped=stopped)
+        )
         written = sorted(path.name for path in scratch.iterdir())
-    say(f"Wrote {', '.join(written)} to {out}{f', as far as frame {sum(part.frames for part in done)}' if stopped else ''}")
+    so_far = f", as far as frame {sum(part.frames for part in done)}" if stopped else ""
+    say(f"Wrote {', '.join(written)} to {out}{so_far}")
     if stop.is_set():
         raise KeyboardInterrupt
     if stopped:
@@ -107,7 +110,12 @@ def _writers(
 
 
 def run_recording(
-    name: str, pipeline: Pipeline, detector: Detector, writers: list[results.Write], tally: Tally | None = None, stop: Event | None = None
+    name: str,
+    pipeline: Pipeline,
+    detector: Detector,
+    writers: list[results.Write],
+    tally: Tally | None = None,
+    stop: Event | None = None,
 ) -> InputSummary:
     began, tally, stop = time.monotonic(), tally or Tally(), stop or Event()
     say(f"{name}, by {detector.backend}:")

@@ -16,6 +16,7 @@ from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.recording import Recording
 
+DEFAULTS = DetectorSettings()
 RANGE_M = 35.0  # the checks look no further
 
 
@@ -25,7 +26,7 @@ def doctor(
     rig: common.RigOption = None,
     as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
     seconds: Annotated[float, Option(min=1, max=60, help="How long to listen to a live system.")] = 5.0,
-    model: common.ModelOption = DetectorSettings().model,
+    model: common.ModelOption = DEFAULTS.model,
 ) -> None:
     """Say what is wrong with a rig or a recording, and how to fix it. An error gives exit status 1."""
     from fusion_perception.doctor.examine import examine

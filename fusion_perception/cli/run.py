@@ -42,7 +42,9 @@ def run(
     """Start the four ROS 2 nodes on live topics. Ctrl-C stops them."""
     options = {"rig": str(rig or ""), "model": model, "backend": backend, "sensors": sensors, "transport": transport}
     settings = validated(
-        NodeSettings, options | {"precision": precision, "min_score": min_score, "range_m": range_m, "autoware": autoware}, "Options"
+        NodeSettings,
+        options | {"precision": precision, "min_score": min_score, "range_m": range_m, "autoware": autoware},
+        "Options",
     )
     # Checked here, a fault is one message instead of one from each node.
     vehicle, kinds = settings.load_rig(), parse_kinds(sensors)

@@ -36,7 +36,9 @@ def examine(
     try:
         pipeline = Pipeline(recording, rig)
     except Unusable as error:
-        return Report(name=recording.name, findings=[Finding.of(p.source, p.check, p.text, p.error) for p in error.problems])
+        return Report(
+            name=recording.name, findings=[Finding.of(p.source, p.check, p.text, p.error) for p in error.problems]
+        )
     visit = _Visit(pipeline, rig, cache(detector))
     for number, selection in enumerate(progress(pipeline.selections(), pipeline.sweeps)):
         if number < ALL_FRAMES or number % THEN_EVERY == 0:
@@ -88,7 +90,9 @@ class _Visit:
                 picture = draw_points(next(view for view in frame.views if view.sensor == name), frame.points)
                 (scratch / f"{name}.jpg").write_bytes(cv2.imencode(".jpg", picture[:, :, ::-1])[1].tobytes())
                 found["overlay"] = str(out / f"{name}.jpg")
-                found["images"] = "{} of {} near objects are where the LiDAR finds one".format(*self._images.tally(name))
+                matched, count = self._images.tally(name)
+                agreed = f"{matched} of {count} near objects are where the LiDAR finds one"
+                found["images"] = agreed if count else "no near object to check its mount by; see the overlay"
             sensors.append(describe(name, intake, recording).model_copy(update=found))
         findings = []
         for problem, frames in self._tally.counted(self._pipeline.faults()):
@@ -99,7 +103,7 @@ class _Visit:
         return Report(
             name=recording.name,
             frames=self._tally.frames,
-            base_frame=last and last.frame_id,
+            base_frame=last.frame_id if last else None,
             ego_motion=(last and last.ego and last.ego.source) or "nothing",
             sensors=sensors,
             left_out=intake.left_out,

@@ -74,7 +74,12 @@ class Report(Strict):
             lines += [f"{self.frames} frames examined in {self.base_frame!r}; ego motion from {self.ego_motion}", ""]
         for finding in self.findings:
             frames = f", in {finding.frames} frames" if finding.frames else ""
-            lines += [f"{finding.level}: {finding.source}{frames}", _item("seen", finding.evidence), _item("fix", finding.fix), ""]
+            lines += [
+                f"{finding.level}: {finding.source}{frames}",
+                _item("seen", finding.evidence),
+                _item("fix", finding.fix),
+                "",
+            ]
         warnings = len(self.findings) - self.errors
         lines += [f"Errors: {self.errors}. Warnings: {warnings}." if self.findings else "Nothing is wrong."]
         return "\n".join(lines + ([f"A starter rig file is in {self.rig_file}"] if self.rig_file else []))
@@ -82,7 +87,14 @@ class Report(Strict):
 
 def _item(label: str, value: str) -> str:
     first = f"  {label:<8}"
-    return textwrap.fill(value, WIDTH, initial_indent=first, subsequent_indent=" " * len(first), break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(
+        value,
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def _rows(sensor: SensorReport) -> dict[str, str | None]:
@@ -91,5 +103,11 @@ def _rows(sensor: SensorReport) -> dict[str, str | None]:
         rate += f" at {sensor.rate_hz:g} Hz, {sensor.lost} lost, longest gap {sensor.longest_gap_ms:g} ms"
     delay = "" if sensor.delay_ms is None else f"; arrives {sensor.delay_ms:g} ms after its stamp"
     frame = None if sensor.frame_id is None else f"{sensor.frame_id!r}{f', at {sensor.mount}' if sensor.mount else ''}"
-    rows = {"type": sensor.type, "rate": rate, "clock": sensor.clock + delay, "QoS": sensor.qos, "fields": sensor.fields}
+    rows = {
+        "type": sensor.type,
+        "rate": rate,
+        "clock": sensor.clock + delay,
+        "QoS": sensor.qos,
+        "fields": sensor.fields,
+    }
     return rows | {"frame": frame, "ground": sensor.ground, "images": sensor.images, "overlay": sensor.overlay}

@@ -30,7 +30,7 @@ def starter_rig(rig: Rig, pipeline: Pipeline, report: Report) -> tuple[Rig, str]
         if "lens" in faults:
             notes.append(f"{name}: add  lens: {{width: W, height: H, fx: FX, fy: FY, cx: CX, cy: CY}}")
         try:
-            sensors[name] = SensorEntry(**values)
+            sensors[name] = SensorEntry.model_validate(values)
         except ValidationError:
             notes.append(f"{found.topic!r} is left out, since that is no valid name of a ROS 2 topic.")
     if all(sensor.kind != "lidar" for sensor in sensors.values()):

@@ -18,7 +18,7 @@ def draw_points(view: View, points: Array) -> Array:
     pixels = view.lens.project(optical)
     seen = np.flatnonzero(view.lens.sees(pixels))
     nearness = np.log(FARTHEST_M / np.linalg.norm(optical[seen], axis=1)) / np.log(FARTHEST_M / NEAREST_M)
-    levels = np.zeros(view.image.shape[:2], np.uint8)
+    levels: Array = np.zeros(view.image.shape[:2], np.uint8)
     u, v = pixels[seen].astype(int).T
     np.maximum.at(levels, (v, u), (1 + 254 * nearness.clip(0, 1)).astype(np.uint8))
     levels = cv2.dilate(levels, np.ones((max(round(view.lens.width / 700), 2),) * 2, np.uint8))

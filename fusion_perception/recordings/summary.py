@@ -61,7 +61,9 @@ class ProblemTally:
 
     def _is_ragged_edge(self, problem: Problem, frames: int) -> bool:
         """No recording starts and ends with all its topics at once."""
-        waits = problem.check in ("silent", "sync", "lens", "required") or problem.source == "ego motion" and problem.check != "value"
+        waits = problem.check in ("silent", "sync", "lens", "required") or (
+            problem.source == "ego motion" and problem.check != "value"
+        )
         return waits and frames <= EDGE_FRAMES and 2 * frames <= self.frames
 
 
@@ -90,5 +92,8 @@ class Tally:
             with_camera=self._with_camera,
             frame_ids=sorted(self._frame_ids),
             objects=dict(self._objects.most_common()),
-            problems=[ProblemCount(source=p.source, text=p.text, frames=frames) for p, frames in self._problems.counted(at_end)],
+            problems=[
+                ProblemCount(source=p.source, text=p.text, frames=frames)
+                for p, frames in self._problems.counted(at_end)
+            ],
         )

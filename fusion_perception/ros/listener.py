@@ -13,7 +13,6 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from fusion_perception.calibration.rig import Rig
-from fusion_perception.errors import PerceptionError
 from fusion_perception.ingest import discovery
 from fusion_perception.recordings.bag_reader import Bag
 from fusion_perception.recordings.deserialising import presented_type
@@ -37,9 +36,14 @@ class _Recorder(Node):
         topics = {sensor.topic for sensor in sensors if self.types.get(sensor.topic) in discovery.TYPES[sensor.kind]}
         topics |= {topic for topic, kind in self.types.items() if kind == discovery.CAMERA_INFO}
         for topic in self.types.keys() & {*topics, "/tf", "/tf_static", discovery.choose_motion(rig, self.types)}:
-            kind, latched = self.types[str(topic)], topic == "/tf_static" or self.types[str(topic)] == discovery.CAMERA_INFO
+            kind, latched = (
+                self.types[str(topic)],
+                topic == "/tf_static" or self.types[str(topic)] == discovery.CAMERA_INFO,
+            )
             schema = self._writer.register_schema(kind, "ros2msg", b"")
-            channel = self._writer.register_channel(str(topic), "cdr", schema, {"offered_qos_profiles": self._offered(str(topic))})
+            channel = self._writer.register_channel(
+                str(topic), "cdr", schema, {"offered_qos_profiles": self._offered(str(topic))}
+            )
             qos = matching_qos(self, str(topic), QUEUE, latched)
             self.create_subscription(message_class(kind), topic, partial(self._store, channel), qos, raw=True)
             if topic == "/tf_static" and qos.durability != DurabilityPolicy.TRANSIENT_LOCAL:  # some may still latch
@@ -54,7 +58,9 @@ class _Recorder(Node):
         rest = {"history": 0, "depth": 0, "liveliness": 0, "avoid_ros_namespace_conventions": False}
         times = dict.fromkeys(("deadline", "lifespan", "liveliness_lease_duration"), _UNSET)
         profiles = (info.qos_profile for info in self.get_publishers_info_by_topic(topic))
-        return json.dumps([{"reliability": int(p.reliability), "durability": int(p.durability), **rest, **times} for p in profiles])
+        return json.dumps(
+            [{"reliability": int(p.reliability), "durability": int(p.durability), **rest, **times} for p in profiles]
+        )
 
     def _tick(self, message: object) -> None:
         self._simulated_ns = message.clock.sec * 10**9 + message.clock.nanosec  # type: ignore[attr-defined]

@@ -49,7 +49,11 @@ def supervise(commands: Mapping[str, list[str]], environment: Mapping[str, str])
             start(name)
         while all(map(may_restart, ended := [name for name, child in children.items() if child.poll() is not None])):
             for name in ended:
-                print(f"The {name} node stopped with status {children[name].returncode}. Starting it again.", file=sys.stderr, flush=True)
+                print(
+                    f"The {name} node stopped with status {children[name].returncode}. Starting it again.",
+                    file=sys.stderr,
+                    flush=True,
+                )
                 start(name)
             time.sleep(0.05)
         failed = {name: children[name].returncode for name in ended if children[name].returncode or name != "player"}
