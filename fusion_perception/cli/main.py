@@ -6,6 +6,7 @@ import threading
 
 import typer
 
+from fusion_perception.cli.bench import bench
 from fusion_perception.cli.build_engine import build_engine
 from fusion_perception.cli.common import say
 from fusion_perception.cli.convert import convert
@@ -23,7 +24,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, detect, run, convert, evaluate, train, export, build_engine):
+for command in (demo, detect, run, convert, evaluate, bench, train, export, build_engine):
     app.command("eval" if command is evaluate else None)(command)
 
 

@@ -7,7 +7,7 @@ import os
 import onnxruntime
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.inference.camera import Network
+from fusion_perception.inference.birdseye import Form
 from fusion_perception.inference.finder import HostFinder
 from fusion_perception.inference.pack import OUTPUT, ROLES, Pack, Precision, Role
 
@@ -15,10 +15,15 @@ MOST_THREADS = 8
 
 
 def cpu_finder(pack: Pack, precision: Precision, side: int) -> HostFinder:
+    graphs, form = cpu_graphs(pack, precision)
+    return HostFinder("onnxruntime", {role: OnnxNetwork(graph) for role, graph in graphs.items()}, form, side)
+
+
+def cpu_graphs(pack: Pack, precision: Precision) -> tuple[dict[Role, bytes], Form]:
     """A CPU gains nothing from fp16, so only fp32 makes it leave the pack's fast graphs."""
     fast = {role: file for role in ROLES if (file := pack.network(role).cpu) and precision != "fp32"}
-    networks: dict[Role, Network] = {r: OnnxNetwork(pack.read(fast.get(r, pack.network(r).onnx))) for r in ROLES}
-    return HostFinder("onnxruntime", networks, "cells" if "fusion" in fast else pack.grid_form, side)
+    graphs = {role: pack.read(fast.get(role, pack.network(role).onnx)) for role in ROLES}
+    return graphs, "cells" if "fusion" in fast else pack.grid_form
 
 
 class OnnxNetwork:

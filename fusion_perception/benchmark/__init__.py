@@ -1,0 +1,1 @@
+"""What `bench` measures: latency, throughput and memory, a baseline, and the floor."""

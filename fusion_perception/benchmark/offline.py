@@ -1,0 +1,108 @@
+"""Times what `detect` does, step by step, in a process of its own."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from fusion_perception.benchmark.figures import Offline, Spread
+from fusion_perception.calibration.rig import load_rig
+from fusion_perception.errors import PerceptionError
+from fusion_perception.frames import Kind
+from fusion_perception.inference.detector import Detector, DetectorSettings
+from fusion_perception.inference.finder import Lap
+from fusion_perception.pipeline import Pipeline
+from fusion_perception.recordings import results
+from fusion_perception.recordings.inputs import open_recording
+
+WARM_UP_FRAMES = 2  # they load the compiled loops, and count towards the start instead
+
+
+@dataclass(frozen=True)
+class Job:
+    recording: Path
+    rig: Path | None
+    kinds: Collection[Kind]
+    settings: DetectorSettings
+
+    def pipeline(self, lap: Lap = lambda _: None) -> Pipeline:
+        return Pipeline(open_recording(self.recording), load_rig(self.rig), self.kinds, lap=lap)
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.frames: list[dict[str, float]] = []
+        self.restart()
+
+    def restart(self) -> None:
+        self._steps: dict[str, float] = defaultdict(float)
+        self._last_s = time.perf_counter()
+
+    def lap(self, step: str) -> None:
+        now_s = time.perf_counter()
+        self._steps[step] += now_s - self._last_s
+        self._last_s = now_s
+
+    def end_frame(self) -> None:
+        self.frames.append(self._steps)
+        self._steps = defaultdict(float)
+
+
+def time_offline(job: Job, frames: int) -> Offline:
+    """The recording is repeated until it has given so many frames."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as child:
+        return child.submit(_time, job, frames).result()
+
+
+def _time(job: Job, frames: int) -> Offline:
+    watch, own = Stopwatch(), psutil.Process()
+    detector = Detector(job.settings, lambda _: None, watch.lap)
+    sizes: list[tuple[int, int]] = []
+    start_s, dropped = 0.0, 0
+    with results.jsonl_writer(Path(os.devnull)) as write:
+        while len(sizes) < frames + WARM_UP_FRAMES:
+            pipeline, before = job.pipeline(watch.lap), len(sizes)
+            watch.restart()
+            for tracked in pipeline.run(detector):
+                write(tracked)
+                watch.lap("write")
+                if tracked.boxes is None:
+                    continue
+                watch.end_frame()
+                start_s = start_s or time.clock_gettime(time.CLOCK_BOOTTIME) - own.create_time() + psutil.boot_time()
+                sizes.append((len(tracked.frame.points), len(tracked.frame.views)))
+                if len(sizes) == frames + WARM_UP_FRAMES:
+                    break
+            else:
+                dropped += pipeline.sweeps - (len(sizes) - before)
+            if not sizes:
+                raise PerceptionError(f"{job.recording} gives no boxes to time. Run `doctor` on it.")
+    timed = watch.frames[WARM_UP_FRAMES:]
+    totals = [sum(steps.values()) for steps in timed]
+    points, cameras = np.median(sizes, axis=0).astype(int).tolist()
+    return Offline(
+        backend=detector.backend,
+        frames=len(timed),
+        dropped=dropped,
+        points=points,
+        cameras=cameras,
+        stages={step: Spread.of([steps.get(step, 0) for steps in timed]) for step in watch.frames[0]},
+        frame=Spread.of(totals),
+        frames_per_s=len(totals) / sum(totals),
+        start_s=start_s,
+        peak_mb=_peak_mb(),
+    )
+
+
+def _peak_mb() -> float:
+    """getrusage would count the parent that this process was forked from."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6

@@ -1,0 +1,73 @@
+"""`bench`"""
+
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from rich.console import Console
+from typer import Argument, Option
+
+from fusion_perception.cli import common
+from fusion_perception.cli.common import say
+from fusion_perception.errors import require
+from fusion_perception.files import staged, validated
+from fusion_perception.inference.detector import DetectorSettings
+from fusion_perception.ingest.discovery import parse_kinds
+from fusion_perception.recordings.inputs import SAMPLE_DRIVE
+
+DEFAULTS = DetectorSettings()
+SHUTTLE_S = 1.0
+
+
+def bench(
+    recording: Annotated[Path | None, Argument(help="A bag or a data set. By default, the demo's drive.")] = None,
+    out: Annotated[Path | None, Option(help="Folder for bench.json.")] = None,
+    frames: Annotated[int, Option(min=1, help="Frames to time offline. A short recording is repeated.")] = 100,
+    live_s: Annotated[float, Option(min=0, help="Seconds to time each way of running the nodes. 0 skips them.")] = 20,
+    shuttle: Annotated[bool, Option(help="Also time a simulated rig of two LiDARs, four cameras and a radar.")] = True,
+    rig: common.RigOption = None,
+    model: common.ModelOption = DEFAULTS.model,
+    backend: common.BackendOption = DEFAULTS.backend,
+    precision: common.PrecisionOption = DEFAULTS.precision,
+    sensors: common.SensorsOption = "lidar,camera,radar",
+    range_m: common.RangeOption = DEFAULTS.range_m,
+) -> None:
+    """Time the pipeline offline and through the live nodes, beside PointPillars."""
+    require("bench", "onnx", "psutil")
+    from fusion_perception.benchmark.baseline import time_baseline
+    from fusion_perception.benchmark.figures import Bench, Measured, hardware
+    from fusion_perception.benchmark.floor import find_floor
+    from fusion_perception.benchmark.offline import Job, time_offline
+    from fusion_perception.benchmark.tables import tables
+    from fusion_perception.recordings.bag_writer import write_bag
+    from fusion_perception.training.simulator.sensors import drive
+    from fusion_perception.training.simulator.shuttle import SHUTTLE
+
+    options = {"model": model, "backend": backend, "precision": precision, "range_m": range_m}
+    settings, kinds = validated(DetectorSettings, options, "Options"), parse_kinds(sensors)
+    if live_s and not (find_spec("rclpy") and find_spec("vision_msgs")):
+        say("The live nodes are not timed, since ROS or its messages are missing. docs/install.md has the steps.")
+        live_s = 0
+
+    def measure(name: str, job: Job, frames: int) -> Measured:
+        say(f"Timing {name}")
+        offline, live = time_offline(job, frames), {}
+        if live_s:
+            from fusion_perception.ros.live_bench import time_live
+
+            live = time_live(job, live_s)
+        return Measured(recording=name, offline=offline, floor=find_floor(job, offline.backend, say), live=live)
+
+    with tempfile.TemporaryDirectory() as temporary, staged(out or Path(temporary)) as scratch:
+        name = str(recording) if recording else "the demo's simulated drive"
+        measured = [measure(name, Job(recording or SAMPLE_DRIVE, rig, kinds, settings), frames)]
+        say("Timing PointPillars")
+        baseline = time_baseline(measured[0].offline.backend, max(frames // 10, 1), say)
+        if shuttle:
+            write_bag(Path(temporary, "shuttle"), drive(SHUTTLE, SHUTTLE_S))
+            job = Job(Path(temporary, "shuttle"), None, kinds, settings)
+            measured.append(measure("the simulated shuttle", job, max(frames // 3, 1)))
+        figures = Bench(hardware=hardware(), settings=settings.model_dump(), baseline=baseline, recordings=measured)
+        Console().print(*tables(figures), sep="\n")
+        (scratch / "bench.json").write_text(figures.model_dump_json(indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,183 @@
+"""Times the live nodes from outside: it loops a recording with the wall clock's stamps, as a vehicle's drivers would."""
+
+from __future__ import annotations
+
+import os
+import struct
+import subprocess
+import threading
+import time
+from collections import defaultdict
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from itertools import count, takewhile
+from typing import Any
+
+import numpy as np
+import psutil
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+
+from fusion_perception.benchmark.figures import Live, Spread
+from fusion_perception.benchmark.offline import Job
+from fusion_perception.errors import PerceptionError
+from fusion_perception.ingest.discovery import TF
+from fusion_perception.recordings import messages
+from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.recordings.recording import is_static
+from fusion_perception.ros.environment import replay_environment
+from fusion_perception.ros.process import message_class, ros_session
+from fusion_perception.ros.settings import NAMESPACE, NODES
+from fusion_perception.ros.supervisor import node_command
+
+LONGEST_LOOP_NS = 10 * 10**9  # it is held in memory, so that reading it costs the nodes no time
+SETTLING_S, DRAINING_S, LONGEST_START_S = 3.0, 2.0, 600.0
+
+
+def time_live(job: Job, seconds: float) -> dict[str, Live]:
+    os.environ.update(replay_environment())
+    parameters = job.settings.model_dump() | {"rig": str(job.rig or ""), "sensors": ",".join(job.kinds)}
+    figures = {}
+    with ros_session() as stop:
+        for mode, names in (("composed", ["composed"]), ("four processes", NODES)):
+            with ExitStack() as stack:
+                probe = Probe(job)
+                stack.callback(probe.destroy_node)
+                for name in names:
+                    process = stack.enter_context(
+                        psutil.Popen(node_command(name, parameters), stdout=subprocess.DEVNULL)
+                    )
+                    stack.callback(process.terminate)
+                    probe.processes.append(process)
+                figures[mode] = probe.measure(seconds, stop)
+    return figures
+
+
+class Probe(Node):
+    def __init__(self, job: Job) -> None:
+        super().__init__("bench", namespace=NAMESPACE)
+        recording, pipeline = open_recording(job.recording), job.pipeline()
+        sensors = [sensor for sensor in pipeline.intake.sensors.values() if sensor.topic in pipeline.topics]
+        self._lead = next(sensor.topic for sensor in sensors if sensor.kind == "lidar")
+        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        static = self.create_publisher(message_class(TF), "/tf_static", latched)
+        for message in recording.messages(list(filter(is_static, pipeline.tf_topics))):
+            static.publish(messages.serialised(message.value))
+        names = {topic: topic for topic in (*pipeline.topics, *pipeline.motion_topics)}
+        names |= {topic: "/tf" for topic in pipeline.tf_topics if not is_static(topic)}
+        self._outlets = {t: self.create_publisher(message_class(recording.types[t]), names[t], 10) for t in names}
+
+        first = next(recording.messages([self._lead]))
+        self._stamp_to_arrival_ns = first.arrival_ns - _stamp_ns(first.value.header)
+        loop = takewhile(lambda m: m.arrival_ns < first.arrival_ns + LONGEST_LOOP_NS, recording.messages(names))
+        self._loop = [message for message in loop if message.arrival_ns > first.arrival_ns - 10**8]
+        sweeps = [message.arrival_ns for message in self._loop if message.topic == self._lead]
+        if len(sweeps) < 2:
+            raise PerceptionError(f"{job.recording} has one sweep in its first seconds, so it has no rate to play at.")
+        self._loop_ns = round((sweeps[-1] - sweeps[0]) * len(sweeps) / (len(sweeps) - 1))
+
+        self.processes: list[psutil.Process] = []
+        self._sent: dict[str, list[tuple[int, int]]] = {sensor.topic: [] for sensor in sensors}  # stamp, and when
+        self._received: dict[int, int] = {}
+        self._nodes: dict[str, dict[str, str]] = defaultdict(dict)
+        self.create_subscription(message_class(messages.DETECTIONS), "detections", self._on_boxes, 10, raw=True)
+        self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
+
+    def measure(self, seconds: float, stop: threading.Event) -> Live:
+        launched_ns, done, executor = time.time_ns(), threading.Event(), SingleThreadedExecutor()
+        executor.add_node(self)
+        player = threading.Thread(target=self._play, args=(done,))
+        player.start()
+
+        def listen(duration_s: float, until_boxes: bool = False) -> None:
+            end_s = time.monotonic() + duration_s
+            while time.monotonic() < end_s and not (until_boxes and self._received):
+                executor.spin_once(timeout_sec=0.1)
+                if stop.is_set():
+                    raise KeyboardInterrupt
+                if any(process.poll() is not None for process in self.processes):  # type: ignore[attr-defined]
+                    raise PerceptionError("A node stopped during the benchmark. Its reason is above.")
+
+        try:
+            listen(LONGEST_START_S, until_boxes=True)
+            listen(SETTLING_S)
+            began_ns, cpu_s, memory_mb = time.time_ns(), self._use()[0], []
+            for _ in range(steps := max(round(seconds), 4)):
+                listen(seconds / steps)
+                memory_mb.append(self._use()[1])
+            ended_ns, cpu_s = time.time_ns(), self._use()[0] - cpu_s
+            listen(DRAINING_S)
+        finally:
+            done.set()
+            player.join()
+
+        sweeps = [stamp for stamp, sent in self._sent[self._lead] if began_ns <= sent < ended_ns]
+        answered = {stamp: self._received[stamp] for stamp in sweeps if stamp in self._received}
+        if not answered:
+            raise PerceptionError("The live nodes gave no boxes. See their warnings above.")
+        sent, span_s = [np.array(rows) for rows in self._sent.values() if rows], (ended_ns - began_ns) / 1e9
+        return Live(
+            sweeps=len(sweeps),
+            dropped=len(sweeps) - len(answered),
+            stages={name: Spread.model_validate(self._nodes[name]) for name in NODES},
+            latency=Spread.of(
+                [(at_ns - _last_input_ns(sent, stamp, at_ns)) / 1e9 for stamp, at_ns in answered.items()]
+            ),
+            age=Spread.of([(at_ns - stamp) / 1e9 for stamp, at_ns in answered.items()]),
+            frames_per_s=len(answered) / span_s,
+            start_s=(min(self._received.values()) - launched_ns) / 1e9,
+            cores=cpu_s / span_s,
+            peak_mb=max(memory_mb),
+            quarters_mb=[float(np.median(part)) for part in np.array_split(memory_mb, 4)],
+        )
+
+    def _play(self, done: threading.Event) -> None:
+        start_ns = time.time_ns() - self._loop[0].arrival_ns
+        # A stamp keeps its lag behind its arrival, unless the sensors' clock was another one.
+        other_clock_ns = self._stamp_to_arrival_ns if abs(self._stamp_to_arrival_ns) > 10**9 else 0
+        for lap in count():
+            for message in self._loop:
+                shift_ns = start_ns + lap * self._loop_ns
+                value = _shifted(message.value, shift_ns + other_clock_ns)
+                data = messages.serialised(value)
+                if done.wait((message.arrival_ns + shift_ns - time.time_ns()) / 1e9):
+                    return
+                if message.topic in self._sent:
+                    self._sent[message.topic].append((_stamp_ns(value.header), time.time_ns()))
+                self._outlets[message.topic].publish(data)
+
+    def _use(self) -> tuple[float, float]:
+        """CPU seconds and resident megabytes of the nodes and their children."""
+        cpu_s = memory = 0.0
+        for process in (each for parent in self.processes for each in (parent, *parent.children(recursive=True))):
+            with suppress(psutil.NoSuchProcess):
+                cpu_s, memory = cpu_s + sum(process.cpu_times()[:2]), memory + process.memory_info().rss
+        return cpu_s, memory / 1e6
+
+    def _on_boxes(self, data: bytes) -> None:
+        sec, nanosec = struct.unpack_from("<iI", data, 4)  # the header's stamp follows CDR's own four bytes
+        self._received[sec * 10**9 + nanosec] = time.time_ns()
+
+    def _on_diagnostics(self, array: DiagnosticArray) -> None:
+        for status in array.status:
+            if status.name.endswith(": frames"):
+                name = status.name.removeprefix(f"{NAMESPACE}/").removesuffix(": frames")
+                self._nodes[name] = {entry.key: entry.value for entry in status.values}
+
+
+def _last_input_ns(sent: list[Any], stamp_ns: int, before_ns: int) -> int:
+    """When the last of the sensors' messages nearest to this stamp was sent."""
+    nearest = (rows[abs(rows[:, 0] - stamp_ns).argmin(), 1] for rows in sent)
+    return int(max(sent_ns for sent_ns in nearest if sent_ns < before_ns))
+
+
+def _stamp_ns(header: Any) -> int:
+    return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
+
+
+def _shifted(message: Any, by_ns: int) -> Any:
+    if hasattr(message, "transforms"):
+        return replace(message, transforms=[_shifted(entry, by_ns) for entry in message.transforms])
+    return replace(message, header=messages.header(_stamp_ns(message.header) + by_ns, message.header.frame_id))

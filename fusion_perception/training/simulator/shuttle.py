@@ -1,0 +1,37 @@
+"""A heavy rig for `bench`: two LiDARs, four 1080p cameras and a radar, none of them in step."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
+from fusion_perception.training.simulator.sensors import Camera, Lidar, Radar
+
+_LENS = Lens(1920, 1080, 1100.0, 1100.0, 959.5, 539.5)
+_CAMERAS = [(100, None), (100, None), (66, None), (50, 80)]  # period, and JPEG quality
+
+
+def _mount(frame: str, yaw_deg: float, xyz: tuple[float, float, float], axes: Array | None = None) -> Transform:
+    pose = Transform.from_rpy("base_link", frame, (0, 0, np.radians(yaw_deg)), xyz)
+    return pose if axes is None else Transform.from_parts("base_link", frame, pose.rotation @ axes, xyz)
+
+
+SHUTTLE: list[Lidar | Camera | Radar] = [
+    Lidar("/lidar/front/points", _mount("front", 10, (1.5, 0.4, 2.0))),
+    Lidar("/lidar/rear/points", _mount("rear", 170, (-1.0, -0.4, 2.0)), phase_ms=45),
+    Radar("/radar/front/scan", _mount("radar", 0, (2.2, 0, 0.6)), 77, 5),
+    *(
+        Camera(
+            f"/camera{i}",
+            _mount(f"camera{i}", 90 * i, (0, 0, 1.8), BODY_FROM_OPTICAL),
+            ms,
+            7 + 9 * i,
+            _LENS,
+            0.25,
+            jpeg,
+        )
+        for i, (ms, jpeg) in enumerate(_CAMERAS)
+    ),
+]
