@@ -12,7 +12,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes, suppress_overlaps
 from fusion_perception.inference.camera import Network
 from fusion_perception.inference.cells import STRIDE, active_cells, link_cells
-from fusion_perception.inference.pillars import CELL_M, CHANNELS, SKIPPED, make_pillars
+from fusion_perception.inference.pillars import CELL_M, CHANNELS, FORMAT_1_CHANNELS, SKIPPED, make_pillars
 
 MULTIPLE = 8
 RANGE_M = (10.0, 120.0)  # least and most
@@ -24,7 +24,8 @@ CODE = 11
 PEAKS = 300
 WEAKEST_PROPOSAL, PROPOSAL_OVERLAP = 0.12, 0.5
 # What a graph takes: its active cells, a grid that marks the others, or a grid of which it needs every cell.
-Form = Literal["cells", "marked grid", "grid"]
+# The last is such a grid without the radars' channels. Only the first two were trained with radar.
+Form = Literal["cells", "marked grid", "grid", "format 1"]
 
 
 def grid_side(range_m: float) -> int:
@@ -35,12 +36,12 @@ def grid_shape(range_m: float) -> tuple[int, int, int, int]:
     return 1, grid_side(range_m), grid_side(range_m), CHANNELS
 
 
-def fusion_inputs(form: Form, points: Array, paint: Array, side: int) -> tuple[Array, ...]:
-    """From flattened points around the sensor."""
-    pillars, rows = make_pillars(points, paint, side)
+def fusion_inputs(form: Form, points: Array, paint: Array, side: int, returns: int = 0) -> tuple[Array, ...]:
+    """From flattened points around the sensor, of which the last `returns` are radars'."""
+    pillars, rows = make_pillars(points, paint, side, returns)
     if form == "cells":
         return link_cells(pillars, rows)
-    grid = pillars.take(rows, axis=0)
+    grid = pillars[:, : FORMAT_1_CHANNELS if form == "format 1" else CHANNELS].take(rows, axis=0)
     if form == "marked grid":
         grid[::STRIDE, ::STRIDE, SKIPPED] = ~active_cells(pillars, rows)
     return (grid[None],)
@@ -53,9 +54,9 @@ class Proposals:
     forward: Array  # (N, 2): its product with a heading gives the log odds that this end is the front
 
 
-def propose(network: Network, form: Form, points: Array, paint: Array, side: int) -> Proposals:
+def propose(network: Network, form: Form, points: Array, paint: Array, side: int, returns: int = 0) -> Proposals:
     """The network's peaks, best first, from flattened points in a grid of this many pillars a side."""
-    inputs = fusion_inputs(form, points, paint, side)
+    inputs = fusion_inputs(form, points, paint, side, returns)
     found = network(*inputs).astype(np.float64) if len(inputs[0]) else np.zeros((0, 2 + len(CLASSES) + CODE))
     code, class_scores = found[:, -CODE:], found[:, 2 : 2 + len(CLASSES)]
     cell = np.column_stack(np.divmod(found[:, 0], side // STRIDE))

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.inference.pillars import BOTTOM, RAY_X, RAY_Y, STANDING
+from fusion_perception.inference.pillars import BOTTOM, RADAR_COUNT, RAY_X, RAY_Y, STANDING
 
 STRIDE = 2  # pillars along a cell of the finest level, and cells along a cell of the next
 BEHIND_CELLS = 5  # a centre lies up to half a car behind the surface that the LiDAR sees
@@ -47,7 +47,7 @@ def active_cells(pillars: Array, rows: Array) -> Array:
             if j > 0:
                 row, column = x // STRIDE, y // STRIDE
                 active[row, column] = True
-                if pillars[j, STANDING] > 0 and pillars[j, BOTTOM] < OVERHEAD_M / 2:
+                if pillars[j, RADAR_COUNT] > 0 or (pillars[j, STANDING] > 0 and pillars[j, BOTTOM] < OVERHEAD_M / 2):
                     active[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = True
                     for step in range(2, BEHIND_CELLS + 1):
                         u = (x + 0.5) / STRIDE + step * pillars[j, RAY_X]

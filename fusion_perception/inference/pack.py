@@ -104,7 +104,7 @@ class Pack:
     @property
     def grid_form(self) -> birdseye.Form:
         """What the fusion network's `onnx` takes."""
-        return "marked grid" if self.card.sparse else "grid"
+        return "format 1" if self.card.format_version == 1 else "marked grid" if self.card.sparse else "grid"
 
     def network(self, role: Role) -> NetworkCard:
         return {"camera": self.card.camera, "fusion": self.card.fusion, "refiner": self.card.refiner}[role]
@@ -128,8 +128,9 @@ def load_pack(name_or_folder: str) -> Pack:
             f"No model pack {name_or_folder!r}. Name a folder that holds {CARD}, or one of: {', '.join(packs)}."
         )
     card = read_yaml(Card, folder / CARD)
-    if card.encoding != Encoding():
+    expected = Encoding(pillar_channels=pillars.FORMAT_1_CHANNELS) if card.format_version == 1 else Encoding()
+    if card.encoding != expected:
         raise PerceptionError(
-            f"{folder / CARD} asks for {card.encoding}, but its format means {Encoding()}. Export it again."
+            f"{folder / CARD} asks for {card.encoding}, but its format means {expected}. Export it again."
         )
     return Pack(folder, card)

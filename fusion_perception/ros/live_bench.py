@@ -1,4 +1,4 @@
-"""Times the live nodes from outside: it loops a recording with the wall clock's stamps, as a vehicle's drivers would."""
+"""Times the live nodes from outside, by looping a recording with the wall clock's stamps, as drivers would."""
 
 from __future__ import annotations
 

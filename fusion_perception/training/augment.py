@@ -21,6 +21,9 @@ from fusion_perception.training.scenes import CLUTTER, RING, UNLABELLED, Piece, 
 
 CLASS_SHARES = np.array([0.53, 0.09, 0.21, 0.17])
 DONORS, PIECES_PER_DONOR = 4, 2
+RADAR_FAVOUR = 1.4  # few data sets have one
+NO_LIDAR_SHARE = 0.2  # of the wedges that have a radar
+_NO_RADAR = np.zeros((0, 3), np.float32)
 
 
 class Augmenter:
@@ -28,6 +31,7 @@ class Augmenter:
 
     def __init__(self, scenes: list[Scene], weights: Array, crops: list[Piece], proposer: Network | None) -> None:
         self._scenes, self._odds, self._proposer = scenes, np.cumsum(weights), proposer
+        self._radar_odds = np.cumsum(weights * [RADAR_FAVOUR if len(scene.radar) else 1 for scene in scenes])
         labels = np.array([crop.label for crop in crops], int)
         # One object keeps its size through a drive. Its many crops count for little more than a few.
         sightings = Counter(crop.box[3:6].tobytes() for crop in crops)
@@ -41,17 +45,20 @@ class Augmenter:
         self._layout_odds = np.cumsum(np.bincount(frames, odds * np.where(labels == 0, 1, 0.3)))
         self._mined: dict[int, tuple[Scene, list[Piece]]] = {}
 
-    def wedge(self, rng: np.random.Generator, pasted: int) -> Scene:
+    def wedge(self, rng: np.random.Generator, pasted: int, with_radar: bool = False) -> Scene:
         """Its boxes include the clutter's. Objects left with too few points become unlabelled."""
-        (scene, _), *donors = (self._mine(i) for i in _draw(self._odds, 1 + DONORS, rng))
+        first = _draw(self._radar_odds if with_radar else self._odds, 1, rng)
+        (scene, _), *donors = (self._mine(i) for i in first + _draw(self._odds, DONORS, rng))
+        radar, sound = _other_radar(scene, [donor for donor, _ in donors], rng) if with_radar else (_NO_RADAR, False)
+        if sound and rng.random() < NO_LIDAR_SHARE:
+            return _labelled_where_seen(replace(scene, points=scene.points[:0], radar=radar), radar)
+        # Pasted objects have no returns. Too many of them would teach that radar tells nothing.
+        pasted, frames = (pasted // 3, 0) if sound else (pasted, int(rng.integers(4)))
         pieces = [self._crops[i] for i in _draw(self._crop_odds, pasted, rng)] if self._crops else []
         pieces += [pool[i] for _, pool in donors if pool for i in rng.integers(len(pool), size=PIECES_PER_DONOR)]
-        layouts = [self._layouts[i] for i in _draw(self._layout_odds, int(rng.integers(4)), rng)] if self._crops else []
+        layouts = [self._layouts[i] for i in _draw(self._layout_odds, frames, rng)] if self._crops else []
         scene = _thinned(paste(scene, [pieces[i] for i in rng.permutation(len(pieces))], rng, layouts=layouts), rng)
-        points, boxes = scene.points, scene.boxes
-        seen = _count_hits(points, np.column_stack([boxes.center, boxes.size, boxes.yaw])) >= 2
-        boxes = replace(boxes, label=np.where(seen, boxes.label, UNLABELLED))[seen | (boxes.label != CLUTTER)]
-        return replace(scene, points=points, boxes=boxes)
+        return _labelled_where_seen(replace(scene, radar=radar), radar if sound else _NO_RADAR)
 
     def _mine(self, index: int) -> tuple[Scene, list[Piece]]:
         if index not in self._mined:
@@ -64,6 +71,35 @@ class Augmenter:
 
 def _draw(odds: Array, count: int, rng: np.random.Generator) -> list[int]:
     return list(np.searchsorted(odds, rng.random(count) * odds[-1]))
+
+
+def _labelled_where_seen(scene: Scene, radar: Array) -> Scene:
+    boxes = scene.boxes
+    seen = _count_hits(scene.points, np.column_stack([boxes.center, boxes.size, boxes.yaw])) >= 2
+    seen |= replace(boxes, size=boxes.size * (1, 1, 10)).contains(radar, 0.3).any(axis=1)
+    return replace(
+        scene, boxes=replace(boxes, label=np.where(seen, boxes.label, UNLABELLED))[seen | (boxes.label != CLUTTER)]
+    )
+
+
+def _other_radar(scene: Scene, others: list[Scene], rng: np.random.Generator) -> tuple[Array, bool]:
+    """Absent, sparser, blind to height, or broken: turned on its mount, or showing another place. And whether sound."""
+    if rng.random() < 0.15:
+        return _NO_RADAR, False
+    strangers = [other.radar for other in others if len(other.radar) and other is not scene]
+    radar, sound = scene.radar, len(scene.radar) > 0
+    if strangers and rng.random() < 0.06:
+        radar, sound = strangers[0], False
+    elif rng.random() < 0.08:
+        turn = rng.choice([-1, 1]) * rng.uniform(1, 5)
+        radar, sound = Transform.from_rpy("", "", (0, 0, math.radians(turn)), (0, 0, 0)).apply(radar), False
+    radar = radar[
+        (abs(radar[:, 2] - 1.5) < 3) & (rng.random(len(radar)) < rng.choice([1, 0.6, 0.15], p=[0.6, 0.25, 0.15]))
+    ]
+    radar += rng.normal((0, 0, rng.normal(0, 0.25)), (0.08, 0.08, 0.2), radar.shape)
+    if rng.random() < 0.2:
+        radar[:, 2] = rng.uniform(0.3, 1.2) + rng.normal(0, 0.01) * radar[:, 0]
+    return radar, sound
 
 
 def _thinned(scene: Scene, rng: np.random.Generator) -> Scene:

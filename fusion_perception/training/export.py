@@ -14,7 +14,6 @@ from safetensors.torch import save
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml, staged, write_yaml
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.inference.birdseye import fusion_inputs
 from fusion_perception.inference.networks.fusion import FusionNetwork
 from fusion_perception.inference.pack import (
     CARD,
@@ -30,6 +29,7 @@ from fusion_perception.inference.pack import (
 )
 from fusion_perception.inference.torch_backend import load_weights, new_module
 from fusion_perception.training.checkpoint import load_checkpoint
+from fusion_perception.training.fusion_samples import circle_inputs
 from fusion_perception.training.onnx_graphs import plain_graph, sparse_graph
 from fusion_perception.training.quantise import conv_ranges, quantise
 
@@ -117,8 +117,5 @@ def _for_cpu(module: torch.nn.Module, graph: bytes, samples: Sequence[Array]) ->
         return quantise(graph, [[image] for image in images], conv_ranges(graph, images))
     if not module.sparse:
         return None
-    clouds = [(np.ascontiguousarray(cloud[:, :3]), np.ascontiguousarray(cloud[:, 3:])) for cloud in samples]
-    ranges = conv_ranges(graph, [fusion_inputs("marked grid", *cloud, CALIBRATION_SIDE)[0] for cloud in clouds])
-    return quantise(
-        sparse_graph(module), [fusion_inputs("cells", *cloud, CALIBRATION_SIDE) for cloud in clouds], ranges
-    )
+    ranges = conv_ranges(graph, [circle_inputs("marked grid", circle, CALIBRATION_SIDE)[0] for circle in samples])
+    return quantise(sparse_graph(module), [circle_inputs("cells", one, CALIBRATION_SIDE) for one in samples], ranges)

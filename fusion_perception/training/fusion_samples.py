@@ -12,20 +12,20 @@ from dataclasses import replace
 import numpy as np
 from numba import njit
 
-from fusion_perception.fusion.painting import Sighting, paint_points
+from fusion_perception.fusion.painting import RETURN_HEIGHT_M, Sighting, paint_points
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.inference.birdseye import OUTPUT_CELL_M, grid_side
-from fusion_perception.inference.cells import PLACE, STRIDE, link_cells
-from fusion_perception.inference.pillars import make_pillars
+from fusion_perception.inference.birdseye import OUTPUT_CELL_M, Form, fusion_inputs, grid_side
+from fusion_perception.inference.cells import PLACE, STRIDE, Cells
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.pasting import SENSOR_HEIGHT_M
-from fusion_perception.training.scenes import CLUTTER, IGNORED, UNLABELLED
+from fusion_perception.training.scenes import CLUTTER, IGNORED, RING, UNLABELLED
 
 SIDE = grid_side(72.0)
+RETURN = -1  # in place of a ring, for a point from a radar
 CAMERA_SHARE = 0.55
 FINAL_PART = 0.9  # from here on fewer objects are pasted, so that scores settle on real crowding
 LENS = Lens(1242, 375, 720.0, 720.0, 620.0, 175.0)
@@ -35,19 +35,20 @@ class FusionSamples:
     def __init__(self, augmenter: Augmenter, errors: CameraErrors | None) -> None:
         self._augmenter, self._errors = augmenter, errors
 
-    def circle(self, rng: np.random.Generator, progress: float) -> tuple[Array, Array, Boxes]:
-        """Points, their paint, and the boxes."""
+    def circle(self, rng: np.random.Generator, progress: float) -> tuple[Array, Boxes]:
+        """Rows of a training cloud's columns and the paint, with radars' returns last; and the boxes."""
         start = rng.uniform(0, 2 * np.pi)
-        clouds, paints, parts = zip(*(self._wedge(start + i * np.pi / 2, rng, progress) for i in range(4)), strict=True)
-        return np.concatenate(clouds), np.concatenate(paints), Boxes.join(parts)
+        clouds, parts = zip(*(self._wedge(start + i * np.pi / 2, rng, progress) for i in range(4)), strict=True)
+        points = np.concatenate(clouds)
+        return points[np.argsort(points[:, RING] == RETURN, kind="stable")], Boxes.join(parts)
 
     def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
-        points, paint, boxes = self.circle(rng, progress)
+        points, boxes = self.circle(rng, progress)
         boxes = boxes[boxes.label != CLUTTER]
-        xyz, ignored = np.ascontiguousarray(points[:, :3]), points[points[:, IGNORED] > 0]
+        ignored = points[points[:, IGNORED] > 0]
         rows = np.column_stack([boxes.center, boxes.size, boxes.yaw])
 
-        cells = link_cells(*make_pillars(xyz, paint, SIDE))
+        cells = Cells(*circle_inputs("cells", points, SIDE))
         places, side = cells.fine[:, PLACE], SIDE // STRIDE
         heat, box = (np.zeros((side, side, channels), np.float32) for channels in (len(CLASSES), 7))
         counted, weight = np.ones((side, side, 1), np.float32), np.zeros((side, side, 1), np.float32)
@@ -57,18 +58,28 @@ class FusionSamples:
         targets = {"heat": heat, "box": box, "counted": counted, "weight": weight}
         return {**cells._asdict(), **{key: grid.reshape(side * side, -1)[places] for key, grid in targets.items()}}
 
-    def _wedge(self, azimuth: float, rng: np.random.Generator, progress: float) -> tuple[Array, Array, Boxes]:
-        scene = self._augmenter.wedge(rng, int(rng.integers(5, 19) if progress < FINAL_PART else rng.integers(2, 10)))
-        points, boxes = scene.points, scene.boxes
+    def _wedge(self, azimuth: float, rng: np.random.Generator, progress: float) -> tuple[Array, Boxes]:
+        pasted = int(rng.integers(5, 19) if progress < FINAL_PART else rng.integers(2, 10))
+        scene = self._augmenter.wedge(rng, pasted, with_radar=True)
+        returns = np.column_stack([scene.radar, np.tile(np.float32([RETURN, 0]), (len(scene.radar), 1))])
+        points, boxes = np.vstack([scene.points, returns]), scene.boxes
         sightings = [_sighting(boxes, self._errors, rng)] if self._errors and rng.random() < CAMERA_SHARE else []
-        paint = paint_points(points[:, :3], sightings)
+        shown = np.vstack(
+            [scene.points[:, :3], scene.radar * np.float32([1, 1, 0]) + np.float32([0, 0, RETURN_HEIGHT_M])]
+        )
+        paint = paint_points(shown, sightings, len(scene.radar))
 
         side, scale = rng.choice([-1, 1]), rng.uniform(0.95, 1.06)
         move = scale * Transform.from_rpy("", "", [0, 0, azimuth], [0, 0, 0]).rotation * (1, side, 1)
         lift = np.array([0, 0, rng.normal(0, 0.03)])  # the ground is never found exactly
         points[:, :3] = points[:, :3] @ move.T.astype(np.float32) + lift.astype(np.float32)
         center, yaw = boxes.center @ move.T + lift, boxes.yaw * side + azimuth
-        return points, paint, replace(boxes, center=center, size=boxes.size * scale, yaw=yaw)
+        return np.hstack([points, paint]), replace(boxes, center=center, size=boxes.size * scale, yaw=yaw)
+
+
+def circle_inputs(form: Form, circle: Array, side: int) -> tuple[Array, ...]:
+    xyz, paint = np.ascontiguousarray(circle[:, :3]), np.ascontiguousarray(circle[:, IGNORED + 1 :])
+    return fusion_inputs(form, xyz, paint, side, int((circle[:, RING] == RETURN).sum()))
 
 
 def _sighting(boxes: Boxes, errors: CameraErrors, rng: np.random.Generator) -> Sighting:

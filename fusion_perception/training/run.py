@@ -98,8 +98,9 @@ def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
             scenes, weights, crops, TorchNetwork(SparseFusion(copy.deepcopy(fusion))) if parent else None
         )
         sweeps = FusionSamples(augmenter, _errors(camera, data, report))
-        circles = [sweeps.circle(rng, 1) for _ in range(CALIBRATION_BATCHES)]
-        np.savez(samples_file(checkpoints, "fusion"), *(np.hstack([xyz[:, :3], paint]) for xyz, paint, _ in circles))
+        np.savez(
+            samples_file(checkpoints, "fusion"), *(sweeps.circle(rng, 1)[0] for _ in range(2 * CALIBRATION_BATCHES))
+        )
         teach("fusion", partial(fusion_loss, fusion), sweeps.batch)
     if "refiner" in plan.networks:
         augmenter = Augmenter(scenes, weights, crops, TorchNetwork(SparseFusion(fusion)))

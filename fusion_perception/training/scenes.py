@@ -36,6 +36,7 @@ class Scene:
     boxes: Boxes
     half_view_rad: float
     ring_step: int  # rings are counted as on a LiDAR of 64 beams
+    radar: Array  # (N, 3) float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +68,12 @@ def load_scenes(sample: Sample) -> list[Scene]:
     boxes = replace(
         sample.labels.boxes.moved(ground.level_from_cloud), center=ground.flatten(sample.labels.boxes.center)
     )
+    returns = [radar.cloud_from_radar.apply(radar.read()[:, :3]) for radar in sample.radars]
+    radar = np.concatenate([cloud[:0], *returns]).astype(np.float32)
+    radar = ground.flatten(radar[sample.in_view(radar)])
     low = points[:, 2] < HIGHEST_M + 0.9
     if sample.sight is None:
-        return [_quarter(points[low], boxes, turns, step) for turns in range(4)]
+        return [_quarter(points[low], boxes, radar, turns, step) for turns in range(4)]
     lens = sample.sight.lens
     u, v = lens.project(sample.sight.camera_from_cloud.apply(cloud)).T
     for left, top, right, bottom in sample.labels.dont_care:
@@ -77,16 +81,17 @@ def load_scenes(sample: Sample) -> list[Scene]:
         far = cloud[:, 0] > 0.6 * lens.fy / max(bottom - top, 1)
         points[(u > left) & (u < right) & (v > top) & (v < bottom) & far & (points[:, 2] > OBSTACLE_M), IGNORED] = 1
     shown = sample.in_view(cloud) | boxes.contains(points, 0.2).any(axis=0)
-    return [Scene(points[shown & low], boxes, 0.96 * min(math.atan(lens.width / 2 / lens.fx), np.pi / 4), step)]
+    return [Scene(points[shown & low], boxes, 0.96 * min(math.atan(lens.width / 2 / lens.fx), np.pi / 4), step, radar)]
 
 
-def _quarter(points: Array, boxes: Boxes, turns: int, step: int) -> Scene:
+def _quarter(points: Array, boxes: Boxes, radar: Array, turns: int, step: int) -> Scene:
     turn = Transform.from_rpy("", "", [0, 0, turns * np.pi / 2], [0, 0, 0])
     points, boxes = np.column_stack([turn.apply(points[:, :3]), points[:, 3:]]), boxes.moved(turn)
     corners = boxes.corners()
     boxes = boxes[np.flatnonzero((corners[:, :, 0] > abs(corners[:, :, 1])).any(axis=1))]
     points = points[(points[:, 0] > abs(points[:, 1])) | boxes.contains(points, 0.2).any(axis=0)]
-    return Scene(points, boxes, 0.96 * np.pi / 4, step)
+    radar = turn.apply(radar)
+    return Scene(points, boxes, 0.96 * np.pi / 4, step, radar[radar[:, 0] > abs(radar[:, 1])])
 
 
 def _training_cloud(xyz: Array, rings: Array) -> Array:

@@ -48,7 +48,7 @@ class FusionNetwork(nn.Module):
     def forward(self, grid: Tensor) -> Tensor:
         """One (1, X, Y, channels) grid to rows of: cell index, peak height, class scores, and the box code."""
         grid = grid.permute(0, 3, 1, 2)
-        level = GridLevel(1 - grid[:, SKIPPED:, ::STRIDE, ::STRIDE])
+        level = GridLevel(1 - grid[:, SKIPPED : SKIPPED + 1, ::STRIDE, ::STRIDE])
         fine, middle, mixed = self.maps(grid, level, level.coarser(), level.coarser().coarser())
         heat = self.heat(mixed).sigmoid() * level.active
         peaks, cells = pick_peaks(heat, PEAKS)
@@ -100,4 +100,7 @@ def _run(layer: Any, features: Tensor, level: Level) -> Tensor:
 
 
 def _upgrade(network: nn.Module, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Weights of format 1 get kernels of zeros for the radars' channels."""
     state.setdefault(f"{prefix}sparse", torch.zeros(()))
+    kernel = state[f"{prefix}fine.0.0.weight"]
+    state[f"{prefix}fine.0.0.weight"] = functional.pad(kernel, (0, 0, 0, 0, 0, CHANNELS - kernel.shape[1]))
