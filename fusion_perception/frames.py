@@ -97,6 +97,7 @@ class CalibratedFrame:
 class ImageBoxes:
     corners_px: Array  # (N, 4): left, top, right, bottom
     scores: Array  # (N, classes)
+    solids: Array | None = None  # (N, 0 or more): the monocular head's codes, which `fusion/monocular.py` reads
 
 
 @dataclass(frozen=True, eq=False)

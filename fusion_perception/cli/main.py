@@ -12,6 +12,7 @@ from fusion_perception.cli.common import say
 from fusion_perception.cli.convert import convert
 from fusion_perception.cli.demo import demo
 from fusion_perception.cli.detect import detect
+from fusion_perception.cli.doctor import doctor
 from fusion_perception.cli.eval import evaluate
 from fusion_perception.cli.export import export
 from fusion_perception.cli.run import run
@@ -24,7 +25,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, detect, run, convert, evaluate, bench, train, export, build_engine):
+for command in (demo, detect, run, doctor, convert, evaluate, bench, train, export, build_engine):
     app.command("eval" if command is evaluate else None)(command)
 
 

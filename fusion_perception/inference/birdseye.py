@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -24,8 +24,9 @@ CODE = 11
 PEAKS = 300
 WEAKEST_PROPOSAL, PROPOSAL_OVERLAP = 0.12, 0.5
 # What a graph takes: its active cells, a grid that marks the others, or a grid of which it needs every cell.
-# The last is such a grid without the radars' channels. Only the first two were trained with radar.
+# The last is such a grid without the radars' channels.
 Form = Literal["cells", "marked grid", "grid", "format 1"]
+RADAR_FORMS = ("cells", "marked grid")
 
 
 def grid_side(range_m: float) -> int:
@@ -52,6 +53,12 @@ class Proposals:
     boxes: Boxes  # with z as height above the ground
     class_scores: Array  # (N, classes)
     forward: Array  # (N, 2): its product with a heading gives the log odds that this end is the front
+
+    def facing(self) -> Boxes:
+        """The boxes, turned to their likelier front."""
+        yaw = self.boxes.yaw
+        backwards = self.forward[:, 0] * np.cos(yaw) + self.forward[:, 1] * np.sin(yaw) < 0
+        return replace(self.boxes, yaw=yaw - backwards * np.copysign(np.pi, yaw))
 
 
 def propose(network: Network, form: Form, points: Array, paint: Array, side: int, returns: int = 0) -> Proposals:

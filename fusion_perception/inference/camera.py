@@ -18,6 +18,8 @@ STRIDE = 8
 MULTIPLE = 32
 SIDE_PX = (64, 1024)  # smallest and largest input side
 NARROWEST_PX = 512  # a long lens is not shrunk below this, or it would lose the reach it was bought for
+# The network's columns after the cell's index and its peak. A network without a monocular head ends before the last.
+SCORES, REACH, SOLID = slice(2, 6), slice(6, 10), slice(10, None)
 MIN_SCORE = 0.1
 MOST_OVERLAP = 0.6
 PADDING = 114.0
@@ -63,14 +65,14 @@ class Framing:
         found = found[found[:, 1] >= MIN_SCORE]
         row, column = np.divmod(found[:, 0], self.padded[0] // STRIDE)
         centre = (np.column_stack([column, row]) + 0.5) * STRIDE
-        corners = np.column_stack([centre - found[:, -4:-2], centre + found[:, -2:]])
+        corners = np.column_stack([centre - found[:, REACH][:, :2], centre + found[:, REACH][:, 2:]])
         if self.skipped:  # a box that reaches the cut may go on above it, like one at the image's edge
             corners[:, 1] = np.where(corners[:, 1] < STRIDE / 2, 0, corners[:, 1] + self.skipped)
             corners[:, 3] += self.skipped
         corners = np.clip(corners * np.tile(np.divide(self.original, self.resampled), 2), 0, self.original * 2)
         rectangles = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
         kept = np.array(cv2.dnn.NMSBoxes(rectangles.tolist(), found[:, 1].tolist(), 0, MOST_OVERLAP), int)
-        return ImageBoxes(corners[kept], found[kept, 2:-4])
+        return ImageBoxes(corners[kept], found[kept, SCORES], found[kept, SOLID])
 
 
 def below_the_sky(view: View, ground: Ground) -> Framing:

@@ -18,7 +18,7 @@ from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.inference.backends import Backend, load_finder
 from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, grid_side
-from fusion_perception.inference.finder import Lap
+from fusion_perception.inference.finder import Lap, Measurements
 from fusion_perception.inference.pack import Precision, load_pack
 
 WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker
@@ -63,7 +63,10 @@ class Detector:
             )
             return _blind(frame, f"{text} Check that the LiDAR sees the road, in metres, and that its mount puts z up.")
         views = [replace(view, camera_from_base=view.camera_from_base @ base_from_cloud) for view in frame.views]
-        found, least = self._finder.find(points, ground, views, self._lap), self._settings.min_score
+        found, least = (
+            self._finder.find(Measurements(points, points[:0], ground, views), self._lap),
+            self._settings.min_score,
+        )
 
         boxes = found.boxes[found.boxes.score >= WEAK_SHARE * least]
         boxes = boxes[suppress_overlaps(boxes)]

@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from fusion_perception.frames import ImageBoxes, View
-from fusion_perception.fusion.painting import Sighting, paint_points
+from fusion_perception.fusion.painting import RETURN_HEIGHT_M, Sighting, paint_points
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
-from fusion_perception.inference.birdseye import Form, propose
+from fusion_perception.inference.birdseye import RADAR_FORMS, Form, propose
 from fusion_perception.inference.camera import Network, below_the_sky, find_image_boxes
 from fusion_perception.inference.pack import Role
 from fusion_perception.inference.refiner import refine
@@ -20,8 +22,21 @@ Lap = Callable[[str], None]  # told the name of each step as it ends, so that a 
 
 
 @dataclass(frozen=True, eq=False)
+class Measurements:
+    """All in one frame, which is centred on the sensors. Any part may be empty."""
+
+    points: Array  # (N, 3) float32, from LiDARs
+    returns: Array  # (M, 3) float32, from radars
+    ground: Ground
+    views: Sequence[View]
+    painted: bool = True  # if not, the views give 2D boxes and no more
+
+
+@dataclass(frozen=True, eq=False)
 class Findings:
     boxes: Boxes  # in the ground's level frame, with z as height above the ground. They may overlap.
+    proposals: Boxes  # row by row, as they were before the refiner
+    support: Array  # row by row, how many voxels of LiDAR points lie on the proposal
     image_boxes: tuple[ImageBoxes, ...]  # one for each view
 
 
@@ -29,8 +44,7 @@ class Finder(Protocol):
     @property
     def name(self) -> str: ...
 
-    def find(self, points: Array, ground: Ground, views: Sequence[View], lap: Lap) -> Findings:
-        """Points are (N, 3) float32 around the LiDARs, and each view's `camera_from_base` starts from there too."""
+    def find(self, given: Measurements, lap: Lap) -> Findings: ...
 
 
 @dataclass(frozen=True)
@@ -42,14 +56,20 @@ class HostFinder:
     form: Form
     side: int  # of the grid, in pillars
 
-    def find(self, points: Array, ground: Ground, views: Sequence[View], lap: Lap) -> Findings:
+    def find(self, given: Measurements, lap: Lap) -> Findings:
+        ground, views, points = given.ground, given.views, given.points
         found = tuple(find_image_boxes(self.networks["camera"], v.image, below_the_sky(v, ground)) for v in views)
         lap("camera network")
+        returns = len(given.returns) if self.form in RADAR_FORMS else 0
+        flat = ground.flatten(points := np.vstack([points, given.returns]) if returns else points)
+        if returns:
+            up = ground.level_from_cloud.rotation[2].astype(np.float32)
+            points[-returns:] += (RETURN_HEIGHT_M - flat[-returns:, 2:]) * up
         sightings = [Sighting(v.lens, v.camera_from_base, boxes) for v, boxes in zip(views, found, strict=True)]
-        flat, paint = ground.flatten(points), paint_points(points, sightings)
+        paint = paint_points(points, sightings if given.painted else [], returns)
         lap("painting")
-        proposals = propose(self.networks["fusion"], self.form, flat, paint, self.side)
+        proposals = propose(self.networks["fusion"], self.form, flat, paint, self.side, returns)
         lap("fusion network")
-        boxes = refine(self.networks["refiner"], flat, proposals)
+        boxes, support = refine(self.networks["refiner"], flat[: len(given.points)], proposals)
         lap("refiner")
-        return Findings(boxes, found)
+        return Findings(boxes, proposals.facing(), support, found)

@@ -26,11 +26,11 @@ SCORE_POWER = 0.7  # of the product of both networks' scores: it puts the steep 
 FARTHEST_M = 500.0
 
 
-def refine(network: Network, points: Array, proposals: Proposals) -> Boxes:
-    """Each proposal with both networks' word on its class, score and front."""
+def refine(network: Network, points: Array, proposals: Proposals) -> tuple[Boxes, Array]:
+    """Each proposal with both networks' word on its class, score and front; and the count of voxels on it."""
     boxes = proposals.boxes
     if not len(boxes):
-        return boxes
+        return boxes, np.zeros(0)
     inputs, signs = encode(points, boxes)
     output = network(inputs).astype(np.float64)
     chances, code = softmax(output[:, :-CODE], axis=1)[:, :-1], output[:, -CODE:]
@@ -44,13 +44,14 @@ def refine(network: Network, points: Array, proposals: Proposals) -> Boxes:
     heading = turned_back(np.column_stack([np.cos(turn), np.sin(turn)]))
     heading[((proposals.forward + turned_back(code[:, FORWARD])) * heading).sum(axis=1) < 0] *= -1
     score = np.sqrt(chances.sum(axis=1) * np.clip(code[:, QUALITY], 0.01, 1))
-    return Boxes(
+    refined = Boxes(
         center=boxes.center + np.column_stack([turned_back(code[:, OFFSET]), code[:, HEIGHT]]),
         size=boxes.size * np.exp(np.clip(code[:, LOG_SIZE], -2, 2)),
         yaw=np.arctan2(heading[:, 1], heading[:, 0]),
         label=(chances * proposals.class_scores).argmax(axis=1),
         score=(boxes.score * score) ** SCORE_POWER,
     )
+    return refined, np.round(np.expm1(2 * (inputs[0, :, 0, -1] + 2)))
 
 
 def encode(points: Array, proposals: Boxes) -> tuple[Array, Array]:

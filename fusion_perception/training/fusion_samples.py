@@ -61,12 +61,11 @@ class FusionSamples:
     def _wedge(self, azimuth: float, rng: np.random.Generator, progress: float) -> tuple[Array, Boxes]:
         pasted = int(rng.integers(5, 19) if progress < FINAL_PART else rng.integers(2, 10))
         scene = self._augmenter.wedge(rng, pasted, with_radar=True)
-        returns = np.column_stack([scene.radar, np.tile(np.float32([RETURN, 0]), (len(scene.radar), 1))])
+        returns = np.column_stack([scene.radar, np.tile((RETURN, 0), (len(scene.radar), 1))]).astype(np.float32)
         points, boxes = np.vstack([scene.points, returns]), scene.boxes
         sightings = [_sighting(boxes, self._errors, rng)] if self._errors and rng.random() < CAMERA_SHARE else []
-        shown = np.vstack(
-            [scene.points[:, :3], scene.radar * np.float32([1, 1, 0]) + np.float32([0, 0, RETURN_HEIGHT_M])]
-        )
+        shown = points[:, :3].copy()
+        shown[len(scene.points) :, 2] = RETURN_HEIGHT_M
         paint = paint_points(shown, sightings, len(scene.radar))
 
         side, scale = rng.choice([-1, 1]), rng.uniform(0.95, 1.06)

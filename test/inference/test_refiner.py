@@ -23,10 +23,10 @@ def test_a_code_is_read_in_the_proposals_axes_with_the_sensor_ahead_and_left():
     def network(_):
         return np.array([[0, 9, 0, 0, 0, *code]])
 
-    got = refiner.refine(network, np.zeros((0, 3), np.float32), proposals(boxes))
+    got = refiner.refine(network, np.zeros((0, 3), np.float32), proposals(boxes))[0]
     np.testing.assert_allclose([*got.center[0], *got.size[0]], [-9.8, 19.5, 0.8, 4.4, 2, 1.5])
     assert got.yaw[0] == pytest.approx(-np.pi / 2 + 0.1) and got.label.tolist() == [1]
-    outvoted = refiner.refine(network, np.zeros((0, 3), np.float32), proposals(boxes, forward=5.0))
+    outvoted = refiner.refine(network, np.zeros((0, 3), np.float32), proposals(boxes, forward=5.0))[0]
     assert outvoted.yaw[0] == pytest.approx(np.pi / 2 + 0.1)
 
 
