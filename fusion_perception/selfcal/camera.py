@@ -1,0 +1,135 @@
+"""A camera against the LiDARs. Boxes and motion say where to look, and edges say exactly where it is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.transform import BODY_FROM_OPTICAL
+from fusion_perception.selfcal.belief import SHIFT, SIZE, SWEEP, TIME, TURN, TURN_AND_TIME, Belief, spread
+from fusion_perception.selfcal.box_cue import box_belief
+from fusion_perception.selfcal.edge_cue import EdgeCue
+from fusion_perception.selfcal.estimate import LATE, PITCH, ROLL, SIGMAS, YAW, Estimate, X, Y, Z
+from fusion_perception.selfcal.moments import Moment, Seats
+from fusion_perception.selfcal.motion_cue import motion_belief
+from fusion_perception.selfcal.peaks import Landscape, Peak
+
+PRIOR = Belief.around(np.zeros(SIZE), spread((3, 3, 3), 0.3, 100, 12))
+EDGE_BIAS = spread((0.06, 0.06, 0.06), 0.03, 4)  # beam width, the lens and the shutter
+CLEAR_PEAK = 6.0  # chance reaches about 4 somewhere on the grid
+# A sparse LiDAR's false peaks stand only a little above the true one: in squared height, and as a share.
+CLEAR_GAIN, CLEAR_SHARE = 120.0, 0.72
+FEWEST_FRAMES = 4
+MOVING_MPS, MOVING_RPS = 1.0, 0.05
+ADVICE = {
+    **dict.fromkeys((ROLL, PITCH, YAW), "Record 20 s or more by daylight, past poles, parked cars and lane markings."),
+    **dict.fromkeys((X, Y, Z), "Record an unbroken drive close past poles and parked cars, at changing speed."),
+    LATE: "Record an unbroken drive at over 3 m/s, with turns. At rest a clock's error has no effect.",
+}
+
+
+@dataclass(frozen=True)
+class Effort:
+    lookups: float  # of pixels, for the search
+    reach_deg: float
+    reach_ms: float
+    finalists: int
+    points: int  # the most outline points to use
+    widths: tuple[float, ...] = (1.5, 1)  # of the last rounds' probes
+
+
+THOROUGH = Effort(1e8, 5.0, 200, 4, 120_000, (2, 1.5, 1, 1))
+
+
+def estimate_camera(moments: Sequence[Moment], name: str, seats: Seats, effort: Effort = THOROUGH) -> Estimate:
+    shots = [moment.shots[name] for moment in moments if name in moment.shots]
+    if len(shots) < FEWEST_FRAMES:
+        return Estimate(advice=ADVICE)
+    found = {"boxes": box_belief(moments, name, seats, PRIOR), "motion": motion_belief(moments, name, seats, PRIOR)}
+    cues = {cue: belief for cue, belief in found.items() if belief}
+    guide = PRIOR
+    for belief in cues.values():
+        guide &= belief
+    names, belief = list(cues), guide
+    peak = _edge_peak(moments, name, seats, guide, effort)
+    if cues and not peak:  # they may have misled the search
+        peak = _edge_peak(moments, name, seats, PRIOR, effort)
+        names, guide = ([], PRIOR) if peak else (names, guide)
+    if peak:
+        painted = any(scan.outlines and scan.outlines.painted.any() for m in moments for scan in m.scans.values())
+        names += ["depth edges", "intensity"] if painted else ["depth edges"]
+        belief = peak.belief.blurred(EDGE_BIAS) & guide
+    elif effort is not THOROUGH:
+        return Estimate(advice=ADVICE)  # the watch acts only on what the edges confirm
+    elif len(cues) < 2 or cues["boxes"].surprise(guide.mean) + cues["motion"].surprise(guide.mean) > 16:
+        belief = Belief(guide.mean, guide.information / 4)  # nothing confirms it
+    change, sigma = belief.mean.copy(), belief.sigma
+    if not moving(moments):
+        sigma[TIME] = np.inf
+    # With the motion unknown, a late clock would pass for a shift.
+    if peak and effort is THOROUGH and any(moment.twist is not None for moment in moments):
+        change, sigma = _with_translation(moments, name, seats, guide, change, sigma)
+    estimate = in_body_axes(change, sigma, shots[0].lens_from_sensor, tuple(names))
+    if peak is None:
+        return estimate
+    without = np.clip(peak.without, 0, None)
+    # Boxes and motion count several times over, since their biases are set wide.
+    clear = peak.height**2 - without**2 + 4 * (guide.surprise(PRIOR.mean) - guide.surprise(change)) > CLEAR_GAIN
+    clear[0] &= without[0] < CLEAR_SHARE * peak.height
+    clear |= (effort is THOROUGH) & (without < peak.height / 4)
+    return replace(estimate, convincing=np.repeat([clear[0], True, clear[1]], [3, 3, 1]) | estimate.sure[X:LATE].any())
+
+
+def moving(moments: Sequence[Moment]) -> bool:
+    twists = np.array([moment.twist for moment in moments if moment.twist is not None]).reshape(-1, 6)
+    return bool(((np.hypot(*twists[:, :2].T) > MOVING_MPS) | (abs(twists[:, 5]) > MOVING_RPS)).sum() >= FEWEST_FRAMES)
+
+
+def free_axes(moments: Sequence[Moment]) -> list[int]:
+    return [*TURN_AND_TIME, SWEEP] if moving(moments) else TURN_AND_TIME[:3]
+
+
+def in_body_axes(change: Array, sigma: Array, lens_from_sensor: Array, cues: tuple[str, ...]) -> Estimate:
+    """A rectified image's axes are turned a little from the sensor's, and in a stereo pair also shifted."""
+    shift = change[SHIFT] + np.cross(change[TURN], lens_from_sensor[:3, 3])
+    body = np.array([*BODY_FROM_OPTICAL @ change[TURN], *BODY_FROM_OPTICAL @ shift, change[TIME]])
+    return Estimate(
+        body, sigma[[2, 0, 1, 5, 3, 4, TIME]], (BODY_FROM_OPTICAL @ lens_from_sensor[:3, :3]).T, cues, ADVICE
+    )
+
+
+def _edge_peak(moments: Sequence[Moment], name: str, seats: Seats, guide: Belief, effort: Effort) -> Peak | None:
+    cue, axes = EdgeCue(moments, name, seats, guide.mean[TIME], effort.points), free_axes(moments)
+    if cue.frames < FEWEST_FRAMES:
+        return None
+    landscape = Landscape(cue, guide.mean)
+    reach = spread((effort.reach_deg,) * 3, 0, effort.reach_ms if TIME in axes else 0)
+    starts = landscape.search(guide, reach, effort.lookups, effort.finalists)
+    peaks = [landscape.climb(start, guide, axes[:4], (2, 1.5)) for start in starts]
+    if effort is THOROUGH:  # roll is a ridge with several summits
+        top = max(peaks, key=lambda peak: peak.height).belief.mean
+        peaks += [landscape.climb(top + spread((0, 0, roll), 0, 0), guide, axes[:4], (2, 1.5)) for roll in (-1, 1)]
+    best = max(peaks, key=lambda peak: max(peak.height, 0) ** 2 - guide.surprise(peak.belief.mean))
+    if abs(best.belief.mean[TIME] - guide.mean[TIME]) > 0.03:  # other sweeps may now be the nearest
+        landscape = Landscape(EdgeCue(moments, name, seats, best.belief.mean[TIME], effort.points), best.belief.mean)
+    best = landscape.climb(best.belief.mean, guide, axes, effort.widths)
+    undone = np.tile(best.belief.mean, (2, 1))
+    undone[0, TURN] = undone[1, TIME] = 0
+    return replace(best, without=tuple(landscape.heights(undone))) if best.height > CLEAR_PEAK else None
+
+
+def _with_translation(
+    moments: Sequence[Moment], name: str, seats: Seats, guide: Belief, change: Array, sigma: Array
+) -> tuple[Array, Array]:
+    """A free translation blurs the rotation, so it is let in only if it is clearly off."""
+    landscape = Landscape(EdgeCue(moments, name, seats, change[TIME], THOROUGH.points), change)
+    loose = Belief(guide.mean, guide.information / 4) & PRIOR
+    peak = landscape.climb(change, loose, sorted([*free_axes(moments), 3, 4, 5]), (3, 2.5, 2, 1.5, 1.5, 1))
+    free = peak.belief.blurred(EDGE_BIAS) & loose
+    if (abs(free.mean[SHIFT]) > SIGMAS * free.sigma[SHIFT]).any():
+        return free.mean, np.where(np.isfinite(sigma), free.sigma, np.inf)
+    change[SHIFT], sigma[SHIFT] = free.mean[SHIFT], free.sigma[SHIFT]
+    return change, sigma

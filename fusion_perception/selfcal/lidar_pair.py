@@ -1,0 +1,150 @@
+"""A LiDAR against the leading one: its flat patches are laid onto the leader's points, over many frames at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from kiss_icp.voxelization import voxel_down_sample
+from scipy.spatial import cKDTree
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.selfcal.estimate import LATE, PITCH, ROLL, SIGMAS, UNITS, YAW, Estimate, X, Y, Z
+from fusion_perception.selfcal.moments import Moment, Seat, Seats
+
+RANGE_M = (2.5, 60.0)
+VOXELS_M = (0.25, 1.0)  # only large patches span the rings on the far road
+NEIGHBOURS, THICKEST_M = 10, 0.04
+WIDEST_SHIFT_M = 0.35  # along the way, more is likelier a clock's error
+KERNELS_M = (0.8, 0.8, 0.5, 0.3, 0.2, 0.1, 0.06, 0.04, 0.04, 0.04)
+ON_M, LEAST_SHARE, FEWEST_ON = 0.06, 0.4, 100  # of the patches within reach, so many must end on a surface
+PRIOR = np.array([5, 5, 5, 0.5, 0.5, 0.5, 100]) / UNITS
+BIAS = np.array([0.02, 0.02, 0.02, 0.007, 0.007, 0.007, 2]) / UNITS
+MAP_S, MAP_BIAS = 1.5, 7.0  # without a shared view, the leader's sweeps so near in time are joined by its odometry
+ADVICE = {
+    **dict.fromkeys((ROLL, PITCH, YAW, X, Y, Z), "Record a slow drive past buildings that both LiDARs see."),
+    LATE: "Record an unbroken drive with turns and changes of speed.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _Overlap:
+    moment: Moment
+    late_s: float
+    patches: Array  # (N, 3) in the sensor's frame
+    normals: Array
+    leader: cKDTree  # in the base frame
+    voxel_m: float
+
+
+def estimate_lidar(
+    moments: Sequence[Moment], name: str, seats: Seats, frames: int = 16, patches: int = 1000
+) -> Estimate:
+    leader = next(iter(seats))
+    both = [m for m in moments if m.has_cloud(name) and m.has_cloud(leader)]
+    both = both[:: -(-len(both) // frames) or 1]
+    found = [(m, voxel, *_patches(m.scans[name].points[:, :3], voxel, patches)) for m in both for voxel in VOXELS_M]
+    estimate = Estimate(advice=ADVICE)
+    for span_s in (0.0, MAP_S) if len(both) >= 3 else ():
+        overlaps = [
+            _Overlap(m, m.scans[name].late_s, points, normals, _map(moments, m, seats, span_s, voxel), voxel)
+            for m, voxel, points, normals in found
+        ]
+        estimate = _register(overlaps, seats[name], MAP_BIAS if span_s else 1.0)
+        if estimate.shown[:X].all() or not any(moment.lidar_step_s for moment in moments):
+            break
+    return estimate
+
+
+def _thinned(points: Array, voxel_m: float) -> Array:
+    distance = np.hypot(points[:, 0], points[:, 1])
+    points = points[(distance > RANGE_M[0]) & (distance < RANGE_M[1])].astype(np.float64)
+    return np.asarray(voxel_down_sample(points, voxel_m)) if len(points) else points
+
+
+def _patches(cloud: Array, voxel_m: float, most: int) -> tuple[Array, Array]:
+    points = _thinned(cloud, voxel_m)
+    if len(points) < NEIGHBOURS:
+        return points[:0], points[:0]
+    near = points[cKDTree(points, balanced_tree=False).query(points[:: len(points) // (2 * most) + 1], NEIGHBOURS)[1]]
+    centres = near.mean(axis=1)
+    near -= centres[:, None]
+    values, vectors = np.linalg.eigh(near.swapaxes(1, 2) @ near / NEIGHBOURS)
+    flat = (values[:, 0] < THICKEST_M**2) & (values[:, 1] > (0.4 * voxel_m) ** 2)
+    return centres[flat], vectors[flat, :, 0]
+
+
+def _map(moments: Sequence[Moment], at: Moment, seats: Seats, span_s: float, voxel_m: float) -> cKDTree:
+    leader = next(iter(seats))
+    parts, index = [at.cloud(leader, seats)], moments.index(at)
+    for direction in (1, -1):
+        pose, here = Transform.identity("base"), index
+        while 0 <= here + direction < len(moments) and abs(moments[here + direction].time_s - at.time_s) < span_s:
+            earlier, later = moments[min(here, here + direction)], moments[max(here, here + direction)]
+            if later.twist is None or not 0 < later.time_s - earlier.time_s < 1.5 * later.lidar_step_s:
+                break
+            pose, here = (
+                pose @ Transform.from_twist("base", later.twist, direction * later.lidar_step_s),
+                here + direction,
+            )
+            if moments[here].has_cloud(leader):
+                parts.append(pose.apply(moments[here].cloud(leader, seats)))
+    return cKDTree(_thinned(np.vstack(parts), voxel_m), balanced_tree=False)
+
+
+def _register(overlaps: Sequence[_Overlap], seat: Seat, bias: float) -> Estimate:
+    """At a steady speed a late clock looks like a shift, so the clock is let in only if it is clearly off."""
+    change, sigma = _descend(overlaps, seat, np.zeros(7), np.append(PRIOR[:LATE], 1e-9), KERNELS_M)
+    sigma[LATE] = np.inf
+    if np.isfinite(sigma[0]) and any(overlap.moment.twist is not None for overlap in overlaps):
+        timed, wider = _descend(overlaps, seat, change, PRIOR, KERNELS_M[-5:-1])
+        change[LATE], sigma[LATE] = timed[LATE], wider[LATE]
+        if abs(timed[LATE]) > SIGMAS * np.hypot(wider[LATE], BIAS[LATE] * bias):
+            change, sigma = timed, wider
+        elif abs(change[X]) > WIDEST_SHIFT_M:
+            held = np.where(np.arange(7) == X, WIDEST_SHIFT_M / 4, PRIOR)
+            change, sigma = _descend(overlaps, seat, timed, held, KERNELS_M[-5:-1])
+    sigma = np.hypot(sigma, BIAS * bias)
+    cue = "surfaces" if bias == 1 else "surfaces, joined by motion"
+    return Estimate(change, sigma, seat.base_from_sensor.rotation.T, (cue,), ADVICE)
+
+
+def _descend(
+    overlaps: Sequence[_Overlap], seat: Seat, change: Array, prior: Array, kernels_m: Sequence[float]
+) -> tuple[Array, Array]:
+    axes = Estimate(sensor_from_axes=seat.base_from_sensor.rotation.T)
+    for kernel_m in kernels_m:
+        moved, bend, pulls, errors = seat.changed(axes.own(change)), np.diag(prior**-2), [], []
+        for overlap in overlaps:
+            pose = overlap.moment.to_base(moved, overlap.late_s)
+            points, normals = pose.apply(overlap.patches), overlap.normals @ pose.rotation.T
+            # In the end against the middle of several: the nearest alone would draw the rings onto each other.
+            ranks = range(1, (NEIGHBOURS // 2 if kernel_m < 0.15 else 1) + 1)
+            distance, nearest = overlap.leader.query(
+                points, ranks, distance_upper_bound=2 * (overlap.voxel_m + kernel_m)
+            )
+            points, normals, nearest = (part[np.isfinite(distance[:, -1])] for part in (points, normals, nearest))
+            errors.append(((points - overlap.leader.data[nearest].mean(axis=1)) * normals).sum(axis=1))
+            twist = np.zeros(6) if overlap.moment.twist is None else overlap.moment.twist
+            drift = normals @ twist[:3] + np.cross(points, normals) @ twist[3:]
+            slopes = np.column_stack([np.cross(points - pose.translation_m, normals), normals, drift])
+            weighted = slopes.T / (kernel_m + errors[-1] ** 2 / kernel_m) ** 2
+            bend += weighted @ slopes
+            pulls.append(weighted @ errors[-1])
+        covariance = np.linalg.inv(bend)
+        change = change - 1.4 * covariance @ (np.sum(pulls, axis=0) + change / prior**2)
+    on = abs(np.concatenate(errors)) < ON_M
+    if on.sum() < max(FEWEST_ON, LEAST_SHARE * len(on)):
+        return change, np.full(7, np.inf)
+    # Noisy normals grip even along a bare wall, and that is taken off. Reweighting hides half of the scatter.
+    scatter = 4 * covariance @ np.cov(pulls, rowvar=False) @ covariance * len(pulls)
+    return change, np.sqrt(np.diag(np.linalg.inv(_without_noise(bend, prior)) + scatter))
+
+
+def _without_noise(bend: Array, prior: Array) -> Array:
+    lever = np.array([10, 10, 10, 1, 1, 1, 10.0])  # roughly the metres that a point moves by one unit of each
+    values, vectors = np.linalg.eigh((bend - np.diag(prior**-2)) / np.outer(lever, lever))
+    values = (values - 0.001 * np.trace(bend[X:LATE, X:LATE])).clip(0)
+    return np.asarray(vectors * values @ vectors.T * np.outer(lever, lever) + np.diag(prior**-2))

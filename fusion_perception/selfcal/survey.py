@@ -1,0 +1,109 @@
+"""Going through a recording once, and keeping what the estimators need of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+from fusion_perception.calibration.ego_motion import EgoMotion
+from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, DetectedFrame, Problem, View
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.selfcal.camera import MOVING_MPS, MOVING_RPS
+from fusion_perception.selfcal.moments import Moment, Mounted, Seat, capture, same_mount
+from fusion_perception.selfcal.motion_cue import visual_step
+
+DETECTIONS = 24  # frames that the networks see
+EXHIBITS = 3  # frames that the report shows
+MOST_STANDING, STANDING_STRIDE = 20, 5
+CLOUD_POINTS = 10_000  # kept for each frame, on average
+EXHIBIT_PX = 1100
+
+
+@dataclass(eq=False)
+class Survey:
+    seats: dict[str, Seat] = field(default_factory=dict)  # the leading LiDAR comes first
+    moments: list[Moment] = field(default_factory=list)
+    exhibits: list[tuple[Moment, tuple[View, ...]]] = field(default_factory=list)
+    problems: dict[tuple[str, str], Problem] = field(default_factory=dict)
+    other_mounts: int = 0  # frames left out since TF had moved a sensor
+
+    @property
+    def warnings(self) -> list[str]:
+        moved = f"In {self.other_mounts} frames TF has other mounts than at the start. Those frames are left out."
+        return [f"{p.source}: {p.text}" for p in self.problems.values()] + [moved] * bool(self.other_mounts)
+
+
+def survey(
+    frames: Iterable[tuple[CalibratedFrame, Mounted]],
+    detect: Callable[[CalibratedFrame], DetectedFrame],
+    most_frames: int,
+) -> Survey:
+    """Up to `most_frames` frames, of which few are from standing still: those all show the same."""
+    found, odometry = Survey(), EgoMotion()
+    before: tuple[CalibratedFrame, Moment | None] | None = None
+    origin_ns, standing = 0, 0
+    for frame, mounted in frames:
+        found.problems |= {(problem.source, problem.check): problem for problem in frame.problems}
+        lidars = [(reading, mount) for reading, mount in mounted if reading.kind == "lidar"]
+        if not lidars or (found.seats and lidars[0][0].sensor != next(iter(found.seats))):
+            continue
+        for reading, mount in (lidars[0], *mounted):
+            found.seats.setdefault(reading.sensor, Seat(reading.kind, mount))
+        if not all(same_mount(found.seats[reading.sensor].base_from_sensor, mount) for reading, mount in mounted):
+            found.other_mounts += 1
+            continue
+        if before is None or before[0].epoch != frame.epoch:
+            origin_ns, before = frame.stamp_ns - round((found.moments[-1].time_s + 10) * 1e9 if before else 0), None
+        ego = frame.ego
+        if not ego or ego.source != "lidar":  # poses may be late, or turned against the LiDAR
+            ego = odometry.advance(frame.stamp_ns, frame.frame_id, [], (lidars[0][0].data, lidars[0][1]), None)
+        twist = ego.twist if ego.twist is not None or not frame.ego else frame.ego.twist
+        if twist is not None and np.hypot(*twist[:2]) < MOVING_MPS / 2 and abs(twist[5]) < MOVING_RPS / 2:
+            standing += 1
+            if standing > MOST_STANDING * STANDING_STRIDE or (standing > 10 and standing % STANDING_STRIDE):
+                before = frame, None
+                continue
+        count = len(found.moments)
+        key = count % -(-most_frames // DETECTIONS) == min(1, most_frames // (DETECTIONS + 1))
+        clouds = key or count % (len(lidars[0][0].data) // CLOUD_POINTS + 1) == 0
+        moment = capture(frame, mounted, origin_ns, found.seats, clouds)
+        moment.twist = twist
+        if before and frame.stamp_ns - before[0].stamp_ns <= LONGEST_PERIOD_NS:
+            moment.lidar_step_s = (frame.stamp_ns - before[0].stamp_ns) / 1e9 * (ego.twist is not None)
+            if before[1]:
+                _follow(before[1], moment)
+        if key and (frame.views or len(frame.radar)):
+            moment.add_boxes(_boxes(frame, detect))
+        if key and count * EXHIBITS >= len(found.exhibits) * most_frames:
+            found.exhibits.append((moment, tuple(map(_shrunk, frame.views))))
+        found.moments.append(moment)
+        before = frame, moment
+        if len(found.moments) >= most_frames:
+            break
+    return found
+
+
+def _boxes(frame: CalibratedFrame, detect: Callable[[CalibratedFrame], DetectedFrame]) -> DetectedFrame:
+    """With the cameras lifted out of sight, so that no paint draws the 3D boxes towards the present calibration."""
+    aloft = Transform.from_parts(frame.frame_id, frame.frame_id, np.eye(3), (0, 0, -1e4))
+    views = tuple(replace(view, camera_from_base=view.camera_from_base @ aloft) for view in frame.views)
+    return detect(replace(frame, views=views))
+
+
+def _follow(before: Moment, moment: Moment) -> None:
+    for name, shot in moment.shots.items():
+        if earlier := before.shots.get(name):
+            seconds = moment.time_s + shot.late_s - before.time_s - earlier.late_s
+            if seconds > 1e-3 and (step := visual_step(earlier.picture, shot.picture)) is not None:
+                shot.flow = seconds, step
+
+
+def _shrunk(view: View) -> View:
+    scale = min(EXHIBIT_PX / view.lens.width, 1.0)
+    size = round(view.lens.width * scale), round(view.lens.height * scale)
+    return replace(
+        view, image=cv2.resize(view.image, size, interpolation=cv2.INTER_AREA), lens=view.lens.resized(*size)
+    )
