@@ -88,3 +88,9 @@ def run_pipeline(detector, messages, rig=None):
 
 def run_tracking(detector, messages, rig=None):
     return list(Pipeline(Memory(messages), rig or Rig()).run(detector))
+
+
+def calibrate_all(messages, rig=None):
+    """The frames as the detector gets them, and what only the end of the run tells."""
+    pipeline = Pipeline(Memory(messages), rig or Rig())
+    return list(pipeline.calibrated()), pipeline.faults()

@@ -20,7 +20,11 @@ def check_sensor(
 ) -> tuple[Problem, Transform | None] | None:
     """The problem, and the pose that was probably meant."""
     fault, suspects = _fault(reading, pose, ground), list(mounts.suspects(reading, pose))
-    if not fault:
+    # Few cameras lean or look steeply up or down, so that counts where a slip explains it.
+    odd = reading.kind == "camera" and (
+        _roll(reading, pose) > 2 * MOST_ROLL or not -STRAIGHT < pose.rotation[2, 2] < UPRIGHT
+    )
+    if not (fault or odd):
         suspects = [suspect for suspect in suspects if suspect.slip.evident]
     fitting = [s for s in suspects if s.slip.whole and _is_likely(reading, s.pose, ground)]
     best = min(fitting, key=lambda s: (not s.slip.evident, _roll(reading, s.pose)), default=None)

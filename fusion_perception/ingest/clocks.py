@@ -59,17 +59,17 @@ class Clocks:
         clock = self._clocks.setdefault(name, _Clock(stamp_ns, arrival_ns))
         if clock.lags_ns and stamp_ns == clock.stamp_ns:
             return
-        # Several publishers share TF, and some date their links ahead.
-        step_ns = 4 * STEP_NS if name == MOTION else STEP_NS
-        if clock.lags_ns and (stamp_ns < clock.stamp_ns - step_ns or lag_ns < clock.lags_ns[-1] - 2 * step_ns):
+        on_time = -EARLY_NS < lag_ns < LATE_NS
+        if clock.lags_ns and (stamp_ns < clock.stamp_ns - STEP_NS or lag_ns < clock.lags_ns[-1] - 2 * STEP_NS):
             if clock.odd_ns is None or stamp_ns <= clock.odd_ns:
                 clock.odd_ns = stamp_ns
                 return
             clock.lags_ns.clear()
             clock.settled_ns, clock.on_time, clock.agrees_with = arrival_ns + SETTLING_NS, False, ""
+            clock.offset_ns *= not on_time
         clock.stamp_ns, clock.arrival_ns, clock.odd_ns = stamp_ns, arrival_ns, None
         clock.lags_ns.append(lag_ns)
-        clock.on_time |= -(LATE_NS if name == MOTION else EARLY_NS) < lag_ns < LATE_NS
+        clock.on_time |= on_time
         for sensor in self._clocks.keys() - {MOTION}:
             if sensor == name or len(clock.lags_ns) == 1:
                 self._judge(sensor)
@@ -93,7 +93,7 @@ class Clocks:
 
     def _judge(self, name: str) -> None:
         clock = self._clocks[name]
-        heard = [n for n, c in self._clocks.items() if c.odd_ns is None and c.arrival_ns >= clock.settled_ns]
+        heard = [n for n, c in self._clocks.items() if c.arrival_ns >= max(c.settled_ns, clock.settled_ns)]
         if name not in heard or (len(heard) == 1 and not clock.on_time):
             return
         reference, usual_ns = self._reference(heard)

@@ -13,7 +13,7 @@ from fusion_perception.ingest import discovery
 from fusion_perception.ingest.absence import absence, no_lidar
 from fusion_perception.ingest.lens_sources import LensSources
 from fusion_perception.ingest.selection import Chosen, Selection
-from fusion_perception.ingest.synchroniser import SILENT_FRAMES, Entry, Match, Synchroniser
+from fusion_perception.ingest.synchroniser import JUMP_NS, SILENT_FRAMES, Entry, Match, Synchroniser
 from fusion_perception.ingest.timing import Timing
 from fusion_perception.ingest.traits import Traits, sift
 from fusion_perception.limits import MOST_SENSORS
@@ -72,6 +72,9 @@ class Intake:
             in_file = self._lenses.stated.get(name)
             stated_ns = round(sensor.time_offset_ms * 1e6) or (in_file.time_offset_ns if in_file else 0)
             stamp_ns = self.timing.hear(name, sensor, message, now_ns, stated_ns)
+            newest_ns, offset_ns = self._sync.channels[name].stamp_ns, self.timing.clocks.offset_ns(name)
+            if newest_ns is not None and abs(stamp_ns + offset_ns - newest_ns) < JUMP_NS:
+                self._offsets_ns[name] = offset_ns  # what is queued already lies in line with this
             self._follow_clocks()
             stamp_ns += self._offsets_ns[name] + correction_ns
             if abs(stamp_ns) < LAST_STAMP_NS:

@@ -132,12 +132,12 @@ class Synchroniser:
                 break
             entries = {leader: self.channels[leader].queue.popleft()}
             for name, channel in others.items():
-                channel.unheard_frames += 1
                 while channel.queue and channel.queue[0].stamp_ns < sweep.stamp_ns - self._slop_ns:
                     channel.queue.popleft()
                 nearest = min(channel.queue, key=lambda entry: abs(entry.stamp_ns - sweep.stamp_ns), default=None)
                 if nearest and abs(nearest.stamp_ns - sweep.stamp_ns) <= self._slop_ns:
                     entries[name] = nearest
+                channel.unheard_frames = 1 if name in entries else channel.unheard_frames + 1
             self._sent_ns = sweep.stamp_ns
             matches.append(Match(sweep.stamp_ns, self._epoch, entries))
         return matches

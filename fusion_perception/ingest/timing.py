@@ -20,19 +20,29 @@ class Timing:
         self.clocks = Clocks()
         self.streams: dict[str, Stream] = {}
         self._ends_ns: dict[str, int] = {}  # from a sweep's stamp to its last point
-        self._unstamped: dict[str, int] = {}  # messages in a row
+        self._unstamped_ns: dict[str, tuple[int, int]] = {}  # the first and last arrival of a run of them
 
     def hear_motion(self, message: Any, now_ns: int) -> None:
         """Take a TFMessage, an odometry or a twist."""
-        if now_ns and (stamp_ns := max(map(stamp_of, getattr(message, "transforms", [message])), default=0)):
+        # A localiser dates its correction of `odom` ahead.
+        entries = [
+            each
+            for each in getattr(message, "transforms", [message])
+            if "odom" not in getattr(each, "child_frame_id", "")
+        ]
+        if now_ns and (stamp_ns := max(map(stamp_of, entries), default=0)):
             self.clocks.hear(MOTION, stamp_ns, now_ns)
 
     def hear(self, name: str, sensor: SensorEntry, message: Any, now_ns: int, offset_ns: int) -> int:
         """The message's stamp with this offset, and before the one that `clocks` finds."""
         if name not in self.streams:
             self.streams[name], self._ends_ns[name] = Stream(sensor.kind), _end_ns(message)
-        self._unstamped[name] = 0 if stamp_of(message) else self._unstamped.get(name, 0) + 1
-        stamp_ns = now_ns if self._unstamped[name] > 1 else stamp_of(message) + offset_ns
+        stamp_ns = stamp_of(message) + offset_ns
+        if stamp_of(message):
+            self._unstamped_ns.pop(name, None)
+        else:  # the arrivals then serve as a clock that starts at the first of them
+            self._unstamped_ns[name] = self._unstamped_ns.get(name, (now_ns,))[0], now_ns
+            stamp_ns = now_ns - self._unstamped_ns[name][0]
         if now_ns:  # or simulated time has not begun
             self.clocks.hear(name, stamp_ns + self._ends_ns[name], now_ns)
         delay_ns = now_ns - stamp_ns - self.clocks.offset_ns(name)
@@ -40,7 +50,7 @@ class Timing:
         return stamp_ns
 
     def problem(self, name: str) -> Problem | None:
-        if self._unstamped.get(name, 0) > 1:
+        if len(set(self._unstamped_ns.get(name, ()))) > 1:
             return Problem(name, "clock", "Its stamps are 0, so arrival times stand in. Make its driver set the stamp.")
         return self.clocks.problem(name)
 
