@@ -11,6 +11,8 @@ from fusion_perception.cli.common import say
 from fusion_perception.errors import PerceptionError, require
 from fusion_perception.inference.pack import ROLES
 
+NETWORKS = (*ROLES, "monocular")
+
 
 def train(
     datasets: Annotated[list[Path], Argument(help="Data set folders with labels, of any kind that `detect` reads.")],
@@ -29,11 +31,13 @@ def train(
 ) -> None:
     """Train the networks and write a model pack. Repeat the command to resume."""
     named = {name.strip().lower() for name in networks.split(",")}
-    if not named <= set(ROLES):
-        raise PerceptionError(f"--networks {networks!r} is not known. Choose from {', '.join(ROLES)}.")
+    if not named <= set(NETWORKS):
+        raise PerceptionError(f"--networks {networks!r} is not known. Choose from {', '.join(NETWORKS)}.")
+    if "camera" in named:
+        named.add("monocular")  # it reads the camera network's features
     require("train", "torch", "safetensors", "onnx", "onnxscript", "huggingface_hub")
     from fusion_perception.training import run
 
-    command, roles = shlex.join(["fusion-perception", *sys.argv[1:]]), tuple(role for role in ROLES if role in named)
+    command, roles = shlex.join(["fusion-perception", *sys.argv[1:]]), tuple(name for name in NETWORKS if name in named)
     run.train(run.Plan(datasets, split or [], crops, hold_out or [], start, roles, minutes, command), out, say)
     say(f"Wrote the pack. Use it with: fusion-perception detect BAG --model {out} --out DIR")

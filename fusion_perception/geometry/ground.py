@@ -45,10 +45,15 @@ def find_ground(points: Array, frame: str) -> Ground | None:
     plane = _fit_plane(lowest[np.hypot(lowest[:, 0], lowest[:, 1]) < PLANE_RANGE_M])
     if plane is None:
         return None
+    level_from_cloud = level_over(plane, frame)
+    return Ground(level_from_cloud, _fit_surface(level_from_cloud.apply(lowest)))
+
+
+def level_over(plane: Array, frame: str) -> Transform:
+    """The level frame of the plane z = ax + by + c."""
     normal = np.array([-plane[0], -plane[1], 1.0])
     rotation = Rotation.align_vectors([[0, 0, 1]], [normal])[0].as_matrix()
-    level_from_cloud = Transform.from_parts("level", frame, rotation, [0, 0, -plane[2] / np.linalg.norm(normal)])
-    return Ground(level_from_cloud, _fit_surface(level_from_cloud.apply(lowest)))
+    return Transform.from_parts("level", frame, rotation, [0, 0, -plane[2] / np.linalg.norm(normal)])
 
 
 def fit_surface(points: Array, level_from_cloud: Transform) -> Ground:

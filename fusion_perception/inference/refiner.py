@@ -24,14 +24,16 @@ VOXEL_M, GROUND_VOXEL_M, GROUND_M = 0.09, 0.4, 0.12
 LENGTH_TRUST = 0.35
 SCORE_POWER = 0.7  # of the product of both networks' scores: it puts the steep rise in false boxes below 0.4
 FARTHEST_M = 500.0
+RETURN_HEIGHTS_M = (0.3, 1.3)
+RADAR_MARK = 3.5  # taken off the last feature, out of its range for LiDAR points
 
 
-def refine(network: Network, points: Array, proposals: Proposals) -> tuple[Boxes, Array]:
+def refine(network: Network, points: Array, proposals: Proposals, radar: bool = False) -> tuple[Boxes, Array]:
     """Each proposal with both networks' word on its class, score and front; and the count of voxels on it."""
     boxes = proposals.boxes
     if not len(boxes):
         return boxes, np.zeros(0)
-    inputs, signs = encode(points, boxes)
+    inputs, signs = encode(points, boxes, radar)
     output = network(inputs).astype(np.float64)
     chances, code = softmax(output[:, :-CODE], axis=1)[:, :-1], output[:, -CODE:]
     code[:, [OFFSET.start, LOG_SIZE.start]] *= LENGTH_TRUST
@@ -51,18 +53,22 @@ def refine(network: Network, points: Array, proposals: Proposals) -> tuple[Boxes
         label=(chances * proposals.class_scores).argmax(axis=1),
         score=(boxes.score * score) ** SCORE_POWER,
     )
-    return refined, np.round(np.expm1(2 * (inputs[0, :, 0, -1] + 2)))
+    return refined, np.round(np.expm1(2 * (inputs[0, :, 0, -1] + 2 + radar * RADAR_MARK)))
 
 
-def encode(points: Array, proposals: Boxes) -> tuple[Array, Array]:
+def encode(points: Array, proposals: Boxes, radar: bool = False) -> tuple[Array, Array]:
     """The network's input, and for each proposal the signs of x and y that put the sensor ahead and to its left.
 
-    Points and proposals have the sensor above their origin, and z as height above the ground.
+    Points and proposals have the sensor above their origin, and z as height above the ground. With `radar`, the points
+    are radars' returns.
     """
     inputs = np.zeros((1, len(proposals), POINTS, FEATURES), np.float32)
     signs = np.empty((len(proposals), 2))
     rows = np.column_stack([proposals.center, proposals.size, proposals.yaw])
+    if radar:
+        points = np.column_stack([points[:, :2], points[:, 2].clip(*RETURN_HEIGHTS_M)])
     _fill(inputs[0], signs, _one_per_voxel(points), rows)
+    inputs[..., -1] -= radar * RADAR_MARK
     return inputs, signs
 
 

@@ -60,6 +60,14 @@ class Augmenter:
         scene = _thinned(paste(scene, [pieces[i] for i in rng.permutation(len(pieces))], rng, layouts=layouts), rng)
         return _labelled_where_seen(replace(scene, radar=radar), radar if sound else _NO_RADAR)
 
+    def radar_wedge(self, rng: np.random.Generator) -> Scene | None:
+        """One with nothing pasted, and a sound radar in place of its LiDAR. None where the draw gives no such radar."""
+        if not (heard := [scene for scene in self._scenes if len(scene.radar)]):
+            return None
+        scene = heard[rng.integers(len(heard))]
+        radar, sound = _other_radar(scene, [], rng)
+        return _labelled_where_seen(replace(scene, points=scene.points[:0], radar=radar), radar) if sound else None
+
     def _mine(self, index: int) -> tuple[Scene, list[Piece]]:
         if index not in self._mined:
             scene = self._scenes[index]

@@ -13,6 +13,7 @@ import numpy as np
 from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.geometry.rectangles import overlaps
 from fusion_perception.inference.camera import Framing, Network, find_image_boxes
 from fusion_perception.training.camera_samples import Picture
 
@@ -34,7 +35,7 @@ class CameraErrors:
         objects, alarms = [], [np.zeros((0, 4 + len(CLASSES)))]
         for picture in pictures:
             found = find_image_boxes(network, picture.image, Framing.of(picture.image, picture.focal_px))
-            overlap = _iou(picture.boxes, found.corners_px)
+            overlap = overlaps(picture.boxes, found.corners_px)
             for box, label, row in zip(picture.boxes, picture.labels, overlap, strict=True):
                 scores, jitter = np.zeros(len(CLASSES)), np.zeros(4)
                 if row.max(initial=0) >= MATCH_IOU:
@@ -42,7 +43,7 @@ class CameraErrors:
                     jitter = (found.corners_px[row.argmax()] - box) / np.tile(box[2:] - box[:2], 2)
                 objects.append([label, np.log((box[3] - box[1]) / picture.focal_px), *scores, *jitter])
             false = overlap.max(axis=0, initial=0) < MATCH_IOU
-            false &= _iou(picture.dont_care, found.corners_px).max(axis=0, initial=0) < 0.2
+            false &= overlaps(picture.dont_care, found.corners_px).max(axis=0, initial=0) < 0.2
             corners = found.corners_px[false] / np.tile(picture.image.shape[1::-1], 2)
             alarms.append(np.column_stack([corners, found.scores[false]]))
         table, wrong = np.array(objects), np.concatenate(alarms)
@@ -73,10 +74,3 @@ class CameraErrors:
             np.concatenate([corners, wrong * np.tile(image_size, 2)]),
             np.minimum(scores * rng.uniform(0.7, 1.2, (len(scores), 1)), 1),
         )
-
-
-def _iou(first: Array, second: Array) -> Array:
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    shared = sides.clip(0).prod(axis=2)
-    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second)]
-    return np.asarray(shared / np.maximum(areas[0][:, None] + areas[1] - shared, 1e-6))

@@ -9,12 +9,13 @@ import numpy as np
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.inference.camera import FOCAL_PX, STRIDE
-from fusion_perception.recordings.sample import Sample
+from fusion_perception.recordings.sample import Camera, Sample
 
 HEIGHT, WIDTH = 160, 256
 BATCH = 12
+SOLID_TARGET = 7  # the pixel of the 3D centre, the size, the yaw from the ray, and metres per pixel of height there
 CLASS_SHARES = (0.5, 0.12, 0.22, 0.16)
 
 
@@ -25,6 +26,7 @@ class Picture:
     boxes: Array  # (N, 4)
     labels: Array
     dont_care: Array  # (M, 4)
+    solids: Array  # (N, SOLID_TARGET)
 
     @staticmethod
     def of(sample: Sample) -> Picture:
@@ -44,9 +46,16 @@ class Picture:
             known &= ~lacking | (truth.contains(sample.cloud(), 0.1).sum(axis=1) >= 3)
         shown = (boxes[:, 2:] - boxes[:, :2] > 1).all(axis=1)
         dont_care = np.concatenate([sample.labels.dont_care, boxes[shown & ~known]])
-        return Picture(
-            image[:, :, ::-1].copy(), camera.lens.fy, boxes[shown & known], truth.label[shown & known], dont_care
-        )
+        kept = shown & known & (camera.camera_from_cloud.apply(truth.center)[:, 2] > 1)
+        solids = _solids(truth[kept], camera)
+        return Picture(image[:, :, ::-1].copy(), camera.lens.fy, boxes[kept], truth.label[kept], dont_care, solids)
+
+
+def _solids(truth: Boxes, camera: Camera) -> Array:
+    optical = camera.camera_from_cloud.apply(truth.center)
+    x, y, _ = (truth.center - camera.camera_from_cloud.inverse().translation_m).T
+    pixels, lowered = camera.lens.project(optical), camera.lens.project(optical + np.array([0, 0.01, 0]))
+    return np.column_stack([pixels, truth.size, truth.yaw - np.arctan2(y, x), 0.01 / (lowered - pixels)[:, 1]])
 
 
 class CameraSamples:
@@ -83,7 +92,9 @@ class CameraSamples:
         def warped(boxes: Array) -> Array:
             return np.sort(boxes.reshape(-1, 2, 2) * scale + shift, axis=1).reshape(-1, 4)
 
-        targets = _targets(warped(picture.boxes), picture.labels, warped(picture.dont_care))
+        solids = picture.solids * (*scale, 1, 1, 1, np.sign(scale[0]), 1 / scale[1])
+        solids[:, :2] += shift
+        targets = _targets(warped(picture.boxes), picture.labels, warped(picture.dont_care), solids)
         return {"image": _recoloured(image, rng).transpose(2, 0, 1), **targets}
 
 
@@ -103,10 +114,11 @@ def _recoloured(image: Array, rng: np.random.Generator) -> Array:
     return image
 
 
-def _targets(boxes: Array, labels: Array, dont_care: Array) -> dict[str, Array]:
+def _targets(boxes: Array, labels: Array, dont_care: Array, solids: Array) -> dict[str, Array]:
     v, u = (np.mgrid[: HEIGHT // STRIDE, : WIDTH // STRIDE] + 0.5) * STRIDE
     heat, reach = np.zeros((len(CLASSES), *u.shape), np.float32), np.zeros((4, *u.shape), np.float32)
     counted, weight = np.ones((1, *u.shape), np.float32), np.zeros(u.shape, np.float32)
+    solid = np.zeros((*u.shape, SOLID_TARGET), np.float32)
 
     def ignore(box: Array) -> None:
         counted[0, (u > box[0] - 4) & (u < box[2] + 4) & (v > box[1] - 4) & (v < box[3] + 4)] = 0
@@ -126,4 +138,5 @@ def _targets(boxes: Array, labels: Array, dont_care: Array) -> dict[str, Array]:
         near = bump > 0.1
         reach[:, near] = np.maximum([u[near] - box[0], v[near] - box[1], box[2] - u[near], box[3] - v[near]], 0.5)
         weight[near] = bump[near] / bump[near].sum()
-    return {"heat": heat, "counted": counted, "reach": reach, "weight": weight}
+        solid[near] = solids[i]
+    return {"heat": heat, "counted": counted, "reach": reach, "weight": weight, "solid": solid}

@@ -14,6 +14,7 @@ from safetensors.torch import save
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml, staged, write_yaml
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.inference.networks.camera import monocular_head
 from fusion_perception.inference.networks.fusion import FusionNetwork
 from fusion_perception.inference.pack import (
     CARD,
@@ -64,6 +65,9 @@ def export_pack(source: str, out: Path) -> None:
         run = read_yaml(RunFile, checkpoints / RUN_FILE)
         origin, scores = run.origin, {}
         steps = {r: run.steps[r] + load_checkpoint(checkpoints / f"{r}.pt", modules[r]).steps for r in ROLES}
+        if (checkpoints / "monocular.pt").exists():
+            modules["camera"].monocular = head = monocular_head()
+            load_checkpoint(checkpoints / "monocular.pt", head)
         kept = {r: path.read_bytes() for r in ROLES if (path := kept_file(checkpoints, r)).exists()}
         samples = {r: list(np.load(path).values()) for r in ROLES if (path := samples_file(checkpoints, r)).exists()}
     else:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fusion_perception.fusion import monocular
 from fusion_perception.inference.birdseye import CODE, DOUBLE_YAW, FORWARD, HEIGHT, LOG_SIZE, OFFSET, QUALITY
 from fusion_perception.inference.cells import Cells
 from fusion_perception.inference.networks.camera import TYPICAL_REACH_PX, CameraNetwork
@@ -16,7 +17,7 @@ GROUP_POINTS = (16, 40, 80, POINTS)
 
 
 def camera_loss(network: CameraNetwork, batch: dict[str, Tensor]) -> Tensor:
-    logits, reach = network.maps(batch["image"].float())
+    logits, reach, _ = network.maps(batch["image"].float())
     cells = batch["weight"].flatten().nonzero()[:, 0]
     weight, wanted = batch["weight"].flatten()[cells], at_cells(batch["reach"], cells)
     got = at_cells(reach, cells).float().clamp(max=5).exp() * TYPICAL_REACH_PX
@@ -28,6 +29,22 @@ def camera_loss(network: CameraNetwork, batch: dict[str, Tensor]) -> Tensor:
     union = area(got) + area(wanted) - shared
     box_loss = ((2 - shared / union - union / hull) * weight).sum() / weight.sum().clamp(min=1)
     return focal_loss(logits, batch["heat"], batch["counted"]) + 4 * box_loss
+
+
+def monocular_loss(head: torch.nn.Module, batch: dict[str, Tensor]) -> Tensor:
+    """Targets are rows of centre, size, angle and log span. The span's loss is Laplace's, which teaches its doubt."""
+    code, target = head(batch["features"]).float(), batch["target"]
+    angle, doubt = target[:, 5], code[:, monocular.LOG_DOUBT].clamp(-4, 1)
+    double, forward = (
+        torch.stack(pair, dim=1) for pair in (((2 * angle).sin(), (2 * angle).cos()), (angle.cos(), angle.sin()))
+    )
+    return (
+        (code[:, monocular.CENTRE] - target[:, :2]).abs().sum(dim=1)
+        + (code[:, monocular.LOG_SIZE] - target[:, 2:5].log()).abs().sum(dim=1)
+        + (code[:, monocular.DOUBLE_ANGLE] - double).abs().mean(dim=1)
+        + 0.4 * functional.softplus(-(code[:, monocular.FORWARD] * forward).sum(dim=1))
+        + 0.5 * (2**0.5 * (code[:, monocular.LOG_SPAN] - target[:, 6]).abs() * (-doubt).exp() + doubt)
+    ).mean()
 
 
 def fusion_loss(network: FusionNetwork, batch: dict[str, Tensor]) -> Tensor:

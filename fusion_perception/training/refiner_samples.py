@@ -9,9 +9,9 @@ from fusion_perception.geometry.boxes import CLASSES, TYPICAL_SIZE_M, Boxes
 from fusion_perception.inference.birdseye import CODE, DOUBLE_YAW, LOG_SIZE
 from fusion_perception.inference.refiner import POINTS, UNTURNED, encode
 from fusion_perception.training.augment import Augmenter
-from fusion_perception.training.scenes import CLUTTER, UNLABELLED
+from fusion_perception.training.scenes import CLUTTER, UNLABELLED, Scene
 
-WEDGES = 4
+WEDGES, RADAR_DECOYS = 4, 8
 TRUCK, SHORTEST_WALL_M = CLASSES.index("truck"), 7.0
 MISTAKEN_FOR, MISTAKEN_SHARE = np.array([1, 0, 3, 2]), np.array([0.02, 0.15, 0.08, 0.15])
 BOX_WEIGHT = np.array([1.0, 0.4, 1.0, 1.0])  # a truck's errors are metres long, and would drown the rest
@@ -26,6 +26,8 @@ class RefinerSamples:
         parts = [self._wedge(rng) for _ in range(WEDGES)]
         while sum(len(part["label"]) for part in parts) < 2:  # batch normalisation needs them
             parts.append(self._wedge(rng))
+        if (scene := self._augmenter.radar_wedge(rng)) and len(scene.radar):
+            parts.append(_from_radar(scene, rng))
         order = np.argsort(np.concatenate([part["needed"] for part in parts]))
         return {key: np.concatenate([part[key] for part in parts])[order] for key in parts[0]}
 
@@ -33,27 +35,45 @@ class RefinerSamples:
         scene = self._augmenter.wedge(rng, int(rng.integers(16, 30)))
         truth = scene.boxes[scene.boxes.label != UNLABELLED]
         truth = Boxes.join([truth, truth[truth.label != CLUTTER]])  # a second try at an object is nearly free
-        proposals, is_object = _spoilt(truth, rng), truth.label != CLUTTER
-        inputs, signs = encode(scene.points, proposals)
+        return _sample(scene.points, truth, _spoilt(truth, rng))
 
-        def local(x: Array, y: Array) -> Array:
-            cos, sin = np.cos(proposals.yaw), np.sin(proposals.yaw)
-            return np.asarray(np.column_stack([x * cos + y * sin, y * cos - x * sin]) * signs)
 
-        miss, heading = truth.center - proposals.center, local(np.cos(truth.yaw), np.sin(truth.yaw))
-        box = np.column_stack([local(*miss.T[:2]), miss[:, 2], truth.size, np.arctan2(heading[:, 1], heading[:, 0])])
-        proposal = np.zeros((len(truth), CODE), np.float32)
-        proposal[:, LOG_SIZE], proposal[:, DOUBLE_YAW] = np.log(proposals.size), UNTURNED
-        weight = is_object * BOX_WEIGHT[truth.label] * np.where(proposals.label == truth.label, 1, 0.3)
-        repeats = (inputs[0, :, 1:, 0] == inputs[0, :, :1, 0]) & (inputs[0, :, 1:, 1] == inputs[0, :, :1, 1])
-        return {
-            "points": inputs[0],
-            "needed": np.where(repeats.any(axis=1), repeats.argmax(axis=1) + 1, POINTS),
-            "proposal": proposal,
-            "box": box.astype(np.float32),
-            "label": np.where(is_object, truth.label, len(CLASSES)),
-            "weight": weight.astype(np.float32),
-        }
+def _from_radar(scene: Scene, rng: np.random.Generator) -> dict[str, Array]:
+    """As a frustum proposes them: rough boxes on the objects, and on other returns."""
+    objects = scene.boxes[scene.boxes.label != UNLABELLED]
+    spots = scene.radar[rng.integers(len(scene.radar), size=RADAR_DECOYS), :2]
+    spots = spots[(np.linalg.norm(spots[:, None] - scene.boxes.center[:, :2], axis=2) > 4).all(axis=1)]
+    decoys = [[*spot, 0.8, *TYPICAL_SIZE_M[0], rng.uniform(-np.pi, np.pi)] for spot in spots]
+    truth = Boxes.join([objects, objects, Boxes.of(decoys, [CLUTTER] * len(decoys))])
+    rough = _spoilt(truth, rng)
+    rough.center[:, :2] += rng.normal(0, 0.4, (len(truth), 2))
+    rough.yaw[:] += rng.normal(0, 0.2, len(truth))
+    return _sample(scene.radar, truth, rough, radar=True)
+
+
+def _sample(points: Array, truth: Boxes, proposals: Boxes, radar: bool = False) -> dict[str, Array]:
+    is_object, (inputs, signs) = truth.label != CLUTTER, encode(points, proposals, radar)
+
+    def local(x: Array, y: Array) -> Array:
+        cos, sin = np.cos(proposals.yaw), np.sin(proposals.yaw)
+        return np.asarray(np.column_stack([x * cos + y * sin, y * cos - x * sin]) * signs)
+
+    miss, heading = truth.center - proposals.center, local(np.cos(truth.yaw), np.sin(truth.yaw))
+    box = np.column_stack([local(*miss.T[:2]), miss[:, 2], truth.size, np.arctan2(heading[:, 1], heading[:, 0])])
+    proposal = np.zeros((len(truth), CODE), np.float32)
+    proposal[:, LOG_SIZE], proposal[:, DOUBLE_YAW] = np.log(proposals.size), UNTURNED
+    weight = (
+        is_object * BOX_WEIGHT[truth.label] * np.where(proposals.label == truth.label, 1, 0.3) * (0.3 if radar else 1)
+    )
+    repeats = (inputs[0, :, 1:, 0] == inputs[0, :, :1, 0]) & (inputs[0, :, 1:, 1] == inputs[0, :, :1, 1])
+    return {
+        "points": inputs[0],
+        "needed": np.where(repeats.any(axis=1), repeats.argmax(axis=1) + 1, POINTS),
+        "proposal": proposal,
+        "box": box.astype(np.float32),
+        "label": np.where(is_object, truth.label, len(CLASSES)),
+        "weight": weight.astype(np.float32),
+    }
 
 
 def _spoilt(truth: Boxes, rng: np.random.Generator) -> Boxes:

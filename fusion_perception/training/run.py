@@ -13,7 +13,7 @@ import torch
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import read_yaml, write_yaml
-from fusion_perception.inference.networks.camera import BACKBONE, CameraNetwork
+from fusion_perception.inference.networks.camera import BACKBONE, CameraNetwork, monocular_head
 from fusion_perception.inference.networks.fusion import FusionNetwork, SparseFusion
 from fusion_perception.inference.networks.refiner import RefinerNetwork
 from fusion_perception.inference.pack import CARD, ROLES, Origin, Pack, Role, Run, load_pack
@@ -25,14 +25,15 @@ from fusion_perception.training.checkpoint import Position, load_checkpoint, sav
 from fusion_perception.training.data import TrainingData, frame_weights, gather, with_images
 from fusion_perception.training.export import CHECKPOINTS, RUN_FILE, RunFile, export_pack, kept_file, samples_file
 from fusion_perception.training.fusion_samples import FusionSamples
-from fusion_perception.training.loop import Batches, Loss, Schedule, fit
-from fusion_perception.training.losses import camera_loss, fusion_loss, refiner_loss
+from fusion_perception.training.loop import Batches, Schedule, fit
+from fusion_perception.training.losses import camera_loss, fusion_loss, monocular_loss, refiner_loss
+from fusion_perception.training.monocular_samples import MonocularSamples
 from fusion_perception.training.refiner_samples import RefinerSamples
 from fusion_perception.training.scenes import load_crops, load_scenes
 
 # With few images, more time only makes the camera network overfit.
-TIME_SHARES: dict[Role, float] = {"camera": 0.1, "fusion": 0.6, "refiner": 0.3}
-RATES: dict[Role, float] = {"camera": 1e-3, "fusion": 4e-3, "refiner": 2.5e-3}
+TIME_SHARES = {"camera": 0.1, "monocular": 0.05, "fusion": 0.55, "refiner": 0.3}
+RATES = {"camera": 1e-3, "monocular": 3e-3, "fusion": 4e-3, "refiner": 2.5e-3}
 FINE_TUNING = 0.4  # of those rates
 CALIBRATION_BATCHES = 4
 
@@ -44,18 +45,18 @@ class Plan:
     crops: Path | None
     hold_out: list[str]
     start: str | None
-    networks: tuple[Role, ...]
+    networks: tuple[str, ...]
     minutes: float
     command: str
 
 
 def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
     parent = load_pack(plan.start) if plan.start else None
-    if parent is None and set(plan.networks) != set(ROLES):
+    if parent is None and not set(ROLES) <= set(plan.networks):
         raise PerceptionError("The networks that --networks leaves out must come from a pack. Name one with --from.")
     data = gather(plan.datasets, plan.splits, plan.hold_out)
     pictured, held_drives = with_images(data.train), {sample.drive for sample in data.held_out}
-    if "camera" in plan.networks and not pictured:
+    if "monocular" in plan.networks and not pictured:
         raise PerceptionError("No training frame has an image. Add: --from default --networks fusion,refiner")
     wedges = [load_scenes(sample) for sample in data.train]
     scenes = [scene for part in wedges for scene in part]
@@ -67,24 +68,32 @@ def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
     torch.manual_seed(0)
     camera, fusion, refiner = CameraNetwork(), FusionNetwork(), RefinerNetwork()
     modules: dict[Role, torch.nn.Module] = {"camera": camera, "fusion": fusion, "refiner": refiner}
+    head = None  # the camera's monocular head trains by itself, and has a checkpoint of its own
     earlier = {role: parent.network(role).steps if parent else 0 for role in ROLES}
     checkpoints = _claim(out, RunFile(format_version=1, origin=_origin(plan, data, summary, parent), steps=earlier))
     if parent:
         for role in ROLES:
             load_weights(modules[role], parent, role)
+            if role == "camera" and camera.monocular:
+                head, camera.monocular = camera.monocular, None
+                if not (checkpoints / "monocular.pt").exists():
+                    save_checkpoint(checkpoints / "monocular.pt", Position(0, 0.0), head)
             if not (checkpoints / f"{role}.pt").exists():
                 save_checkpoint(checkpoints / f"{role}.pt", Position(0, 0.0), modules[role])
-            if role not in plan.networks and (file := parent.network(role).cpu):
+            untouched = role not in plan.networks and (role != "camera" or "monocular" not in plan.networks)
+            if untouched and (file := parent.network(role).cpu):
                 kept_file(checkpoints, role).write_bytes(parent.read(file))
     elif not (checkpoints / "camera.pt").exists():
         camera.load_backbone()
 
-    def teach(role: Role, loss: Loss, batches: Batches) -> None:
-        minutes = plan.minutes * TIME_SHARES[role] / sum(TIME_SHARES[other] for other in plan.networks)
-        rate = RATES[role] * (FINE_TUNING if earlier[role] else 1)
+    def teach(name: str, module: torch.nn.Module, loss: Callable[..., torch.Tensor], batches: Batches) -> None:
+        minutes = plan.minutes * TIME_SHARES[name] / sum(TIME_SHARES[other] for other in plan.networks)
+        role: Role = "camera" if name == "monocular" else next(role for role in ROLES if role == name)
+        rate = RATES[name] * (FINE_TUNING if (head if name == "monocular" else earlier[role]) else 1)
         schedule = Schedule(minutes, rate, seed=earlier[role], muon=role != "camera")  # its backbone is pretrained
-        fit(modules[role], loss, batches, schedule, checkpoints / f"{role}.pt", lambda line: report(f"{role}: {line}"))
-        load_checkpoint(checkpoints / f"{role}.pt", modules[role])
+        path = checkpoints / f"{name}.pt"
+        fit(module, partial(loss, module), batches, schedule, path, lambda line: report(f"{name}: {line}"))
+        load_checkpoint(path, module)
 
     rng = np.random.default_rng(0)
     if pictured and not kept_file(checkpoints, "camera").exists():
@@ -92,7 +101,9 @@ def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
         drawn = [image for _ in range(CALIBRATION_BATCHES) for image in images.batch(rng, 1)["image"]]
         np.savez(samples_file(checkpoints, "camera"), *drawn)
         if "camera" in plan.networks:
-            teach("camera", partial(camera_loss, camera), images.batch)
+            teach("camera", camera, camera_loss, images.batch)
+        if "monocular" in plan.networks:
+            teach("monocular", head or monocular_head(), monocular_loss, MonocularSamples(camera, images).batch)
     if "fusion" in plan.networks:
         augmenter = Augmenter(
             scenes, weights, crops, TorchNetwork(SparseFusion(copy.deepcopy(fusion))) if parent else None
@@ -101,10 +112,10 @@ def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
         np.savez(
             samples_file(checkpoints, "fusion"), *(sweeps.circle(rng, 1)[0] for _ in range(2 * CALIBRATION_BATCHES))
         )
-        teach("fusion", partial(fusion_loss, fusion), sweeps.batch)
+        teach("fusion", fusion, fusion_loss, sweeps.batch)
     if "refiner" in plan.networks:
         augmenter = Augmenter(scenes, weights, crops, TorchNetwork(SparseFusion(fusion)))
-        teach("refiner", partial(refiner_loss, refiner), RefinerSamples(augmenter).batch)
+        teach("refiner", refiner, refiner_loss, RefinerSamples(augmenter).batch)
     export_pack(str(out), out)
 
 

@@ -1,0 +1,56 @@
+"""How well 3D boxes agree with what one camera found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from fusion_perception.fusion.painting import Sighting
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.rectangles import areas, outlines, overlaps, shared_areas
+
+LEAST_OVERLAP = 0.3
+SOLID_SCORE = 0.4  # a box from this score up hides what is behind it, and may judge a camera
+SMALL_RAD, CLEAR_RAD = 0.02, 0.05  # a camera finds nothing lower than the first, and most from the second
+# A camera is believed while the boxes that it should see overlap its own so well. It starts with some credit.
+TRUSTED_OVERLAP, CREDIT = 0.36, 1.5
+USUAL_OVERLAP = 0.65
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """A row for each 3D box."""
+
+    partner: Array  # its 2D box, or -1
+    overlap: Array  # with that
+    score: Array  # that box's score for the 3D box's class
+    best_score: Array  # and for any class
+    plain: Array  # 1 where the camera could hardly miss it, down to 0 where it is out of view, hidden or tiny
+    seen: Array
+
+    def trusts(self, boxes: Boxes) -> bool:
+        """False for a camera that is dark, blocked, stale or badly calibrated."""
+        weight = self.plain * boxes.score * (boxes.score >= SOLID_SCORE)
+        return bool(weight @ self.overlap + CREDIT * USUAL_OVERLAP >= TRUSTED_OVERLAP * (weight.sum() + CREDIT))
+
+
+def compare(boxes: Boxes, sighting: Sighting) -> Agreement:
+    """The sighting's transform starts from the boxes' frame."""
+    drawn, shown = outlines(boxes, sighting.lens, sighting.camera_from_cloud)
+    found = sighting.boxes
+    table = overlaps(drawn, found.corners_px) * (shown[:, None] > 0)
+    table[table < LEAST_OVERLAP] = 0
+    rows, columns = linear_sum_assignment(table * np.sqrt(np.outer(boxes.score, found.scores.max(axis=1))), maximize=True)
+    rows, columns = rows[table[rows, columns] > 0], columns[table[rows, columns] > 0]
+    partner, (overlap, score, best_score) = np.full(len(boxes), -1), np.zeros((3, len(boxes)))
+    partner[rows], overlap[rows] = columns, table[rows, columns]
+    score[rows], best_score[rows] = found.scores[columns, boxes.label[rows]], found.scores[columns].max(axis=1)
+
+    range_m = np.linalg.norm(sighting.camera_from_cloud.apply(boxes.center), axis=1)
+    in_front = (range_m < range_m[:, None]) & (boxes.score >= SOLID_SCORE)
+    hidden = (shared_areas(drawn, drawn) * in_front).sum(axis=1) / np.maximum(areas(drawn), 1e-6)
+    large = np.interp((drawn[:, 3] - drawn[:, 1]) / sighting.lens.fy, (SMALL_RAD, CLEAR_RAD), (0, 1))
+    return Agreement(partner, overlap, score, best_score, large * shown * (1 - hidden.clip(max=1)), shown > 0)

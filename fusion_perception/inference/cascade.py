@@ -1,0 +1,85 @@
+"""Boxes for what a camera found and no 3D box explains: from the points in its frustum, or else from the image."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fusion_perception.fusion.agreement import compare
+from fusion_perception.fusion.frustums import search_frustums
+from fusion_perception.fusion.monocular import GroundDoubt, Guesses, guess_boxes
+from fusion_perception.fusion.painting import Sighting
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.inference.birdseye import Proposals
+from fusion_perception.inference.camera import Network
+from fusion_perception.inference.finder import Measurements
+from fusion_perception.inference.refiner import SCORE_POWER, refine
+
+EXPLAINING_SCORE = 0.15
+WEAKEST_SIGHTING = 0.25
+STANDING_M = (0.25, 2.5)
+FEWEST_POINTS, FEWEST_RETURNS = 3, 1
+RETURN_MARGIN_M = 0.4
+NEAR_ENOUGH_M = 2.0
+# Parts of the 2D box's score. Where a LiDAR looks, its networks have mostly had their say against the object.
+BESIDE_LIDAR, UNHEARD = 0.6, 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Cascade:
+    """For one frame. Boxes and sightings are in its ground's level frame."""
+
+    refiner: Network
+    given: Measurements
+    ground_doubt: GroundDoubt
+    stages: Collection[str]
+
+    def add_boxes(self, boxes: Boxes, sightings: Sequence[Sighting]) -> Boxes:
+        """Camera by camera, so that what one adds explains the same object in the next."""
+        for sighting in sightings:
+            wanted = sighting.boxes.scores.max(axis=1) >= WEAKEST_SIGHTING
+            partners = compare(boxes[boxes.score >= EXPLAINING_SCORE], sighting).partner
+            wanted[partners[partners >= 0]] = False
+            if wanted.any():
+                boxes = Boxes.join([boxes, *self._place(guess_boxes(sighting, self.given.ground, self.ground_doubt)[wanted])])
+        return boxes
+
+    def _place(self, guesses: Guesses) -> list[Boxes]:
+        placed, share = [], BESIDE_LIDAR if len(self.given.points) else 1.0
+        sources = [(self._standing, False), (self._returns, True)] if "cascade" in self.stages else []
+        for points, radar in sources:
+            if len(points) and len(guesses.boxes):
+                slid, count, near = search_frustums(guesses, points, RETURN_MARGIN_M * radar)
+                hit = count >= (FEWEST_RETURNS if radar else FEWEST_POINTS)
+                placed.append(self._refined(slid.boxes[hit], points[near], radar, share))
+                guesses = guesses[~hit]
+        if "monocular" in self.stages:
+            close = 1 - np.exp(-np.sqrt(2) * NEAR_ENOUGH_M / (guesses.doubt * guesses.range_m))
+            share *= UNHEARD if len(self.given.returns) or len(self.given.points) else 1
+            placed.append(replace(guesses.boxes, score=share * guesses.boxes.score * np.sqrt(close)))
+        return placed
+
+    def _refined(self, boxes: Boxes, points: Array, radar: bool, share: float) -> Boxes:
+        """The camera names the class. The point network moves the box, and has half the say in its score."""
+        center = np.column_stack([boxes.center[:, :2], boxes.size[:, 2] / 2])
+        heading = np.column_stack([np.cos(boxes.yaw), np.sin(boxes.yaw)])
+        found = replace(boxes, center=center)
+        for _ in range(1 if radar else 2):
+            proposals = Proposals(replace(found, score=boxes.score), np.eye(len(CLASSES))[boxes.label], heading)
+            found = refine(self.refiner, points, proposals, radar)[0]
+        score = share * np.sqrt(boxes.score * found.score ** (1 / SCORE_POWER))
+        return replace(found, center=self.given.ground.lift(found.center), label=boxes.label, score=score)
+
+    @cached_property
+    def _standing(self) -> Array:
+        flat = self.given.ground.flatten(self.given.points)
+        return flat[(flat[:, 2] > STANDING_M[0]) & (flat[:, 2] < STANDING_M[1])]
+
+    @cached_property
+    def _returns(self) -> Array:
+        flat = self.given.ground.flatten(self.given.returns)
+        return flat[abs(flat[:, 2] - 1) < 2.5]
