@@ -43,7 +43,9 @@ def compare(boxes: Boxes, sighting: Sighting) -> Agreement:
     found = sighting.boxes
     table = overlaps(drawn, found.corners_px) * (shown[:, None] > 0)
     table[table < LEAST_OVERLAP] = 0
-    rows, columns = linear_sum_assignment(table * np.sqrt(np.outer(boxes.score, found.scores.max(axis=1))), maximize=True)
+    rows, columns = linear_sum_assignment(
+        table * np.sqrt(np.outer(boxes.score, found.scores.max(axis=1))), maximize=True
+    )
     rows, columns = rows[table[rows, columns] > 0], columns[table[rows, columns] > 0]
     partner, (overlap, score, best_score) = np.full(len(boxes), -1), np.zeros((3, len(boxes)))
     partner[rows], overlap[rows] = columns, table[rows, columns]

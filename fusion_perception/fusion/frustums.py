@@ -24,10 +24,14 @@ def search_frustums(guesses: Guesses, points: Array, margin_m: float) -> tuple[G
     angle, (length, width, _) = guesses.boxes.yaw - guesses.bearing, guesses.boxes.size.T
     half_width_m = (abs(np.sin(angle)) * length + abs(np.cos(angle)) * width) / 2
     factor, count, near = np.ones(len(angle)), np.zeros(len(angle), int), np.zeros(len(points), bool)
-    for i, (bearing, range_m, sigma_m) in enumerate(zip(guesses.bearing, guesses.range_m, doubt * guesses.range_m, strict=True)):
+    for i, (bearing, range_m, sigma_m) in enumerate(
+        zip(guesses.bearing, guesses.range_m, doubt * guesses.range_m, strict=True)
+    ):
         cos, sin = np.float32(np.cos(bearing)), np.float32(np.sin(bearing))
         along, across = offsets[:, 0] * cos + offsets[:, 1] * sin, abs(offsets[:, 1] * cos - offsets[:, 0] * sin)
-        inside = (abs(along - expected_m[i]) < REACH * sigma_m + SURFACE_M) & (across < half_width_m[i] / range_m * along + margin_m)
+        inside = (abs(along - expected_m[i]) < REACH * sigma_m + SURFACE_M) & (
+            across < half_width_m[i] / range_m * along + margin_m
+        )
         if not inside.any():
             continue
         depths = np.sort(along[inside])

@@ -21,5 +21,5 @@ def rays_through(lens: Lens, pixels: Array) -> Array:
         return np.column_stack([plain * (np.sin(angle) / radius)[:, None], np.cos(angle)])
     if any(lens.distortion) and len(plain):
         coefficients = np.pad(lens.distortion, (0, 8 - len(lens.distortion)))
-        plain = cv2.undistortPoints(plain[:, None], np.eye(3), coefficients)[:, 0]
+        plain = np.asarray(cv2.undistortPoints(plain[:, None], np.eye(3), coefficients)[:, 0], np.float64)
     return np.column_stack([plain, np.ones(len(plain))])

@@ -45,7 +45,9 @@ class Cascade:
             partners = compare(boxes[boxes.score >= EXPLAINING_SCORE], sighting).partner
             wanted[partners[partners >= 0]] = False
             if wanted.any():
-                boxes = Boxes.join([boxes, *self._place(guess_boxes(sighting, self.given.ground, self.ground_doubt)[wanted])])
+                boxes = Boxes.join(
+                    [boxes, *self._place(guess_boxes(sighting, self.given.ground, self.ground_doubt)[wanted])]
+                )
         return boxes
 
     def _place(self, guesses: Guesses) -> list[Boxes]:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml
+from fusion_perception.fusion.late import FEATURES
 from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.inference import birdseye, camera, pillars, refiner
 from fusion_perception.shipped import shipped
@@ -39,10 +40,11 @@ class InputShapes(Strict):
 
 class NetworkCard(Strict):
     onnx: PackFile
-    weights: PackFile
+    weights: PackFile | None  # None for another's network, which `source` names
     input: InputShapes
     steps: int
     cpu: PackFile | None = None  # the same network, fast on a CPU: INT8, and for fusion on active cells alone
+    source: str | None = None
 
 
 class Encoding(Strict):
@@ -74,6 +76,7 @@ class Card(Strict):
     fusion: NetworkCard
     refiner: NetworkCard
     sparse: bool = False  # whether the fusion network was trained on active cells alone
+    late: Annotated[tuple[float, ...], Field(min_length=FEATURES, max_length=FEATURES)] | None = None  # its weights
     scores: dict[str, float] = {}
 
 
@@ -108,6 +111,16 @@ class Pack:
 
     def network(self, role: Role) -> NetworkCard:
         return {"camera": self.card.camera, "fusion": self.card.fusion, "refiner": self.card.refiner}[role]
+
+    def weights(self, role: Role) -> PackFile:
+        network = self.network(role)
+        if network.weights is None:
+            raise PerceptionError(
+                f"The {role} network of {self.folder} is {network.source}, held as ONNX with no weights for torch. "
+                "Run it with --backend onnxruntime or tensorrt. To train or export, start from the pack that it was "
+                "made from, and then repeat `export --camera`."
+            )
+        return network.weights
 
     def read(self, file: PackFile) -> bytes:
         path = self.folder / file.name

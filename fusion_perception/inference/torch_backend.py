@@ -17,7 +17,7 @@ def new_module(role: Role) -> torch.nn.Module:
 
 
 def load_weights(module: torch.nn.Module, pack: Pack, role: Role) -> torch.nn.Module:
-    module.load_state_dict(load(pack.read(pack.network(role).weights)))
+    module.load_state_dict(load(pack.read(pack.weights(role))))
     return module
 
 

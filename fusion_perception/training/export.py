@@ -35,7 +35,7 @@ from fusion_perception.training.onnx_graphs import plain_graph, sparse_graph
 from fusion_perception.training.quantise import conv_ranges, quantise
 
 CHECKPOINTS = "checkpoints"
-RUN_FILE = "run.yaml"
+RUN_FILE, LATE_FILE = "run.yaml", "late.yaml"
 CALIBRATION_SIDE = 400
 
 
@@ -43,6 +43,12 @@ class RunFile(Strict):
     format_version: Literal[1]
     origin: Origin
     steps: dict[Role, int]  # that the networks had when the run began
+    late: tuple[float, ...] | None = None  # the late stage's weights then
+
+
+class LateFile(Strict):
+    format_version: Literal[1]
+    weights: tuple[float, ...]
 
 
 def samples_file(checkpoints: Path, role: Role) -> Path:
@@ -63,8 +69,10 @@ def export_pack(source: str, out: Path) -> None:
         if not (checkpoints / "refiner.pt").exists():
             raise PerceptionError(f"{source} has not reached the refiner yet. Let `train` run on.")
         run = read_yaml(RunFile, checkpoints / RUN_FILE)
-        origin, scores = run.origin, {}
+        origin, scores, late = run.origin, {}, run.late
         steps = {r: run.steps[r] + load_checkpoint(checkpoints / f"{r}.pt", modules[r]).steps for r in ROLES}
+        if (checkpoints / LATE_FILE).exists():
+            late = read_yaml(LateFile, checkpoints / LATE_FILE).weights
         if (checkpoints / "monocular.pt").exists():
             modules["camera"].monocular = head = monocular_head()
             load_checkpoint(checkpoints / "monocular.pt", head)
@@ -73,6 +81,7 @@ def export_pack(source: str, out: Path) -> None:
     else:
         pack = load_pack(source)
         origin, scores, steps = pack.card.origin, pack.card.scores, {role: pack.network(role).steps for role in ROLES}
+        late = pack.card.late
         kept = {role: pack.read(file) for role in ROLES if (file := pack.network(role).cpu)}
         for role in ROLES:
             load_weights(modules[role], pack, role)
@@ -86,6 +95,7 @@ def export_pack(source: str, out: Path) -> None:
             fusion=cards["fusion"],
             refiner=cards["refiner"],
             sparse=bool(modules["fusion"].get_buffer("sparse")),
+            late=late,
             scores=scores,
         )
         write_yaml(card, scratch / CARD)

@@ -23,8 +23,18 @@ from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.camera_samples import CameraSamples, Picture
 from fusion_perception.training.checkpoint import Position, load_checkpoint, save_checkpoint
 from fusion_perception.training.data import TrainingData, frame_weights, gather, with_images
-from fusion_perception.training.export import CHECKPOINTS, RUN_FILE, RunFile, export_pack, kept_file, samples_file
+from fusion_perception.training.export import (
+    CHECKPOINTS,
+    LATE_FILE,
+    RUN_FILE,
+    LateFile,
+    RunFile,
+    export_pack,
+    kept_file,
+    samples_file,
+)
 from fusion_perception.training.fusion_samples import FusionSamples
+from fusion_perception.training.late_fit import fit_late
 from fusion_perception.training.loop import Batches, Schedule, fit
 from fusion_perception.training.losses import camera_loss, fusion_loss, monocular_loss, refiner_loss
 from fusion_perception.training.monocular_samples import MonocularSamples
@@ -54,6 +64,8 @@ def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
     parent = load_pack(plan.start) if plan.start else None
     if parent is None and not set(ROLES) <= set(plan.networks):
         raise PerceptionError("The networks that --networks leaves out must come from a pack. Name one with --from.")
+    if parent:
+        parent.weights("camera")  # another's detector is refused before the data is read
     data = gather(plan.datasets, plan.splits, plan.hold_out)
     pictured, held_drives = with_images(data.train), {sample.drive for sample in data.held_out}
     if "monocular" in plan.networks and not pictured:
@@ -70,7 +82,8 @@ def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
     modules: dict[Role, torch.nn.Module] = {"camera": camera, "fusion": fusion, "refiner": refiner}
     head = None  # the camera's monocular head trains by itself, and has a checkpoint of its own
     earlier = {role: parent.network(role).steps if parent else 0 for role in ROLES}
-    checkpoints = _claim(out, RunFile(format_version=1, origin=_origin(plan, data, summary, parent), steps=earlier))
+    origin, late = _origin(plan, data, summary, parent), parent.card.late if parent else None
+    checkpoints = _claim(out, RunFile(format_version=1, origin=origin, steps=earlier, late=late))
     if parent:
         for role in ROLES:
             load_weights(modules[role], parent, role)
@@ -117,6 +130,12 @@ def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
         augmenter = Augmenter(scenes, weights, crops, TorchNetwork(SparseFusion(fusion)))
         teach("refiner", refiner, refiner_loss, RefinerSamples(augmenter).batch)
     export_pack(str(out), out)
+    pack = load_pack(str(out.absolute()))
+    if late := fit_late(pack, with_images(data.held_out)):
+        write_yaml(pack.card.model_copy(update={"late": late}), out / CARD)
+        write_yaml(LateFile(format_version=1, weights=late), checkpoints / LATE_FILE)
+    else:
+        report("The held-out images show too few objects to fit the late stage, so it stays as it was.")
 
 
 def _errors(camera: CameraNetwork, data: TrainingData, report: Callable[[str], None]) -> CameraErrors | None:

@@ -1,0 +1,74 @@
+"""From a calibrated frame to what the networks take: centred on the sensors, with its ground."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fusion_perception.frames import CalibratedFrame, Problem
+from fusion_perception.fusion.assumed_ground import assume_ground
+from fusion_perception.fusion.monocular import MEASURED, GroundDoubt
+from fusion_perception.fusion.radar import lines_up
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.ground import STEEPEST_DEG, Ground, find_ground
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.inference.finder import Measurements
+
+OBSTACLE_M = (0.3, 3.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered:
+    given: Measurements
+    ground_doubt: GroundDoubt
+    base_from_cloud: Transform
+
+
+def gather(frame: CalibratedFrame, cameras: bool, radar: bool) -> tuple[Gathered | None, list[Problem]]:
+    """None where no sensor is usable."""
+    views, returns = frame.views if cameras else (), frame.radar if radar else frame.radar[:0]
+    mounts = np.array([placed.base_from_sensor.translation_m for placed in frame.placements]).reshape(-1, 3)
+    lidars = mounts[[placed.kind == "lidar" for placed in frame.placements]]
+    radars = np.unique(returns[:, 4]).astype(int)
+    eyes = np.array([view.camera_from_base.inverse().translation_m for view in views]).reshape(-1, 3)
+    if not len(around := lidars if len(lidars) else np.vstack([mounts[radars], eyes])):
+        return None, [_blind("No sensor gave usable data. See each sensor's own message.")]
+
+    # The network reads each pillar's direction from the sensor, so the grid is centred there.
+    origin_m = around.mean(axis=0)
+    base_from_cloud = Transform.from_parts(frame.frame_id, "cloud", np.eye(3), origin_m)
+    points = frame.points[:, :3] if frame.earlier is None else np.vstack([frame.points[:, :3], frame.earlier])
+    points, heard = (_centred(part, base_from_cloud) for part in (points, returns[:, :3]))
+    ground, doubt, problems = find_ground(points, "cloud"), MEASURED, []
+    if ground is None:
+        if len(lidars):
+            text = (
+                f"No ground within {STEEPEST_DEG:g} degrees of level among {len(points)} points in {frame.frame_id!r}."
+            )
+            problems.append(
+                _blind(f"{text} Check that the LiDAR sees the road, in metres, and that its mount puts z up.")
+            )
+        if not (len(views) or len(heard)):
+            return None, problems
+        points = points[:0]
+        ground, doubt = assume_ground(origin_m, eyes - origin_m, mounts[radars] - origin_m, heard)
+    elif len(heard):
+        standing = _standing(points, ground)
+        sound = [i for i in radars if lines_up(heard[returns[:, 4] == i], mounts[i] - origin_m, standing)]
+        heard = heard[np.isin(returns[:, 4], sound)]
+    moved = [replace(view, camera_from_base=view.camera_from_base @ base_from_cloud) for view in views]
+    return Gathered(Measurements(points, heard, ground, moved), doubt, base_from_cloud), problems
+
+
+def _centred(points: Array, base_from_cloud: Transform) -> Array:
+    return base_from_cloud.inverse().apply(points) if len(points) else np.zeros((0, 3), np.float32)
+
+
+def _standing(points: Array, ground: Ground) -> Array:
+    height_m = ground.flatten(points)[:, 2]
+    return points.compress((height_m > OBSTACLE_M[0]) & (height_m < OBSTACLE_M[1]), axis=0)
+
+
+def _blind(text: str) -> Problem:
+    return Problem("detector", "blind", text, error=True)

@@ -1,0 +1,99 @@
+"""Fits the late stage on held-out frames, where neither network knows the answer by heart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+
+from fusion_perception.frames import View
+from fusion_perception.fusion.late import FEATURES, features
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.geometry.ground import find_ground
+from fusion_perception.geometry.rectangles import areas, outlines, shared_areas
+from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, grid_side
+from fusion_perception.inference.finder import Measurements
+from fusion_perception.inference.onnx_backend import cpu_finder
+from fusion_perception.inference.pack import Pack
+from fusion_perception.inference.stages import STAGES, Stages
+from fusion_perception.recordings.sample import Sample
+
+MOST_FRAMES, FEWEST_OBJECTS = 200, 100
+MATCH_M = 2.0
+LOOSE_WORTH = 0.5  # of a box on an object that fits it badly
+RIDGE = 1.0
+MANY_BEAMS, THINNING = 48, 4
+
+
+def fit_late(pack: Pack, samples: Sequence[Sample]) -> tuple[float, ...] | None:
+    """None where the frames show too few objects."""
+    finder = cpu_finder(pack, "auto", grid_side(DEFAULT_RANGE_M))
+    stages = Stages(finder, finder.networks["refiner"], None, STAGES, lambda _: None)
+    chosen = samples[:: len(samples) // MOST_FRAMES + 1]
+    rows = np.vstack([np.zeros((0, 2 + FEATURES)), *(part for sample in chosen for part in _rows(stages, sample))])
+    return fit_weights(rows) if (rows[:, 0] > 0).sum() >= FEWEST_OBJECTS else None
+
+
+def fit_weights(rows: Array) -> tuple[float, ...]:
+    """Logistic regression on rows of worth, score and features.
+
+    The score's own gain and bias are fitted too and then left out, so that boxes that no camera sees keep their rank.
+    """
+    worth, inputs = rows[:, 0], np.column_stack([np.ones(len(rows)), logit(rows[:, 1]), rows[:, 2:]])
+    ridge = RIDGE * (np.arange(inputs.shape[1]) >= 2)
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        odds = inputs @ weights
+        value = (np.logaddexp(0, odds) - worth * odds).sum() + ridge @ weights**2 / 2
+        return value, inputs.T @ (expit(odds) - worth) + ridge * weights
+
+    weights = minimize(loss, np.zeros(inputs.shape[1]), jac=True).x
+    return tuple(np.round(weights[2:] / max(weights[1], 1), 3).tolist())
+
+
+def measurements(sample: Sample, step: int = 1) -> Measurements | None:
+    """With the front camera. None where the sweep shows no ground."""
+    sweep, camera = sample.read(), sample.cameras[0]
+    points = np.ascontiguousarray(
+        sweep.points[:, :3] if sweep.beams is None else sweep.points[sweep.beams % step == 0, :3]
+    )
+    image = cv2.cvtColor(np.asarray(cv2.imread(str(camera.image))), cv2.COLOR_BGR2RGB)
+    view = View("front", "front", 0, image, camera.lens, replace(camera.camera_from_cloud, src="cloud"))
+    returns = np.vstack([points[:0], *(radar.cloud_from_radar.apply(radar.read()[:, :3]) for radar in sample.radars)])
+    ground = find_ground(points, "cloud")
+    return ground and Measurements(points, returns.astype(np.float32), ground, [view])
+
+
+def _rows(stages: Stages, sample: Sample) -> Iterator[Array]:
+    assert sample.labels is not None
+    beams = sample.read().beams
+    for step in (1, THINNING) if beams is not None and beams.max() >= MANY_BEAMS else (1,):
+        if (given := measurements(sample, step)) is None or not (look := stages.look(given)).agreements:
+            continue
+        boxes, sighting, agreement = look.boxes, look.sightings[0], look.agreements[0]
+        worth = _worth(boxes, sample.labels.boxes.moved(given.ground.level_from_cloud))
+        drawn, shown = outlines(boxes, sighting.lens, sighting.camera_from_cloud)
+        unlabelled = shared_areas(drawn, sample.labels.dont_care).sum(axis=1) > 0.3 * areas(drawn)
+        judged = (worth > 0) | (np.isfinite(worth) & (shown > 0.5) & ~unlabelled)
+        yield np.column_stack([worth, boxes.score, features(agreement, look.support)])[judged]
+
+
+def _worth(boxes: Boxes, truth: Boxes) -> Array:
+    """0 for a false box, and up to 1 by its fit. NaN on an object of another class."""
+    worth, free = np.zeros(len(boxes)), np.ones(len(truth), bool)
+    ours, theirs = (part.corners()[:, :4, :2].astype(np.float32) for part in (boxes, truth))
+    for i in np.argsort(-boxes.score):
+        distance_m = np.linalg.norm(truth.center[:, :2] - boxes.center[i, :2], axis=1)
+        if (fits := (distance_m < MATCH_M) & free & (truth.label == boxes.label[i])).any():
+            j = np.where(fits, distance_m, np.inf).argmin()
+            shared, free[j] = cv2.intersectConvexConvex(ours[i], theirs[j])[0], False
+            overlap = shared / (boxes.size[i, :2].prod() + truth.size[j, :2].prod() - shared)
+            worth[i] = np.interp(overlap, (0.55, 0.8), (LOOSE_WORTH, 1))
+        elif ((distance_m < MATCH_M) & (truth.label >= len(CLASSES))).any():
+            worth[i] = np.nan
+    return worth
