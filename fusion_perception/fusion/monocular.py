@@ -54,7 +54,8 @@ class Guesses:
     def near_side_m(self) -> Array:
         """How much nearer than its centre each box begins."""
         angle = self.boxes.yaw - self.bearing
-        return np.asarray(abs(np.cos(angle)) * self.boxes.size[:, 0] + abs(np.sin(angle)) * self.boxes.size[:, 1]) / 2
+        length, width, _ = self.boxes.size.T / 2
+        return np.asarray(abs(np.cos(angle)) * length + abs(np.sin(angle)) * width)
 
     def __getitem__(self, which: Array) -> Guesses:
         return Guesses(self.boxes[which], self.camera_m, self.doubt[which])

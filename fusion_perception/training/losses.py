@@ -38,13 +38,14 @@ def monocular_loss(head: torch.nn.Module, batch: dict[str, Tensor]) -> Tensor:
     double, forward = (
         torch.stack(pair, dim=1) for pair in (((2 * angle).sin(), (2 * angle).cos()), (angle.cos(), angle.sin()))
     )
-    return (
+    losses: Tensor = (
         (code[:, monocular.CENTRE] - target[:, :2]).abs().sum(dim=1)
         + (code[:, monocular.LOG_SIZE] - target[:, 2:5].log()).abs().sum(dim=1)
         + (code[:, monocular.DOUBLE_ANGLE] - double).abs().mean(dim=1)
         + 0.4 * functional.softplus(-(code[:, monocular.FORWARD] * forward).sum(dim=1))
         + 0.5 * (2**0.5 * (code[:, monocular.LOG_SPAN] - target[:, 6]).abs() * (-doubt).exp() + doubt)
-    ).mean()
+    )
+    return losses.mean()
 
 
 def fusion_loss(network: FusionNetwork, batch: dict[str, Tensor]) -> Tensor:
