@@ -42,10 +42,11 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class SyncedFrame:
-    stamp_ns: int  # of the leading LiDAR's sweep
+    stamp_ns: int  # of the leading sensor
     epoch: int  # rises when time jumps back
     readings: tuple[Reading, ...]
     problems: tuple[Problem, ...]
+    has_lidar: bool = False  # the rig has one, whether or not it is in this frame
 
 
 @dataclass(frozen=True, eq=False)

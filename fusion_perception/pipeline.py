@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from fusion_perception.calibration.calibrator import Calibrator
@@ -17,6 +18,7 @@ from fusion_perception.ingest.selection import Selection, decode
 from fusion_perception.recordings.bag_reader import Bag
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.recording import Recording, is_static
+from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.scene import Scene
 
 END_OF_TIME_NS = 2**63
@@ -46,15 +48,17 @@ class Pipeline:
         self.tf_topics = [topic for topic, kind in recording.types.items() if kind == TF]
         self.motion_topics = [topic] if (topic := choose_motion(rig, recording.types) or "") else []
         self._scene = Scene(rig)
-        if not any(s.kind == "lidar" and s.topic in self.topics for s in self.intake.sensors.values()):
+        sensors = self.intake.sensors.values()
+        needed = [sensor for sensor in sensors if sensor.kind == "lidar"] or sensors
+        if not any(sensor.topic in self.topics for sensor in needed):
             fault = next(fault for fault in self.intake.faults(None) if fault.error)
             raise Unusable(recording.name, [fault, *self._losses()])
 
     @property
     def sweeps(self) -> int:
-        """Of the leading LiDAR."""
-        lidars = (s.topic for s in self.intake.sensors.values() if s.kind == "lidar" and s.topic in self.topics)
-        return self._recording.counts[next(lidars)]
+        """Of the leading sensor."""
+        topics = (self.intake.sensors[name].topic for name in self.intake.by_rank())
+        return self._recording.counts[next(topic for topic in topics if topic in self.topics)]
 
     def run(self, detector: Detector) -> Iterator[TrackedFrame]:
         for detected in self.detect(detector):
@@ -80,7 +84,7 @@ class Pipeline:
         for message in self._recording.messages(list(filter(is_static, self.tf_topics))):  # wherever they lie
             self.calibrator.add_tf(message.value, static=True)
         for message in self._recording.messages([*self.topics, *self.tf_topics, *self.motion_topics]):
-            yield from self.intake.poll(message.arrival_ns)  # deadlines that passed before this message came
+            yield from self._due(message.arrival_ns)  # deadlines that passed before this message came
             if message.topic in self.topics:
                 self.intake.offer(message.topic, message.value, message.arrival_ns)
                 continue
@@ -90,7 +94,13 @@ class Pipeline:
                 self.calibrator.add_motion(message.topic, message.value)
             if not is_static(message.topic):
                 self.intake.offer_motion(message.value, message.arrival_ns)
-        yield from self.intake.poll(END_OF_TIME_NS)
+        yield from self._due(END_OF_TIME_NS)
+
+    def _due(self, now_ns: int) -> Iterator[Selection]:
+        for selection in self.intake.poll(now_ns):
+            if isinstance(self._recording, SampleRecording) and not selection.has_lidar:  # labels go by the sweep's stamp
+                selection = replace(selection, stamp_ns=self._recording.nearest(selection.stamp_ns).stamp_ns)
+            yield selection
 
     def faults(self) -> list[Problem]:
         """What no frame carries, once all are out."""

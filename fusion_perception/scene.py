@@ -38,7 +38,7 @@ class Scene:
             self._tracker.forget()
 
         unknown, outlines = Boxes.of([], []), None
-        if self._rig.unknown_obstacles and detected.ground:
+        if self._rig.unknown_obstacles and detected.ground and len(frame.points):
             unknown, outlines = find_obstacles(frame, detected.ground, detected.boxes, self._body)
         boxes = Boxes.join([detected.boxes, *([detected.weak] if detected.weak else []), unknown])
         doppler = self._radars.measure(frame, boxes)

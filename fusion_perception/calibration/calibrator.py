@@ -21,6 +21,7 @@ from fusion_perception.calibration.mounts import Mounts
 from fusion_perception.calibration.own_body import OwnBody
 from fusion_perception.calibration.pose_sources import EXTRAPOLATION_NS, PoseSources
 from fusion_perception.calibration.rig import Rig
+from fusion_perception.calibration.stuck_sweeps import StuckSweeps
 from fusion_perception.frames import CalibratedFrame, Ego, Placement, Problem, Reading, SyncedFrame, View
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
@@ -41,6 +42,7 @@ class Calibrator:
 
     def _begin(self, epoch: int) -> None:
         self._epoch, self._motion, self._body = epoch, EgoMotion(), OwnBody(self._rig.body)
+        self._stuck = StuckSweeps()
         self._earlier = earlier_sweeps.EarlierSweeps(self._rig.earlier_sweeps)
 
     def add_motion(self, topic: str, message: Any) -> None:
@@ -58,7 +60,7 @@ class Calibrator:
         if frame.epoch != self._epoch:
             self._begin(frame.epoch)
         # Using no TF sample newer than the readings makes the result independent of how late this runs.
-        newest_ns = max((reading.stamp_ns for reading in frame.readings), default=frame.stamp_ns)
+        newest_ns = max([frame.stamp_ns, *(reading.stamp_ns for reading in frame.readings)])
         lookup = partial(self._links.tree.lookup, known_until_ns=newest_ns, reach_ns=EXTRAPOLATION_NS)
         with self._lock:
             problems = [*frame.problems, *self._links.problems()]
@@ -78,6 +80,10 @@ class Calibrator:
                 "Publish odom on /tf, or an odometry or twist topic."
             )
             problems.append(Problem("ego motion", "unknown", text))
+        if frame.has_lidar and leading is None:
+            text = "No LiDAR is in the frame, so the planner topics have stopped. See that sensor's own message."
+            problems.append(Problem("lidar", "blind", text, error=True))
+        problems += self._stuck.check(frame.readings, ego)
         placed = _at_stamp(placed, frame.stamp_ns, ego, fixes, problems)
         ranging = [(reading, pose) for reading, pose in placed if reading.kind != "camera"]
         ground = self.checks.ground

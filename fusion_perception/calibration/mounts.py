@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from fusion_perception.calibration.pose_sources import Lookup
 from fusion_perception.calibration.rig import DEFAULT_BASE_FRAME, Rig
 from fusion_perception.calibration.slips import Slip, slips
 from fusion_perception.frames import Problem, Reading
-from fusion_perception.geometry.transform import Transform
+from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.geometry.tree import NoTransform
+
+UPRIGHT = 0.5  # the least that an image's down must point down: cos 60 degrees
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,22 +44,41 @@ class Mounts:
         self._rig, self._links, self._tree = rig, links, links.tree
         self._mounts = {name: sensor.mount for name, sensor in rig.sensors.items() if sensor.mount}
         self._repaired: dict[str, Transform] = {}  # in place of the rig's mounts
+        self._base = rig.base_frame
+        self._lone: Transform | None = None  # from a camera that nothing places
 
     def choose_base(self, readings: Sequence[Reading], lookup: Lookup, problems: list[Problem]) -> str:
-        self._readings, self._lookup, self._base = readings, lookup, self._rig.base_frame
-        lidars, reasons = [reading for reading in readings if reading.kind == "lidar"], []
-        for lidar in lidars:
+        last_base, reasons = self._base, []
+        self._readings, self._lookup, self._base, self._lone = readings, lookup, self._rig.base_frame, None
+        leaders = [reading for reading in readings if reading.kind == "lidar"] or sorted(readings, key=lambda r: r.kind)
+        for leader in leaders:
             try:
-                return self.pose(lidar).dst
+                return self.pose(leader).dst
             except NoTransform as error:
                 reasons.append(error)
-        if lidars and (self._tree.knows(self._base) or self._mounts or self._base != DEFAULT_BASE_FRAME):
-            text = (
-                f"{reasons[0]}, so boxes are in the LiDAR's frame. Publish that link, or give its mount in a rig file."
-            )
-            problems.append(Problem(lidars[0].sensor, "base", text))
-        self._base = lidars[0].frame_id if lidars else self._base
+        if not leaders:
+            return last_base
+        expected = self._tree.knows(self._base) or self._mounts or self._base != DEFAULT_BASE_FRAME
+        self._base = leaders[0].frame_id if leaders[0].kind == "lidar" else self._upright_frame(leaders[0], last_base)
+        if expected:
+            text = f"{reasons[0]}, so boxes are in {self._base!r}. Publish that link, or give its mount in a rig file."
+            problems.append(Problem(leaders[0].sensor, "base", text))
         return self._base
+
+    def _upright_frame(self, sensor: Reading, last_base: str) -> str:
+        """A frame on the vehicle whose z points up: the last one, one of TF, or else the sensor's own body axes."""
+        on_vehicle = takewhile(lambda frame: not self._tree.steps(frame), self._tree.ancestry(sensor.frame_id)[:-1])
+        parents = [link.dst for link in map(self._tree.link, on_vehicle) if link]
+        for frame in (last_base, *reversed(parents)):
+            with suppress(NoTransform):
+                z_axis = self._lookup(frame, sensor.frame_id, sensor.stamp_ns).rotation[2]
+                if (-z_axis[1] if sensor.kind == "camera" else abs(z_axis[2])) > UPRIGHT:
+                    return frame
+        if sensor.kind == "radar":
+            return sensor.frame_id
+        name = re.sub(r"_?optical(_frame|_link)?$", "", sensor.frame_id) or "camera"
+        self._lone = Transform.from_parts(f"{name}_body", sensor.frame_id, BODY_FROM_OPTICAL, (0, 0, 0))
+        return self._lone.dst
 
     def pose(self, reading: Reading) -> Transform:
         """`base_from_sensor`"""
@@ -124,7 +146,9 @@ class Mounts:
     def _linked(self, reading: Reading) -> Transform:
         if self._in_rig(reading):
             return self._mounted(reading)
-        if not reading.frame_id and reading.kind != "lidar":
+        if self._lone and (reading.frame_id or len(self._readings) == 1):
+            return self._lone @ self._lookup(self._lone.src, reading.frame_id, reading.stamp_ns)
+        if not reading.frame_id and reading.kind != "lidar" and len(self._readings) > 1:
             raise NoTransform("Its header.frame_id is empty")
         return self._by_tf(reading.frame_id, reading.stamp_ns)
 

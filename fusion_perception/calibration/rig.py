@@ -153,8 +153,6 @@ class Rig(Typed):
         topics = [sensor.topic for sensor in self.sensors.values()]
         if twice := [topic for topic in topics if topics.count(topic) > 1]:
             raise ValueError(f"two sensors share the topic {twice[0]}; give each its own")
-        if self.sensors and all(sensor.kind != "lidar" for sensor in self.sensors.values()):
-            raise ValueError("sensors has no lidar; list every sensor to use, or none to have them found")
         return self
 
 

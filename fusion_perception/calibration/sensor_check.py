@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from fusion_perception.calibration.footing import Footing
-from fusion_perception.calibration.mounts import Mounts
+from fusion_perception.calibration.mounts import UPRIGHT, Mounts
 from fusion_perception.calibration.slips import LONGEST_M, described
 from fusion_perception.frames import Problem, Reading
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 
-UPRIGHT = 0.5  # the least that an image's down must point down: cos 60 degrees
 STRAIGHT, MOST_ROLL = 0.75, 0.17  # a pose that explains a fault must be better than that
 BURIED_M = -0.25
 

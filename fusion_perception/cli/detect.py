@@ -132,7 +132,7 @@ def run_recording(
     summary = tally.summary(name, pipeline.faults())
     if not summary.frames:
         reasons = " ".join(f"{problem.source}: {problem.text}" for problem in summary.problems)
-        raise PerceptionError(f"{name} gave no usable sweep. {reasons}")
+        raise PerceptionError(f"{name} gave no usable frame. {reasons}")
     for problem in summary.problems:
         say(f"warning: {problem.source}{f', in {problem.frames} frames' if problem.frames else ''}: {problem.text}")
     objects = ", ".join(f"{count} {label}" for label, count in summary.objects.items()) or "no objects"

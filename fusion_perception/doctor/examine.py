@@ -75,7 +75,7 @@ class _Visit:
         if due:
             self._looks.append(frame.stamp_ns)
             self._seen = self._shown(self._detector().detect(frame))
-        self._tally.add([*frame.problems, *self._seen, *(self._coverage.check(frame) if len(frame.points) else ())])
+        self._tally.add([*frame.problems, *self._seen, *self._coverage.check(frame)])
 
     def _shown(self, detected: DetectedFrame) -> list[Problem]:
         return [*detected.problems[len(detected.frame.problems) :], *self._images.update(detected)]

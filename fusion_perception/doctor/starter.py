@@ -33,6 +33,4 @@ def starter_rig(rig: Rig, pipeline: Pipeline, report: Report) -> tuple[Rig, str]
             sensors[name] = SensorEntry.model_validate(values)
         except ValidationError:
             notes.append(f"{found.topic!r} is left out, since that is no valid name of a ROS 2 topic.")
-    if all(sensor.kind != "lidar" for sensor in sensors.values()):
-        sensors = {}
     return rig.model_copy(update={"sensors": sensors}), "\n".join(notes)

@@ -93,7 +93,11 @@ class TransformTree:
 
     def moves(self, frame: str) -> bool:
         """Whether any link above the frame changes over time."""
-        return any(not self._links[child].static for child in self.ancestry(frame)[:-1])
+        return any(map(self.steps, self.ancestry(frame)[:-1]))
+
+    def steps(self, child: str) -> bool:
+        """Whether its own link changes over time."""
+        return not self._links[child].static
 
     def samples(self, frame: str, root: str, known_until_ns: int) -> int:
         """The most that any link between a frame and an ancestor has by then. Motion takes two."""

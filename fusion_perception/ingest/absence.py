@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from fusion_perception.calibration.rig import SensorEntry
-from fusion_perception.frames import LOST_LIDAR, Problem
+from fusion_perception.frames import LOST_LIDAR, Kind, Problem
 from fusion_perception.ingest.discovery import TYPES
 from fusion_perception.ingest.synchroniser import SILENT_FRAMES, Channel
 
 _NOT_WORTH_LISTING = ("/fusion_perception/", "/diagnostics", "/parameter_events", "/rosout")
 
 
-def no_lidar(types: Mapping[str, str]) -> Problem:
+def no_sensor(types: Mapping[str, str], kinds: Collection[Kind]) -> Problem:
     others = [f"{topic} ({kind})" for topic, kind in sorted(types.items()) if not topic.startswith(_NOT_WORTH_LISTING)]
-    fix = "Use a driver that publishes clouds, or name the topic in a rig file."
+    fix = "Use a driver that publishes clouds or images, or name the topic in a rig file."
     if any("Packet" in kind or kind.endswith("VelodyneScan") for kind in types.values()):
         fix = "Raw packets are not read: play them through their driver, and use its clouds."
     elif not others:
         fix = "Start the drivers, and check that ROS_DOMAIN_ID and RMW_IMPLEMENTATION are theirs."
     seen = ", ".join(others[:12]) or "none"
-    text = f"No LiDAR found: no sensor_msgs/PointCloud2 topic looks like a sweep (topics: {seen})."
-    return Problem("lidar", "missing", f"{text} {fix}", error=True)
+    text = "No " + " found, and no ".join(kinds).replace("lidar", "LiDAR") + f" found (topics: {seen})."
+    return Problem("sensors", "missing", f"{text} {fix}", error=True)
+
+
+def frozen(name: str, sensor: SensorEntry, for_ns: int) -> Problem:
+    text = f"{sensor.topic} has carried the same data for {for_ns / 1e9:.1f} s while other sensors' changed"
+    return Problem(name, "frozen", f"{text}, so it is not used. Restart its driver.")
 
 
 def absence(

@@ -142,6 +142,4 @@ def parse_kinds(text: str) -> tuple[Kind, ...]:
     named = {word.strip().lower() for word in text.split(",")}
     if not named <= set(KINDS):
         raise PerceptionError(f"sensors is {text!r}. Choose from {', '.join(KINDS)}, with commas.")
-    if "lidar" not in named:
-        raise PerceptionError(f"sensors is {text!r}, but the detector needs a LiDAR. Add lidar.")
     return tuple(kind for kind in KINDS if kind in named)

@@ -8,9 +8,10 @@ from typing import Any
 
 from fusion_perception.calibration.imported import read_calibration
 from fusion_perception.calibration.rig import Rig, SensorEntry
-from fusion_perception.frames import Kind, Problem
+from fusion_perception.frames import KINDS, Kind, Problem
+from fusion_perception.ingest.frozen import Frozen
 from fusion_perception.ingest import discovery
-from fusion_perception.ingest.absence import absence, no_lidar
+from fusion_perception.ingest.absence import absence, frozen, no_sensor
 from fusion_perception.ingest.lens_sources import LensSources
 from fusion_perception.ingest.selection import Chosen, Selection
 from fusion_perception.ingest.synchroniser import JUMP_NS, SILENT_FRAMES, Entry, Match, Synchroniser
@@ -26,7 +27,7 @@ class Intake:
     def __init__(self, rig: Rig, kinds: Collection[Kind], middleware: str = "") -> None:
         self.sensors: dict[str, SensorEntry] = {}
         self.left_out: dict[str, str] = {}  # why, by topic
-        self.timing = Timing()
+        self.timing, self._frozen = Timing(), Frozen()
         self._rig, self._kinds, self._middleware = rig, kinds, middleware
         self._sync = Synchroniser(round(rig.slop_ms * 1e6), round(rig.wait_ms * 1e6))
         self._lenses = LensSources(read_calibration(rig.calibration).cameras)
@@ -44,13 +45,17 @@ class Intake:
             sensors, self.left_out = sift(sensors, self._traits, self._rig.base_frame)
         sensors = {name: sensor for name, sensor in sensors.items() if sensor.kind in self._kinds}
         self._found, self.sensors = len(sensors), sensors if len(sensors) <= MOST_SENSORS else {}
-        self._sync.expect({name: sensor.kind == "lidar" for name, sensor in self.sensors.items()})
+        self._sync.expect({name: self.sensors[name].kind == "lidar" for name in self.by_rank()})
         self._lenses.expect({name: sensor for name, sensor in self.sensors.items() if sensor.kind == "camera"})
         wanted = {s.topic for s in self.sensors.values() if self._types.get(s.topic) in discovery.TYPES[s.kind]}
         cameras = any(sensor.kind == "camera" for sensor in self.sensors.values())
         return {
             t: kind for t, kind in self._types.items() if t in wanted or (cameras and kind == discovery.CAMERA_INFO)
         }
+
+    def by_rank(self) -> list[str]:
+        """The sensors, in the order in which they would lead."""
+        return sorted(self.sensors, key=lambda name: KINDS.index(self.sensors[name].kind))
 
     def classify(self, topic: str, message: Any) -> None:
         """A topic that was taken for a sensor of its own may prove to be something else."""
@@ -96,15 +101,15 @@ class Intake:
         if self._found > MOST_SENSORS:
             text = f"There are {self._found} sensors, and the limit is {MOST_SENSORS}. List those to use in a rig file."
             return [Problem("sensors", "limit", text, error=True)]
-        lidars = {name for name, sensor in self.sensors.items() if sensor.kind == "lidar"}
-        if not lidars:
-            return [no_lidar(self._types)]
+        if not self.sensors:
+            return [no_sensor(self._types, self._kinds)]
+        needed = {name for name, sensor in self.sensors.items() if sensor.kind == "lidar"} or set(self.sensors)
         absent = {}
         for name, channel in self._sync.channels.items():
             silent = channel.arrival_ns is None or (now_ns is not None and now_ns - channel.arrival_ns > SILENCE_NS)
             if silent or channel.refused >= SILENT_FRAMES:
                 absent[name] = self._absence(name, None)
-        found = [replace(p, error=lidars <= absent.keys() and p.source in lidars) for p in absent.values()]
+        found = [replace(p, error=needed <= absent.keys() and p.source in needed) for p in absent.values()]
         for name, sensor in self.sensors.items():
             if stream := self.timing.streams.get(name):
                 found += stream.problems(name, sensor.topic, self._middleware, recent=now_ns is not None)
@@ -118,10 +123,13 @@ class Intake:
             self._offsets_ns[name] = offset_ns
 
     def _selection(self, match: Match) -> Selection:
-        chosen = tuple(self._chosen(name, entry) for name, entry in match.entries.items())
-        absent = [self._absence(name, match.stamp_ns) for name in self.sensors if name not in match.entries]
-        clocks = filter(None, map(self.timing.problem, self.sensors))
-        return Selection(match.stamp_ns, match.epoch, chosen, (*absent, *clocks))
+        stuck = {n: ns for n, ns in self._frozen.check(match.entries).items() if self.sensors[n].kind != "lidar"}
+        chosen = tuple(self._chosen(name, entry) for name, entry in match.entries.items() if name not in stuck)
+        problems = [self._absence(name, match.stamp_ns) for name in self.sensors if name not in match.entries]
+        problems += [frozen(name, self.sensors[name], for_ns) for name, for_ns in stuck.items()]
+        problems += filter(None, map(self.timing.problem, self.sensors))
+        has_lidar = any(sensor.kind == "lidar" for sensor in self.sensors.values())
+        return Selection(match.stamp_ns, match.epoch, chosen, tuple(problems), has_lidar)
 
     def _absence(self, name: str, stamp_ns: int | None) -> Problem:
         return absence(name, self.sensors[name], self._sync.channels[name], self._types, stamp_ns, self._rig.slop_ms)

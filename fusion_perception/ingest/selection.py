@@ -40,6 +40,7 @@ class Selection:
     epoch: int
     chosen: tuple[Chosen, ...]
     problems: tuple[Problem, ...]
+    has_lidar: bool = False
 
 
 def decode(selection: Selection) -> SyncedFrame:
@@ -53,7 +54,7 @@ def decode(selection: Selection) -> SyncedFrame:
             readings.append(_reading(chosen))
         except PerceptionError as error:
             problems.append(Problem(chosen.sensor, "decode", f"{chosen.entry.topic}: {error}"))
-    return SyncedFrame(selection.stamp_ns, selection.epoch, tuple(readings), tuple(problems))
+    return SyncedFrame(selection.stamp_ns, selection.epoch, tuple(readings), tuple(problems), selection.has_lidar)
 
 
 def _reading(chosen: Chosen) -> Reading:

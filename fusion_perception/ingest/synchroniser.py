@@ -1,7 +1,8 @@
 """Gives each sweep of the leading LiDAR the nearest message of every other sensor.
 
 A sweep leaves as soon as no nearer message can come, and at the latest `wait_ns` after it arrived. A sensor that
-has fallen silent is not waited for, and when the leader falls silent the next LiDAR leads.
+has fallen silent is not waited for, and when the leader falls silent the next LiDAR leads, or with none left
+another sensor.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from fusion_perception.limits import MOST_QUEUED, MOST_QUEUED_BYTES
 
 SILENT_FRAMES = 3  # a sensor unheard for so many frames is no longer waited for
 SILENT_NS, SILENT_PERIODS = 350_000_000, 2.5  # a LiDAR unheard for both no longer leads
+STARTING_NS = 1_500_000_000  # while a LiDAR's period is unknown, no other kind of sensor leads for so long
 JUMP_NS = 500_000_000  # a smaller step back is only a late message
 LEAP_NS = 2_000_000_000  # a stamp that gains so much on the arrivals is believed once the next follows it
 
@@ -41,6 +43,7 @@ class Channel:
     stamp_ns: int | None = None  # the newest
     arrival_ns: int | None = None
     lag_ns: int = 0  # arrival less stamp, of the newest
+    used_ns: int | None = None  # the stamp that was last in a frame
     unheard_frames: int = 0
     refused: int = 0  # messages in a row whose stamp did not advance
     suspect: Entry | None = None  # from beyond a jump that a second message has yet to confirm
@@ -57,7 +60,7 @@ class Channel:
     def restart(self) -> None:
         rewound = self.suspect and self.suspect.stamp_ns < (self.stamp_ns or 0)
         self.queue.clear()
-        self.stamp_ns = None
+        self.stamp_ns = self.used_ns = None
         if self.suspect and rewound:
             self.append(self.suspect)
 
@@ -75,21 +78,20 @@ class Synchroniser:
         self._lidars: list[str] = []
         self._epoch = 0
         self._sent_ns: int | None = None
-        self._first_arrival_ns: int | None = None
+        self._first_ns: dict[bool, int] = {}  # the first arrival from a LiDAR, and from another sensor
         self._last_arrival_ns = 0
 
     def expect(self, is_lidar: Mapping[str, bool]) -> None:
-        """Set the sensors. The first LiDAR leads."""
+        """Set the sensors. The first LiDAR leads, and the others follow in their order."""
         self.channels = {name: self.channels.get(name, Channel()) for name in is_lidar}
         self._lidars = [name for name in is_lidar if is_lidar[name]]
 
     def add(self, name: str, entry: Entry) -> None:
         if entry.arrival_ns < self._last_arrival_ns - JUMP_NS:  # simulated time began again
-            self.channels, self._first_arrival_ns = {name: Channel() for name in self.channels}, None
+            self.channels, self._first_ns = {name: Channel() for name in self.channels}, {}
             self._restart()
         self._last_arrival_ns = entry.arrival_ns
-        if self._first_arrival_ns is None and name in self._lidars:
-            self._first_arrival_ns = entry.arrival_ns
+        self._first_ns.setdefault(name in self._lidars, entry.arrival_ns)
         channel = self.channels[name]
         channel.arrival_ns, channel.unheard_frames = entry.arrival_ns, 0
         if channel.stamp_ns is not None and entry.stamp_ns <= channel.stamp_ns:
@@ -123,8 +125,8 @@ class Synchroniser:
             sweep = self.channels[leader].queue[0]
             if self._sent_ns is not None and sweep.stamp_ns < self._sent_ns - 2 * JUMP_NS:
                 self._epoch, self._sent_ns = self._epoch + 1, None  # its clock is not the last leader's
-            if self._sent_ns is not None and sweep.stamp_ns <= self._sent_ns:
-                self.channels[leader].queue.popleft()  # another LiDAR already led this instant
+            if sweep.stamp_ns == self.channels[leader].used_ns or (self._sent_ns is not None and sweep.stamp_ns <= self._sent_ns):
+                self.channels[leader].queue.popleft()  # another sensor already led this instant
                 continue
             others = {name: channel for name, channel in self.channels.items() if name != leader}
             settled = all(c.has_nearest(sweep.stamp_ns) or c.unheard_frames >= SILENT_FRAMES for c in others.values())
@@ -136,24 +138,32 @@ class Synchroniser:
                     channel.queue.popleft()
                 nearest = min(channel.queue, key=lambda entry: abs(entry.stamp_ns - sweep.stamp_ns), default=None)
                 if nearest and abs(nearest.stamp_ns - sweep.stamp_ns) <= self._slop_ns:
-                    entries[name] = nearest
+                    entries[name], channel.used_ns = nearest, nearest.stamp_ns
                 channel.unheard_frames = 1 if name in entries else channel.unheard_frames + 1
             self._sent_ns = sweep.stamp_ns
             matches.append(Match(sweep.stamp_ns, self._epoch, entries))
         return matches
 
     def _leader(self) -> str | None:
-        if self._first_arrival_ns is None or not self._lidars:
+        arrivals_ns = {name: c.arrival_ns for name, c in self.channels.items() if c.arrival_ns is not None}
+        if not arrivals_ns:
             return None
-        heard = {name: self.channels[name].arrival_ns for name in self._lidars}
-        heard_ns = {name: self._first_arrival_ns if at is None else at for name, at in heard.items()}
-        newest_ns = max(heard_ns.values())
 
-        def alive(name: str) -> bool:
-            period_ns = min(self.channels[name].gaps_ns, default=0)
-            return newest_ns - heard_ns[name] <= max(SILENT_NS, SILENT_PERIODS * period_ns)
+        def first_alive(names: list[str]) -> str:
+            """Judged among themselves."""
+            heard_ns = [arrivals_ns[name] for name in names if name in arrivals_ns]
+            began_ns = self._first_ns.get(names == self._lidars, 0)
+            newest_ns = max(heard_ns, default=began_ns)
+            return next(n for n in names if newest_ns - arrivals_ns.get(n, began_ns) <= self._patience_ns(n, SILENT_NS))
 
-        return next(filter(alive, self._lidars))
+        newest_ns, began_ns = max(arrivals_ns.values()), min(self._first_ns.values())
+        if any(newest_ns - arrivals_ns.get(n, began_ns) <= self._patience_ns(n, STARTING_NS) for n in self._lidars):
+            return first_alive(self._lidars)
+        return first_alive([name for name in self.channels if name not in self._lidars])
+
+    def _patience_ns(self, name: str, at_first_ns: int) -> float:
+        gaps_ns = self.channels[name].gaps_ns
+        return max(SILENT_NS, SILENT_PERIODS * min(gaps_ns)) if gaps_ns else at_first_ns
 
     def _restart(self) -> None:
         self._epoch, self._sent_ns = self._epoch + 1, None

@@ -25,6 +25,7 @@ class SampleRecording:
 
     def __init__(self, name: str, samples: list[Sample]) -> None:
         self.name, self.samples = name, samples
+        self._stamps_ns = np.array([sample.stamp_ns for sample in samples])
         # Single frames may come from several days, each with its own calibration.
         mounts = [link for sample in samples for link in _mounts(sample)]
         rig = {link.src: link for link in mounts}
@@ -38,6 +39,9 @@ class SampleRecording:
         self._events = sorted(events, key=lambda event: event[0])
         self.types = {topic: kind for _, topic, kind, _ in events}
         self.counts: dict[str, int] = Counter(topic for _, topic, _, _ in events)
+
+    def nearest(self, stamp_ns: int) -> Sample:
+        return self.samples[int(abs(self._stamps_ns - stamp_ns).argmin())]
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         return (Message(topic, stamp_ns, load()) for stamp_ns, topic, _, load in self._events if topic in topics)

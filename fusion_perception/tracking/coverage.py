@@ -9,6 +9,7 @@ from numba import njit
 
 from fusion_perception.frames import LONGEST_PERIOD_NS, LOST_LIDAR, CalibratedFrame, Problem
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.tracking.fields_of_view import FieldsOfView
 
 SECTOR_DEG = 10
 NEAREST_M = 1.0  # nearer returns come from dirt or a cover
@@ -24,11 +25,21 @@ class Coverage:
         self._heard_ns: dict[str, int | None] = dict.fromkeys(required)
         self._usual = np.zeros(360 // SECTOR_DEG)  # points in each sector; 0 if it never was covered
         self._reaches: dict[str, Array] = {}  # by LiDAR, the sectors in which it has seen past the vehicle
+        self._had_lidar, self._views = False, FieldsOfView(len(self._usual), GRACE_NS)
         self._before: tuple[int, Array] | None = None
 
     def check(self, frame: CalibratedFrame) -> list[Problem]:
         """Why a planner must not be given this frame."""
-        return [*self._lost_sensors(frame), *self._lost_sectors(frame)]
+        self._had_lidar |= any(placed.kind == "lidar" for placed in frame.placements)
+        lost = self._lost_sectors(frame) if self._had_lidar else self._views.lost(frame)
+        if not lost.any():
+            return self._lost_sensors(frame)
+        kind = "LiDAR" if self._had_lidar else "sensor"
+        text = (
+            f"No {kind} sees {_directions(lost)} any more (left of x in {frame.frame_id!r}), so the planner topics "
+            f"have stopped. Check that every {kind} is running and clean. If the rig has changed, restart the nodes."
+        )
+        return [*self._lost_sensors(frame), Problem("coverage", "lost", text, error=True)]
 
     def _lost_sensors(self, frame: CalibratedFrame) -> list[Problem]:
         present = {placed.sensor for placed in frame.placements} | {view.sensor for view in frame.views}
@@ -41,7 +52,7 @@ class Coverage:
                 problems.append(Problem(name, "required", f"{text} See that sensor's own message.", error=True))
         return problems
 
-    def _lost_sectors(self, frame: CalibratedFrame) -> list[Problem]:
+    def _lost_sectors(self, frame: CalibratedFrame) -> Array:
         origins = np.array([placed.base_from_sensor.translation_m for placed in frame.placements]).reshape(-1, 3)
         counts = np.zeros_like(self._usual)
         for placed, (every, far) in zip(frame.placements, _count(frame.points, origins), strict=True):
@@ -55,13 +66,7 @@ class Coverage:
         self._before = frame.stamp_ns, full
         if any(p.check == LOST_LIDAR and p.source not in self._reaches for p in frame.problems):
             lost |= counts == 0  # it was lost before this stage started, so any gap may be its share
-        if not lost.any():
-            return []
-        text = (
-            f"No LiDAR sees {_directions(lost)} any more (left of x in {frame.frame_id!r}), so the planner topics "
-            "have stopped. Check that every LiDAR is running and clean. If the rig has changed, restart the nodes."
-        )
-        return [Problem("coverage", "lost", text, error=True)]
+        return np.asarray(lost)
 
 
 @njit(cache=True, nogil=True)

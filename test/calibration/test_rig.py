@@ -43,7 +43,6 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, saved):
         ("a: &a [x, x]\n" + "".join(f"{b}: &{b} [{f'*{a}, ' * 9}]\n" for a, b in pairwise("abcdefghijkl")), "unknown"),
         pytest.param("slop_ms: " + "[" * 2000, "not valid YAML", id="deep"),
         pytest.param("#" * 2_000_000, "over 1048576 bytes", id="long"),
-        (TEXT.replace("kind: lidar", "kind: radar"), "has no lidar"),
         ("version: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("", "holds no"),
     ],

@@ -31,7 +31,7 @@ def out(tmp_path):
 def inputs(tmp_path_factory):
     folder, whole = tmp_path_factory.mktemp("inputs"), SAMPLE_DRIVE.read_bytes()
     (folder / "nothing").mkdir()
-    files = {"empty.mcap": b"", "cut.mcap": whole[: len(whole) // 2], "notes.txt": b"hello", "text.bag": b"hello" * 99}
+    files = {"empty.mcap": b"", "cut.mcap": whole[:60], "notes.txt": b"hello", "text.bag": b"hello" * 99}
     for name, data in (files | {"text.db3": b"hello" * 99}).items():
         (folder / name).write_bytes(data)
     write_bag(folder / "good", sample_messages())
@@ -55,19 +55,18 @@ def assert_one_error(done, reason):
         ("nothing", "holds no recording"),
         ("empty.mcap", "is empty"),
         ("silent", "holds no messages"),
-        ("cut.mcap", "cut off"),
         ("good cut.mcap", "cut off"),
         ("lost", "files are missing"),
         ("notes.txt", "is no recording"),
         ("text.bag", "not a bag"),
         ("text.db3", "not a bag"),
-        ("cameras", "No LiDAR found"),
+        ("cameras --sensors lidar", "No LiDAR found"),
         ("good --rig rig.yaml", "There is no topic /velodyne"),
         ("good --rig missing.yaml", "Cannot read missing.yaml"),
         ("good --model best", "one of: default"),
         ("good --backend gpu", "'onnxruntime'"),
         ("good --min-score 50", "min_score"),
-        ("good --sensors camera", "needs a LiDAR"),
+        ("good --sensors sonar", "Choose from lidar"),
         ("good --format kitti", "KITTI folder"),
     ],
 )

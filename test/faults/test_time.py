@@ -146,10 +146,10 @@ def test_an_uneven_camera_loses_nothing_and_a_stop_or_a_delay_is_named():
 
 @pytest.mark.parametrize("stopped", ["/simulated/lidar", "/zz_second", "/simulated/camera"])
 def test_each_sensor_stops_for_five_seconds_and_returns(stopped):
-    once = split_in_two(drive(1))
+    once = split_in_two(drive(2))
     long = [
         replace(c, arrival_ns=c.arrival_ns + n * 100 * MS)
-        for n in range(70)
+        for n in range(0, 70, 2)
         for c in restamped(once, bool, lambda ns, n=n: ns + n * 100 * MS)
     ]
     start_ns = once[0].arrival_ns
