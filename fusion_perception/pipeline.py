@@ -98,7 +98,9 @@ class Pipeline:
 
     def _due(self, now_ns: int) -> Iterator[Selection]:
         for selection in self.intake.poll(now_ns):
-            if isinstance(self._recording, SampleRecording) and not selection.has_lidar:  # labels go by the sweep's stamp
+            if (
+                isinstance(self._recording, SampleRecording) and not selection.has_lidar
+            ):  # labels go by the sweep's stamp
                 selection = replace(selection, stamp_ns=self._recording.nearest(selection.stamp_ns).stamp_ns)
             yield selection
 

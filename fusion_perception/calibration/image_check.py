@@ -60,7 +60,11 @@ class ImageCheck:
 
     def update(self, detected: DetectedFrame) -> list[Problem]:
         frame = detected.frame
-        if detected.boxes is not None and len(frame.points) and (self._at_ns is None or abs(frame.stamp_ns - self._at_ns) >= EVERY_NS):
+        if (
+            detected.boxes is not None
+            and len(frame.points)
+            and (self._at_ns is None or abs(frame.stamp_ns - self._at_ns) >= EVERY_NS)
+        ):
             self._at_ns = frame.stamp_ns
             for view, found in zip(frame.views, detected.image_boxes, strict=False):
                 self._look(detected, view, found)

@@ -9,7 +9,19 @@ from typing import Literal
 from fusion_perception.files import Strict
 
 # With these a sensor is of no use, or the boxes are wrong.
-ERRORS = ("silent", "stamps", "lens", "transform", "base", "optical frame", "mount", "ground", "images", "decode", "frozen")
+ERRORS = (
+    "silent",
+    "stamps",
+    "lens",
+    "transform",
+    "base",
+    "optical frame",
+    "mount",
+    "ground",
+    "images",
+    "decode",
+    "frozen",
+)
 WIDTH = 120
 
 

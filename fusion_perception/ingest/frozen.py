@@ -17,18 +17,23 @@ SAMPLED_BYTES = 20_000
 class Frozen:
     def __init__(self) -> None:
         self._seen: dict[str, tuple[int | None, int]] = {}  # a fingerprint, and since which stamp
+        self._repeats: dict[str, int] = {}
         self._changed_ns: dict[str, int] = {}
 
     def check(self, entries: Mapping[str, Entry]) -> dict[str, int]:
         """For how long each frozen one of a frame's sensors has been so."""
         for name, entry in entries.items():
             mark, (before, since_ns) = _fingerprint(entry.message), self._seen.get(name, (None, entry.stamp_ns))
+            self._repeats[name] = self._repeats.get(name, 0) + 1
             if mark is None or mark != before or entry.stamp_ns < since_ns:
-                self._seen[name] = mark, entry.stamp_ns
+                self._seen[name], self._repeats[name] = (mark, entry.stamp_ns), 0
                 self._changed_ns[name] = entry.stamp_ns if mark != before and before is not None else 0
         last_change_ns = max(self._changed_ns.values(), default=0)
-        same_ns = {name: min(entry.stamp_ns, last_change_ns + FROZEN_NS // 5) - self._seen[name][1] for name, entry in entries.items()}
-        return {name: for_ns for name, for_ns in same_ns.items() if for_ns > FROZEN_NS}
+        same_ns = {
+            name: min(entry.stamp_ns, last_change_ns + FROZEN_NS // 5) - self._seen[name][1]
+            for name, entry in entries.items()
+        }
+        return {name: for_ns for name, for_ns in same_ns.items() if for_ns > FROZEN_NS and self._repeats[name] > 1}
 
 
 def _fingerprint(message: Any) -> int | None:

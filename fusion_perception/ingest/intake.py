@@ -9,9 +9,9 @@ from typing import Any
 from fusion_perception.calibration.imported import read_calibration
 from fusion_perception.calibration.rig import Rig, SensorEntry
 from fusion_perception.frames import KINDS, Kind, Problem
-from fusion_perception.ingest.frozen import Frozen
 from fusion_perception.ingest import discovery
 from fusion_perception.ingest.absence import absence, frozen, no_sensor
+from fusion_perception.ingest.frozen import Frozen
 from fusion_perception.ingest.lens_sources import LensSources
 from fusion_perception.ingest.selection import Chosen, Selection
 from fusion_perception.ingest.synchroniser import JUMP_NS, SILENT_FRAMES, Entry, Match, Synchroniser

@@ -125,7 +125,9 @@ class Synchroniser:
             sweep = self.channels[leader].queue[0]
             if self._sent_ns is not None and sweep.stamp_ns < self._sent_ns - 2 * JUMP_NS:
                 self._epoch, self._sent_ns = self._epoch + 1, None  # its clock is not the last leader's
-            if sweep.stamp_ns == self.channels[leader].used_ns or (self._sent_ns is not None and sweep.stamp_ns <= self._sent_ns):
+            if sweep.stamp_ns == self.channels[leader].used_ns or (
+                self._sent_ns is not None and sweep.stamp_ns <= self._sent_ns
+            ):
                 self.channels[leader].queue.popleft()  # another sensor already led this instant
                 continue
             others = {name: channel for name, channel in self.channels.items() if name != leader}

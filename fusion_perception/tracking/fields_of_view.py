@@ -23,11 +23,16 @@ class FieldsOfView:
         for view in frame.views:
             columns = view.lens.project(view.camera_from_base.apply(self._ring))[:, 0]
             known = self._sensors.get(view.sensor)  # the first, since edges move with the vehicle's motion
-            self._sensors[view.sensor] = known[0] if known else (columns >= 0) & (columns < view.lens.width), frame.stamp_ns
+            self._sensors[view.sensor] = (
+                known[0] if known else (columns >= 0) & (columns < view.lens.width),
+                frame.stamp_ns,
+            )
         for index, placed in enumerate(frame.placements):  # no message gives a radar's, so its returns tell
             x, y = (frame.radar[frame.radar[:, 4] == index, :2] - placed.base_from_sensor.translation_m[:2]).T
             sectors = self._sensors.get(placed.sensor, (none,))[0].copy()
             sectors[((np.arctan2(y, x) + np.pi) / (2 * np.pi) * len(none)).astype(int) % len(none)] = True
             self._sensors[placed.sensor] = sectors, frame.stamp_ns
         now = [sectors for sectors, at_ns in self._sensors.values() if frame.stamp_ns - at_ns <= self._grace_ns]
-        return np.asarray(np.any([none, *(sectors for sectors, _ in self._sensors.values())], axis=0) & ~np.any([none, *now], axis=0))
+        return np.asarray(
+            np.any([none, *(sectors for sectors, _ in self._sensors.values())], axis=0) & ~np.any([none, *now], axis=0)
+        )

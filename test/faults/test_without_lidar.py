@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
 from faults.rewrites import each, is_camera, is_sweep, with_points
+
 from fusion_perception.calibration.rig import Rig
 from fusion_perception.frames import DetectedFrame
 from fusion_perception.geometry.boxes import Boxes
@@ -34,11 +34,15 @@ def test_a_camera_alone_sets_the_rate_in_base_link_or_in_its_own_body_axes():
     assert [(f.stamp_ns - START_NS) // MS for f in frames] == [10, 110, 210] and not faults and all(planned(frames))
     assert (frames[-1].frame_id, frames[-1].ego.source, frames[-1].problems) == ("base_link", "tf", ())
     frame = calibrate_all(filter(is_camera, drive(1)))[0][0]
-    assert frame.frame_id == "camera_body" and np.array_equal(frame.views[0].camera_from_base.rotation, BODY_FROM_OPTICAL.T)
+    assert frame.frame_id == "camera_body" and np.array_equal(
+        frame.views[0].camera_from_base.rotation, BODY_FROM_OPTICAL.T
+    )
 
 
 def test_when_the_lidar_dies_the_camera_leads_and_the_planner_gets_nothing():
-    frames, _ = calibrate_all(m for m in drive(16) if not (is_sweep(m) and 300 <= (m.arrival_ns - START_NS) // MS < 1300))
+    frames, _ = calibrate_all(
+        m for m in drive(16) if not (is_sweep(m) and 300 <= (m.arrival_ns - START_NS) // MS < 1300)
+    )
     stamps_ms = [(frame.stamp_ns - START_NS) // MS for frame in frames]
     assert stamps_ms == [0, 100, 200, *range(310, 1300, 100), 1300, 1400, 1500] and all(frame.views for frame in frames)
     assert planned(frames) == [True] * 3 + [False] * 10 + [True] * 3 and not any(planned(frames[5:9]))

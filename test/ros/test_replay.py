@@ -16,6 +16,7 @@ from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
 from fusion_perception.training.simulator.sensors import Camera, Lidar, Radar, drive
+from fusion_perception.training.simulator.shuttle import SHUTTLE
 from fusion_perception.training.simulator.street import Street
 from support import ROOT, assert_same_boxes, boxes_of, cli, read_lines, run_pipeline, sample_messages, share_found
 
@@ -70,29 +71,7 @@ def test_drive_0009_through_four_processes_gives_the_boxes_of_detect(graph, driv
 def test_a_shuttle_with_two_lidars_four_1080p_cameras_and_a_radar(graph, tmp_path, pace):
     from sensor_msgs.msg import PointCloud2
 
-    def mount(frame, yaw_deg, xyz, axes=None):
-        pose = Transform.from_rpy("base_link", frame, (0, 0, np.radians(yaw_deg)), xyz)
-        return pose if axes is None else Transform.from_parts("base_link", frame, pose.rotation @ axes, xyz)
-
-    lens = Lens(1920, 1080, 1100.0, 1100.0, 959.5, 539.5)
-    rig = [
-        Lidar("/lidar/front/points", mount("front", 10, (1.5, 0.4, 2.0))),
-        Lidar("/lidar/rear/points", mount("rear", 170, (-1.0, -0.4, 2.0)), phase_ms=45),
-        Radar("/radar/front/scan", mount("radar", 0, (2.2, 0, 0.6)), 77, 5),
-        *(
-            Camera(
-                f"/camera{i}",
-                mount(f"camera{i}", 90 * i, (0, 0, 1.8), BODY_FROM_OPTICAL),
-                period,
-                7 + 9 * i,
-                lens,
-                0.25,
-                quality,
-            )
-            for i, (period, quality) in enumerate([(100, None), (100, None), (66, None), (50, 80)])
-        ),
-    ]
-    write_bag(tmp_path / "shuttle", drive(rig, 0.86))
+    write_bag(tmp_path / "shuttle", drive(SHUTTLE, 0.86))
     offline = cli("detect", tmp_path / "shuttle", "--out", tmp_path)
     lines = read_lines(tmp_path)
     assert len(lines) == 9 and "warning" not in offline.stderr and offline.stderr.count("\n  ") == 7
