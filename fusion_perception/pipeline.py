@@ -20,6 +20,7 @@ from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.recording import Recording, is_static
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.scene import Scene
+from fusion_perception.selfcal.guard import Guard
 
 END_OF_TIME_NS = 2**63
 
@@ -48,6 +49,7 @@ class Pipeline:
         self.tf_topics = [topic for topic, kind in recording.types.items() if kind == TF]
         self.motion_topics = [topic] if (topic := choose_motion(rig, recording.types) or "") else []
         self._scene = Scene(rig)
+        self.guard = Guard(self.calibrator, self.intake.correct_clock, rig.drift_watch)
         sensors = self.intake.sensors.values()
         needed = [sensor for sensor in sensors if sensor.kind == "lidar"] or sensors
         if not any(sensor.topic in self.topics for sensor in needed):
@@ -68,7 +70,7 @@ class Pipeline:
 
     def detect(self, detector: Detector) -> Iterator[DetectedFrame]:
         """The detector's own boxes, with no tracks and no unknown obstacles."""
-        return map(detector.detect, self.calibrated())
+        return self.guard.run(self.calibrated(), detector.detect)
 
     def calibrated(self) -> Iterator[CalibratedFrame]:
         for selection in self.selections():

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,8 @@ os.environ.update(
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
+_ROS_HOME = tempfile.TemporaryDirectory()  # the nodes keep logs and corrections there
+os.environ["ROS_HOME"] = _ROS_HOME.name
 # A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

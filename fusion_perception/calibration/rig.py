@@ -21,7 +21,7 @@ DEFAULT_BASE_FRAME = "base_link"
 Topic = Annotated[
     str, Field(pattern=r"^/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*/?$"), AfterValidator(lambda name: "/" + name.strip("/"))
 ]
-_LISTS, _WORDS = ("xyz_m", "rpy_deg", "x_m", "y_m", "distortion"), ("kind", "axes", "earlier_sweeps")
+_LISTS, _WORDS = ("xyz_m", "rpy_deg", "x_m", "y_m", "distortion"), ("kind", "axes", "earlier_sweeps", "drift_watch")
 Metres = Annotated[float, Field(ge=-50, le=50)]
 Degrees = Annotated[float, Field(ge=-360, le=360)]
 
@@ -142,6 +142,7 @@ class Rig(Typed):
     motion_topic: Topic | None = None
     earlier_sweeps: Annotated[int, Field(ge=0, le=9)] | Literal["auto"] = "auto"
     unknown_obstacles: bool = True
+    drift_watch: Literal["correct", "report", "off"] = "correct"
     body: Body | None = None
     calibration: Annotated[tuple[Path, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
     sensors: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=200)], SensorEntry] = {}

@@ -67,6 +67,14 @@ class Intake:
         """Add this to the sensor's stamps from now on, beside the rig's offset. It replaces the last correction."""
         self._corrections_ns[sensor] = offset_ns
 
+    def offset_ns(self, name: str) -> int:
+        """What is added to a sensor's stamps, as stated and as found from arrival times. A correction comes on top."""
+        return self._stated_ns(name) + self._offsets_ns.get(name, 0)
+
+    def _stated_ns(self, name: str) -> int:
+        in_file = self._lenses.stated.get(name)
+        return round(self.sensors[name].time_offset_ms * 1e6) or (in_file.time_offset_ns if in_file else 0)
+
     def offer(self, topic: str, message: Any, now_ns: int) -> None:
         if self._types[topic] == discovery.CAMERA_INFO:
             self._lenses.add(topic, message)
@@ -74,9 +82,7 @@ class Intake:
         self.classify(topic, message)
         if name := next((name for name, sensor in self.sensors.items() if sensor.topic == topic), None):
             sensor, correction_ns = self.sensors[name], self._corrections_ns.get(name, 0)
-            in_file = self._lenses.stated.get(name)
-            stated_ns = round(sensor.time_offset_ms * 1e6) or (in_file.time_offset_ns if in_file else 0)
-            stamp_ns = self.timing.hear(name, sensor, message, now_ns, stated_ns)
+            stamp_ns = self.timing.hear(name, sensor, message, now_ns, self._stated_ns(name))
             newest_ns, offset_ns = self._sync.channels[name].stamp_ns, self.timing.clocks.offset_ns(name)
             if newest_ns is not None and abs(stamp_ns + offset_ns - newest_ns) < JUMP_NS:
                 self._offsets_ns[name] = offset_ns  # what is queued already lies in line with this

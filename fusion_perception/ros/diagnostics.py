@@ -25,6 +25,7 @@ class Diagnostics:
     def __init__(self, node: Node) -> None:
         self.facts: dict[str, str] = {}
         self.sources: set[str] = set()  # each has a status of its own, OK while it has no problem
+        self.details: dict[str, dict[str, str]] = {}  # the values of those statuses
         self._node = node
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._lock = threading.Lock()
@@ -59,7 +60,7 @@ class Diagnostics:
                 self._node.get_logger().warning(printable(f"{problem.source}: {problem.text}"))
 
         problems, idle_s = list(current.values()), now_s - self._last_frame_s
-        self.sources |= {problem.source for problem in problems} - {name}
+        self.sources |= ({problem.source for problem in problems} | self.details.keys()) - {name}
         own = self._status("frames", [problem for problem in problems if problem.error or problem.source == name])
         if own.level != DiagnosticStatus.ERROR and (idle_s > STALE_S or not self._frames):
             own.level, own.message = (
@@ -83,4 +84,5 @@ class Diagnostics:
             name=f"{NAMESPACE}/{self._node.get_name()}: {check}",
             message=" ".join(problem.text for problem in problems) or "OK",
             hardware_id=NAMESPACE,
+            values=[KeyValue(key=key, value=value) for key, value in self.details.get(check, {}).items()],
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from rclpy.clock import Clock, ClockType
@@ -42,6 +42,7 @@ class Stage(Node, ABC):
         super().__init__(name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True)
         self.settings = read_settings(self, NodeSettings)
         self.mailbox, self.diagnostics = Mailbox(), Diagnostics(self)
+        self.listeners: list[Callable[[Any], None]] = []  # other stages of this process that read its frames
         self._ring: Ring | None = None
         self._closing = threading.Event()
         self._worker = threading.Thread(target=self._work, name=name)
@@ -105,6 +106,8 @@ class Stage(Node, ABC):
                 self.diagnostics.count_frame(time.monotonic() - began)
 
     def _hand_on(self, frame: Any) -> None:
+        for listener in self.listeners:
+            listener(frame)
         if self._following:
             self._following.mailbox.put(frame)
         elif self.downstream:
