@@ -15,14 +15,14 @@ else
 GPU_EXTRA := jetson
 endif
 
-.PHONY: setup demo test lint test-packaging
+.PHONY: setup demo test lint test-gpu test-packaging
 
 setup: $(VENV)/.ready
 
 $(VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
 	touch $(VENV)/COLCON_IGNORE
-	$(BIN)/pip install --quiet torch==2.13.0 $(HOLD) --editable ".[train,dev,$(GPU_EXTRA)$(ROS_EXTRA)]"
+	$(BIN)/pip install --quiet torch==2.13.0 $(HOLD) --editable ".[train,hub,bench,dev,$(GPU_EXTRA)$(ROS_EXTRA)]"
 	touch $@
 
 $(VENV)/.ready: $(VENV)/.installed fusion_perception/recordings/interfaces.py
@@ -41,6 +41,10 @@ lint: $(VENV)/.installed
 # A sourced ROS brings pytest plugins that fail under a current pytest.
 test: setup lint
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest --ignore test/packaging
+
+# Holds each GPU backend and precision against the CPU's boxes. It skips only where there is no GPU.
+test-gpu: $(VENV)/.installed
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest test/inference/test_on_gpu.py
 
 # Installs the committed tree in fresh environments, so it needs the network.
 test-packaging: $(VENV)/.installed

@@ -10,6 +10,7 @@ NODES = ["ingest", "calibration", "inference", "publisher", "composed", "player"
 # JetPack 6 has CUDA 12.6, and Humble's cv_bridge breaks under NumPy 2.
 ARM = "platform_machine == 'aarch64'"
 FORMATS = ["pypcd4>=1.2", "trimesh>=4", "laspy[lazrs]>=2.5", "pyarrow>=16"]
+TRAIN = ["torch>=2.9", "safetensors", "huggingface_hub", "onnx", "onnxscript"]
 MESSAGE_GENERATORS = [
     "rosidl-default-generators",
     "rosidl-core-generators",
@@ -31,7 +32,15 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
-    package_data={PACKAGE: ["py.typed", "recordings/sample_drive.mcap", "evaluation/report.html"]},
+    package_data={
+        PACKAGE: [
+            "py.typed",
+            "recordings/sample_drive.mcap",
+            "evaluation/report.html",
+            "selfcal/report.html",
+            "inference/gpu/kernels/*.cu",
+        ]
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
@@ -52,6 +61,9 @@ setup(
         "onnxruntime>=1.18",
         "rosbags>=0.11",
         "mcap>=1.2",
+        "zstandard>=0.22",
+        "lz4>=4",
+        "protobuf>=4.22",
         "ruamel.yaml>=0.18",
         "pydantic>=2.6",
         "typer>=0.16",
@@ -69,10 +81,18 @@ setup(
         ],
         "formats": FORMATS,
         "view": ["open3d>=0.19"],
-        "train": ["torch>=2.9", "safetensors", "huggingface_hub", "onnx", "onnxscript"],
-        "tensorrt": ["tensorrt-cu12>=10.3", "cuda-bindings>=12.8,<13"],
-        "tensorrt-rtx": ["tensorrt-rtx-cu13-libs", "tensorrt-rtx-cu13-bindings", "cuda-bindings>=13"],
-        "jetson": ["cuda-bindings>=12.8,<13"],
+        "train": TRAIN,
+        "hub": ["transformers>=5", *TRAIN],
+        "bench": ["onnx", "psutil"],
+        "tensorrt": ["tensorrt-cu12>=10.3", "cuda-bindings>=12.8,<13", "nvidia-cuda-nvrtc-cu12", "onnx"],
+        "tensorrt-rtx": [
+            "tensorrt-rtx-cu13-libs",
+            "tensorrt-rtx-cu13-bindings",
+            "cuda-bindings>=13,<14",
+            "nvidia-cuda-nvrtc>=13,<14",
+            "onnx",
+        ],
+        "jetson": ["cuda-bindings>=12.8,<13", "onnx"],  # JetPack brings TensorRT and NVRTC
         "dev": ["pytest", "ruff", "mypy", "import-linter", "pillow>=11.3", *FORMATS],
     },
     entry_points={

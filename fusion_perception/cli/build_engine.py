@@ -1,16 +1,26 @@
 """`build-engine`"""
 
+from typing import Annotated
+
+from typer import Option
+
 from fusion_perception.cli.common import ModelOption, say
 from fusion_perception.errors import PerceptionError
-from fusion_perception.inference.engines import Engines
+from fusion_perception.files import validated
+from fusion_perception.inference.detector import DetectorSettings
+from fusion_perception.inference.gpu.engines import Engines
 from fusion_perception.inference.pack import ROLES, load_pack
 
 
-def build_engine(model: ModelOption = "default") -> None:
+def build_engine(
+    model: ModelOption = "default",
+    precision: Annotated[str, Option(help="auto (which is fp16), fp32, fp16 or int8.")] = "auto",
+) -> None:
     """Build a pack's TensorRT engines now, so that the first start need not. Prints their paths."""
-    pack, engines = load_pack(model), Engines(say)
+    settings = validated(DetectorSettings, {"model": model, "precision": precision}, "Options")
+    engines = Engines(load_pack(settings.model), settings.precision, say)
     for role in ROLES:
-        engines.plan(pack, role)
-        if not engines.path(pack, role).exists():
+        engines.plan(role)
+        if not engines.path(role).exists():
             raise PerceptionError(f"The {role} engine was built but not stored.")
-        print(engines.path(pack, role))
+        print(engines.path(role))

@@ -3,34 +3,77 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from fusion_perception.errors import PerceptionError, require
-from fusion_perception.inference.engines import Engines
 from fusion_perception.inference.finder import Finder, HostFinder
+from fusion_perception.inference.gpu import GpuError
+from fusion_perception.inference.gpu.builder import tensorrt_module
+from fusion_perception.inference.gpu.engines import Engines
+from fusion_perception.inference.gpu.fallback import Fallback
 from fusion_perception.inference.onnx_backend import cpu_finder
 from fusion_perception.inference.pack import ROLES, Pack, Precision
 
 Backend = Literal["auto", "tensorrt", "onnxruntime", "torch"]
+_UNUSABLE = (GpuError, ImportError, OSError, RuntimeError)  # the last three: a broken install
 
 
 def load_finder(pack: Pack, backend: Backend, precision: Precision, side: int, report: Callable[[str], None]) -> Finder:
     """`auto` is TensorRT where that loads, and else ONNX Runtime."""
     if backend == "torch":
-        require("train", "torch", "safetensors")
-        from fusion_perception.inference.torch_backend import TorchNetwork, load_weights, new_module
-
-        modules = {role: load_weights(new_module(role), pack, role) for role in ROLES}
-        return HostFinder("torch", {role: TorchNetwork(modules[role]) for role in ROLES}, pack.grid_form, side)
+        return _torch_finder(pack, precision, side, report)
     if backend != "onnxruntime":
         try:
-            engines = Engines(report)
-            from fusion_perception.inference.tensorrt_backend import TensorRtNetwork
-
-            networks = {role: TensorRtNetwork(engines, pack, role) for role in ROLES}
-            return HostFinder(engines.target, dict(networks), pack.grid_form, side)
-        except (PerceptionError, ImportError, OSError, RuntimeError) as error:  # the last three: a broken install
+            return _tensorrt_finder(pack, precision, side, report)
+        except _UNUSABLE as error:
             if backend == "tensorrt":
                 raise PerceptionError(f"TensorRT cannot run here. {error}") from None
             report(f"Running on the CPU, since TensorRT cannot run here: {str(error).partition('. ')[0]}.")
     return cpu_finder(pack, precision, side)
+
+
+def tensorrt_runner(graph: bytes, report: Callable[[str], None]) -> Callable[[], None]:
+    """For timing a float32 ONNX graph of fixed shapes: each call runs it once on zeros, and waits."""
+    tensorrt_module()
+    from fusion_perception.inference.gpu.tensorrt_backend import FixedRun
+
+    return FixedRun(graph, report)
+
+
+def _tensorrt_finder(pack: Pack, precision: Precision, side: int, report: Callable[[str], None]) -> Finder:
+    tensorrt_module()
+    from fusion_perception.inference.gpu.cuda import Gpu
+    from fusion_perception.inference.gpu.finder import DeviceFinder
+    from fusion_perception.inference.gpu.tensorrt_backend import TensorRtNetwork
+
+    gpu = Gpu(report)  # first, so that a machine with none does not load TensorRT
+    engines = Engines(pack, precision, report)
+    networks = {role: TensorRtNetwork(gpu, engines, role) for role in ROLES}
+    finder = DeviceFinder(f"{engines.builder.target} at {engines.precision}", gpu, networks, pack.grid_form, side)
+    return Fallback(finder, partial(cpu_finder, pack, precision, side))
+
+
+def _torch_finder(pack: Pack, precision: Precision, side: int, report: Callable[[str], None]) -> Finder:
+    require("train", "torch", "safetensors")
+    import torch
+
+    from fusion_perception.inference.torch_backend import TorchNetwork, load_weights, new_module
+
+    if precision not in ("auto", "fp32"):
+        report(f"torch runs at fp32, not {precision}. For that, use another backend.")
+    modules = {role: load_weights(new_module(role), pack, role) for role in ROLES}
+    form = "grid" if pack.grid_form == "format 1" else pack.grid_form  # the modules take every channel
+    if torch.cuda.is_available():
+        try:
+            from fusion_perception.inference.gpu.cuda import Gpu
+            from fusion_perception.inference.gpu.finder import DeviceFinder
+            from fusion_perception.inference.gpu.torch_backend import TorchDeviceNetwork
+
+            gpu = Gpu(report)
+            networks = {role: TorchDeviceNetwork(gpu, modules[role], role) for role in ROLES}
+            finder = DeviceFinder(f"torch on {gpu.name}", gpu, networks, form, side)
+            return Fallback(finder, partial(cpu_finder, pack, precision, side))
+        except _UNUSABLE as error:
+            report(f"Only the networks run on the GPU, since the kernels need cuda-bindings and NVRTC: {error}")
+    return HostFinder("torch", {role: TorchNetwork(modules[role]) for role in ROLES}, form, side)

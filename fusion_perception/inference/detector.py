@@ -18,7 +18,8 @@ from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.inference.backends import Backend, load_finder
 from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, grid_side
-from fusion_perception.inference.finder import Lap, Measurements
+from fusion_perception.inference.finder import Finder, Lap, Measurements
+from fusion_perception.inference.gpu.fallback import Fallback
 from fusion_perception.inference.pack import Precision, load_pack
 
 WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker
@@ -38,10 +39,16 @@ class DetectorSettings(Strict):
 class Detector:
     """No frame changes the boxes of another."""
 
-    def __init__(self, settings: DetectorSettings, report: Callable[[str], None], lap: Lap = lambda _: None) -> None:
+    def __init__(
+        self,
+        settings: DetectorSettings,
+        report: Callable[[str], None],
+        lap: Lap = lambda _: None,
+        finder: Finder | None = None,
+    ) -> None:
         self._settings, self._lap = settings, lap
         pack, side = load_pack(settings.model), grid_side(settings.range_m)
-        self._finder = load_finder(pack, settings.backend, settings.precision, side, report)
+        self._finder = finder or load_finder(pack, settings.backend, settings.precision, side, report)
 
     @property
     def backend(self) -> str:
@@ -75,10 +82,9 @@ class Detector:
         boxes = boxes[~_own_vehicle(boxes, np.array(lidars), frame.points)]
         sensors: tuple[Kind, ...] = ("lidar", "camera") if views else ("lidar",)
         strong = boxes.score >= least
+        problems = frame.problems + (self._finder.problems if isinstance(self._finder, Fallback) else ())
         self._lap("boxes")
-        return DetectedFrame(
-            frame, boxes[strong], sensors, frame.problems, ground, boxes[~strong], least, found.image_boxes
-        )
+        return DetectedFrame(frame, boxes[strong], sensors, problems, ground, boxes[~strong], least, found.image_boxes)
 
     def warm_up(self) -> None:
         """Compile the loops and allocate, so that the first real frame is no slower than the rest."""
@@ -92,6 +98,8 @@ class Detector:
         lens = Lens(64, 8, 64.0, 64.0, 32.0, 4.0)
         view = View("camera", "camera", 0, np.zeros((8, 64, 3), np.uint8), lens, camera_from_base)
         lidar = Placement("lidar", "lidar", 0, Transform.identity("base"))
+        if isinstance(self._finder, Fallback):
+            self._finder.rehearse()
         self.detect(CalibratedFrame(0, 0, "base", points, points[:0], (lidar,), (view,), None, ()))
 
 

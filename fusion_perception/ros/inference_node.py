@@ -19,7 +19,9 @@ class InferenceNode(Stage):
         self.diagnostics.facts = {"model": self.settings.model, "backend": self._detector.backend}
 
     def process(self, item: CalibratedFrame) -> DetectedFrame:
-        return self._detector.detect(item)
+        detected = self._detector.detect(item)
+        self.diagnostics.facts["backend"] = self._detector.backend  # it changes if the GPU is lost
+        return detected
 
 
 def main() -> None:

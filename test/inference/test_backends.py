@@ -1,17 +1,29 @@
-import ctypes
-from types import SimpleNamespace
+"""What needs no GPU: choosing a backend, compiling the kernels, and building the engines."""
+
+import re
+from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
+import torch
+from inference.agreement import precisions
+from inference.simulated_gpu import has_gpu
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.inference.detector import Detector, DetectorSettings
-from fusion_perception.inference.engines import Engines
+from fusion_perception.inference.gpu.compiler import compiled_kernels, kernel_source
+from fusion_perception.inference.gpu.engines import Engines
+from fusion_perception.inference.gpu.graphs import derive_graph
+from fusion_perception.inference.gpu.torch_backend import run_batch
 from fusion_perception.inference.onnx_backend import OnnxNetwork
-from fusion_perception.inference.pack import INPUT, OUTPUT, ROLES, load_pack
-from support import ROOT, assert_same_boxes, cli, run_pipeline, sample_messages, share_found
+from fusion_perception.inference.pack import load_pack
+from fusion_perception.inference.torch_backend import load_weights, new_module
+from support import ROOT, assert_same_boxes, cli, run_pipeline, sample_messages
 
 pytestmark = pytest.mark.slow
+PACK = load_pack("default")
+without_gpu = pytest.mark.skipif(has_gpu(), reason="there is a GPU")
 
 
 @pytest.fixture(autouse=True)
@@ -20,127 +32,103 @@ def engine_cache(tmp_path, monkeypatch):
     return tmp_path / "fusion_perception/engines"
 
 
-def has_gpu():
-    from cuda.bindings import runtime
-
-    return bool(runtime.cudaGetDeviceCount()[1])
-
-
 def boxes_by(backend):
-    return run_pipeline(Detector(DetectorSettings(backend=backend, range_m=40), print), sample_messages(1))[0].boxes
+    detector = Detector(DetectorSettings(backend=backend, precision="fp32", range_m=40), print)
+    return run_pipeline(detector, sample_messages(1))[0].boxes
 
 
+@without_gpu
 def test_torch_gives_the_boxes_of_onnx_runtime():
     expected = boxes_by("onnxruntime")
     assert len(expected) > 5
-    assert_same_boxes(boxes_by("torch"), expected, 0.02 if has_gpu() else 1e-3)
+    assert_same_boxes(boxes_by("torch"), expected)
 
 
-def test_tensorrt_gives_the_boxes_of_onnx_runtime():
-    if not has_gpu():
-        pytest.skip("no GPU: engines are built here, but not run")
-    expected = boxes_by("onnxruntime")
-    assert share_found(expected[expected.score > 0.4], boxes_by("tensorrt"), 0.05) == 1
-
-
+@without_gpu
 def test_without_a_gpu_auto_says_why_it_takes_the_cpu_and_tensorrt_refuses():
-    if has_gpu():
-        pytest.skip("there is a GPU")
     said = []
     assert Detector(DetectorSettings(), said.append).backend == "onnxruntime"
-    assert "CUDA reports" in said[0]
+    assert re.search("No NVIDIA driver|NO_DEVICE", said[0])
     with pytest.raises(PerceptionError, match="TensorRT cannot run here"):
         Detector(DetectorSettings(backend="tensorrt"), print)
 
 
-def test_every_shipped_onnx_file_builds_into_an_engine(engine_cache):
-    for card in ROOT.glob("models/*/model.yaml"):
-        assert cli("build-engine", "--model", card.parent.name).returncode == 0
-    sizes = [path.stat().st_size for path in engine_cache.glob("*.engine")]
-    assert len(sizes) == len(list(ROOT.glob("models/*/*.onnx"))) >= 3 and min(sizes) > 5e5
+@pytest.mark.parametrize(("architecture", "mark"), [(87, b"\x7fELF"), (990, b".target sm_")])
+def test_every_kernel_compiles_for_an_orin_and_for_a_gpu_newer_than_nvrtc(architecture, mark, engine_cache):
+    image, kernels = compiled_kernels(architecture, print), re.findall(r"^KERNEL (\w+)", kernel_source(), re.MULTILINE)
+    assert mark in image and len(kernels) > 10 and all(name.encode() in image for name in kernels)
+    assert [path.read_bytes() for path in engine_cache.glob("*.bin")] == [image]
+
+
+@pytest.mark.parametrize("model", [card.parent.name for card in ROOT.glob("models/*/model.yaml")])
+def test_every_engine_of_a_shipped_pack_builds_and_shows_its_progress(model, engine_cache):
+    pack, said = load_pack(model), []
+    first, *others = precisions(pack)
+    done = cli("build-engine", "--model", model, "--precision", first)
+    assert done.returncode == 0 and re.search(r" \d+/\d+\n", done.stderr)
+    for precision in others:
+        for role in ("camera", "fusion", "refiner"):
+            Engines(pack, precision, said.append).plan(role)
+    sizes = {"-".join(path.name.split("-")[:2]): path.stat().st_size for path in engine_cache.glob("*.engine")}
+    assert set(sizes) == {"refiner-fp32", *(f"{r}-{p}" for r in ("camera", "fusion") for p in precisions(pack))}
+    assert min(sizes.values()) > 3e5 and sizes["camera-fp16"] < 0.7 * sizes["camera-fp32"]
 
 
 def test_an_engine_is_rebuilt_once_when_cut_short_or_from_another_version():
-    said, pack = [], load_pack("default")
-    engines = Engines(said.append)
+    said = []
+    engines = Engines(PACK, "auto", said.append)
 
     def reasons_to_build():
         said.clear()
         for _ in range(2):
-            engines.plan(pack, "fusion")
+            engines.plan("refiner")
         return [line for line in said if line.startswith("Building")]
 
     assert len(reasons_to_build()) == 1 and not reasons_to_build()
-    engines.path(pack, "fusion").write_bytes(engines.plan(pack, "fusion")[:1000])
+    engines.path("refiner").write_bytes(engines.plan("refiner")[:1000])
     assert ["cut short" in line for line in reasons_to_build()] == [True]
-    engines.target = "TensorRT 99 on another GPU"
+    engines.builder.target = "TensorRT 99 on another GPU"
     assert ["another GPU" in line for line in reasons_to_build()] == [True]
 
 
-class FakeGpu:
-    """Stands in for the driver and a loaded engine, which need a GPU. It works only when the stream is awaited."""
-
-    def __init__(self, network):
-        self.network, self.queue, self.memory, self.addresses = network, [], {}, {}
-
-    def allocate(self, size):
-        block = np.zeros(size // 4, np.float32)
-        self.memory[block.ctypes.data] = block
-        return block.ctypes.data
-
-    def copy(self, dst, src, size, kind, stream):
-        assert size <= min(self.memory[dst].nbytes, self.memory[src].nbytes)
-        assert kind.name.endswith("ToDevice") == (dst == self.addresses[INPUT])
-        self.queue.append(lambda: ctypes.memmove(dst, src, size))
-
-    def wait(self, stream):
-        while self.queue:
-            self.queue.pop(0)()
-
-    def set_input_shape(self, name, shape):
-        self.shape = shape
-        return True
-
-    def get_tensor_shape(self, name):
-        return self.network(np.zeros(self.shape, np.float32)).shape
-
-    def set_tensor_address(self, name, address):
-        self.addresses[name] = address
-        return True
-
-    def execute_async_v3(self, stream):
-        def run():
-            result = self.network(self.memory[self.addresses[INPUT]][: np.prod(self.shape)].reshape(self.shape))
-            self.memory[self.addresses[OUTPUT]][: result.size] = result.ravel()
-
-        self.queue.append(run)
-        return True
-
-
-@pytest.mark.parametrize("role", ROLES)
-def test_buffers_and_stream_order_hold_as_the_input_grows_and_shrinks(role, monkeypatch):
-    from cuda.bindings import runtime
-
-    from fusion_perception.inference.tensorrt_backend import TensorRtNetwork
-
-    pack, engines = load_pack("default"), Engines(print)
-    gpu = FakeGpu(OnnxNetwork(pack.read(pack.network(role).onnx)))
-    calls = {"Malloc": gpu.allocate, "MallocHost": gpu.allocate, "MemcpyAsync": gpu.copy, "StreamSynchronize": gpu.wait}
-    calls |= {"StreamCreate": lambda: 1, "StreamDestroy": int, "Free": gpu.memory.pop, "FreeHost": gpu.memory.pop}
-    for name, call in calls.items():
-        monkeypatch.setattr(
-            runtime, f"cuda{name}", lambda *given, call=call: (runtime.cudaError_t.cudaSuccess, call(*given))
-        )
-    loads = iter([None, SimpleNamespace(create_execution_context=lambda: gpu)])  # the first is refused
-    monkeypatch.setattr(
-        engines.trt, "Runtime", lambda _: SimpleNamespace(deserialize_cuda_engine=lambda _: next(loads))
+def test_another_onnx_file_has_another_engine():
+    other = replace(
+        PACK,
+        card=PACK.card.model_copy(
+            update={"fusion": PACK.card.fusion.model_copy(update={"onnx": PACK.card.camera.onnx})}
+        ),
     )
+    assert Engines(other, "auto", print).path("fusion") != Engines(PACK, "auto", print).path("fusion")
 
-    network, shapes = TensorRtNetwork(engines, pack, role), pack.network(role).input
-    inputs = [
-        np.random.default_rng(i).random(s, np.float32)
-        for i, s in enumerate([shapes.smallest, shapes.usual, shapes.smallest])
-    ]
-    for given, got in zip(inputs, [network(given) for given in inputs], strict=True):
-        np.testing.assert_array_equal(got, gpu.network(given))
-    assert len(gpu.memory) == 4
+
+def test_int8_is_refused_for_a_pack_with_no_ranges():
+    old = replace(PACK, card=PACK.card.model_copy(update={"fusion": PACK.card.fusion.model_copy(update={"cpu": None})}))
+    with pytest.raises(PerceptionError, match=r"no INT8 range .* fusion network.* Use fp16"):
+        Engines(old, "int8", print).plan("fusion")
+
+
+@pytest.mark.parametrize("precision", precisions(PACK)[1:])
+@pytest.mark.parametrize(("role", "heads"), [("camera", 2), ("fusion", 1)])
+def test_only_the_trunk_leaves_fp32(role, heads, precision):
+    model = onnx.shape_inference.infer_shapes(
+        onnx.load_from_string(derive_graph(PACK, role, precision).graph), True, True
+    )
+    onnx.checker.check_model(model)
+    graph = model.graph
+    half = {v.name for v in graph.value_info if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16}
+    kinds = {node.op_type for node in graph.node if node.output[0] in half}
+    assert not kinds & {"Sigmoid", "ReduceMax", "Where", "TopK", "Exp", "Gemm", "Concat"}
+    convs = [node for node in graph.node if node.op_type == "Conv"]
+    assert [node.output[0] in half for node in convs] == [True] * (len(convs) - heads) + [False] * heads
+    rounded = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    assert all((set(node.input[:2]) <= rounded) == (precision == "int8") for node in convs[:-heads])
+
+
+def test_a_batch_of_images_gives_the_peaks_of_each_alone():
+    images = np.random.default_rng(0).uniform(0, 255, (3, 3, 64, 96)).astype(np.float32)
+    alone = np.vstack([OnnxNetwork(PACK.read(PACK.card.camera.onnx))(image[None]) for image in images])
+    with torch.inference_mode():
+        by_torch = run_batch(load_weights(new_module("camera"), PACK, "camera").eval(), torch.from_numpy(images))
+    for rows in (OnnxNetwork(derive_graph(PACK, "camera", "fp32").graph)(images), by_torch.numpy().copy()):
+        rows[:, 0] %= 8 * 12
+        np.testing.assert_allclose(rows[alone[:, 1] > 0], alone[alone[:, 1] > 0], rtol=1e-3)

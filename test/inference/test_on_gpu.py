@@ -1,0 +1,31 @@
+"""`make test-gpu`: each backend and precision on a real GPU, against the CPU."""
+
+from dataclasses import replace
+
+import pytest
+from inference.agreement import assert_near, precisions
+from inference.simulated_gpu import has_gpu
+
+from fusion_perception.calibration.rig import Rig
+from fusion_perception.inference.detector import Detector, DetectorSettings
+from fusion_perception.inference.pack import load_pack
+from fusion_perception.pipeline import Pipeline
+from support import Memory, sample_messages
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not has_gpu(), reason="no GPU is present")]
+CASES = [("torch", "fp32"), *(("tensorrt", precision) for precision in precisions(load_pack("default")))]
+
+
+@pytest.mark.parametrize(("backend", "precision"), CASES)
+def test_it_gives_the_cpus_boxes(backend, precision):
+    said = []
+    gpu = Detector(DetectorSettings(backend=backend, precision=precision), said.append)
+    cpu = Detector(DetectorSettings(backend="onnxruntime", precision="fp32"), print)
+    assert gpu.backend.startswith(("TensorRT", "torch on")), f"Is torch built for CUDA? {said}"
+    frames = list(Pipeline(Memory(sample_messages(3)), Rig()).calibrated())
+    # A shape runs plainly, is recorded, and is replayed. Then the batch changes.
+    for frame in [*frames, *(replace(frames[0], views=frames[0].views * count) for count in (6, 6, 0, 9))]:
+        got, expected = gpu.detect(frame), cpu.detect(frame)
+        assert got.problems == expected.problems
+        assert_near(got.boxes, expected.boxes, precision)
+    assert not [line for line in said if "without a CUDA graph" in line]
