@@ -15,7 +15,8 @@ from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.inference.gpu.compiler import compiled_kernels, kernel_source
 from fusion_perception.inference.gpu.engines import Engines
 from fusion_perception.inference.gpu.graphs import derive_graph
-from fusion_perception.inference.gpu.torch_backend import run_batch
+from fusion_perception.inference.gpu.layouts import OUTSIDE
+from fusion_perception.inference.gpu.torch_backend import Batched
 from fusion_perception.inference.onnx_backend import OnnxNetwork
 from fusion_perception.inference.pack import load_pack
 from fusion_perception.inference.torch_backend import load_weights, new_module
@@ -124,11 +125,19 @@ def test_only_the_trunk_leaves_fp32(role, heads, precision):
     assert all((set(node.input[:2]) <= rounded) == (precision == "int8") for node in convs[:-heads])
 
 
-def test_a_batch_of_images_gives_the_peaks_of_each_alone():
-    images = np.random.default_rng(0).uniform(0, 255, (3, 3, 64, 96)).astype(np.float32)
-    alone = np.vstack([OnnxNetwork(PACK.read(PACK.card.camera.onnx))(image[None]) for image in images])
+def test_a_batch_of_images_of_any_sizes_gives_the_peaks_of_each_alone():
+    rng, alone = np.random.default_rng(0), OnnxNetwork(PACK.read(PACK.card.camera.onnx))
+    images = [rng.uniform(0, 255, (1, 3, *size)).astype(np.float32) for size in ((64, 128), (96, 64), (96, 128))]
+    batch = np.full((3, 3, 96, 128), OUTSIDE, np.float32)
+    for place, image in zip(batch, images, strict=True):
+        place[:, : image.shape[2], : image.shape[3]] = image[0]
     with torch.inference_mode():
-        by_torch = run_batch(load_weights(new_module("camera"), PACK, "camera").eval(), torch.from_numpy(images))
-    for rows in (OnnxNetwork(derive_graph(PACK, "camera", "fp32").graph)(images), by_torch.numpy().copy()):
-        rows[:, 0] %= 8 * 12
-        np.testing.assert_allclose(rows[alone[:, 1] > 0], alone[alone[:, 1] > 0], rtol=1e-3)
+        by_torch = Batched(load_weights(new_module("camera"), PACK, "camera")).eval()(torch.from_numpy(batch)).numpy()
+    for rows in (OnnxNetwork(derive_graph(PACK, "camera", "fp32").graph)(batch), by_torch):
+        for got, image in zip(np.split(rows, 3), images, strict=True):
+            expected = alone(image)
+            got, expected = got[got[:, 1] > 0], expected[expected[:, 1] > 0]
+            np.testing.assert_allclose(got[:, 1:], expected[:, 1:], rtol=1e-3, atol=1e-4)
+            np.testing.assert_equal(
+                np.divmod(got[:, 0] % (12 * 16), 16), np.divmod(expected[:, 0], image.shape[3] // 8)
+            )

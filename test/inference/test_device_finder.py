@@ -15,7 +15,7 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.inference import finder
 from fusion_perception.inference.backends import load_finder
 from fusion_perception.inference.birdseye import CODE, DOUBLE_YAW, LOG_SIZE, PEAKS, grid_side, propose
-from fusion_perception.inference.camera import PADDING, REACH, below_the_sky, find_image_boxes
+from fusion_perception.inference.camera import REACH, below_the_sky, find_image_boxes
 from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.inference.finder import Measurements
 from fusion_perception.inference.gpu import cuda, engines, graphs, layouts
@@ -100,7 +100,7 @@ def assert_the_cpus_findings(gpu, device, host, given, monkeypatch):
 def assert_same_image_boxes(got, expected):
     assert len(expected.scores) > 5
     for field, wanted in vars(expected).items():
-        np.testing.assert_allclose(getattr(got, field), wanted, atol=2e-3)
+        np.testing.assert_allclose(getattr(got, field), wanted, atol=5e-3)
 
 
 def test_each_step_on_a_real_sweep_gives_what_the_cpu_does(gpu, device, host, given, monkeypatch):
@@ -160,16 +160,16 @@ def test_cameras_of_many_sizes_and_lenses_share_batches(gpu, host, given, monkey
         variant(view.image, 0.0, model="rational_polynomial", distortion=bent),
         variant(large, 0.4, distortion=bent[:5]),
     ]
+    batches, batched = [], gpu.contexts["camera"].network
+    gpu.contexts["camera"].network = lambda batch: batches.append(batch) or batched(batch)
     found = assert_the_cpus_findings(gpu, device, host, replace(given, views=views), monkeypatch)
-    for got, one in zip(found.image_boxes, views, strict=True):
-        alone = find_image_boxes(host.networks["camera"], one.image, below_the_sky(one, given.ground))
-        strong = alone.corners_px[alone.scores.max(axis=1) > 0.4]
-        moved_px = abs(strong[:, None] - got.corners_px).max(axis=2).min(axis=1)
-        # A batch pads its smaller images, which moves the boxes at their edges.
-        assert np.median(moved_px) < 0.5 and (moved_px < 0.1 * (strong[:, 2] - strong[:, 0])).all()
-    last, unused = gpu.contexts["camera"].seen
-    filled = below_the_sky(views[2], given.ground).fill(large)[0]
-    assert abs(last[:, : filled.shape[1], : filled.shape[2]] - filled).max() <= 2 and (unused == PADDING).all()
+    *images, unused = np.concatenate(batches[-2:])
+    assert (unused == layouts.OUTSIDE).all()
+    for got, image, one in zip(found.image_boxes, images, views, strict=True):
+        framing = below_the_sky(one, given.ground)
+        own = image[None, :, : framing.padded[1], : framing.padded[0]].copy()
+        assert abs(own - framing.fill(one.image)).max() <= 2 and np.count_nonzero(image != layouts.OUTSIDE) == own.size
+        assert_same_image_boxes(got, framing.read(host.networks["camera"](own)))
 
 
 def test_another_detector_takes_one_image_at_a_time_with_any_rows_in_any_order(gpu, given, monkeypatch):

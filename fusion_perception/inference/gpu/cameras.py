@@ -60,11 +60,12 @@ def sight(gpu: Gpu, network: DeviceNetwork, views: Sequence[View], framings: Seq
         start += view.image.size
     gpu.upload(cameras, count)
 
-    columns, rows = (max(framing.padded[axis] for framing in framings) for axis in range(2))
+    largest = tuple(max(framing.padded[axis] for framing in framings) for axis in range(2))
     batch = math.ceil(count / math.ceil(count / network.largest_batch))  # even parts keep one shape
-    shape = batch, 3, rows, columns
-    images = gpu.buffer("images", np.float32, math.prod(shape))
     for first in range(0, count, batch):
+        columns, rows = framings[first].padded if batch == 1 else largest
+        shape = batch, 3, rows, columns
+        images = gpu.buffer("images", np.float32, batch * 3 * math.prod(largest))
         part = cameras, first, min(first + batch, count)
         gpu.launch("frame_images", math.prod(shape), *part, batch, rows, columns, pixels, images)
         output, given = network(images, shape)

@@ -10,7 +10,7 @@ from fusion_perception.inference.gpu.cache import cache_path, read_whole, store
 from fusion_perception.inference.gpu.layouts import MOST_CAMERAS
 from fusion_perception.inference.pack import Pack, Precision, Role, Shape
 
-RECIPE = 1  # raise it when graphs.py or the builder's settings change, so that cached engines are built again
+RECIPE = 2  # raise it when the derived graphs or the builder's settings change, so that cached engines are built again
 USUAL_CAMERAS = 2
 
 

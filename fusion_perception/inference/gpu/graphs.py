@@ -12,8 +12,9 @@ from onnx import TensorProto
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.inference.gpu.batching import batch_images
 from fusion_perception.inference.gpu.editor import Editor
-from fusion_perception.inference.pack import INPUT, RANGES_KEY, Pack, Precision, Role
+from fusion_perception.inference.pack import RANGES_KEY, Pack, Precision, Role
 
 OWN_HEAD = "heat.weight"
 HALF_SCALES_OPSET, HALF_SCALES_IR = 19, 9  # the first in which Q/DQ nodes take fp16
@@ -34,32 +35,11 @@ def derive_graph(pack: Pack, role: Role, precision: Precision) -> Derived:
     if OWN_HEAD not in graph.constants:
         return Derived(data, "fp32", False)
     if role == "camera":
-        _batch(graph)
+        batch_images(graph)
     if precision != "fp32":
         _fold_norms(graph)
         _lower(graph, _ranges(pack, role, graph) if precision == "int8" else {})
     return Derived(graph.finish(), precision, role == "camera")
-
-
-def _batch(graph: Editor) -> None:
-    """Picks the peaks of each image apart. Their rows follow each other, and their cells count through the batch."""
-    graph.model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "cameras"
-    graph.model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "rows"
-    for node in graph.restart():
-        if node.op_type != "TopK":
-            graph.nodes.append(node)
-            continue
-        (values, cells), flat = node.output, np.array([-1])
-        shape = graph.add("Concat", graph.add("Shape", INPUT, end=1), flat, axis=0)
-        node.input[0] = graph.add("Reshape", node.input[0], shape)
-        node.output[:] = graph.new_name(), graph.new_name()
-        graph.nodes.append(node)
-        sizes = graph.add("Shape", node.input[0])
-        images, each = (graph.add("Gather", sizes, np.array(axis)) for axis in range(2))
-        starts = graph.add("Mul", graph.add("Range", np.array(0), images, np.array(1)), each)
-        places = graph.add("Add", node.output[1], graph.add("Unsqueeze", starts, np.array([1])))
-        graph.add("Reshape", node.output[0], flat, to_name=values)
-        graph.add("Reshape", places, flat, to_name=cells)
 
 
 def _fold_norms(graph: Editor) -> None:

@@ -11,6 +11,7 @@ from fusion_perception.inference.refiner import POINTS
 CLASSES = len(NAMES)
 FUSION_COLUMNS, REFINER_COLUMNS = 2 + CLASSES + CODE, CLASSES + 1 + CODE
 MOST_CAMERAS = 8  # in one batch
+OUTSIDE = -1.0  # the pixels of a batch that lie beyond a smaller image
 WORDS = -(-PEAKS // 32)  # of a bit for each peak
 BINS, MOST_CANDIDATES = 256, 4 * POINTS
 

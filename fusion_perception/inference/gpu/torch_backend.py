@@ -7,25 +7,27 @@ from types import SimpleNamespace
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from fusion_perception.inference.gpu import GpuError
 from fusion_perception.inference.gpu.cuda import ADVICE, Buffer, Gpu
-from fusion_perception.inference.gpu.layouts import MOST_CAMERAS
+from fusion_perception.inference.gpu.layouts import MOST_CAMERAS, OUTSIDE
 from fusion_perception.inference.pack import Role, Shape
 
 
 class TorchDeviceNetwork:
     largest_batch = MOST_CAMERAS
 
-    def __init__(self, gpu: Gpu, module: torch.nn.Module, role: Role) -> None:
-        self._gpu, self._role, self._module = gpu, role, module.to("cuda:0").eval()
+    def __init__(self, gpu: Gpu, module: nn.Module, role: Role) -> None:
+        self._gpu, self._role = gpu, role
+        self._module = (Batched(module) if role == "camera" else module).to("cuda:0").eval()
         self._stream = torch.cuda.ExternalStream(gpu.stream, 0)  # type: ignore[no-untyped-call]
         torch.cuda.synchronize(0)  # the weights went up on another stream
 
     def __call__(self, source: Buffer, shape: Shape) -> tuple[Buffer, tuple[int, ...]]:
         try:
             with torch.inference_mode(), torch.cuda.stream(self._stream):
-                rows = run_batch(self._module, _tensor(source, shape))
+                rows = self._module(_tensor(source, shape))
                 output = self._gpu.buffer(f"{self._role} module", np.float32, math.prod(rows.shape))
                 _tensor(output, tuple(rows.shape)).copy_(rows)
         except RuntimeError as error:
@@ -33,12 +35,30 @@ class TorchDeviceNetwork:
         return output, tuple(rows.shape)
 
 
-def run_batch(module: torch.nn.Module, batch: torch.Tensor) -> torch.Tensor:
-    """The rows of each input in turn, from a module that takes one at a time."""
-    return torch.as_tensor(module(batch) if len(batch) == 1 else torch.vmap(module)(batch[:, None]).flatten(0, 1))
+class Batched(nn.Module):
+    """The camera's module on a batch of images of any sizes, as batching.py does it for an engine."""
+
+    def __init__(self, camera: nn.Module) -> None:
+        super().__init__()
+        self.camera = camera
+        for layer in camera.modules():
+            if isinstance(layer, nn.Conv2d | nn.MaxPool2d):
+                layer.register_forward_pre_hook(lambda _, given: self._hidden(given[0], 0.0))
+        camera.get_submodule("heat").register_forward_hook(lambda _, _given, logits: self._hidden(logits, -math.inf))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.as_tensor(torch.vmap(self._one)(images[:, None])).flatten(0, 1)
+
+    def _one(self, image: Tensor) -> Tensor:
+        self._outside = image[:, :1] == OUTSIDE
+        return torch.as_tensor(self.camera(image))
+
+    def _hidden(self, features: Tensor, value: float) -> Tensor:
+        stride = self._outside.shape[3] // features.shape[3]
+        return features.masked_fill(self._outside[:, :, ::stride, ::stride], value)
 
 
-def _tensor(buffer: Buffer, shape: tuple[int, ...]) -> torch.Tensor:
+def _tensor(buffer: Buffer, shape: tuple[int, ...]) -> Tensor:
     """The same memory."""
     interface = {"shape": shape, "typestr": "<f4", "data": (buffer.address, False), "version": 2}
     return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda:0")

@@ -15,10 +15,11 @@ KERNEL frame_images(const Camera* cameras, int first, int end, int batch, int ro
                     const unsigned char* pixels, float* images) {
     FOR_EACH(i, batch * 3 * rows * columns) {
         int column = i % columns, row = i / columns % rows, plane = i / (columns * rows);
-        images[i] = camera::PADDING;
+        images[i] = layouts::OUTSIDE;
         if (first + plane / 3 >= end) continue;
         const Camera& c = cameras[first + plane / 3];
-        if (column >= c.resampled[0] || row + c.skipped >= c.resampled[1]) continue;
+        if (column < c.padded[0] && row < c.padded[1]) images[i] = camera::PADDING;
+        if (column >= c.resampled[0] || row >= c.padded[1] || row + c.skipped >= c.resampled[1]) continue;
         const unsigned char* colour = pixels + c.first_byte + plane % 3;
         float u = (column + 0.5f) * c.reduced[0] / c.resampled[0] - 0.5f;
         float v = (row + c.skipped + 0.5f) * c.reduced[1] / c.resampled[1] - 0.5f;
@@ -57,8 +58,6 @@ KERNEL read_image_boxes(Camera* cameras, int first, int end, int rows, int colum
             const float *peak = own + i * width, *reach = peak + camera::REACH;
             int cell = (int)peak[0] % cells;
             float x = (cell % across + 0.5f) * camera::STRIDE, y = (cell / across + 0.5f) * camera::STRIDE;
-            if (x > c.padded[0] || y > c.padded[1]) continue;  // another camera made the batch this large
-
             ImageBox box = {{x - reach[0], y - reach[1], x + reach[2], y + reach[3] + c.skipped}};
             float* corners = box.corners;
             if (c.skipped) corners[1] = corners[1] < camera::STRIDE / 2.0f ? 0 : corners[1] + c.skipped;
