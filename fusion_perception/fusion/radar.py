@@ -35,7 +35,7 @@ def lines_up(returns: Array, radar_m: Array, standing: Array) -> bool:
 
 
 def with_returns(refined: Boxes, proposals: Boxes, support: Array, returns: Array, score_power: float) -> Boxes:
-    """The refiner reads LiDAR points alone. Where there are few, and radar returns, the fusion network's word stands."""
+    """The refiner has read LiDAR points alone. Where they are few and a radar hears the box, the proposal counts."""
     heard = replace(proposals, size=proposals.size * (1, 1, 10)).contains(returns, 0.5).any(axis=1)
     share = np.where(heard, (support / WELL_SEEN).clip(max=1), 1)
     score = np.maximum(refined.score, refined.score**share * proposals.score ** (2 * score_power * (1 - share)))

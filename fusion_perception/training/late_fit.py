@@ -66,7 +66,7 @@ def measurements(sample: Sample, step: int = 1) -> Measurements | None:
     view = View("front", "front", 0, image, camera.lens, replace(camera.camera_from_cloud, src="cloud"))
     returns = np.vstack([points[:0], *(radar.cloud_from_radar.apply(radar.read()[:, :3]) for radar in sample.radars)])
     ground = find_ground(points, "cloud")
-    return ground and Measurements(points, returns.astype(np.float32), ground, [view])
+    return Measurements(points, returns.astype(np.float32), ground, [view]) if ground else None
 
 
 def _rows(stages: Stages, sample: Sample) -> Iterator[Array]:
