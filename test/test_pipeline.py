@@ -73,8 +73,11 @@ def test_a_broken_image_costs_only_that_frames_camera(detector):
     "points", [np.zeros((0, 3)), np.ones((1, 3)), np.full((99, 3), np.nan), np.full((99, 3), 500.0)]
 )
 def test_a_sweep_with_nothing_to_go_on_is_blind_and_not_a_clear_road(detector, points):
-    blind, seeing = run_pipeline(detector, with_first(LIDAR, lambda cloud: messages.cloud(cloud.header, points, "xyz")))
+    broken = with_first(LIDAR, lambda cloud: messages.cloud(cloud.header, points, "xyz"))
+    blind, seeing = run_pipeline(detector, [m for m in broken if "camera" not in m.topic])
     assert blind.boxes is None and blind.problems[-1].error and len(seeing.boxes)
+    by_camera = run_pipeline(detector, broken)[0]
+    assert by_camera.sensors == ("camera",) and any(problem.error for problem in by_camera.problems)
 
 
 def test_an_empty_road_is_an_empty_list(detector):
@@ -82,7 +85,8 @@ def test_an_empty_road_is_an_empty_list(detector):
         points = decode_lidar(cloud)[:, :3]
         return messages.cloud(cloud.header, points[points[:, 2] < -1.87], "xyz")
 
-    assert len(run_pipeline(detector, with_first(LIDAR, road_only))[0].boxes) == 0
+    recorded = [m for m in with_first(LIDAR, road_only) if "camera" not in m.topic]
+    assert len(run_pipeline(detector, recorded)[0].boxes) == 0
 
 
 def test_stray_returns_from_our_own_roof_give_no_box_but_a_person_beside_us_does():

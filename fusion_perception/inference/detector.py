@@ -1,4 +1,4 @@
-"""The inference stage: camera boxes, paint, ground, the fusion network and the refiner."""
+"""The inference stage: a calibrated frame in, and its boxes out."""
 
 from __future__ import annotations
 
@@ -7,31 +7,44 @@ from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from fusion_perception.files import Strict
-from fusion_perception.frames import CalibratedFrame, DetectedFrame, Kind, Placement, Problem, View
+from fusion_perception.frames import CalibratedFrame, DetectedFrame, Placement, Problem, View
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import Boxes, suppress_overlaps
-from fusion_perception.geometry.ground import STEEPEST_DEG, find_ground
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.inference.backends import Backend, load_finder
-from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, grid_side
-from fusion_perception.inference.finder import Finder, Lap, Measurements
+from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RADAR_FORMS, RANGE_M, grid_side
+from fusion_perception.inference.finder import Finder, HostFinder, Lap, Measurements
+from fusion_perception.inference.gathering import gather
 from fusion_perception.inference.gpu.fallback import Fallback
+from fusion_perception.inference.onnx_backend import OnnxNetwork
 from fusion_perception.inference.pack import Precision, load_pack
+from fusion_perception.inference.stages import CAMERA_STAGES, STAGES, Stages, parse_stages
 
 WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker
 LONGEST_RIDER_M = 2.5
 # This close, even 16 beams put hundreds of points on a person.
 ARMS_LENGTH_M, FEWEST_NEAR_POINTS = 2.5, 50
+BEYOND_M = 2.0  # a centre may lie this far outside the grid
+BLANK_LEVELS = 3.0  # the spread of an image's values, under which it shows nothing
+_BLIND = Problem(
+    "detector",
+    "blind",
+    "No sensor that could find objects gave usable data. See each sensor's own message. Without a LiDAR, that takes "
+    "a camera that is not dark or covered, with the stage `monocular`; or a radar, with the stage `radar` and a pack "
+    "that was trained with one.",
+    error=True,
+)
 
 
 class DetectorSettings(Strict):
     model: str = "default"
     backend: Backend = "auto"
     precision: Precision = "auto"
+    stages: Annotated[str, AfterValidator(parse_stages)] = ",".join(STAGES)
     min_score: Annotated[float, Field(ge=0, le=1)] = 0.4
     range_m: Annotated[float, Field(ge=RANGE_M[0], le=RANGE_M[1])] = DEFAULT_RANGE_M
 
@@ -49,42 +62,56 @@ class Detector:
         self._settings, self._lap = settings, lap
         pack, side = load_pack(settings.model), grid_side(settings.range_m)
         self._finder = finder or load_finder(pack, settings.backend, settings.precision, side, report)
+        names, late = set(settings.stages.split(",")), np.array(pack.card.late) if pack.card.late else None
+        if isinstance(self._finder, HostFinder):
+            refiner = self._finder.networks["refiner"]
+        else:
+            refiner = OnnxNetwork(pack.read(pack.card.refiner.onnx))
+        self._stages = Stages(self._finder, refiner, late, names, lap)
+        # Whether cameras or radars can find an object by themselves.
+        self._finds = {"camera": "monocular" in names, "radar": pack.grid_form in RADAR_FORMS}
 
     @property
     def backend(self) -> str:
         return self._finder.name
 
     def detect(self, frame: CalibratedFrame) -> DetectedFrame:
-        lidars = [placed.base_from_sensor.translation_m for placed in frame.placements if placed.kind == "lidar"]
-        if not lidars:
-            return _blind(frame, "No LiDAR gave a usable sweep. See that sensor's own message.")
-        # The network reads each pillar's direction from the sensor, so the grid is centred on the LiDARs.
-        base_from_cloud = Transform.from_parts(frame.frame_id, "cloud", np.eye(3), np.mean(lidars, axis=0))
-        points = frame.points[:, :3] if frame.earlier is None else np.vstack([frame.points[:, :3], frame.earlier])
-        points = base_from_cloud.inverse().apply(points)
-        ground = find_ground(points, "cloud")
+        names = self._stages.names
+        gathered, problems = gather(frame, cameras=not CAMERA_STAGES.isdisjoint(names), radar="radar" in names)
         self._lap("ground")
-        if ground is None:
-            text = (
-                f"No ground within {STEEPEST_DEG:g} degrees of level among {len(points)} points in {frame.frame_id!r}."
-            )
-            return _blind(frame, f"{text} Check that the LiDAR sees the road, in metres, and that its mount puts z up.")
-        views = [replace(view, camera_from_base=view.camera_from_base @ base_from_cloud) for view in frame.views]
-        found, least = (
-            self._finder.find(Measurements(points, points[:0], ground, views), self._lap),
-            self._settings.min_score,
+        if gathered is None or not self._can_see(gathered.given):
+            return DetectedFrame(frame, None, (), (*frame.problems, *(problems or [_BLIND])))
+        fused, least = self._stages.fuse(gathered.given, gathered.ground_doubt), self._settings.min_score
+
+        boxes = fused.boxes[fused.boxes.score >= WEAK_SHARE * least]
+        level_from_base = gathered.given.ground.level_from_cloud @ gathered.base_from_cloud.inverse()
+        boxes = boxes[abs(boxes.center[:, :2]).max(axis=1) <= self._settings.range_m + BEYOND_M]
+        boxes = boxes.moved(level_from_base.inverse())
+        ground = None
+        if "lidar" in fused.sensors:
+            boxes = boxes[~_own_vehicle(boxes, frame)]
+            ground = replace(gathered.given.ground, level_from_cloud=level_from_base)
+        problems += self._finder.problems if isinstance(self._finder, Fallback) else ()
+        strong = boxes.score >= least
+        self._lap("boxes")
+        return DetectedFrame(
+            frame,
+            boxes[strong],
+            fused.sensors,
+            (*frame.problems, *problems),
+            ground,
+            boxes[~strong],
+            least,
+            fused.image_boxes,
         )
 
-        boxes = found.boxes[found.boxes.score >= WEAK_SHARE * least]
-        boxes = boxes[suppress_overlaps(boxes)]
-        ground = replace(ground, level_from_cloud=ground.level_from_cloud @ base_from_cloud.inverse())
-        boxes = replace(boxes, center=ground.lift(boxes.center)).moved(ground.level_from_cloud.inverse())
-        boxes = boxes[~_own_vehicle(boxes, np.array(lidars), frame.points)]
-        sensors: tuple[Kind, ...] = ("lidar", "camera") if views else ("lidar",)
-        strong = boxes.score >= least
-        problems = frame.problems + (self._finder.problems if isinstance(self._finder, Fallback) else ())
-        self._lap("boxes")
-        return DetectedFrame(frame, boxes[strong], sensors, problems, ground, boxes[~strong], least, found.image_boxes)
+    def _can_see(self, given: Measurements) -> bool:
+        """A dark or covered camera must not pass for one that sees a clear road."""
+        return bool(
+            len(given.points)
+            or (self._finds["radar"] and len(given.returns))
+            or (self._finds["camera"] and any(view.image[::16, ::16].std() > BLANK_LEVELS for view in given.views))
+        )
 
     def warm_up(self) -> None:
         """Compile the loops and allocate, so that the first real frame is no slower than the rest."""
@@ -103,14 +130,11 @@ class Detector:
         self.detect(CalibratedFrame(0, 0, "base", points, points[:0], (lidar,), (view,), None, ()))
 
 
-def _own_vehicle(boxes: Boxes, lidars: Array, points: Array) -> Array:
+def _own_vehicle(boxes: Boxes, frame: CalibratedFrame) -> Array:
     """Boxes on our own body: a vehicle under one of our LiDARs, or a few stray returns right beside one."""
+    lidars = np.array([placed.base_from_sensor.translation_m for placed in frame.placements if placed.kind == "lidar"])
     columns = replace(boxes, size=boxes.size * (1, 1, 100))
     own = columns.contains(lidars).any(axis=1) & (boxes.size[:, 0] > LONGEST_RIDER_M)
     near = np.linalg.norm(boxes.center[:, None, :2] - lidars[:, :2], axis=2).min(axis=1) < ARMS_LENGTH_M
-    own[near] |= boxes[near].contains(points, 0.1).sum(axis=1) < FEWEST_NEAR_POINTS
+    own[near] |= boxes[near].contains(frame.points, 0.1).sum(axis=1) < FEWEST_NEAR_POINTS
     return np.asarray(own)
-
-
-def _blind(frame: CalibratedFrame, text: str) -> DetectedFrame:
-    return DetectedFrame(frame, None, (), (*frame.problems, Problem("detector", "blind", text, error=True)))

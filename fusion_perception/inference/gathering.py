@@ -33,7 +33,7 @@ def gather(frame: CalibratedFrame, cameras: bool, radar: bool) -> tuple[Gathered
     radars = np.unique(returns[:, 4]).astype(int)
     eyes = np.array([view.camera_from_base.inverse().translation_m for view in views]).reshape(-1, 3)
     if not len(around := lidars if len(lidars) else np.vstack([mounts[radars], eyes])):
-        return None, [_blind("No sensor gave usable data. See each sensor's own message.")]
+        return None, []
 
     # The network reads each pillar's direction from the sensor, so the grid is centred there.
     origin_m = around.mean(axis=0)
@@ -46,9 +46,8 @@ def gather(frame: CalibratedFrame, cameras: bool, radar: bool) -> tuple[Gathered
             text = (
                 f"No ground within {STEEPEST_DEG:g} degrees of level among {len(points)} points in {frame.frame_id!r}."
             )
-            problems.append(
-                _blind(f"{text} Check that the LiDAR sees the road, in metres, and that its mount puts z up.")
-            )
+            advice = "Check that the LiDAR sees the road, in metres, and that its mount puts z up."
+            problems.append(Problem("detector", "blind", f"{text} {advice}", error=True))
         if not (len(views) or len(heard)):
             return None, problems
         points = points[:0]
@@ -68,7 +67,3 @@ def _centred(points: Array, base_from_cloud: Transform) -> Array:
 def _standing(points: Array, ground: Ground) -> Array:
     height_m = ground.flatten(points)[:, 2]
     return points.compress((height_m > OBSTACLE_M[0]) & (height_m < OBSTACLE_M[1]), axis=0)
-
-
-def _blind(text: str) -> Problem:
-    return Problem("detector", "blind", text, error=True)
