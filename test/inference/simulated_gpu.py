@@ -177,7 +177,7 @@ class Driver:
 class Context:
     """In the place of a TensorRT engine and its context. `seen` is the last input."""
 
-    recordable = True
+    recordable, num_io_tensors = True, 2
 
     def __init__(self, gpu, graph, shapes):
         self._gpu, self.network, self._shapes, self._addresses = gpu, OnnxNetwork(graph), shapes, {}
@@ -187,6 +187,9 @@ class Context:
 
     def get_tensor_profile_shape(self, name, profile):
         return self._shapes
+
+    def get_tensor_name(self, index):
+        return (INPUT, OUTPUT)[index]
 
     def set_input_shape(self, name, shape):
         smallest, _, largest = self._shapes

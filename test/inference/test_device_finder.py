@@ -2,25 +2,28 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 from cuda.bindings import driver
 from inference.agreement import assert_near, precisions
-from inference.simulated_gpu import compile_for_cpu, simulate
+from inference.simulated_gpu import Context, compile_for_cpu, simulate
 
 from fusion_perception.calibration.rig import Rig
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.inference import finder
-from fusion_perception.inference.backends import load_finder
+from fusion_perception.inference.backends import load_finder, tensorrt_runner
 from fusion_perception.inference.birdseye import CODE, DOUBLE_YAW, LOG_SIZE, PEAKS, grid_side, propose
 from fusion_perception.inference.camera import REACH, below_the_sky, find_image_boxes
 from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.inference.finder import Measurements
 from fusion_perception.inference.gpu import cuda, engines, graphs, layouts
+from fusion_perception.inference.gpu.builder import Builder
 from fusion_perception.inference.onnx_backend import cpu_finder
-from fusion_perception.inference.pack import load_pack
+from fusion_perception.inference.pack import INPUT, load_pack
 from fusion_perception.inference.refiner import encode
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import open_recording
@@ -214,6 +217,20 @@ def test_an_engine_that_cannot_be_recorded_runs_plainly(gpu, given):
     for boxes in later:
         assert_same_boxes(boxes, first, 1e-6)
     assert not device.problems
+
+
+def test_a_graph_to_be_timed_builds_and_runs_on_zeros(gpu, monkeypatch):
+    graph = onnx.load_from_string(PACK.read(PACK.card.refiner.onnx))
+    shape = PACK.card.refiner.input.smallest
+    graph.graph.input[0].type.tensor_type.shape.dim[1].dim_value = shape[1]
+    plans, context = [], Context(gpu, graph.SerializeToString(), [shape] * 3)
+    context.set_input_shape(INPUT, shape)
+    runtime = SimpleNamespace(deserialize_cuda_engine=lambda plan: plans.append(plan) or context)
+    monkeypatch.setattr(Builder(print).trt, "Runtime", lambda _: runtime)
+    run = tensorrt_runner(graph.SerializeToString(), print)
+    for _ in range(3):
+        run()
+    assert len(plans[0]) > 3e5 and not context.seen.any() and not gpu.queue and gpu.calls.count("cuGraphLaunch") == 2
 
 
 @pytest.mark.parametrize(

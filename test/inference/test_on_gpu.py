@@ -1,5 +1,6 @@
 """`make test-gpu`: each backend and precision on a real GPU, against the CPU."""
 
+import gc
 from dataclasses import replace
 
 import pytest
@@ -18,6 +19,7 @@ CASES = [("torch", "fp32"), *(("tensorrt", precision) for precision in precision
 
 @pytest.mark.parametrize(("backend", "precision"), CASES)
 def test_it_gives_the_cpus_boxes(backend, precision):
+    gc.collect()  # the last case's engines
     said = []
     gpu = Detector(DetectorSettings(backend=backend, precision=precision), said.append)
     cpu = Detector(DetectorSettings(backend="onnxruntime", precision="fp32"), print)
