@@ -10,12 +10,10 @@ import pytest
 from tracking.world import CUBE_X_M, autoware_drive, map_from_base
 
 from fusion_perception.geometry.boxes import EDGES, LABELS, Boxes
-from fusion_perception.geometry.lens import Lens
-from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
-from fusion_perception.training.simulator.sensors import Camera, Lidar, Radar, drive
+from fusion_perception.training.simulator.sensors import drive
 from fusion_perception.training.simulator.shuttle import SHUTTLE
 from fusion_perception.training.simulator.street import Street
 from support import ROOT, assert_same_boxes, boxes_of, cli, read_lines, run_pipeline, sample_messages, share_found
