@@ -1,20 +1,24 @@
-"""Listens to TF and odometry, and places every sensor on the vehicle at its own time."""
+"""Listens to TF and odometry, places every sensor on the vehicle at its own time, and watches for drift."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from fusion_perception.calibration.calibrator import Calibrator, warm_up
-from fusion_perception.frames import CalibratedFrame, SyncedFrame
+from fusion_perception.frames import CalibratedFrame, Problem, SyncedFrame
 from fusion_perception.ingest.discovery import TF, choose_motion
+from fusion_perception.ros.drift_watch import DriftWatch
 from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
 
 DISCOVERY_S = 0.25
+# Best effort connects to any publisher, and these messages are too small to get lost in pieces.
+ANY_PUBLISHER = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 class CalibrationNode(Stage):
@@ -24,12 +28,24 @@ class CalibrationNode(Stage):
         super().__init__("calibration")
         self._rig = self.settings.load_rig()
         self._calibrator = Calibrator(self._rig)
+        self._watch = DriftWatch(self, self._calibrator, self._rig)
         warm_up()
         tf, latched = message_class(TF), QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self.create_subscription(tf, "/tf", lambda message: self._calibrator.add_tf(message, False), 100)
+        self.create_subscription(tf, "/tf", lambda message: self._calibrator.add_tf(message, False), ANY_PUBLISHER)
         self.create_subscription(tf, "/tf_static", lambda message: self._calibrator.add_tf(message, True), latched)
         self._motion: tuple[str, Any] | None = None  # topic and subscription
         self.every(DISCOVERY_S, self._discover)
+
+    def start(self, subscribe: bool, following: Stage | None) -> None:
+        self._watch.start(following)
+        super().start(subscribe, following)
+
+    def close(self) -> None:
+        self._watch.close()
+        super().close()
+
+    def faults(self) -> Iterable[Problem]:
+        return self._watch.report()
 
     def _discover(self) -> None:
         published = self.published_topics()
@@ -38,10 +54,8 @@ class CalibrationNode(Stage):
             return
         if self._motion:
             self.destroy_subscription(self._motion[1])
-        # Best effort connects to any publisher, and these messages are too small to get lost in pieces.
-        qos = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
         receive = partial(self._calibrator.add_motion, topic)
-        self._motion = topic, self.create_subscription(message_class(published[topic]), topic, receive, qos)
+        self._motion = topic, self.create_subscription(message_class(published[topic]), topic, receive, ANY_PUBLISHER)
         self.get_logger().info(f"Ego motion, where TF has no odom: {topic}")
 
     def process(self, item: SyncedFrame) -> CalibratedFrame:
@@ -50,7 +64,7 @@ class CalibrationNode(Stage):
             "frame_id": frame.frame_id,
             "ego_motion": (frame.ego and frame.ego.source) or "unknown",
         }
-        return frame
+        return self._watch.screen(frame)
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from fusion_perception.selfcal.vehicle import SLOWEST_MPS, estimate_vehicle
 
 FEWEST, KEPT, CHECK_EVERY = 20, 80, 10  # moments while driving
 REGISTER_EVERY, LONGEST_STEP_S = 10, 0.7
-HARMFUL_RAD = np.radians(2.0)  # a crowned road alone can give half of that
+HARMFUL_RAD = np.radians(1.5)  # a load alone can give half of that
 
 
 class LeaderWatch:
@@ -33,12 +33,12 @@ class LeaderWatch:
         if frame.ego is None or moment.twist is None or np.hypot(*moment.twist[:2]) < SLOWEST_MPS:
             return drift
         self._count += 1
-        kept = Moment(moment.time_s, moment.twist, moment.ground, lidar_step_s=0.1 * (frame.ego.source == "lidar"))
+        kept = Moment(
+            moment.time_s, moment.twist, None, lane=moment.lane, lidar_step_s=0.1 * (frame.ego.source == "lidar")
+        )
         if not kept.lidar_step_s:
             sweep = next(reading.data for reading, _ in mounted if reading.sensor == name), mount
             self._register(kept, frame.stamp_ns, frame.ego, sweep)
-        if kept.ground:  # only its plane is needed
-            kept.ground = replace(kept.ground, surface_m=np.zeros((0, 0)))
         self._moments.append(kept)
         if len(self._moments) < FEWEST or self._count % CHECK_EVERY:
             return drift

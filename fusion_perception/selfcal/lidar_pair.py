@@ -20,6 +20,8 @@ NEIGHBOURS, THICKEST_M = 10, 0.04
 WIDEST_SHIFT_M = 0.35  # along the way, more is likelier a clock's error
 KERNELS_M = (0.8, 0.8, 0.5, 0.3, 0.2, 0.1, 0.06, 0.04, 0.04, 0.04)
 ON_M, LEAST_SHARE, FEWEST_ON = 0.06, 0.4, 100  # of the patches within reach, so many must end on a surface
+NOISE_SHARE = 0.001
+FARTHEST = np.array([8, 8, 8, 0.75, 0.75, 0.75, 250]) / UNITS  # beyond this, it has slid onto other surfaces
 PRIOR = np.array([5, 5, 5, 0.5, 0.5, 0.5, 100]) / UNITS
 BIAS = np.array([0.02, 0.02, 0.02, 0.007, 0.007, 0.007, 2]) / UNITS
 MAP_S, MAP_BIAS = 1.5, 7.0  # without a shared view, the leader's sweeps so near in time are joined by its odometry
@@ -99,14 +101,19 @@ def _register(overlaps: Sequence[_Overlap], seat: Seat, bias: float) -> Estimate
     change, sigma = _descend(overlaps, seat, np.zeros(7), np.append(PRIOR[:LATE], 1e-9), KERNELS_M)
     sigma[LATE] = np.inf
     if np.isfinite(sigma[0]) and any(overlap.moment.twist is not None for overlap in overlaps):
-        timed, wider = _descend(overlaps, seat, change, PRIOR, KERNELS_M[-5:-1])
+        timed, wider = _descend(overlaps, seat, change, PRIOR, KERNELS_M[-7:])
         change[LATE], sigma[LATE] = timed[LATE], wider[LATE]
-        if abs(timed[LATE]) > SIGMAS * np.hypot(wider[LATE], BIAS[LATE] * bias):
-            change, sigma = timed, wider
-        elif abs(change[X]) > WIDEST_SHIFT_M:
-            held = np.where(np.arange(7) == X, WIDEST_SHIFT_M / 4, PRIOR)
-            change, sigma = _descend(overlaps, seat, timed, held, KERNELS_M[-5:-1])
-    sigma = np.hypot(sigma, BIAS * bias)
+        if abs(timed[LATE]) > SIGMAS * np.hypot(wider[LATE], BIAS[LATE] * bias) or abs(change[X]) > WIDEST_SHIFT_M:
+            # Then the mount is believed along the way, since the clock can stand in for it.
+            speed = np.median([o.moment.twist[0] for o in overlaps if o.moment.twist is not None])
+            if abs(speed) > 1:
+                timed[LATE], timed[X] = timed[LATE] + timed[X] / speed, 0
+            change, sigma = _descend(overlaps, seat, timed, np.where(np.arange(7) == X, 0.01, PRIOR), KERNELS_M[-5:])
+            sigma[X] = wider[X]
+            both, wider = _descend(overlaps, seat, change, PRIOR, KERNELS_M[-4:])
+            if abs(both[X]) > SIGMAS * np.hypot(wider[X], BIAS[X] * bias):
+                change, sigma = both, wider
+    sigma = np.where((abs(change) > FARTHEST).any(), np.inf, np.hypot(sigma, BIAS * bias))
     cue = "surfaces" if bias == 1 else "surfaces, joined by motion"
     return Estimate(change, sigma, seat.base_from_sensor.rotation.T, (cue,), ADVICE)
 
@@ -133,18 +140,23 @@ def _descend(
             weighted = slopes.T / (kernel_m + errors[-1] ** 2 / kernel_m) ** 2
             bend += weighted @ slopes
             pulls.append(weighted @ errors[-1])
+        if kernel_m > 0.2:  # while the matches are loose, a free shift would pull the two clouds into each other
+            bend[X:LATE, X:LATE] += np.eye(3) * 0.2 * np.trace(bend[X:LATE, X:LATE])
         covariance = np.linalg.inv(bend)
         change = change - 1.4 * covariance @ (np.sum(pulls, axis=0) + change / prior**2)
     on = abs(np.concatenate(errors)) < ON_M
     if on.sum() < max(FEWEST_ON, LEAST_SHARE * len(on)):
         return change, np.full(7, np.inf)
-    # Noisy normals grip even along a bare wall, and that is taken off. Reweighting hides half of the scatter.
-    scatter = 4 * covariance @ np.cov(pulls, rowvar=False) @ covariance * len(pulls)
-    return change, np.sqrt(np.diag(np.linalg.inv(_without_noise(bend, prior)) + scatter))
+    scatter = 4 * covariance @ np.cov(pulls, rowvar=False) @ covariance * len(pulls)  # reweighting hides half
+    doubt = _doubt(bend[:LATE, :LATE])
+    return change, np.sqrt(np.diag(covariance + scatter)) * np.append(doubt, doubt[X])
 
 
-def _without_noise(bend: Array, prior: Array) -> Array:
-    lever = np.array([10, 10, 10, 1, 1, 1, 10.0])  # roughly the metres that a point moves by one unit of each
-    values, vectors = np.linalg.eigh((bend - np.diag(prior**-2)) / np.outer(lever, lever))
-    values = (values - 0.001 * np.trace(bend[X:LATE, X:LATE])).clip(0)
-    return np.asarray(vectors * values @ vectors.T * np.outer(lever, lever) + np.diag(prior**-2))
+def _doubt(bend: Array) -> Array:
+    """Noisy normals grip even along a bare wall. By how much each value's deviation grows without that."""
+    lever = np.outer(*[[10, 10, 10, 1, 1, 1]] * 2)  # roughly the metres that a point moves by one unit of each
+    values, vectors = np.linalg.eigh(bend / lever)
+    true = vectors * (values - NOISE_SHARE * np.trace(bend[X:, X:])).clip(0) @ vectors.T * lever
+    return np.asarray(
+        np.sqrt(np.diag(np.linalg.inv(true + np.diag(PRIOR[:LATE] ** -2))) / np.diag(np.linalg.inv(bend)))
+    )

@@ -14,6 +14,7 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground, find_ground
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.selfcal.lane import lane_plane
 from fusion_perception.selfcal.outlines import Outlines, find_outlines
 from fusion_perception.selfcal.pictures import Picture, take_picture
 
@@ -75,6 +76,7 @@ class Moment:
     scans: dict[str, Scan] = field(default_factory=dict)
     shots: dict[str, Shot] = field(default_factory=dict)
     boxes: Boxes | None = None  # in the base frame
+    lane: Array | None = None  # as `lane_plane`
     lidar_step_s: float = 0.0  # the time over which the LiDAR itself measured the twist; 0 if it did not
 
     def add_boxes(self, detected: DetectedFrame) -> None:
@@ -113,8 +115,12 @@ def capture(
 ) -> Moment:
     """The named cameras and radars, and every LiDAR: as outlines where those cameras look, and as clouds if asked."""
     late_s = {r.sensor: (r.stamp_ns - r.correction_ns - frame.stamp_ns) / 1e9 for r, _ in mounted}
+    fresh = ground is None
     ground = ground or find_ground(frame.points[:: len(frame.points) // 8000 + 1, :3], frame.frame_id)
     moment = Moment((frame.stamp_ns - origin_ns) / 1e9, frame.ego.twist if frame.ego else None, ground)
+    if fresh and ground:
+        leader = next(index for index, placed in enumerate(frame.placements) if placed.kind == "lidar")
+        moment.lane = lane_plane(frame.points[: np.searchsorted(frame.points[:, 4], leader + 0.5)], ground)
     views = [view for view in frame.views if view.sensor in sensors]
     for view in views:
         shift = next(reading.lens_from_sensor for reading, _ in mounted if reading.sensor == view.sensor)

@@ -12,9 +12,10 @@ from fusion_perception.selfcal.estimate import PITCH, ROLL, YAW, Estimate, Z, mi
 from fusion_perception.selfcal.moments import Moment, Seat
 
 # Load, tyres and the road's camber tilt a vehicle, and its wheels never point quite straight.
-TILT_BIAS_RAD, YAW_BIAS_RAD, HEIGHT_BIAS_M = np.radians([0.4, 0.5]), np.radians(0.3), 0.03
+TILT_BIAS_RAD, YAW_BIAS_RAD, HEIGHT_BIAS_M = np.radians(0.4), np.radians(0.3), 0.03
 SLOWEST_MPS, FEWEST = 2.0, 5
 LEVER_M = 2.0  # how far the base frame may lie from the axle that does not steer
+SHARPEST = 0.02  # radians for each metre
 LOWEST_AXLE_M = 0.2
 ADVICE = {
     **dict.fromkeys((ROLL, PITCH, Z), "Record 20 s or more on an even road that the LiDAR sees."),
@@ -26,7 +27,7 @@ def estimate_vehicle(moments: Sequence[Moment], seat: Seat, base_height_m: float
     """The change that levels the base frame and points it ahead. Its height is over the ground; 0 unless given."""
     change, sigma, advice, cues = np.zeros(7), np.full(7, np.inf), dict(ADVICE), []
     level = Rotation.identity()
-    planes = np.array([moment.ground.level_from_cloud.matrix[2] for moment in moments if moment.ground])
+    planes = np.array([moment.lane for moment in moments if moment.lane is not None and not _turning(moment)])
     if len(planes) >= FEWEST:
         cues.append("ground")
         mount = seat.base_from_sensor.translation_m
@@ -46,6 +47,12 @@ def estimate_vehicle(moments: Sequence[Moment], seat: Seat, base_height_m: float
         cues.append("motion")
     change[:3] = (Rotation.from_rotvec([0, 0, -heading]) * level).as_rotvec()
     return Estimate(change, sigma, seat.base_from_sensor.rotation.T, tuple(cues), advice)
+
+
+def _turning(moment: Moment) -> bool:
+    """Then the body leans, and what lies straight ahead is not the lane."""
+    twist = moment.twist
+    return twist is not None and bool(abs(twist[5]) > SHARPEST * max(np.hypot(*twist[:2]), 1))
 
 
 def _heading(velocity: Array, turning: Array) -> tuple[float, float]:

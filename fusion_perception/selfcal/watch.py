@@ -82,7 +82,7 @@ class Watch:
         for name in others:
             self._moments[name].append(replace(moment, shots={}))
             self._check_other(name)
-        self._check_leader(leader, sample, replace(moment, ground=None) if known else moment)
+        self._check_leader(leader, sample, moment)
 
     def _seat(self, sample: Sample) -> bool:
         """Takes in new sensors and new mounts. False while another LiDAR leads."""
