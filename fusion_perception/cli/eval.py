@@ -3,8 +3,7 @@
 import json
 import math
 import shutil
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -18,23 +17,25 @@ from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.cli.detect import DEFAULTS, run_recording
 from fusion_perception.errors import PerceptionError
-from fusion_perception.evaluation.pool import Case, Pool, count_points
+from fusion_perception.evaluation.faults.catalogue import parse_faults
+from fusion_perception.evaluation.faults.study import Study
+from fusion_perception.evaluation.faults.survey import Survey
+from fusion_perception.evaluation.faults.trials import Trials
+from fusion_perception.evaluation.pool import count_points
 from fusion_perception.evaluation.protocols import PROTOCOLS, Run, parse_protocols, score_pool, score_run
 from fusion_perception.evaluation.report import write_report
-from fusion_perception.evaluation.result_files import Results, read_results
+from fusion_perception.evaluation.result_files import read_results
+from fusion_perception.evaluation.scorer import Found, Scorer
 from fusion_perception.evaluation.subjects import Subject, open_subject
-from fusion_perception.evaluation.summary import as_json, tables
-from fusion_perception.files import staged, validated
-from fusion_perception.frames import Kind
-from fusion_perception.inference.detector import Detector, DetectorSettings
-from fusion_perception.ingest.discovery import parse_kinds
+from fusion_perception.evaluation.summary import as_json, fault_table, tables
+from fusion_perception.evaluation.variants import Variant, short_names, variants
+from fusion_perception.files import staged
+from fusion_perception.inference.detector import Detector
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import ground_truth
 from fusion_perception.recordings.results import jsonl_writer
-from fusion_perception.recordings.sample import Labels
 
 MIN_SCORE = 0.05  # AP needs the weak boxes too
-NOTHING = Labels.join([])
 
 
 def evaluate(
@@ -54,7 +55,14 @@ def evaluate(
     beam_step: Annotated[list[int] | None, Option(min=1, help="Keep every Nth beam of the LiDAR. Repeatable.")] = None,
     rig: common.RigOption = None,
     backend: common.BackendOption = DEFAULTS.backend,
-    sensors: common.SensorsOption = "lidar,camera,radar",
+    precision: common.PrecisionOption = DEFAULTS.precision,
+    sensors: Annotated[
+        list[str] | None, Option(help="The kinds of sensor to use, with commas: by default all. Repeatable.")
+    ] = None,
+    faults: Annotated[bool, Option("--faults", help="Also replay the recording under each usual fault.")] = False,
+    fault: Annotated[
+        list[str] | None, Option(help="Replay it under this fault, such as camera-dark or fog. Repeatable.")
+    ] = None,
     min_score: common.MinScoreOption = MIN_SCORE,
     track_score: Annotated[
         float | None,
@@ -66,10 +74,10 @@ def evaluate(
     truth_topic: Annotated[str, Option(help="Where a bag holds its ground truth.")] = ground_truth.TOPIC,
 ) -> None:
     """Score the detector, or anyone's results, against labels."""
-    options = {"backend": backend, "min_score": min_score, "range_m": range_m}
-    models = model or ([] if results and not beam_step else [DEFAULTS.model])
-    detectors = [validated(DetectorSettings, options | {"model": name}, "Options") for name in models]
-    asked, kinds, vehicle = parse_protocols(protocol), parse_kinds(sensors), load_rig(rig)
+    options = {"backend": backend, "precision": precision, "min_score": min_score, "range_m": range_m}
+    detects = not results or model or beam_step or faults or fault
+    ours = variants(dict(options), model or [DEFAULTS.model], sensors or [], beam_step or []) if detects else []
+    asked, chosen, vehicle = parse_protocols(protocol), parse_faults(fault or []), load_rig(rig)
     splits: Sequence[Path | None] = (
         split * len(datasets) if split and not split[1:] else split or [None] * len(datasets)
     )
@@ -79,84 +87,70 @@ def evaluate(
         )
     given = [read_results(path) for path in results or []]
     subjects = [
-        open_subject(path, frames, vehicle, truth_topic, given, bool(detectors))
+        open_subject(path, frames, vehicle, truth_topic, given, bool(ours))
         for path, frames in zip(datasets, splits, strict=True)
     ]
     samples = [sample for subject in subjects for sample in subject.samples]
-    points = [count_points(sample) for sample in progress(samples, len(samples), "Counting points")]
+    scorer = Scorer(subjects, [count_points(sample) for sample in progress(samples, len(samples), "Counting points")])
 
-    def cases(found: Sequence[Labels | None], least: float = -math.inf) -> list[list[Case]]:
-        frames = zip(samples, points, found, strict=True)
-        each = (Case(s, s.labels or NOTHING, n, f or NOTHING, least) for s, n, f in frames)
-        return [[next(each) for _ in subject.samples] for subject in subjects]
-
-    def scored(name: str, origin: dict[str, object], source: Results, usual_score: float) -> Run:
-        found = source.assign(samples)
+    def scored(name: str, origin: dict[str, object], found: Found, usual_score: float) -> Run:
         if unanswered := found.count(None):
             say(
                 f"warning: {name} has no result for {unanswered} of {len(found)} frames. Their objects count as missed."
             )
-        if (spare := len(source.stamped) - len(found) + unanswered) > 0:
-            say(
-                f"warning: {name} has {spare} frames that are not scored. Check that it was made with the same --split."
-            )
-        return score_run(
-            name, origin, unanswered, cases(found, usual_score if track_score is None else track_score), asked
-        )
+        cases = scorer.cases(found, usual_score if track_score is None else track_score)
+        return score_run(name, origin, unanswered, cases, asked)
 
-    if asked and detectors:  # a protocol that does not fit is refused before the long part
-        score_pool(Pool([case for part in cases([None] * len(samples)) for case in part]), asked)
+    if asked and ours:  # a protocol that does not fit is refused before the long part
+        score_pool(scorer.pool([None] * len(samples)), asked)
     with staged(out) as scratch:
-        names = _names(results or [])
-        runs = [
-            scored(name, {"results": str(each.path)}, each, -math.inf) for name, each in zip(names, given, strict=True)
-        ]
-        variants = product(zip(_names([Path(name) for name in models]), detectors, strict=True), beam_step or [1])
-        for (name, settings), step in variants:
-            path = scratch / f"run-{len(runs) + 1}.jsonl"
-            used = _detect(subjects, settings, vehicle, kinds, step, path)
-            origin = settings.model_dump() | {"backend": used, "sensors": kinds, "beam_step": step}
-            runs.append(
-                scored(
-                    name if step == 1 else f"{name}, 1 beam in {step}", origin, read_results(path), DEFAULTS.min_score
-                )
-            )
-        (scratch / "scores.json").write_text(json.dumps(as_json(subjects, runs), indent=2) + "\n", encoding="utf-8")
-        write_report(scratch / "report.html", subjects, runs)
-    _print(subjects, runs)
+        runs, studies = list[Run](), dict[int, Study]()
+        for name, each in zip(short_names(results or []), given, strict=True):
+            runs.append(scored(name, {"results": str(each.path)}, found := each.assign(samples), -math.inf))
+            if (spare := len(each.stamped) - len(found) + found.count(None)) > 0:
+                say(f"warning: {name} has {spare} frames that are not scored. Check that it has the same --split.")
+        for variant in ours:
+            path, detector = scratch / f"run-{len(runs) + 1}.jsonl", Detector(variant.settings, say)
+            surveys = [
+                _detect(subject, variant, detector, vehicle, path, bool(faults or fault)) for subject in subjects
+            ]
+            used = {"backend": detector.backend, "sensors": variant.kinds, "beam_step": variant.beam_step}
+            origin = variant.settings.model_dump() | used
+            runs.append(scored(variant.name, origin, scorer.own_boxes(path), DEFAULTS.min_score))
+            if faults or fault:
+                trials = Trials(scorer, variant, detector, vehicle, surveys)
+                studies[len(runs) - 1] = trials.study(runs[-1], chosen, progress)
+        text = json.dumps(as_json(subjects, runs, studies), indent=2)
+        (scratch / "scores.json").write_text(f"{text}\n", encoding="utf-8")
+        write_report(scratch / "report.html", subjects, runs, studies.values())
+    _print(subjects, runs, studies.values())
     for each in () if asked else PROTOCOLS.values():
         if each.usual(runs[0].pool) and (reason := each.lacks(runs[0].pool)):
             say(f"Not scored by {each.name}: {reason}.")
     say(f"Wrote scores.json and report.html to {out}")
 
 
-def _names(paths: Sequence[Path]) -> list[str]:
-    """As few of their last parts as tell them apart."""
-    parts = [path.absolute().parts for path in paths]
-    depth = next((n for n in range(1, 9) if len({each[-n:] for each in parts}) == len(set(parts))), 0)
-    return [str(Path(*each[-depth:])) for each in parts]
-
-
 def _detect(
-    subjects: Sequence[Subject], settings: DetectorSettings, rig: Rig, kinds: Sequence[Kind], beam_step: int, path: Path
-) -> str:
-    """Writes what `detect` would, and returns the backend that ran."""
-    recordings = [recording for subject in subjects for recording in subject.recordings(beam_step)]
-    detector = Detector(settings, say)
+    subject: Subject, variant: Variant, detector: Detector, rig: Rig, path: Path, surveying: bool
+) -> list[Survey]:
+    """Appends what `detect` would write."""
+    surveys = []
     with jsonl_writer(path) as write:
-        for recording in recordings:
-            run_recording(recording.name, Pipeline(recording, rig, kinds), detector, [write])
-    return detector.backend
+        for recording in subject.recordings(variant.beam_step):
+            pipeline = Pipeline(recording, rig, variant.kinds)
+            surveys.append(Survey({n: s for n, s in pipeline.intake.sensors.items() if s.topic in pipeline.topics}))
+            run_recording(recording.name, pipeline, detector, [write, surveys[-1].add] if surveying else [write])
+    return surveys
 
 
-def _print(subjects: Sequence[Subject], runs: Sequence[Run]) -> None:
+def _print(subjects: Sequence[Subject], runs: Sequence[Run], studies: Iterable[Study]) -> None:
     # A figure that is cut short is worse than a line that wraps.
     console = Console(markup=False, highlight=False, emoji=False, width=max(shutil.get_terminal_size().columns, 160))
     for subject in subjects:
         console.print(
             f"{subject.path}: {len(subject.samples)} frames of {subject.samples[0].source.name}", soft_wrap=True
         )
-    for table in tables(runs):
+    for table, notes in [*((t, []) for t in tables(runs)), *((fault_table(s), s.notes()) for s in studies)]:
         shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for index, column in enumerate(table.columns):
             shown.add_column("\n".join(column.rsplit(" ", 1)), justify="left" if index < table.names else "right")
@@ -164,3 +158,5 @@ def _print(subjects: Sequence[Subject], runs: Sequence[Run]) -> None:
             shown.add_row(*row)
         console.print(f"\n{table.title}", style="bold")
         console.print(shown if table.rows else "No labelled object counts.")
+        for note in notes:
+            console.print(note, soft_wrap=True)

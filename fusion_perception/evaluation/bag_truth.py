@@ -7,17 +7,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from fusion_perception.calibration.rig import Rig
 from fusion_perception.errors import PerceptionError
 from fusion_perception.evaluation.result_files import SAME_FRAME_NS, in_cloud
-from fusion_perception.frames import CalibratedFrame, DetectedFrame
+from fusion_perception.frames import CalibratedFrame
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.inference.detector import Detector
-from fusion_perception.ingest.discovery import choose_sensors, parse_kinds
+from fusion_perception.ingest.discovery import choose_sensors
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import ground_truth, messages
 from fusion_perception.recordings.dataset_files import reading
@@ -25,13 +23,6 @@ from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.sample import Sample, Sweep
 
 UPRIGHT = 0.99  # the cosine of 8 degrees
-
-
-class _Blind:
-    """In the detector's place, so that the pipeline only calibrates."""
-
-    def detect(self, frame: CalibratedFrame) -> DetectedFrame:
-        return DetectedFrame(frame, None, (), ())
 
 
 class _Sweeps:
@@ -43,8 +34,8 @@ class _Sweeps:
 
     def frames(self) -> Iterator[CalibratedFrame]:
         if any(sensor.kind == "lidar" for sensor in choose_sensors(self._rig, self._bag.types).values()):
-            detected = Pipeline(self._bag, self._rig, parse_kinds("lidar")).detect(cast(Detector, _Blind()))
-            yield from (each.frame for each in detected if each.frame.placements)
+            frames = Pipeline(self._bag, self._rig, ["lidar"]).calibrated()
+            yield from (frame for frame in frames if frame.placements)
 
     def read(self, stamp_ns: int, base_from_cloud: Transform) -> Sweep:
         while (frame := next(self._ahead, None)) is None or frame.stamp_ns != stamp_ns:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -13,10 +13,11 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fusion_perception.evaluation.centre_ap import BANDS_M, BY_RANGE
+from fusion_perception.evaluation.faults.study import Study
 from fusion_perception.evaluation.mistakes import picture_mistakes
 from fusion_perception.evaluation.protocols import Run
 from fusion_perception.evaluation.subjects import Subject
-from fusion_perception.evaluation.summary import tables
+from fusion_perception.evaluation.summary import fault_table, tables
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES
 
@@ -33,7 +34,7 @@ class Chart:
     dots: bool = False
 
 
-def write_report(path: Path, subjects: Sequence[Subject], runs: Sequence[Run]) -> None:
+def write_report(path: Path, subjects: Sequence[Subject], runs: Sequence[Run], studies: Iterable[Study]) -> None:
     pages = Environment(
         loader=PackageLoader("fusion_perception", "evaluation"),
         autoescape=True,
@@ -45,6 +46,7 @@ def write_report(path: Path, subjects: Sequence[Subject], runs: Sequence[Run]) -
         subjects=subjects,
         runs=runs,
         sections=[(table, list(_charts(table.protocol, runs))) for table in tables(runs)],
+        studies=[(study, fault_table(study)) for study in studies],
         mistakes=picture_mistakes([run.pool for run in runs]),
         sources=[source for source in dict.fromkeys(s.samples[0].source for s in subjects) if source.credit],
     )

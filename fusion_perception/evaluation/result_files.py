@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from fusion_perception.recordings.kitti_files import parse_labels
 from fusion_perception.recordings.sample import Labels, Sample
 
 SAME_FRAME_NS = 25_000_000
+NEAR_FRAME_NS = 60_000_000  # for boxes made without a LiDAR, which come at another sensor's stamps
 _EXPECTED = (
     "Give a detections.jsonl, a folder of KITTI label files, a KITTI tracking .txt, a nuScenes result .json, "
     "or a bag of detections."
@@ -39,11 +41,12 @@ class Results:
     named: dict[str, Answer]
     stamped: list[tuple[int, Answer]]
     rest: Answer | None = None  # for the frames that it does not name, where that means "saw nothing"
+    without_lidar: set[int] = field(default_factory=set)  # stamps
 
-    def assign(self, samples: Sequence[Sample]) -> list[Labels | None]:
+    def assign(self, samples: Sequence[Sample], may_miss_all: bool = False) -> list[Labels | None]:
         """Each sample's boxes, or None where there is no answer for it."""
         answers = self._by_name(samples) if self.named else self._by_stamp(samples)
-        if not any(answers):
+        if not (any(answers) or may_miss_all):
             theirs = next(iter(self.named)) if self.named else f"stamp {self.stamped[0][0]}"
             raise PerceptionError(
                 f"{self.path} has none of the {len(samples)} frames: its first is {theirs}, and theirs is "
@@ -66,12 +69,15 @@ class Results:
         """Where stamps repeat, as they do for several inputs in one file, they are handed out in order."""
         left = sorted(self.stamped, key=lambda entry: entry[0])
         stamps, used = np.array([stamp for stamp, _ in left], np.int64), set()
-        answers: list[Answer | None] = []
-        for sample in samples:
-            near = range(*np.searchsorted(stamps, [sample.stamp_ns - SAME_FRAME_NS, sample.stamp_ns + SAME_FRAME_NS]))
-            gaps = [(abs(left[i][0] - sample.stamp_ns), i) for i in near if i not in used]
-            answers.append(left[min(gaps)[1]][1] if gaps else None)
-            used |= {min(gaps)[1]} if gaps else set()
+        answers: list[Answer | None] = [None] * len(samples)
+        for reach_ns, (at, sample) in product((SAME_FRAME_NS, NEAR_FRAME_NS), enumerate(samples)):
+            near = range(*np.searchsorted(stamps, [sample.stamp_ns - reach_ns, sample.stamp_ns + reach_ns]))
+            free = [
+                i for i in near if i not in used and (reach_ns == SAME_FRAME_NS or left[i][0] in self.without_lidar)
+            ]
+            if free and answers[at] is None:
+                used.add(best := min((abs(left[i][0] - sample.stamp_ns), i) for i in free)[1])
+                answers[at] = left[best][1]
         return answers
 
 
@@ -85,6 +91,9 @@ def read_results(path: Path) -> Results:
         if path.suffix == ".jsonl":
             lines = [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
             results.stamped.extend((int(np.int64(line["stamp_ns"])), partial(_line, line)) for line in lines)
+            results.without_lidar.update(
+                int(line["stamp_ns"]) for line in lines if "lidar" not in (line.get("sensors") or ["lidar"])
+            )
         elif path.suffix == ".json":
             results.named.update(
                 {name: partial(_nuscenes, boxes) for name, boxes in read_json(path)["results"].items()}

@@ -11,6 +11,7 @@ from fusion_perception.calibration.rig import Rig
 from fusion_perception.errors import PerceptionError
 from fusion_perception.evaluation.bag_truth import read_bag_truth
 from fusion_perception.evaluation.result_files import Results
+from fusion_perception.evaluation.reuse import Shelf
 from fusion_perception.recordings.dataset_files import frame_key
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import is_bag, open_recording, recordings_of
@@ -25,9 +26,13 @@ class Subject:
     samples: list[Sample]
     bag: Recording | None = None
 
+    @property
+    def knows_beams(self) -> bool:
+        return self.bag is None and self.samples[0].read().beams is not None
+
     def recordings(self, beam_step: int) -> list[Recording]:
         """What the detector is run on."""
-        if beam_step > 1 and self.samples[0].read().beams is None:
+        if beam_step > 1 and not self.knows_beams:
             raise PerceptionError(f"--beam-step needs each point's beam, and {self.path} gives none. Leave it out.")
         if self.bag:
             return [self.bag]
@@ -49,7 +54,8 @@ def open_subject(
         return Subject(path, split, read_bag_truth(path, bag, rig, topic), bag)
     named = not detects and all(each.named for each in results)
     samples = read_dataset(path, split, need_clouds=detects or not (split or named))
-    samples = [sample for sample in samples if sample.labels is not None]
+    shelf = Shelf()
+    samples = [shelf.holding(sample) if detects else sample for sample in samples if sample.labels is not None]
     if not samples:
         raise PerceptionError(f"{path} has no labels for these frames. Unpack them beside the clouds.")
     if named and not split:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from fusion_perception.evaluation.faults.study import Study, gain
 from fusion_perception.evaluation.protocols import PROTOCOLS, Run
 from fusion_perception.evaluation.scores import Scores
 from fusion_perception.evaluation.subjects import Subject
+from fusion_perception.geometry.boxes import CLASSES
 
 FORMAT_VERSION = 1
 _CAPITALS = {"ap", "aph", "nds", "bev", "aos", "2d", "3d", "r40", "r11", "hota", "deta", "assa", "mota"}
@@ -39,6 +41,27 @@ def tables(runs: Sequence[Run]) -> Iterator[Table]:
         yield Table(protocol, PROTOCOLS[protocol].title, len(names), [*names, *map(_heading, keys)], rows)
 
 
+def fault_table(study: Study) -> Table:
+    others = [name for name in CLASSES[1:] if study.clean.rows[name]["objects"]]
+    rows = [
+        [
+            f"{trial.name} !" if study.harms(trial) else trial.name,
+            trial.text,
+            _cell("ap", trial.ap),
+            *(_change(gain(trial, other)) for other in (study.clean, study.lidar_alone)),
+            *(_cell("ap", trial.rows[name]["ap"]) for name in others),
+            str(trial.unanswered),
+        ]
+        for trial in study.trials
+    ]
+    columns = ["", "", "car AP", "over clean", "over LiDAR", *(f"{name} AP" for name in others), "blind frames"]
+    return Table("faults", f"Far centre AP under faults: {study.run}", 2, columns, rows)
+
+
+def _change(value: float | None) -> str:
+    return "-" if value is None else f"{round(value, 1) + 0.0:+.1f}"
+
+
 def _heading(key: str) -> str:
     return " ".join(word.upper() if word in _CAPITALS else _UNITS.get(word, word) for word in key.split("_"))
 
@@ -49,7 +72,9 @@ def _cell(key: str, value: float | None) -> str:
     return str(value) if isinstance(value, int) else f"{value:.{3 if key.endswith(_FRACTIONS) else 1}f}"
 
 
-def as_json(subjects: Sequence[Subject], runs: Sequence[Run]) -> dict[str, object]:
+def as_json(subjects: Sequence[Subject], runs: Sequence[Run], studies: Mapping[int, Study]) -> dict[str, object]:
+    """`studies` go by the index of their run."""
+
     def rows(scores: dict[str, Scores]) -> dict[str, object]:
         return {protocol: each.rows for protocol, each in scores.items()}
 
@@ -72,6 +97,7 @@ def as_json(subjects: Sequence[Subject], runs: Sequence[Run]) -> dict[str, objec
                 "scores": rows(run.scores),
                 "by_dataset": [rows(part) for part in run.parts or [run.scores]],
             }
-            for run in runs
+            | ({"faults": studies[index].as_json()} if index in studies else {})
+            for index, run in enumerate(runs)
         ],
     }

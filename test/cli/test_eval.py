@@ -136,7 +136,9 @@ def test_data_sets_are_pooled_and_a_frame_without_results_is_all_misses(work, ri
 def test_the_detector_is_run_at_each_beam_step_and_its_boxes_are_kept(work, tmp_path):
     _, sequence, samples = work
     (split := tmp_path / "one.txt").write_text("0")
-    evaluate([sequence], tmp_path, split=[split], beam_step=[1, 4], sensors="lidar", backend="onnxruntime", range_m=30)
+    evaluate(
+        [sequence], tmp_path, split=[split], beam_step=[1, 4], sensors=["lidar"], backend="onnxruntime", range_m=30
+    )
     whole, thinned = runs(tmp_path)
     assert (whole["name"], thinned["name"]) == ("default", "default, 1 beam in 4")
     assert whole["scores"]["centre"]["car"]["objects"] == thinned["scores"]["centre"]["car"]["objects"]

@@ -1,0 +1,1 @@
+"""Replaying a recording with faults put into its messages."""
