@@ -25,6 +25,7 @@ from fusion_perception.evaluation.pool import count_points
 from fusion_perception.evaluation.protocols import PROTOCOLS, Run, parse_protocols, score_pool, score_run
 from fusion_perception.evaluation.report import write_report
 from fusion_perception.evaluation.result_files import read_results
+from fusion_perception.evaluation.reuse import remembering_detector
 from fusion_perception.evaluation.scorer import Found, Scorer
 from fusion_perception.evaluation.subjects import Subject, open_subject
 from fusion_perception.evaluation.summary import as_json, fault_table, tables
@@ -75,7 +76,8 @@ def evaluate(
 ) -> None:
     """Score the detector, or anyone's results, against labels."""
     options = {"backend": backend, "precision": precision, "min_score": min_score, "range_m": range_m}
-    detects = not results or model or beam_step or faults or fault
+    faulty = bool(faults or fault)
+    detects = not results or model or beam_step or faulty
     ours = variants(dict(options), model or [DEFAULTS.model], sensors or [], beam_step or []) if detects else []
     asked, chosen, vehicle = parse_protocols(protocol), parse_faults(fault or []), load_rig(rig)
     splits: Sequence[Path | None] = (
@@ -110,14 +112,13 @@ def evaluate(
             if (spare := len(each.stamped) - len(found) + found.count(None)) > 0:
                 say(f"warning: {name} has {spare} frames that are not scored. Check that it has the same --split.")
         for variant in ours:
-            path, detector = scratch / f"run-{len(runs) + 1}.jsonl", Detector(variant.settings, say)
-            surveys = [
-                _detect(subject, variant, detector, vehicle, path, bool(faults or fault)) for subject in subjects
-            ]
+            path = scratch / f"run-{len(runs) + 1}.jsonl"
+            detector = (remembering_detector if faulty else Detector)(variant.settings, say)
+            surveys = [_detect(subject, variant, detector, vehicle, path, faulty) for subject in subjects]
             used = {"backend": detector.backend, "sensors": variant.kinds, "beam_step": variant.beam_step}
             origin = variant.settings.model_dump() | used
             runs.append(scored(variant.name, origin, scorer.own_boxes(path), DEFAULTS.min_score))
-            if faults or fault:
+            if faulty:
                 trials = Trials(scorer, variant, detector, vehicle, surveys)
                 studies[len(runs) - 1] = trials.study(runs[-1], chosen, progress)
         text = json.dumps(as_json(subjects, runs, studies), indent=2)

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.inference.backends import load_finder
+from fusion_perception.inference.birdseye import grid_side
+from fusion_perception.inference.camera import Network
+from fusion_perception.inference.detector import Detector, DetectorSettings
+from fusion_perception.inference.finder import HostFinder
+from fusion_perception.inference.pack import load_pack
 from fusion_perception.recordings.sample import Sample, Sweep
 
 MOST_KEPT_BYTES = 2**30
+MOST_KEPT_IMAGES = 20_000
 
 Read = TypeVar("Read")
 
@@ -35,3 +44,20 @@ class Shelf:
         if self._room >= 0:
             self._kept[id(read)] = value
         return value
+
+
+def remembering_detector(settings: DetectorSettings, report: Callable[[str], None]) -> Detector:
+    """On a CPU, its camera network runs once for inputs that are byte for byte the same."""
+    pack, side = load_pack(settings.model), grid_side(settings.range_m)
+    finder = load_finder(pack, settings.backend, settings.precision, side, report)
+    if isinstance(finder, HostFinder):
+        finder = replace(finder, networks=finder.networks | {"camera": partial(_recall, {}, finder.networks["camera"])})
+    return Detector(settings, report, finder=finder)
+
+
+def _recall(known: dict[object, Array], network: Network, image: Array) -> Array:
+    key = image.shape, hashlib.sha256(image.tobytes()).digest()
+    found = known[key] if key in known else network(image)
+    if len(known) < MOST_KEPT_IMAGES:
+        known[key] = found
+    return found.copy()

@@ -112,4 +112,5 @@ def _licence(name: str) -> str:
     except Exception:  # a card's head is anyone's YAML
         stated = {}
     licence = stated.get("license_name") or stated.get("license") or UNKNOWN_LICENCE
-    return " AND ".join(map(str, licence)) if isinstance(licence, list) else str(licence)
+    names = licence if isinstance(licence, list) else [licence]
+    return " AND ".join(map(str, names))

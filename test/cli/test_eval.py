@@ -187,3 +187,36 @@ def test_what_cannot_be_scored_is_refused(work, kitti, rigs, tmp_path):
     ]:
         with pytest.raises(PerceptionError, match=reason):
             evaluate([dataset], tmp_path / "out", **options)
+
+
+def test_faults_are_scored_beside_the_clean_run_and_the_lidar_alone(work, tmp_path, capsys):
+    _, sequence, _ = work
+    (split := tmp_path / "two.txt").write_text("10\n11\n")
+    convert(sequence, tmp_path / "bag", split)
+    options = {"backend": "onnxruntime", "range_m": 30, "protocol": "far"}
+    names = ["lidar-frozen", "camera-turned-5", "radar-dead"]
+    evaluate([tmp_path / "bag"], tmp_path / "a", fault=names, **options)
+    printed, (run,) = capsys.readouterr().out, runs(tmp_path / "a")
+    evaluate([sequence], tmp_path / "b", split=[split], sensors=["lidar", "lidar,camera"], **options)
+    alone, fused = runs(tmp_path / "b")
+    assert (alone["name"], fused["name"]) == ("default, lidar", "default, lidar+camera")
+    faults = run["faults"]
+    for trial, plain in ((faults["lidar_alone"], alone), (faults["clean"], fused)):
+        assert trial["far"]["car"] == pytest.approx(plain["scores"]["far"]["car"], abs=1e-3)
+    assert alone["scores"]["far"]["car"] != fused["scores"]["far"]["car"]
+    assert list(faults["under"]) == names[:2] and faults["left_out"] == {"radar-dead": "no radar is in use"}
+    frozen = faults["under"]["lidar-frozen"]["far"]["car"]
+    assert frozen != faults["clean"]["far"]["car"] and re.search(rf"lidar-frozen .* {frozen['ap']:.1f} ", printed)
+    page = Page((tmp_path / "a/report.html").read_text())
+    bars = [float(attributes["width"]) for tag, attributes in page.tags if tag == "rect"]
+    assert len(bars) == 4 and bars[2] / bars[0] == pytest.approx(frozen["ap"] / run["scores"]["far"]["car"]["ap"], 0.01)
+    assert all("no radar is in use: radar-dead" in text for text in (printed, page.text))
+
+
+@pytest.mark.parametrize(("sensors", "unanswered"), [(["lidar"], 1), (["camera"], 0)])
+def test_boxes_made_without_a_lidar_may_be_stamped_further_from_the_sweep(work, tmp_path, sensors, unanswered):
+    folder, sequence, samples = work
+    late = json.loads(line(samples[2])) | {"stamp_ns": samples[2].stamp_ns + 45_000_000, "sensors": sensors}
+    (tmp_path / "a.jsonl").write_text("\n".join([*map(line, samples[:2]), json.dumps(late)]))
+    evaluate([sequence], tmp_path, [tmp_path / "a.jsonl"], split=[folder / "split.txt"], protocol="far")
+    assert runs(tmp_path)[0]["frames_without_results"] == unanswered
