@@ -32,6 +32,7 @@ from fusion_perception.evaluation.summary import as_json, fault_table, tables
 from fusion_perception.evaluation.variants import Variant, short_names, variants
 from fusion_perception.files import staged
 from fusion_perception.inference.detector import Detector
+from fusion_perception.inference.stages import STAGES
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import ground_truth
 from fusion_perception.recordings.results import jsonl_writer
@@ -60,6 +61,9 @@ def evaluate(
     sensors: Annotated[
         list[str] | None, Option(help="The kinds of sensor to use, with commas: by default all. Repeatable.")
     ] = None,
+    stages: Annotated[
+        list[str] | None, Option(help=f"Any of {', '.join(STAGES)} with commas, or none. Repeatable.")
+    ] = None,
     faults: Annotated[bool, Option("--faults", help="Also replay the recording under each usual fault.")] = False,
     fault: Annotated[
         list[str] | None, Option(help="Replay it under this fault, such as camera-dark or fog. Repeatable.")
@@ -77,8 +81,12 @@ def evaluate(
     """Score the detector, or anyone's results, against labels."""
     options = {"backend": backend, "precision": precision, "min_score": min_score, "range_m": range_m}
     faulty = bool(faults or fault)
-    detects = not results or model or beam_step or faulty
-    ours = variants(dict(options), model or [DEFAULTS.model], sensors or [], beam_step or []) if detects else []
+    detects = not results or model or stages or beam_step or faulty
+    ours = (
+        variants(dict(options), model or [DEFAULTS.model], sensors or [], stages or [], beam_step or [])
+        if detects
+        else []
+    )
     asked, chosen, vehicle = parse_protocols(protocol), parse_faults(fault or []), load_rig(rig)
     splits: Sequence[Path | None] = (
         split * len(datasets) if split and not split[1:] else split or [None] * len(datasets)
@@ -107,9 +115,9 @@ def evaluate(
         score_pool(scorer.pool([None] * len(samples)), asked)
     with staged(out) as scratch:
         runs, studies = list[Run](), dict[int, Study]()
-        for name, each in zip(short_names(results or []), given, strict=True):
-            runs.append(scored(name, {"results": str(each.path)}, found := each.assign(samples), -math.inf))
-            if (spare := len(each.stamped) - len(found) + found.count(None)) > 0:
+        for name, theirs in zip(short_names(results or []), given, strict=True):
+            runs.append(scored(name, {"results": str(theirs.path)}, found := theirs.assign(samples), -math.inf))
+            if (spare := len(theirs.stamped) - len(found) + found.count(None)) > 0:
                 say(f"warning: {name} has {spare} frames that are not scored. Check that it has the same --split.")
         for variant in ours:
             path = scratch / f"run-{len(runs) + 1}.jsonl"

@@ -22,15 +22,26 @@ class Variant:
 
 
 def variants(
-    options: dict[str, object], models: Sequence[str], sensors: Sequence[str], beam_steps: Sequence[int]
+    options: dict[str, object],
+    models: Sequence[str],
+    sensors: Sequence[str],
+    stages: Sequence[str],
+    beam_steps: Sequence[int],
 ) -> list[Variant]:
     """Every combination. A name tells the model, and of the rest what differs between runs."""
     named = zip(short_names([Path(model) for model in models]), models, strict=True)
     kinds_asked = list(dict.fromkeys(map(parse_kinds, sensors))) or [KINDS]
     found = []
-    for (name, model), kinds, step in product(named, kinds_asked, beam_steps or [1]):
-        settings = validated(DetectorSettings, options | {"model": model}, "Options")
-        parts = [name, "+".join(kinds) if kinds_asked[1:] else "", f"1 beam in {step}" if step > 1 else ""]
+    for (name, model), kinds, chosen, step in product(
+        named, kinds_asked, stages or [DetectorSettings().stages], beam_steps or [1]
+    ):
+        settings = validated(DetectorSettings, options | {"model": model, "stages": chosen}, "Options")
+        parts = [
+            name,
+            "+".join(kinds) if kinds_asked[1:] else "",
+            f"stages {settings.stages.replace(',', '+')}" if stages[1:] else "",
+            f"1 beam in {step}" if step > 1 else "",
+        ]
         found.append(Variant(", ".join(filter(None, parts)), settings, kinds, step))
     return found
 

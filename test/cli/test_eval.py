@@ -220,3 +220,16 @@ def test_boxes_made_without_a_lidar_may_be_stamped_further_from_the_sweep(work, 
     (tmp_path / "a.jsonl").write_text("\n".join([*map(line, samples[:2]), json.dumps(late)]))
     evaluate([sequence], tmp_path, [tmp_path / "a.jsonl"], split=[folder / "split.txt"], protocol="far")
     assert runs(tmp_path)[0]["frames_without_results"] == unanswered
+
+
+def test_sets_of_stages_are_compared_and_a_camera_alone_is_scored(work, tmp_path):
+    _, sequence, _ = work
+    (split := tmp_path / "one.txt").write_text("10")
+    options = {"backend": "onnxruntime", "range_m": 30, "protocol": "far"}
+    evaluate([sequence], tmp_path / "a", split=[split], stages=["none", "Late, early"], **options)
+    none, fused = runs(tmp_path / "a")
+    assert (none["name"], fused["name"]) == ("default, stages none", "default, stages early+late")
+    assert none["scores"]["far"]["car"] != fused["scores"]["far"]["car"]
+    evaluate([sequence], tmp_path / "b", split=[split], sensors=["camera"], **options)
+    (camera,) = runs(tmp_path / "b")
+    assert camera["frames_without_results"] == 0 < camera["scores"]["far"]["car"]["matched"]

@@ -31,7 +31,7 @@ def points_of(cloud: Any) -> Array:
     """(N, 3) in the order they are stored, with zeros for no return."""
     if not len(decode_lidar(cloud)):  # which also refuses a cloud whose header does not fit its bytes
         return np.zeros((0, 3), np.float32)
-    points = np.stack([np.ravel(_column(cloud, axis)) for axis in "xyz"], axis=1).astype(np.float32)
+    points = np.stack([np.asarray(_column(cloud, axis)).ravel() for axis in "xyz"], axis=1).astype(np.float32)
     points[~np.isfinite(points).all(axis=1)] = 0
     return points
 

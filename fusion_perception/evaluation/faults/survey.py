@@ -65,4 +65,4 @@ def _depth_m(frame: CalibratedFrame, view: View) -> Array | None:
     depth, (u, v) = np.full((lens.height, lens.width), np.inf, np.float32), pixels[seen].astype(int).T
     np.minimum.at(depth, (v, u), np.linalg.norm(points[seen], axis=1))
     nearest = distance_transform_edt(np.isinf(depth), return_distances=False, return_indices=True)
-    return cv2.medianBlur(depth[tuple(nearest)], 3)
+    return np.asarray(cv2.medianBlur(depth[tuple(nearest)], 3))

@@ -55,7 +55,7 @@ class Weather:
         # Half of the extinction is diffraction, so particles block rays at half its rate.
         hit_m = ECHO_M[0] + rng.exponential(2 / self.extinction_per_m, len(points))
         echoes = (hit_m < np.minimum(range_m, ECHO_M[1])) & (~kept | (self.particles > 0))  # fog outshines no target
-        return np.where(echoes, hit_m / range_m.clip(ECHO_M[0]), kept)
+        return np.asarray(np.where(echoes, hit_m / range_m.clip(ECHO_M[0]), kept))
 
     def _fallen(self, rgb: Array, air: float, rng: np.random.Generator) -> Array:
         if not self.particles:
