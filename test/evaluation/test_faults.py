@@ -49,7 +49,7 @@ def drive(kitti):
 
 @pytest.fixture(scope="module")
 def night(rigs):
-    return Replay(read_dataset(rigs / "aimotive")[:4])
+    return Replay(read_dataset(rigs / "aimotive")[:8:2])
 
 
 def degrees_between(one, other):
