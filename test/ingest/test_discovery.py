@@ -40,3 +40,16 @@ def test_bare_topics_get_distinct_valid_names():
         "lidar_lidar",
         "camera_0",
     ]
+
+
+def test_the_stages_of_an_autoware_lidar_are_one_sensor_and_two_livox_units_are_two():
+    stages = ["pointcloud_raw", "pointcloud_raw_ex", "pointcloud", "pointcloud_before_sync", "rectified/pointcloud_ex"]
+    topics = {f"/sensing/lidar/top/{stage}": CLOUD for stage in [*stages, "self_cropped/pointcloud_ex"]}
+    topics |= {"/localization/util/measurement_range/pointcloud": CLOUD, "/ti_mmwave/pcl": CLOUD}
+    topics |= {f"/livox/lidar_192_168_1_{unit}": "livox_ros_driver2/msg/CustomMsg" for unit in (12, 13)}
+    assert list(chosen(topics).values()) == [
+        ("lidar", "/livox/lidar_192_168_1_12"),
+        ("lidar", "/livox/lidar_192_168_1_13"),
+        ("lidar", "/sensing/lidar/top/pointcloud_raw_ex"),
+        ("radar", "/ti_mmwave/pcl"),
+    ]

@@ -2,10 +2,12 @@ import cv2
 import numpy as np
 import pytest
 
+from fusion_perception.calibration.rig import SensorEntry
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.ingest.images import decode_image
 from fusion_perception.ingest.lenses import decode_lens, fit_lens
+from fusion_perception.ingest.selection import Chosen, Selection, decode
 from fusion_perception.recordings.messages import camera_info, compressed_image, header, new
 
 R, G, B = 200, 100, 30
@@ -77,3 +79,39 @@ def test_a_scaled_image_keeps_its_lens_and_a_cropped_one_is_refused():
     assert fit_lens(LENS, 320, 240).fx == 250
     with pytest.raises(PerceptionError, match="640 x 360, but its lens was calibrated at 640 x 480"):
         fit_lens(LENS, 640, 360)
+
+
+@pytest.mark.parametrize("order", ["<", ">"])
+@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize(("encoding", "tile"), [("bgr16", [[B, G, R]]), ("bayer_rggb16", [[R, G], [G, B]])])
+def test_deep_images_give_the_same_rgb_however_many_bits_are_filled(encoding, tile, bits, order):
+    deep = (np.array(tile) * (2**bits - 1) / 255).astype(f"{order}u2")
+    message = raw(encoding, deep.view(np.uint8), len(tile))
+    message.is_bigendian = order == ">"
+    np.testing.assert_allclose(decode_image(message), np.full((32, 32, 3), (R, G, B)), atol=1)
+
+
+def test_planar_yuv_a_deep_png_and_a_packed_mosaic_give_the_same_rgb():
+    head, planes = header(0, "camera"), np.array([Y] * 1024 + [U, V] * 256, np.uint8)
+    deep = cv2.imencode(".png", np.full((32, 32, 3), (16 * B, 16 * G, 16 * R), np.uint16))[1].tobytes()
+    mosaic = cv2.imencode(".png", np.tile(np.uint8([[R, G], [G, B]]), (16, 16)))[1].tobytes()
+    for message in (
+        new("sensor_msgs/Image", head, 32, 32, "nv12", 0, 32, planes),
+        compressed_image(head, "png", deep),
+        compressed_image(head, "bayer_rggb8; png compressed bayer_rggb8", mosaic),
+    ):
+        np.testing.assert_allclose(decode_image(message), np.full((32, 32, 3), (R, G, B)), atol=3)
+
+
+@pytest.mark.parametrize(("focal_px", "width"), [(900, 2101), (1000, 1051), (2000, 526), (9000, 526)])
+def test_a_jpeg_is_decoded_no_finer_than_is_needed_and_its_lens_follows(focal_px, width):
+    picture = np.zeros((1203, 2101, 3), np.uint8)
+    picture[1000:1016, 1800:1816] = 255
+    message = compressed_image(header(0, "camera"), "jpeg", cv2.imencode(".jpg", picture)[1].tobytes())
+    info = camera_info(message.header, Lens(2101, 1203, focal_px, focal_px, 1807.5, 1007.5))
+    chosen = Chosen("camera", SensorEntry(kind="camera", topic="/image"), 0, message, info)
+    (reading,) = decode(Selection(0, 0, (chosen,), ())).readings
+    assert reading.data.shape[1] == reading.lens.width == width
+    np.testing.assert_allclose(
+        np.argwhere(reading.data[:, :, 0] > 128).mean(axis=0), (reading.lens.cy, reading.lens.cx)
+    )

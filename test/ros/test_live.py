@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,11 +66,17 @@ def test_ctrl_c_while_the_nodes_start_is_clean_too(graph):
     assert graph.interrupt() == 0
 
 
-def test_a_node_that_dies_is_named_and_ends_the_run(graph):
+def test_a_node_that_keeps_dying_is_named_and_ends_the_run(graph):
+    def ended():
+        with suppress(OSError):
+            for pid in graph.children():
+                if b"calibration_node" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    os.kill(pid, signal.SIGKILL)
+        return graph.process.poll() is not None
+
     graph.run()
-    graph.spin_until(lambda: graph.status("calibration: frames")[0] is not None)
-    os.kill(graph.children()[1], signal.SIGKILL)
-    assert graph.finish() == 1 and "The calibration node stopped" in graph.log.read_text()
+    graph.spin_until(ended)
+    assert graph.finish() == 1 and "The calibration node stopped with status -9, so the others" in graph.log.read_text()
 
 
 def test_the_parameter_file_lists_every_default():
