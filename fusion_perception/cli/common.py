@@ -21,6 +21,7 @@ RigOption = Annotated[
 ModelOption = Annotated[str, Option(help="A shipped model pack's name, or a pack's folder.")]
 BackendOption = Annotated[str, Option(help="auto, tensorrt, onnxruntime or torch.")]
 PrecisionOption = Annotated[str, Option(help="auto, fp32, fp16 or int8.")]
+StagesOption = Annotated[str, Option(help="The fusion stages to use, with commas.")]
 SensorsOption = Annotated[str, Option(help="The kinds of sensor to use, with commas.")]
 MinScoreOption = Annotated[float, Option(help="Boxes that score less are dropped.")]
 RangeOption = Annotated[float, Option(help="How far to look ahead, behind and to each side.")]

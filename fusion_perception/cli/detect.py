@@ -37,6 +37,7 @@ def detect(
     backend: common.BackendOption = DEFAULTS.backend,
     precision: common.PrecisionOption = DEFAULTS.precision,
     sensors: common.SensorsOption = "lidar,camera,radar",
+    stages: common.StagesOption = DEFAULTS.stages,
     min_score: common.MinScoreOption = DEFAULTS.min_score,
     range_m: common.RangeOption = DEFAULTS.range_m,
     formats: Annotated[str, Option("--format", help="Any of jsonl, mcap and kitti, with commas.")] = "jsonl",
@@ -45,7 +46,14 @@ def detect(
     view: Annotated[bool, Option("--view", help="Show each frame with its boxes in a 3D window.")] = False,
 ) -> None:
     """Turn recordings into 3D boxes, without ROS."""
-    options = {"model": model, "backend": backend, "precision": precision, "min_score": min_score, "range_m": range_m}
+    options = {
+        "model": model,
+        "backend": backend,
+        "precision": precision,
+        "stages": stages,
+        "min_score": min_score,
+        "range_m": range_m,
+    }
     settings, kinds, vehicle = validated(DetectorSettings, options, "Options"), parse_kinds(sensors), load_rig(rig)
     wanted = {name.strip().lower() for name in formats.split(",")}
     if not wanted <= set(FORMATS):

@@ -30,6 +30,7 @@ def run(
     backend: common.BackendOption = DEFAULTS.backend,
     precision: common.PrecisionOption = DEFAULTS.precision,
     sensors: common.SensorsOption = DEFAULTS.sensors,
+    stages: common.StagesOption = DEFAULTS.stages,
     min_score: common.MinScoreOption = DEFAULTS.min_score,
     range_m: common.RangeOption = DEFAULTS.range_m,
     transport: Annotated[str, Option(help="Between the nodes: shared_memory or inline.")] = DEFAULTS.transport,
@@ -43,7 +44,8 @@ def run(
     options = {"rig": str(rig or ""), "model": model, "backend": backend, "sensors": sensors, "transport": transport}
     settings = validated(
         NodeSettings,
-        options | {"precision": precision, "min_score": min_score, "range_m": range_m, "autoware": autoware},
+        options
+        | {"precision": precision, "stages": stages, "min_score": min_score, "range_m": range_m, "autoware": autoware},
         "Options",
     )
     # Checked here, a fault is one message instead of one from each node.

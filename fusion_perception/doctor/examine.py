@@ -72,9 +72,15 @@ class _Visit:
         # The second frame is the first in which every source knows the vehicle's motion.
         self._drawn |= {v.sensor: frame for v in frame.views if v.sensor not in self._drawn or self._tally.frames == 1}
         due = first or (len(self._looks) < KEPT and abs(frame.stamp_ns - self._looks[-1]) >= self._gap_ns)
-        if due:
+        guard = self._pipeline.guard
+        if sample := guard.sample(frame):
+            guard.watch.observe(sample)
+        frame, wanted = guard.screen(frame), sample and guard.watch.wants_boxes
+        if due or wanted:
             self._looks.append(frame.stamp_ns)
-            self._seen = self._shown(self._detector().detect(frame))
+            self._seen = self._shown(detected := self._detector().detect(frame))
+            if wanted:
+                guard.watch.add_boxes(detected)
         self._tally.add([*frame.problems, *self._seen, *self._coverage.check(frame)])
 
     def _shown(self, detected: DetectedFrame) -> list[Problem]:

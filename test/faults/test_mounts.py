@@ -16,6 +16,7 @@ from faults.rewrites import (
     w_first,
     with_link,
 )
+from tracking import planted
 
 from fusion_perception.calibration.image_check import ImageCheck
 from fusion_perception.calibration.rig import Rig
@@ -24,8 +25,9 @@ from fusion_perception.fusion.painting import Sighting, paint_points
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings import messages
+from fusion_perception.training.simulator.sensors import Lidar, drive
 from fusion_perception.training.simulator.street import Street
-from support import MS, calibrate_all, run_pipeline, sample_messages, share_found
+from support import MS, calibrate_all, run_pipeline, run_tracking, sample_messages, share_found
 
 
 def last_frame(recorded, rig=None):
@@ -185,3 +187,13 @@ def test_a_camera_that_disagrees_with_its_images_is_named_with_the_turn(clean, c
         frame = replace(clean, stamp_ns=step * 400 * MS, views=(stated,))
         problems = check.update(DetectedFrame(frame, truth, ("lidar", "camera"), (), image_boxes=(found,)))
     assert check.tally(view.sensor)[1] >= 8 and [cause in problem.text for problem in problems] == [True] * bool(cause)
+
+
+@pytest.mark.parametrize("beams", [32, 16])
+def test_with_few_beams_an_obstacle_in_the_lane_still_appears(detector, beams):
+    def blocked(points):
+        return planted.plant(points, np.zeros(3), planted.block(0.6, 0.6, 0.8) + np.array([9, 0, -1.875]))[0]
+
+    recorded = drive([Lidar("/points", rewrites.links(sample_messages())["lidar"], beams=beams)], 0.1)
+    (result,) = run_tracking(detector, rewrites.with_points(recorded, blocked))
+    assert np.linalg.norm(result.tracks.boxes.center[:, :2] - (10, 0), axis=1).min() < 0.5
