@@ -20,6 +20,7 @@ from fusion_perception.limits import MOST_SETTINGS_BYTES
 
 # What word processors and web pages make of spaces, minus signs and quotes.
 _TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2212\u2013\u2018\u2019\u201c\u201d", "  --''\"\"", "\u200b\ufeff")
+_NO_YAML = re.compile(r"(?m)^(%YAML:|```).*")  # OpenCV's first line, and a code fence that was copied along
 _TIGHT_KEY = re.compile(r"(?m)^( *[A-Za-z_]\w*):(?=[^\s:])")
 
 
@@ -65,7 +66,7 @@ def read_text(path: Path) -> str:
 
 def read_values(path: Path) -> dict[Any, Any]:
     """A YAML file's mapping. No tag in it can run code."""
-    text = re.sub(r"\A\s*%YAML:.*", "", read_text(path)).expandtabs(4)  # OpenCV's first line is no YAML
+    text = _NO_YAML.sub("", "\n".join(read_text(path).splitlines())).expandtabs(4)
     try:
         values = YAML(typ="safe", pure=True).load(_TIGHT_KEY.sub(r"\1: ", text))
     except (YAMLError, RecursionError, ValueError, TypeError, AssertionError) as error:

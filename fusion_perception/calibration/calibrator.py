@@ -17,11 +17,12 @@ from fusion_perception.calibration.imported import read_calibration
 from fusion_perception.calibration.links import Links
 from fusion_perception.calibration.merging import merge_lidars, merge_radars
 from fusion_perception.calibration.mount_checks import MountChecks
-from fusion_perception.calibration.mounts import Mounts
+from fusion_perception.calibration.mounts import Mounts, Suspect
 from fusion_perception.calibration.own_body import OwnBody
 from fusion_perception.calibration.pose_sources import EXTRAPOLATION_NS, PoseSources
 from fusion_perception.calibration.rig import Rig
 from fusion_perception.calibration.stuck_sweeps import StuckSweeps
+from fusion_perception.calibration.travel_check import TravelCheck
 from fusion_perception.frames import CalibratedFrame, Ego, Placement, Problem, Reading, SyncedFrame, View
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
@@ -42,7 +43,7 @@ class Calibrator:
 
     def _begin(self, epoch: int) -> None:
         self._epoch, self._motion, self._body = epoch, EgoMotion(), OwnBody(self._rig.body)
-        self._stuck = StuckSweeps()
+        self._stuck, self._travel = StuckSweeps(), TravelCheck()
         self._earlier = earlier_sweeps.EarlierSweeps(self._rig.earlier_sweeps)
 
     def add_motion(self, topic: str, message: Any) -> None:
@@ -55,6 +56,10 @@ class Calibrator:
         with self._lock:
             for entry in message.transforms:
                 self._links.add_tf(entry, static)
+
+    def _suspects(self, reading: Reading, pose: Transform) -> list[Suspect]:
+        with self._lock:
+            return list(self._mounts.suspects(reading, pose))
 
     def calibrate(self, frame: SyncedFrame) -> CalibratedFrame:
         if frame.epoch != self._epoch:
@@ -83,6 +88,8 @@ class Calibrator:
         if frame.has_lidar and leading is None:
             text = "No LiDAR is in the frame, so the planner topics have stopped. See that sensor's own message."
             problems.append(Problem("lidar", "blind", text, error=True))
+        if first := next(((r, pose) for r, pose in placed if r.kind == "lidar"), None):
+            problems += self._travel.check(*first, ego, self._suspects)
         problems += self._stuck.check(frame.readings, ego)
         placed = _at_stamp(placed, frame.stamp_ns, ego, fixes, problems)
         ranging = [(reading, pose) for reading, pose in placed if reading.kind != "camera"]

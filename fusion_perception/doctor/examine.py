@@ -26,6 +26,7 @@ from fusion_perception.tracking.coverage import Coverage
 
 ALL_FRAMES, THEN_EVERY = 300, 20  # the timing of every message counts, but a long bag is not all decoded
 OFTEN = 0.5  # a fault in fewer of the frames is only a warning
+SLOW_TO_FIND = ("images", "travel")
 Progress = Callable[[Iterable[Selection], int], Iterable[Selection]]
 
 
@@ -102,7 +103,7 @@ class _Visit:
             sensors.append(describe(name, intake, recording).model_copy(update=found))
         findings = []
         for problem, frames in self._tally.counted(self._pipeline.faults()):
-            often = not frames or frames >= OFTEN * self._tally.frames or problem.check == "images"
+            often = not frames or frames >= OFTEN * self._tally.frames or problem.check in SLOW_TO_FIND
             error = (problem.error and (often or problem.check != "blind")) or (problem.check in ERRORS and often)
             findings.append(Finding.of(problem.source, problem.check, problem.text, error, frames))
         last = self._last

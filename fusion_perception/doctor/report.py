@@ -21,6 +21,7 @@ ERRORS = (
     "images",
     "decode",
     "frozen",
+    "travel",
 )
 WIDTH = 120
 

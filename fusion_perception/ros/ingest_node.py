@@ -12,7 +12,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.utilities import get_rmw_implementation_identifier
 from std_msgs.msg import String
 
-from fusion_perception.errors import PerceptionError
+from fusion_perception.errors import PerceptionError, printable
 from fusion_perception.frames import Problem, SyncedFrame
 from fusion_perception.ingest.discovery import CAMERA_INFO, MOTION_TYPES, TF, choose_motion, parse_kinds
 from fusion_perception.ingest.intake import Intake
@@ -37,6 +37,7 @@ class IngestNode(Stage):
         self._intake = Intake(self._rig, parse_kinds(self.settings.sensors), get_rmw_implementation_identifier())
         self._inputs: dict[str, tuple[QoSProfile, Any]] = {}
         self._announced: dict[str, str] = {}
+        self._left_out: dict[str, str] = {}
         self._changed_s, self._heard = time.monotonic(), False
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self.create_subscription(String, CLOCKS, self._correct_clocks, latched)
@@ -80,6 +81,9 @@ class IngestNode(Stage):
             except PerceptionError as error:
                 self.diagnostics.note([Problem(topic, "type", str(error))])
         sensors = {name: f"{sensor.kind} on {sensor.topic}" for name, sensor in self._intake.sensors.items()}
+        for topic, why in sorted(self._intake.left_out.items() - self._left_out.items()):
+            self.get_logger().info(printable(f"Not {topic}: {why}"))
+        self._left_out = self._intake.left_out
         for name, text in sorted(sensors.items() - self._announced.items()):
             self.get_logger().info(f"{name}: {text}")
             self._changed_s = time.monotonic()

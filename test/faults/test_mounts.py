@@ -1,5 +1,7 @@
 """Mounts that differ from the training vehicle's, and mounts that are written down wrongly."""
 
+import copy
+import re
 from dataclasses import replace
 
 import cv2
@@ -197,3 +199,19 @@ def test_with_few_beams_an_obstacle_in_the_lane_still_appears(detector, beams):
     recorded = drive([Lidar("/points", rewrites.links(sample_messages())["lidar"], beams=beams)], 0.1)
     (result,) = run_tracking(detector, rewrites.with_points(recorded, blocked))
     assert np.linalg.norm(result.tracks.boxes.center[:, :2] - (10, 0), axis=1).min() < 0.5
+
+
+def tripled(message):
+    message = copy.deepcopy(message)
+    message.transforms[0].transform.translation.x *= 3
+    return message
+
+
+def test_a_heading_that_the_ground_cannot_show_is_found_while_driving():
+    lidar = [m for m in sample_messages(9) if not is_camera(m)]
+    backwards = with_link(remounted(lidar, (0, 0, 180)), is_sweep, w_first)  # which reads as no turn at all
+    assert re.search(
+        "travels [+-]1[78]. degrees .* base_link -> lidar has its quaternion written w first",
+        said(last_frame(backwards)),
+    )
+    assert "3.0 times as fast" in said(last_frame(rewrites.each(lidar, lambda m: m.topic == "/tf", tripled)))

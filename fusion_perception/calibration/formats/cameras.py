@@ -29,7 +29,7 @@ def read_kalibr(values: dict[Any, Any], path: Path) -> Stated:
     cameras: list[StatedCamera] = []
     for name in sorted((key for key in values if is_kalibr({key: None})), key=lambda key: int(key[3:])):
         entry = values[name]
-        if entry.get("camera_model", "pinhole") != "pinhole":
+        if entry.get("camera_model", "pinhole").lower() != "pinhole":
             raise ValueError(f"{name} has the model {entry['camera_model']!r:.30}, and only pinhole is read")
         fx, fy, cx, cy = numbers(entry["intrinsics"], 4, f"{name}.intrinsics")
         k, model = [fx, 0, cx, 0, fy, cy, 0, 0, 1], _model(entry.get("distortion_model"))
