@@ -67,10 +67,12 @@ class Driver:
         method = object.__getattribute__(self, name[2:])
 
         def call(*given):
-            if name not in self.calls:
+            # The collector may release something in the midst of a real binding, whose lock would then never open.
+            releasing = re.search("Free|Destroy|Unload", name)
+            if name not in self.calls and not releasing:
                 try_real_binding(name, *given)
             self.calls.append(name)
-            if not re.search("Init|Device[GP]|Ctx|Free|Destroy|Unload", name):
+            if not (releasing or re.search("Init|Device[GP]|Ctx", name)):
                 assert threading.get_ident() in self.threads, f"{name} on a thread with no context"
             return driver.CUresult.CUDA_SUCCESS, method(*given)
 

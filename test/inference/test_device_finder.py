@@ -1,5 +1,6 @@
 """The whole device finder, on a simulated GPU, against the CPU's."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
@@ -45,6 +46,7 @@ def kernels(tmp_path_factory):
 
 @pytest.fixture
 def gpu(monkeypatch, kernels):
+    gc.collect()  # the last test's buffers
     return simulate(monkeypatch, kernels)
 
 
