@@ -8,6 +8,7 @@ import typer
 
 from fusion_perception.cli.bench import bench
 from fusion_perception.cli.build_engine import build_engine
+from fusion_perception.cli.calibrate import calibrate
 from fusion_perception.cli.common import say
 from fusion_perception.cli.convert import convert
 from fusion_perception.cli.demo import demo
@@ -25,7 +26,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, detect, run, doctor, convert, evaluate, bench, train, export, build_engine):
+for command in (demo, detect, run, doctor, calibrate, convert, evaluate, bench, train, export, build_engine):
     app.command("eval" if command is evaluate else None)(command)
 
 
