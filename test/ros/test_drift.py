@@ -1,0 +1,77 @@
+"""The drift watch in the calibration node, with sensors that this process publishes."""
+
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from selfcal.faults import Knocked
+from tracking.figures import RAW
+
+from fusion_perception.recordings import messages
+from fusion_perception.recordings.datasets import read_dataset
+from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.ros.process import message_class
+
+pytestmark = pytest.mark.slow
+
+
+@contextmanager
+def nodes(graph, *arguments):
+    stages = "from fusion_perception.ros.composed_node import *; spin([IngestNode, CalibrationNode])"
+    with graph.log.open("a") as log:
+        process = subprocess.Popen([sys.executable, "-c", stages, *arguments], stdout=log, stderr=log)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 0
+
+
+def test_a_drift_is_reported_corrected_and_remembered_but_not_for_a_bag(graph, kitti, tmp_path, monkeypatch):
+    from rclpy.qos import DurabilityPolicy, QoSProfile
+    from std_msgs.msg import String, UInt8MultiArray
+
+    monkeypatch.setenv("ROS_HOME", str(tmp_path))
+    drive = SampleRecording("drive", read_dataset(kitti.parent / RAW.format("0013")))
+    knocked = Knocked(drive, 0, (1, 0, 0), late_ms=45)
+    latched = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    topics = {topic: kind for topic, kind in drive.types.items() if "truth" not in topic}
+    outlets = {
+        t: graph.node.create_publisher(message_class(kind), t, latched if "static" in t else 10)
+        for t, kind in topics.items()
+    }
+    clocks = graph.listen(String, "/fusion_perception/internal/clocks")
+    frames = graph.listen(UInt8MultiArray, "/fusion_perception/internal/calibrated")
+
+    def values():
+        statuses = (status for array in graph.received["/diagnostics"] for status in array.status)
+        found = [status.values for status in statuses if status.name == "fusion_perception/calibration: camera_left"]
+        return {pair.key: pair.value for pair in found[-1]} if found else {}
+
+    def play(until):
+        graph.spin_until(lambda: all(outlet.get_subscription_count() for outlet in outlets.values()))
+        graph.received["/diagnostics"].clear()
+        frames.clear()
+        sweeps = 0
+        for message in knocked.messages(topics):
+            outlets[message.topic].publish(messages.serialised(message.value))
+            sweeps += message.topic == "/velodyne_points"
+            graph.spin_until(lambda sweeps=sweeps: len(frames) + 2 >= sweeps or graph.received["/diagnostics"][sweeps:])
+            if until(sweeps):
+                break
+        graph.spin_until(values)
+
+    with nodes(graph):
+        play(lambda _: values().get("corrected") == "true")
+        graph.spin_until(lambda: values()["corrected"] == "true" and clocks and "camera_left" in clocks[-1].data)
+        assert values()["state"] == "drifted" and float(values()["drift_deg"]) == pytest.approx(1, abs=0.25)
+        assert float(values()["drift_ms"]) == pytest.approx(-45, abs=20)
+        assert "A correction is in use" in graph.status("calibration: camera_left")[1]
+        assert graph.node.count_publishers("/tf") == graph.node.count_publishers("/tf_static") == 1
+    for arguments, state in (((), "drifted"), (("--ros-args", "-p", "use_sim_time:=true"), "learning")):
+        graph.spin_until(lambda: not outlets["/velodyne_points"].get_subscription_count())
+        with nodes(graph, *arguments):
+            play(lambda sweeps: sweeps > 5)
+            assert values()["state"] == state
