@@ -32,7 +32,8 @@ class CalibrationNode(Stage):
         warm_up()
         tf, latched = message_class(TF), QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self.create_subscription(tf, "/tf", lambda message: self._calibrator.add_tf(message, False), ANY_PUBLISHER)
-        self.create_subscription(tf, "/tf_static", lambda message: self._calibrator.add_tf(message, True), latched)
+        for qos in (latched, ANY_PUBLISHER):  # a bag that is played without its QoS does not latch
+            self.create_subscription(tf, "/tf_static", lambda message: self._calibrator.add_tf(message, True), qos)
         self._motion: tuple[str, Any] | None = None  # topic and subscription
         self.every(DISCOVERY_S, self._discover)
 

@@ -22,7 +22,7 @@ from fusion_perception.ros.stage import Stage
 from fusion_perception.selfcal.guard import Guard
 from fusion_perception.selfcal.store import Store, default_folder
 
-PLAYERS = ("player", "rosbag2_player")
+PLAYER = "rosbag2_player"  # without --clock, only its name tells a bag from a drive
 
 
 class DriftWatch:
@@ -75,7 +75,7 @@ class DriftWatch:
         self._clocks.publish(String(data=json.dumps(self._offsets_ns)))
 
     def _is_live(self) -> bool:
-        played = any(name.startswith(PLAYERS[1]) or name in PLAYERS for name in self._node.get_node_names())
+        played = any(name.startswith(PLAYER) for name in self._node.get_node_names())
         return not played and not self._node.get_parameter("use_sim_time").value
 
     def _work(self) -> None:

@@ -48,7 +48,7 @@ def _pictures(found: Finding, survey: Survey, findings: Sequence[Finding]) -> It
             before, after = (_overlay(moment, view, seats) for seats in both)
             yield f"{when}. The LiDAR's points by depth, and its outlines in white.", before, after
         elif moment.has_cloud(name):
-            before, after = (_plan(moment, name, leader, seats) for seats in both)
+            before, after = (_plan(moment, name, leader, seats, both[0]) for seats in both)
             yield f"{when}, from above, 90 m across, with x to the right. {leader} is grey.", before, after
 
 
@@ -66,16 +66,14 @@ def _overlay(moment: Moment, view: View, seats: Seats) -> Array:
     return image
 
 
-def _plan(moment: Moment, name: str, leader: str, seats: Seats) -> Array:
-    image, own = np.full((*PLOT_PX[::-1], 3), 20, np.uint8), moment.cloud(name, seats)
-    centre = np.median(moment.cloud(leader, seats)[:, :2], axis=0) * (2, 0)
-    for points, colour, size in (
-        (moment.cloud(leader, seats), GREY, 2),
-        (own, MARK, 1 + (seats[name].kind == "radar")),
-    ):
-        if moment.ground and len(points):
+def _plan(moment: Moment, name: str, leader: str, seats: Seats, before: Seats) -> Array:
+    image = np.full((*PLOT_PX[::-1], 3), 20, np.uint8)
+    centre = np.median(moment.cloud(name, before)[:, :2], axis=0).clip((-35, -15), (35, 15))
+    for sensor, colour in ((leader, GREY), (name, MARK)):
+        points, radar = moment.cloud(sensor, seats), seats[sensor].kind == "radar"
+        if moment.ground and not radar:
             points = points[moment.ground.flatten(points)[:, 2] > 0.3]
-        _dots(image, (points[:, :2] - centre) * (10, -10) + np.divide(PLOT_PX, 2), np.array(colour), size)
+        _dots(image, (points[:, :2] - centre) * (10, -10) + np.divide(PLOT_PX, 2), np.array(colour), 2 + radar)
     return image
 
 

@@ -32,7 +32,7 @@ class Survey:
 
     @property
     def warnings(self) -> list[str]:
-        moved = f"In {self.other_mounts} frames TF has other mounts than at the start. Those frames are left out."
+        moved = f"In {self.other_mounts} frames TF has other mounts than in the rest. Those frames are left out."
         return [f"{p.source}: {p.text}" for p in self.problems.values()] + [moved] * bool(self.other_mounts)
 
 
@@ -44,17 +44,24 @@ def survey(
     """Up to `most_frames` frames, of which few are from standing still: those all show the same."""
     found, odometry = Survey(), EgoMotion()
     before: tuple[CalibratedFrame, Moment | None] | None = None
-    origin_ns, standing = 0, 0
+    origin_ns = standing = others = 0
     for frame, mounted in frames:
         found.problems |= {(problem.source, problem.check): problem for problem in frame.problems}
         lidars = [(reading, mount) for reading, mount in mounted if reading.kind == "lidar"]
         if not lidars or (found.seats and lidars[0][0].sensor != next(iter(found.seats))):
             continue
+        if any(
+            r.sensor in found.seats and not same_mount(found.seats[r.sensor].base_from_sensor, m) for r, m in mounted
+        ):
+            found.other_mounts, others = found.other_mounts + 1, others + 1
+            if others <= len(found.moments):
+                continue
+            # The new mounts have lasted longer, as when TF came late.
+            found = Survey(problems=found.problems, other_mounts=found.other_mounts - 1 + len(found.moments))
+            before, standing = None, 0
+        others = 0
         for reading, mount in (lidars[0], *mounted):
             found.seats.setdefault(reading.sensor, Seat(reading.kind, mount))
-        if not all(same_mount(found.seats[reading.sensor].base_from_sensor, mount) for reading, mount in mounted):
-            found.other_mounts += 1
-            continue
         if before is None or before[0].epoch != frame.epoch:
             origin_ns, before = frame.stamp_ns - round((found.moments[-1].time_s + 10) * 1e9 if before else 0), None
         ego = frame.ego

@@ -31,10 +31,12 @@ def bare(sample):
 
 
 def recording(data, name):
-    """A drive's number with what is done to it, `astyx`, or `aimotive`."""
+    """A drive's number with what is done to it, `objects`, `astyx` or `aimotive`."""
     number, *options = name.split()
     if number == "astyx":
         return SampleRecording(name, read_dataset(data / "astyx")[slice(0, 400) if options else slice(400, 480)])
+    if number == "objects":
+        return SampleRecording(name, read_dataset(data / "kitti/object", data / "kitti/object/ImageSets/val_here.txt"))
     if number == "aimotive":
         return SampleRecording(name, read_dataset(next(data.glob("aimotive/train/*/*"))))
     samples = read_dataset(data / RAW.format(number))
@@ -87,9 +89,12 @@ def summarise(title, rows, kind):
 
 
 def cameras(data):
-    for name in ("0009", "0009 16", "0009 bare", "0009 16 bare", "0005"):
+    for name in ("0009", "0009 16", "0009 bare", "0005"):
         disturbed(data, name, "camera")
     disturbed(data, "astyx", "camera", late_ms=0)  # single frames have no clock
+
+
+def shifted(data):
     disturbed(data, "0009", "camera", shift_m=0.3)
 
 
@@ -114,6 +119,9 @@ def radar(data):
 def lidars(data):
     disturbed(data, "0009 split", "lidar")
     disturbed(data, "0009 split", "lidar", shift_m=0.2, late_ms=0)
+
+
+def leader(data):
     seen = surveyed(data, "0009")
     for axis in range(3):
         name, seat = next(iter(seen.seats.items()))
@@ -125,13 +133,17 @@ def lidars(data):
 
 
 def good(data):
-    for name in ("0009", "0009 16", "0009 16 bare", "0009 split", "0005", "astyx", "aimotive"):
+    for name in ("0009", "0009 16", "0009 bare", "0009 split", "0005", "astyx", "aimotive"):
         seen = surveyed(data, name)
         changes = np.array([found.change * UNITS for found in calibrate_rig(seen.moments, seen.seats)])
         summarise(f"{name}, undisturbed, all sensors", changes, "")
 
 
-def watched(source, detect=lambda frame: DetectedFrame(frame, None, (), frame.problems)):
+def no_boxes(frame):
+    return DetectedFrame(frame, None, (), frame.problems)
+
+
+def watched(source, detect=no_boxes):
     """The frames, the pipeline, and the watch's share of a core."""
     pipeline, spent = Pipeline(source, Rig()), []
     observe = pipeline.guard.watch.observe
@@ -142,7 +154,7 @@ def watched(source, detect=lambda frame: DetectedFrame(frame, None, (), frame.pr
         spent.append(time.thread_time() - began)
 
     pipeline.guard.watch.observe = timed
-    frames = [replace(d, frame=replace(d.frame, views=())) for d in pipeline.guard.run(pipeline.calibrated(), detect)]
+    frames = list(pipeline.guard.run(pipeline.calibrated(), detect))
     return frames, pipeline, 1e11 * sum(spent) / (frames[-1].frame.stamp_ns - frames[0].frame.stamp_ns)
 
 
@@ -152,8 +164,8 @@ def first_s(frames, check, since_ns):
 
 
 def quiet(data):
-    drives = [f"{number}{beams}" for number in ("0001", "0005", "0009", "0013") for beams in ("", " 16", " 16 bare")]
-    for name in (*drives, "0060", "0009 split", "0005 split", "astyx", "astyx training", "aimotive"):
+    drives = [f"{number}{beams}" for number in ("0001", "0005", "0009", "0013") for beams in ("", " 16")]
+    for name in (*drives, "0009 16 bare", "0060", "0009 split", "astyx", "astyx training", "aimotive", "objects"):
         frames, pipeline, percent = watched(recording(data, name))
         alarms = sum(any(p.check.startswith("drift") for p in found.problems) for found in frames)
         states = [drift.state for drift in pipeline.guard.watch.drifts.values()]
@@ -163,21 +175,23 @@ def quiet(data):
 def knock(data):
     samples = drive(data, "0005")
     source = SampleRecording("0005", samples)
-    clean = watched(source, detector().detect)[0]
+    clean, detect = watched(source)[0], cache(detector().detect)
     for turn in np.eye(3):
         knocked = Knocked(source, KNOCK_S, turn)
-        frames, pipeline, percent = watched(knocked, detector().detect)
+        frames, pipeline, percent = watched(knocked)
         corrected_s = first_s(frames, "drift corrected", knocked.at_ns)
         start = sum(found.frame.stamp_ns <= knocked.at_ns + corrected_s * 1e9 + 1e6 for found in frames)
         row = {"reported_s": first_s(frames, "drift", knocked.at_ns), "corrected_s": corrected_s}
         row["measured_deg"] = list(pipeline.guard.watch.drifts.values())[1].degrees
         for name, run in (("clean", clean), ("knocked", frames)):
-            rows = CENTRE.score(pool_of(samples[start:], run[start:])).rows
+            rows = CENTRE.score(pool_of(samples[start:], [detect(found.frame) for found in run[start:]])).rows
             row |= {f"{label}_ap_{name}": rows[label]["ap"] for label in ("car", "cyclist", "pedestrian")}
         show(f"0005, turned by {turn} about the optical axes", row | {"core_percent": percent})
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (cameras, whole, radar, lidars, good, quiet, knock)}
+    sections = {
+        section.__name__: section for section in (cameras, shifted, whole, radar, lidars, leader, good, quiet, knock)
+    }
     for name in sys.argv[2:] or sections:
         sections[name](Path(sys.argv[1]))

@@ -8,11 +8,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from selfcal.faults import SECOND, Knocked, Split
-from selfcal.figures import bare, disturbance, first_s, watched
+from selfcal.figures import bare, disturbance, first_s, no_boxes, watched
 from tracking.figures import RAW
 
 from fusion_perception.calibration.rig import Mount, Rig, load_rig, write_rig
-from fusion_perception.frames import DetectedFrame
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.datasets import read_dataset
@@ -28,10 +27,6 @@ from fusion_perception.selfcal.survey import survey
 from support import cli
 
 CAMERA = "camera_left"
-
-
-def no_boxes(frame):
-    return DetectedFrame(frame, None, (), frame.problems)
 
 
 def surveyed(recording, detect=no_boxes):
