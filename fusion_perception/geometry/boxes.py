@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
+from numba import njit
 from numpy.typing import ArrayLike
 
 from fusion_perception.geometry.arrays import Array
@@ -70,17 +71,48 @@ class Boxes:
 
 def suppress_overlaps(boxes: Boxes, most_overlap: float = 0.3) -> Array:
     """Indices, best first, of the boxes whose footprint no better box shares by more than a part of the smaller."""
-    footprints = boxes.corners()[:, :4, :2].astype(np.float32)
-    area = boxes.size[:, 0] * boxes.size[:, 1]
-    reach = np.hypot(boxes.size[:, 0], boxes.size[:, 1]) / 2
-    near = np.linalg.norm(boxes.center[:, None, :2] - boxes.center[None, :, :2], axis=2) < reach[:, None] + reach
-    kept: list[int] = []
-    for i in np.argsort(-boxes.score, kind="stable"):
-        shared = (
-            cv2.intersectConvexConvex(footprints[i], footprints[j])[0] / min(area[i], area[j])
-            for j in kept
-            if near[i, j]
-        )
-        if all(part <= most_overlap for part in shared):
-            kept.append(int(i))
-    return np.array(kept, np.int64)
+    rows = np.column_stack([boxes.center[:, :2], boxes.size[:, :2], boxes.yaw]).astype(np.float64)
+    return np.asarray(_suppress(rows, np.argsort(-boxes.score, kind="stable"), most_overlap))
+
+
+@njit(cache=True, nogil=True)
+def _suppress(rows: Array, order: Array, most_overlap: float) -> Array:
+    kept, count, outlines = np.empty(len(order), np.int64), 0, np.empty((2, 16, 2))
+    area, reach = rows[:, 2] * rows[:, 3], np.hypot(rows[:, 2], rows[:, 3]) / 2
+    for i in order:
+        free = True
+        for j in kept[:count]:
+            near = (rows[i, 0] - rows[j, 0]) ** 2 + (rows[i, 1] - rows[j, 1]) ** 2 < (reach[i] + reach[j]) ** 2
+            if near and _shared_area(rows[i], rows[j], outlines) > most_overlap * min(area[i], area[j]):
+                free = False
+                break
+        if free:
+            kept[count], count = i, count + 1
+    return kept[:count]
+
+
+@njit(cache=True, nogil=True)
+def _shared_area(a: Array, b: Array, outlines: Array) -> float:
+    """Of rectangles given as x, y, length, width and yaw: a's outline, in b's axes, cut by each of b's sides."""
+    cos, sin, turn = math.cos(b[4]), math.sin(b[4]), a[4] - b[4]
+    x, y = (a[0] - b[0]) * cos + (a[1] - b[1]) * sin, (a[1] - b[1]) * cos - (a[0] - b[0]) * sin
+    old, new, count, cos, sin = outlines[0], outlines[1], 4, math.cos(turn), math.sin(turn)
+    for k in range(4):
+        along, across = _CORNERS[k, 0] * a[2], _CORNERS[k, 1] * a[3]
+        old[k, 0], old[k, 1] = x + along * cos - across * sin, y + along * sin + across * cos
+    for side in range(4):
+        axis, sign, made = side % 2, 1 - side // 2 * 2, 0
+        for k in range(count):
+            after = (k + 1) % count
+            here, there = b[2 + axis] / 2 - sign * old[k, axis], b[2 + axis] / 2 - sign * old[after, axis]
+            if here >= 0:
+                new[made, 0], new[made, 1], made = old[k, 0], old[k, 1], made + 1
+            if here * there < 0:
+                part = here / (here - there)
+                new[made, 0] = old[k, 0] + part * (old[after, 0] - old[k, 0])
+                new[made, 1], made = old[k, 1] + part * (old[after, 1] - old[k, 1]), made + 1
+        old, new, count = new, old, made
+    twice = 0.0
+    for k in range(count):
+        twice += old[k, 0] * old[(k + 1) % count, 1] - old[k, 1] * old[(k + 1) % count, 0]
+    return abs(twice) / 2
