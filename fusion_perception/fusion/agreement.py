@@ -52,7 +52,8 @@ def compare(boxes: Boxes, sighting: Sighting) -> Agreement:
     score[rows], best_score[rows] = found.scores[columns, boxes.label[rows]], found.scores[columns].max(axis=1)
 
     range_m = np.linalg.norm(sighting.camera_from_cloud.apply(boxes.center), axis=1)
-    in_front = (range_m < range_m[:, None]) & (boxes.score >= SOLID_SCORE)
-    hidden = (shared_areas(drawn, drawn) * in_front).sum(axis=1) / np.maximum(areas(drawn), 1e-6)
+    solid = (boxes.score >= SOLID_SCORE) & (shown > 0)
+    covered = shared_areas(drawn, drawn[solid]) * (range_m[solid] < range_m[:, None])
+    hidden = covered.sum(axis=1) / np.maximum(areas(drawn), 1e-6)
     large = np.interp((drawn[:, 3] - drawn[:, 1]) / sighting.lens.fy, (SMALL_RAD, CLEAR_RAD), (0, 1))
     return Agreement(partner, overlap, score, best_score, large * shown * (1 - hidden.clip(max=1)), shown > 0)

@@ -26,7 +26,7 @@ class Ground:
     surface_m: Array  # the ground's z in the level frame, by cell of x and y
 
     def z_m(self, xy: Array) -> Array:
-        return np.asarray(_sample(self.surface_m, np.asarray(xy, np.float32)))
+        return np.asarray(_sample(self.surface_m, np.ascontiguousarray(xy, np.float32)))
 
     def flatten(self, points: Array) -> Array:
         """Points in the level frame, with z as height above the ground."""

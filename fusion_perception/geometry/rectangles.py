@@ -16,8 +16,11 @@ def areas(rectangles: Array) -> Array:
 
 def shared_areas(first: Array, second: Array) -> Array:
     """(first, second)"""
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    return np.asarray(sides.clip(0).prod(axis=2))
+    width, height = (
+        np.minimum(first[:, k + 2, None], second[:, k + 2]) - np.maximum(first[:, k, None], second[:, k])
+        for k in (0, 1)
+    )
+    return np.asarray(np.maximum(width, 0) * np.maximum(height, 0))
 
 
 def overlaps(first: Array, second: Array) -> Array:

@@ -14,7 +14,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.inference.birdseye import RADAR_FORMS, Form, propose
-from fusion_perception.inference.camera import Network, below_the_sky, find_image_boxes
+from fusion_perception.inference.camera import Framing, Network, find_image_boxes
 from fusion_perception.inference.pack import Role
 from fusion_perception.inference.refiner import refine
 
@@ -58,7 +58,7 @@ class HostFinder:
 
     def find(self, given: Measurements, lap: Lap) -> Findings:
         ground, views, points = given.ground, given.views, given.points
-        found = tuple(find_image_boxes(self.networks["camera"], v.image, below_the_sky(v, ground)) for v in views)
+        found = tuple(find_image_boxes(self.networks["camera"], v.image, Framing.of(v.image, v.lens.fy)) for v in views)
         lap("camera network")
         returns = len(given.returns) if self.form in RADAR_FORMS else 0
         flat = ground.flatten(points := np.vstack([points, given.returns]) if returns else points)

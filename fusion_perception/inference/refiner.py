@@ -95,23 +95,24 @@ def _one_per_voxel(points: Array) -> Array:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _fill(inputs: Array, signs: Array, cloud: Array, boxes: Array) -> None:
-    near, lots = np.empty((cloud.shape[1], 3), np.float32), np.empty(cloud.shape[1], np.float32)
+    near, lots = np.empty((cloud.shape[1], 4), np.float32), np.empty(cloud.shape[1], np.float32)
+    cloud, starts = _in_strips(cloud)
     for j, (x0, y0, z0, length, width, height, yaw) in enumerate(boxes):
         cos, sin, top = math.cos(yaw), math.sin(yaw), z0 + height / 2
         ahead, left = -x0 * cos - y0 * sin, x0 * sin - y0 * cos
         signs[j, 0], signs[j, 1] = (1 if ahead >= 0 else -1), (1 if left >= 0 else -1)
         reach, count, core = math.hypot(length / 2 + CONTEXT_M, width / 2 + CONTEXT_M), 0, 0
-        for i in range(cloud.shape[1]):
-            if abs(cloud[0, i] - x0) < reach and abs(cloud[1, i] - y0) < reach:
+        for i in range(starts[_strip(x0 - reach)], starts[_strip(x0 + reach) + 1]):
+            if abs(cloud[1, i] - y0) < reach:
                 dx, dy, z = cloud[0, i] - x0, cloud[1, i] - y0, cloud[2, i]
                 x, y = (dx * cos + dy * sin) * signs[j, 0], (dy * cos - dx * sin) * signs[j, 1]
                 outside = max(abs(x) - length / 2, abs(y) - width / 2, z - top)
                 if outside < CONTEXT_M:
                     on_object = outside < CORE_M and z > GROUND_M
-                    near[count, 0], near[count, 1], near[count, 2] = x, y, z
+                    near[count, 0], near[count, 1], near[count, 2], near[count, 3] = x, y, z, cloud[4, i]
                     lots[count] = cloud[3, i] * (1 if on_object else 2.5)
                     count, core = count + 1, core + on_object
-        chosen = np.argsort(lots[:count]) if count > POINTS else np.arange(count)
+        chosen = np.argsort(lots[:count]) if count > POINTS else np.argsort(near[:count, 3])
         distance = math.hypot(x0, y0) + 1e-3
         shared = (
             math.log(length),
@@ -134,6 +135,27 @@ def _fill(inputs: Array, signs: Array, cloud: Array, boxes: Array) -> None:
                 row[3], row[4] = _soft(2.5 * (length / 2 - x)), _soft(2.5 * (length / 2 + x))
                 row[5], row[6] = _soft(4 * (width / 2 - y)), _soft(4 * (width / 2 + y))
                 row[7], row[8] = _soft(4 * (top - z)), _soft(4 * (z - 0.25))
+
+
+@njit(cache=True, nogil=True)
+def _in_strips(cloud: Array) -> tuple[Array, Array]:
+    """Ordered by strips of x, with a row of their former places; and where each strip starts."""
+    starts = np.zeros(_strip(FARTHEST_M) + 3, np.int64)
+    for x in cloud[0]:
+        starts[_strip(x) + 2] += 1
+    starts, ordered = starts.cumsum(), np.empty((5, cloud.shape[1]), np.float32)
+    for i in range(cloud.shape[1]):
+        place = starts[_strip(cloud[0, i]) + 1]
+        starts[_strip(cloud[0, i]) + 1] += 1
+        for k in range(4):
+            ordered[k, place] = cloud[k, i]
+        ordered[4, place] = i
+    return ordered, starts
+
+
+@njit(cache=True)
+def _strip(x_m: float) -> int:
+    return int(min(x_m + FARTHEST_M, 2 * FARTHEST_M)) if x_m > -FARTHEST_M else 0
 
 
 @njit(cache=True, fastmath=True)

@@ -16,6 +16,7 @@ from fusion_perception.fusion.painting import Sighting
 from fusion_perception.fusion.radar import with_returns
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes, suppress_overlaps
+from fusion_perception.inference.band import Band
 from fusion_perception.inference.camera import Network
 from fusion_perception.inference.cascade import Cascade
 from fusion_perception.inference.finder import Finder, Lap, Measurements
@@ -75,8 +76,10 @@ class Stages:
 
     def look(self, given: Measurements) -> Look:
         """Where the LiDAR's boxes show a camera to be broken, the frame is done again without its paint."""
-        given = replace(given, painted="early" in self.names)
+        bands = [Band.of(view, given.ground, lidar=len(given.points) > 0) for view in given.views]
+        given = replace(given, views=[band.view for band in bands], painted="early" in self.names)
         look = self._once(given)
+        look = replace(look, image_boxes=tuple(map(Band.in_whole_image, bands, look.image_boxes)))
         believed = [not len(given.points) or agreement.trusts(look.boxes) for agreement in look.agreements]
         if all(believed):
             return look
