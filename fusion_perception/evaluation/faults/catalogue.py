@@ -61,7 +61,7 @@ def _catalogue() -> Iterator[Fault]:
         of = (kind,)
         yield Fault(f"{kind}-dead", "silent after its first message", of, _dead, each=True)
         yield Fault(f"{kind}-frozen", "its first data again, under new stamps", of, _frozen, each=True)
-        yield Fault(f"{kind}-late", f"data about {LATE_MS} ms older than its stamp", of, _late, each=True)
+        yield Fault(f"{kind}-late", f"data {LATE_MS} ms old, and at least a frame", of, _late, each=True)
         if kind == "lidar":
             for share, step in (("half", 2), ("quarter", 4)):
                 yield Fault(f"lidar-{share}-beams", f"1 beam in {step}", of, partial(clouds.thinned, step), 0, step)
