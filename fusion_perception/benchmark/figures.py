@@ -31,7 +31,7 @@ class Offline(BaseModel):
     points: int  # in the median frame
     cameras: int
     stages: dict[str, Spread]
-    frame: Spread  # bag to written boxes
+    frame: Spread  # from one frame's written boxes to the next one's
     frames_per_s: float
     start_s: float  # from the start of the process to its first boxes
     peak_mb: float

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Collection
@@ -39,22 +40,22 @@ class Job:
 
 
 class Stopwatch:
+    """Stages overlap, so each thread has its own laps. A step counts for the frame that comes out next."""
+
     def __init__(self) -> None:
         self.frames: list[dict[str, float]] = []
-        self.restart()
-
-    def restart(self) -> None:
         self._steps: dict[str, float] = defaultdict(float)
-        self._last_s = time.perf_counter()
+        self._last_s: dict[int, float] = {}
 
     def lap(self, step: str) -> None:
-        now_s = time.perf_counter()
-        self._steps[step] += now_s - self._last_s
-        self._last_s = now_s
+        now_s, thread = time.perf_counter(), threading.get_ident()
+        if step != "wait":
+            self._steps[step] += now_s - self._last_s.get(thread, now_s)
+        self._last_s[thread] = now_s
 
     def end_frame(self) -> None:
-        self.frames.append(self._steps)
-        self._steps = defaultdict(float)
+        steps, self._steps = self._steps, defaultdict(float)
+        self.frames.append(steps)
 
 
 def time_offline(job: Job, frames: int) -> Offline:
@@ -67,17 +68,20 @@ def _time(job: Job, frames: int) -> Offline:
     watch, own = Stopwatch(), psutil.Process()
     detector = Detector(job.settings, lambda _: None, watch.lap)
     sizes: list[tuple[int, int]] = []
+    totals: list[float] = []
     start_s, dropped = 0.0, 0
     with results.jsonl_writer(Path(os.devnull)) as write:
         while len(sizes) < frames + WARM_UP_FRAMES:
             pipeline, before = job.pipeline(watch.lap), len(sizes)
-            watch.restart()
+            last_s = time.perf_counter()
             for tracked in pipeline.run(detector):
                 write(tracked)
                 watch.lap("write")
                 if tracked.boxes is None:
                     continue
                 watch.end_frame()
+                totals.append(time.perf_counter() - last_s)
+                last_s += totals[-1]
                 start_s = start_s or time.clock_gettime(time.CLOCK_BOOTTIME) - own.create_time() + psutil.boot_time()
                 sizes.append((len(tracked.frame.points), len(tracked.frame.views)))
                 if len(sizes) == frames + WARM_UP_FRAMES:
@@ -86,8 +90,7 @@ def _time(job: Job, frames: int) -> Offline:
                 dropped += pipeline.sweeps - (len(sizes) - before)
             if not sizes:
                 raise PerceptionError(f"{job.recording} gives no boxes to time. Run `doctor` on it.")
-    timed = watch.frames[WARM_UP_FRAMES:]
-    totals = [sum(steps.values()) for steps in timed]
+    timed, totals = watch.frames[WARM_UP_FRAMES:], totals[WARM_UP_FRAMES:]
     points, cameras = np.median(sizes, axis=0).astype(int).tolist()
     return Offline(
         backend=detector.backend,

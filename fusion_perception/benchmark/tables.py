@@ -21,7 +21,7 @@ def _recording(measured: Measured, backbone_ms: float) -> Iterator[Table | Text]
     run, floor = measured.offline, measured.floor
     mean_ms = 1e3 / run.frames_per_s
     yield Text(f"\n{measured.recording}: {run.points:,} points and {run.cameras} camera{'s' * (run.cameras != 1)}")
-    yield _table("Offline", {**run.stages, "bag to boxes": run.frame})
+    yield _table("Offline", {**run.stages, "frame to frame": run.frame})
     rates = floor.peak_giga_operations_per_s
     work = " and ".join(
         f"{count:.1f} G {name} at {rates[name]:.0f} G/s" for name, count in floor.giga_operations.items()

@@ -22,7 +22,7 @@ OUTPUT_CELL_M = CELL_M * STRIDE
 OFFSET, HEIGHT, LOG_SIZE, DOUBLE_YAW, FORWARD, QUALITY = slice(0, 2), 2, slice(3, 6), slice(6, 8), slice(8, 10), 10
 CODE = 11
 PEAKS = 300
-WEAKEST_PROPOSAL, PROPOSAL_OVERLAP = 0.12, 0.5
+WEAKEST_PROPOSAL, PROPOSAL_OVERLAP = 0.17, 0.5
 # What a graph takes: its active cells, a grid that marks the others, or a grid of which it needs every cell.
 # The last is such a grid without the radars' channels.
 Form = Literal["cells", "marked grid", "grid", "format 1"]
