@@ -54,7 +54,7 @@ class Builder:
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser, config = trt.OnnxParser(network, self.logger), builder.create_builder_config()
         if not parser.parse(graph):
-            errors = "; ".join(parser.get_error(i).desc() for i in range(parser.num_errors))
+            errors = "; ".join(parser.get_error(i).desc().rstrip(".") for i in range(parser.num_errors))
             raise GpuError(f"{self.target} cannot parse {name}: {errors}. Export it again.")
         if shapes:
             profile = builder.create_optimization_profile()
