@@ -54,7 +54,7 @@ def drivers(graph):
 def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_each_node(graph, tmp_path):
     drivers(graph)
     graph.run("--range-m", 20)
-    graph.spin_until(lambda: graph.node.count_publishers("/fusion_perception/front/overlay"))
+    graph.spin_until(lambda: graph.node.count_publishers("/fusion_perception/front/overlay") and graph.detections)
     graph.spin_until(lambda: "FASTRTPS_DEFAULT_PROFILES_FILE" in graph.status("ingest: livox_lidar")[1])
     level, text = graph.status("ingest: livox_lidar")
     assert level == WARN and "counts from power-on" in text and graph.detections[-1].header.frame_id == "base_link"
