@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from fusion_perception.ahead import Ahead
 from fusion_perception.calibration.calibrator import Calibrator
 from fusion_perception.calibration.rig import Rig, load_rig
 from fusion_perception.errors import PerceptionError
@@ -39,7 +40,7 @@ class Pipeline:
         kinds: Collection[Kind] = KINDS,
         lap: Callable[[str], None] = lambda _: None,
     ) -> None:
-        """`lap` is told the name of each step that ends."""
+        """`lap` is told the name of each step that ends, on that step's thread. Idling is "wait"."""
         self._lap = lap
         self.intake, self.calibrator, self._recording = Intake(rig, kinds), Calibrator(rig), recording
         for topic, kind in self.intake.connect(recording.types).items():
@@ -62,15 +63,30 @@ class Pipeline:
         topics = (self.intake.sensors[name].topic for name in self.intake.by_rank())
         return self._recording.counts[next(topic for topic in topics if topic in self.topics)]
 
-    def run(self, detector: Detector) -> Iterator[TrackedFrame]:
-        for detected in self.detect(detector):
+    def run(self, detector: Detector) -> Generator[TrackedFrame, None, None]:
+        detections = Ahead(self.detect(detector))
+        for detected in detections:
+            detections.prepare()
+            self._lap("wait")
             tracked = self._scene.update(detected)
             self._lap("track")
             yield tracked
 
     def detect(self, detector: Detector) -> Iterator[DetectedFrame]:
         """The detector's own boxes, with no tracks and no unknown obstacles."""
-        return self.guard.run(self.calibrated(), detector.detect)
+        frames = Ahead(self.calibrated())
+
+        def detect_one(frame: CalibratedFrame) -> DetectedFrame:
+            frames.prepare()  # only now, since the guard has just set the corrections for that frame
+            self._lap("drift watch")
+            return detector.detect(frame)
+
+        def timed() -> Iterator[CalibratedFrame]:
+            for frame in frames:
+                self._lap("wait")
+                yield frame
+
+        return self.guard.run(timed(), detect_one)
 
     def calibrated(self) -> Iterator[CalibratedFrame]:
         for selection in self.selections():
@@ -80,6 +96,7 @@ class Pipeline:
             frame = self.calibrator.calibrate(synced)
             self._lap("calibrate")
             yield frame
+            self._lap("wait")
 
     def selections(self) -> Iterator[Selection]:
         """As each comes out, the calibrator has had the TF and odometry up to it."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from threading import Event
 from typing import Annotated
@@ -131,13 +131,16 @@ def run_recording(
         say(f"  {entry.kind:<6} {sensor}: {entry.topic}")
     for topic, why in pipeline.intake.left_out.items():
         say(f"  not {topic}: {why}")
-    for detected in progress(pipeline.run(detector), pipeline.sweeps, "Detecting"):
-        tally.add(detected)
-        for write in writers:
-            write(detected)
-        if stop.is_set():
-            return tally.summary(name, pipeline.faults())
+    with closing(pipeline.run(detector)) as frames:  # its threads read ahead, and must rest before it is asked
+        for detected in progress(frames, pipeline.sweeps, "Detecting"):
+            tally.add(detected)
+            for write in writers:
+                write(detected)
+            if stop.is_set():
+                break
     summary = tally.summary(name, pipeline.faults())
+    if stop.is_set():
+        return summary
     if not summary.frames:
         reasons = " ".join(f"{problem.source}: {problem.text}" for problem in summary.problems)
         raise PerceptionError(f"{name} gave no usable frame. {reasons}")

@@ -1,4 +1,4 @@
-"""Car centre AP of a KITTI drive, rewritten in each layout, mount and fault. Takes about half an hour of one core.
+"""Car centre AP of a KITTI drive, rewritten in each layout, mount and fault.
 
 PYTHONPATH=test python test/faults/figures.py DRIVE [--model PACK] [--only WORDS]
 """
@@ -99,7 +99,7 @@ def main():
             if at == index and is_same(frame, other):
                 return boxes, False
         boxes = detector.detect(frame).boxes
-        if len(known) < 3 * len(counts):
+        if len(known) < 6 * len(counts):
             known.append((index, frame, boxes))
         return boxes, True
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,15 +85,20 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
     os.kill(pids["inference"], signal.SIGCONT)
     assert [next_age_s() for _ in range(3)][-1] < usual_s + PERIOD_S
 
+    seen = set(pids.values())
     for name, pid in pids.items():  # so each is also the last to start
         os.kill(pid, signal.SIGKILL)
         killed_s = time.monotonic()
         wait(0.5)
         while next_age_s() > time.monotonic() - killed_s - 0.1:
             pass
-        print(f"{name}: output after {time.monotonic() - killed_s:.1f} s")
+        waited_s, (new,) = time.monotonic() - killed_s, set(graph.children()) - seen
+        seen.add(new)
+        # The time that the machine kept it waiting for a core is not the node's.
+        queued_s = int(Path(f"/proc/{new}/schedstat").read_text().split()[1]) / 1e9
+        print(f"{name}: output after {waited_s:.1f} s, {queued_s:.1f} of them in the queue for a core")
         assert f"The {name} node stopped with status -9. Starting it again." in graph.log.read_text()
-        assert time.monotonic() - killed_s < float(os.environ.get("RESTART_S", 10))  # 3 on an idle machine
+        assert waited_s - queued_s < 3 + 2 * PERIOD_S  # and the wait for a sweep, one of which may be lost
     assert graph.interrupt() == 0
 
 
