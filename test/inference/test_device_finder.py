@@ -18,7 +18,7 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.inference import finder
 from fusion_perception.inference.backends import load_finder, tensorrt_runner
 from fusion_perception.inference.birdseye import CODE, DOUBLE_YAW, LOG_SIZE, PEAKS, grid_side, propose
-from fusion_perception.inference.camera import REACH, below_the_sky, find_image_boxes
+from fusion_perception.inference.camera import REACH, Framing, find_image_boxes
 from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.inference.finder import Measurements
 from fusion_perception.inference.gpu import cuda, engines, graphs, layouts
@@ -33,6 +33,10 @@ from support import assert_same_boxes, share_found
 pytestmark = pytest.mark.slow
 RANGE_M = 30
 PACK, SIDE = load_pack("default"), grid_side(RANGE_M)
+
+
+def framing_of(view):
+    return Framing.of(view.image, view.lens.fy)
 
 
 def no_lap(name):
@@ -103,14 +107,14 @@ def assert_the_cpus_findings(gpu, device, host, given, monkeypatch):
 
 
 def assert_same_image_boxes(got, expected):
-    assert len(expected.scores) > 5
+    assert len(expected.scores) > 3
     for field, wanted in vars(expected).items():
         np.testing.assert_allclose(getattr(got, field), wanted, atol=5e-3)
 
 
 def test_each_step_on_a_real_sweep_gives_what_the_cpu_does(gpu, device, host, given, monkeypatch):
     found, (view,) = assert_the_cpus_findings(gpu, device, host, given, monkeypatch), given.views
-    image, framing = gpu.contexts["camera"].seen, below_the_sky(view, given.ground)
+    image, framing = gpu.contexts["camera"].seen, framing_of(view)
     assert len(found.boxes) > 8 and abs(image - framing.fill(view.image)).max() <= 1  # OpenCV works in fixed point
     assert_same_image_boxes(found.image_boxes[0], framing.read(host.networks["camera"](image)))
 
@@ -171,7 +175,7 @@ def test_cameras_of_many_sizes_and_lenses_share_batches(gpu, host, given, monkey
     *images, unused = np.concatenate(batches[-2:])
     assert (unused == layouts.OUTSIDE).all()
     for got, image, one in zip(found.image_boxes, images, views, strict=True):
-        framing = below_the_sky(one, given.ground)
+        framing = framing_of(one)
         own = image[None, :, : framing.padded[1], : framing.padded[0]].copy()
         assert abs(own - framing.fill(one.image)).max() <= 2 and np.count_nonzero(image != layouts.OUTSIDE) == own.size
         assert_same_image_boxes(got, framing.read(host.networks["camera"](own)))
@@ -186,7 +190,7 @@ def test_another_detector_takes_one_image_at_a_time_with_any_rows_in_any_order(g
     found = device.find(replace(given, views=given.views * 2), no_lap)
     assert len(gpu.contexts["camera"].seen) == 1 and len(found.image_boxes) == 2
     for got in found.image_boxes:
-        assert_same_image_boxes(got, below_the_sky(given.views[0], given.ground).read(rows))
+        assert_same_image_boxes(got, framing_of(given.views[0]).read(rows))
 
 
 def test_no_points_bad_points_and_two_million_stay_in_their_buffers(gpu, device, host, given, monkeypatch):

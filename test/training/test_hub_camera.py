@@ -62,7 +62,7 @@ def test_the_graph_gives_the_detectors_own_boxes_and_summed_softmax_scores(packe
     scores = np.column_stack([car, bus + truck, person, 0 * car])
     rows = OnnxNetwork(pack.read(pack.card.camera.onnx))(PIXELS)
     assert rows[:, 2:6] == pytest.approx(scores[np.argsort(-scores.max(axis=1))], abs=1e-4)
-    found = Framing((160, 96), (160, 96), (160, 96), 0).read(rows)
+    found = Framing((160, 96), (160, 96), (160, 96)).read(rows)
     assert found.corners_px[0] == pytest.approx(corners[scores.max(axis=1).argmax()], abs=0.05)
     assert found.solids.shape[1] == 0
 

@@ -45,13 +45,14 @@ class Sightings:
         )
 
 
-def sight(gpu: Gpu, network: DeviceNetwork, views: Sequence[View], framings: Sequence[Framing]) -> Sightings:
-    """Queues the work. The batch has the largest width and height among the framings."""
+def sight(gpu: Gpu, network: DeviceNetwork, views: Sequence[View]) -> Sightings:
+    """Queues the work. The batch has the largest width and height among the framed images."""
     count, seen = len(views), Sightings.room(gpu, len(views))
     if not views:
         return seen
-    cameras, start = seen.cameras, 0
-    pixels = gpu.buffer("pixels", np.uint8, sum(view.image.size for view in views), pinned=True)
+    cameras, start, framings = seen.cameras, 0, [Framing.of(view.image, view.lens.fy) for view in views]
+    room = 1 << sum(view.image.size for view in views).bit_length()  # to spare, since a view's height varies
+    pixels = gpu.buffer("pixels", np.uint8, room, pinned=True)
     for i, (view, framing) in enumerate(zip(views, framings, strict=True)):
         pixels.host[start : start + view.image.size].reshape(view.image.shape)[:] = view.image
         gpu.upload(pixels, view.image.size, start)  # it travels while the next is copied
@@ -86,7 +87,6 @@ def _describe(view: View, framing: Framing, first_byte: int) -> dict[str, Any]:
         "original": framing.original,
         "resampled": framing.resampled,
         "padded": framing.padded,
-        "skipped": framing.skipped,
         "block": block,
         "reduced": (width, height),
         "camera_from_cloud": view.camera_from_base.matrix[:3],

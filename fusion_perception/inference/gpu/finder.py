@@ -11,7 +11,6 @@ from fusion_perception.fusion.painting import DEPTH_BINS
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.inference.birdseye import PEAKS, RADAR_FORMS, Form, Proposals
-from fusion_perception.inference.camera import below_the_sky
 from fusion_perception.inference.finder import Findings, Lap, Measurements
 from fusion_perception.inference.gpu import layouts
 from fusion_perception.inference.gpu.cameras import Sightings, sight
@@ -39,9 +38,9 @@ class DeviceFinder:
         self._count = gpu.buffer("count of proposals", np.int32, 1, pinned=True)
 
     def find(self, given: Measurements, lap: Lap) -> Findings:
-        gpu, framings = self._gpu, [below_the_sky(view, given.ground) for view in given.views]
+        gpu = self._gpu
         gpu.enter()
-        seen = sight(gpu, self._networks["camera"], given.views, framings)
+        seen = sight(gpu, self._networks["camera"], given.views)
         cloud = self._upload(given)
         lap("upload")
         flat = gpu.buffer("flat", layouts.Point, cloud.count)

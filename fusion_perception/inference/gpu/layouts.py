@@ -29,10 +29,9 @@ Sweep = _record(
 )
 Camera = _record(
     first_byte="i8",  # of its image, among all the pixels
-    original="(2,)i4",  # as in `Framing`, like the next three
+    original="(2,)i4",  # as in `Framing`, like the next two
     resampled="(2,)i4",
     padded="(2,)i4",
-    skipped="i4",
     block="i4",  # squares of this side are averaged before resampling
     reduced="(2,)i4",  # the size that leaves
     camera_from_cloud="(3,4)f4",

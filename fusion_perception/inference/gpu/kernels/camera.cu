@@ -19,10 +19,10 @@ KERNEL frame_images(const Camera* cameras, int first, int end, int batch, int ro
         if (first + plane / 3 >= end) continue;
         const Camera& c = cameras[first + plane / 3];
         if (column < c.padded[0] && row < c.padded[1]) images[i] = camera::PADDING;
-        if (column >= c.resampled[0] || row >= c.padded[1] || row + c.skipped >= c.resampled[1]) continue;
+        if (column >= c.resampled[0] || row >= c.resampled[1]) continue;
         const unsigned char* colour = pixels + c.first_byte + plane % 3;
         float u = (column + 0.5f) * c.reduced[0] / c.resampled[0] - 0.5f;
-        float v = (row + c.skipped + 0.5f) * c.reduced[1] / c.resampled[1] - 0.5f;
+        float v = (row + 0.5f) * c.reduced[1] / c.resampled[1] - 0.5f;
         int x = floorf(u), y = floorf(v);
         images[i] = rintf(mix(mix(reduced(c, colour, x, y), reduced(c, colour, x + 1, y), u - x),
                               mix(reduced(c, colour, x, y + 1), reduced(c, colour, x + 1, y + 1), u - x), v - y));
@@ -58,9 +58,8 @@ KERNEL read_image_boxes(Camera* cameras, int first, int end, int rows, int colum
             const float *peak = own + i * width, *reach = peak + camera::REACH;
             int cell = (int)peak[0] % cells;
             float x = (cell % across + 0.5f) * camera::STRIDE, y = (cell / across + 0.5f) * camera::STRIDE;
-            ImageBox box = {{x - reach[0], y - reach[1], x + reach[2], y + reach[3] + c.skipped}};
+            ImageBox box = {{x - reach[0], y - reach[1], x + reach[2], y + reach[3]}};
             float* corners = box.corners;
-            if (c.skipped) corners[1] = corners[1] < camera::STRIDE / 2.0f ? 0 : corners[1] + c.skipped;
             for (int k = 0; k < 4; k++)
                 corners[k] = clamp(corners[k] * c.original[k % 2] / c.resampled[k % 2], 0, c.original[k % 2]);
             bool hidden = false;
