@@ -16,8 +16,11 @@ LEAST_OVERLAP = 0.3
 SOLID_SCORE = 0.4  # a box from this score up hides what is behind it, and may judge a camera
 SMALL_RAD, CLEAR_RAD = 0.02, 0.05  # a camera finds nothing lower than the first, and most from the second
 # A camera is believed while the boxes that it should see overlap its own so well. It starts with some credit.
-TRUSTED_OVERLAP, CREDIT = 0.36, 1.5
+TRUSTED_OVERLAP, CREDIT = 0.36, 0.5
 USUAL_OVERLAP = 0.65
+SURE_SIGHTING, JUDGES = 0.2, 4
+TURNS_RAD = np.radians([0.7, 8.0])
+BETTER, MARGIN = 1.1, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +33,7 @@ class Agreement:
     best_score: Array  # and for any class
     plain: Array  # 1 where the camera could hardly miss it, down to 0 where it is out of view, hidden or tiny
     seen: Array
-
-    def trusts(self, boxes: Boxes) -> bool:
-        """False for a camera that is dark, blocked, stale or badly calibrated."""
-        weight = self.plain * boxes.score * (boxes.score >= SOLID_SCORE)
-        return bool(weight @ self.overlap + CREDIT * USUAL_OVERLAP >= TRUSTED_OVERLAP * (weight.sum() + CREDIT))
+    believed: bool  # False for a camera that is dark, blocked, stale or badly calibrated
 
 
 def compare(boxes: Boxes, sighting: Sighting) -> Agreement:
@@ -56,4 +55,24 @@ def compare(boxes: Boxes, sighting: Sighting) -> Agreement:
     covered = shared_areas(drawn, drawn[solid]) * (range_m[solid] < range_m[:, None])
     hidden = covered.sum(axis=1) / np.maximum(areas(drawn), 1e-6)
     large = np.interp((drawn[:, 3] - drawn[:, 1]) / sighting.lens.fy, (SMALL_RAD, CLEAR_RAD), (0, 1))
-    return Agreement(partner, overlap, score, best_score, large * shown * (1 - hidden.clip(max=1)), shown > 0)
+    plain = large * shown * (1 - hidden.clip(max=1))
+    believed = _believed(drawn[solid], (plain * boxes.score)[solid], sighting)
+    return Agreement(partner, overlap, score, best_score, plain, shown > 0, believed)
+
+
+def _believed(drawn: Array, weight: Array, sighting: Sighting) -> bool:
+    """Whether the camera's boxes fit these well enough, and no better with the whole image shifted."""
+    found = sighting.boxes.corners_px[sighting.boxes.scores.max(axis=1) >= SURE_SIGHTING]
+
+    def fits(shifts_px: Array) -> Array:
+        moved = (drawn + np.tile(shifts_px, 2)[:, None]).reshape(-1, 4)
+        return np.asarray(overlaps(moved, found).max(axis=1, initial=0).reshape(len(shifts_px), len(drawn)) @ weight)
+
+    fit = fits(np.zeros((1, 2)))[0]
+    if fit + CREDIT * USUAL_OVERLAP < TRUSTED_OVERLAP * (weight.sum() + CREDIT):
+        return False
+    best = drawn[np.argsort(-weight)[:JUDGES], None]
+    shifts_px = ((found[:, :2] + found[:, 2:] - best[..., :2] - best[..., 2:]) / 2).reshape(-1, 2)
+    turn_rad = np.hypot(*shifts_px.T) / sighting.lens.fy
+    shifted = fits(shifts_px[(turn_rad > TURNS_RAD[0]) & (turn_rad < TURNS_RAD[1])])
+    return bool(shifted.max(initial=0) <= BETTER * fit + MARGIN)

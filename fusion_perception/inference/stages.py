@@ -80,7 +80,7 @@ class Stages:
         given = replace(given, views=[band.view for band in bands], painted="early" in self.names)
         look = self._once(given)
         look = replace(look, image_boxes=tuple(map(Band.in_whole_image, bands, look.image_boxes)))
-        believed = [not len(given.points) or agreement.trusts(look.boxes) for agreement in look.agreements]
+        believed = [not len(given.points) or agreement.believed for agreement in look.agreements]
         if all(believed):
             return look
         if given.painted:

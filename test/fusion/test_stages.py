@@ -89,12 +89,12 @@ def test_the_late_weights_are_found_again_whatever_the_scores_bias():
     np.testing.assert_allclose(fit_weights(np.column_stack([worth, 1 / (1 + np.exp(-odds)), inputs])), true, atol=0.12)
 
 
-@pytest.mark.parametrize(("turn_deg", "believed"), [(0, True), (0.5, True), (5, False)])
+@pytest.mark.parametrize(("turn_deg", "believed"), [(0, True), (0.5, True), (2, False), (5, False)])
 def test_a_camera_is_believed_only_while_it_agrees(turn_deg, believed):
     boxes = cars((15, 3), (20, -5), (30, 0), (25, 10))
     turned = replace(sighting(boxes, rpy_deg=(0, 0, turn_deg)), camera_from_cloud=sighting(boxes).camera_from_cloud)
-    assert compare(boxes, turned).trusts(boxes) == believed
-    assert not compare(boxes, sighting(boxes[:0])).trusts(boxes)
+    assert compare(boxes, turned).believed == believed
+    assert not compare(boxes, sighting(boxes[:0])).believed
 
 
 @pytest.mark.parametrize(("turn_deg", "believed"), [(0, True), (-0.5, True), (3, False), (-5, False)])
