@@ -8,21 +8,24 @@ import numpy as np
 
 from fusion_perception.fusion.monocular import Guesses
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
 
 REACH = 3.0  # standard deviations of the camera's range
 LEAST_DOUBT = 0.05
 SURFACE_M = 1.5  # the depth of the part of an object that gives most of its points
 
 
-def search_frustums(guesses: Guesses, points: Array, margin_m: float) -> tuple[Guesses, Array, Array]:
+def search_frustums(guesses: Guesses, points: Array, margin_m: float, known: Boxes) -> tuple[Guesses, Array, Array]:
     """The guesses slid onto the likeliest cluster; its count of points; and which points lie near any of them.
 
     Points have z as height above the ground, and only those that stand are given. `margin_m` widens each frustum.
+    The points of `known` boxes belong to those.
     """
     offsets = points[:, :2] - guesses.camera_m[:2].astype(np.float32)
     expected_m, doubt = guesses.range_m - guesses.near_side_m, np.maximum(guesses.doubt, LEAST_DOUBT)
     angle, (length, width, _) = guesses.boxes.yaw - guesses.bearing, guesses.boxes.size.T
     half_width_m = (abs(np.sin(angle)) * length + abs(np.cos(angle)) * width) / 2
+    columns, reach_m = replace(known, size=known.size * (1, 1, 10)), known.size[:, 0] / 2 + 1
     factor, count, near = np.ones(len(angle)), np.zeros(len(angle), int), np.zeros(len(points), bool)
     for i, (bearing, range_m, sigma_m) in enumerate(
         zip(guesses.bearing, guesses.range_m, doubt * guesses.range_m, strict=True)
@@ -32,6 +35,9 @@ def search_frustums(guesses: Guesses, points: Array, margin_m: float) -> tuple[G
         inside = (abs(along - expected_m[i]) < REACH * sigma_m + SURFACE_M) & (
             across < half_width_m[i] / range_m * along + margin_m
         )
+        rows = np.flatnonzero(inside)
+        beside = columns[abs((known.center[:, :2] - guesses.camera_m[:2]) @ (-sin, cos)) < half_width_m[i] + reach_m]
+        inside[rows] = ~beside.contains(points[rows], 0.3).any(axis=0)
         if not inside.any():
             continue
         depths = np.sort(along[inside])

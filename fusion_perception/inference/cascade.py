@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fusion_perception.fusion.agreement import compare
+from fusion_perception.fusion.agreement import SOLID_SCORE, compare
 from fusion_perception.fusion.frustums import search_frustums
 from fusion_perception.fusion.monocular import GroundDoubt, Guesses, guess_boxes
 from fusion_perception.fusion.painting import Sighting
@@ -19,14 +19,14 @@ from fusion_perception.inference.camera import Network
 from fusion_perception.inference.finder import Measurements
 from fusion_perception.inference.refiner import SCORE_POWER, refine
 
-EXPLAINING_SCORE = 0.15
+EXPLAINING_SCORE, CLOSE_OVERLAP, FITTING_SIGMAS = 0.15, 0.65, 1.5
 WEAKEST_SIGHTING = 0.25
 STANDING_M = (0.25, 2.5)
 FEWEST_POINTS, FEWEST_RETURNS = 3, 1
 RETURN_MARGIN_M = 0.4
 NEAR_ENOUGH_M = 2.0
 # Parts of the 2D box's score. Where a LiDAR looks, its networks have mostly had their say against the object.
-BESIDE_LIDAR, UNHEARD = 0.6, 0.7
+BESIDE_LIDAR, UNHEARD = 0.7, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,22 +40,19 @@ class Cascade:
 
     def add_boxes(self, boxes: Boxes, sightings: Sequence[Sighting]) -> Boxes:
         """Camera by camera, so that what one adds explains the same object in the next."""
-        for sighting in sightings:
-            wanted = sighting.boxes.scores.max(axis=1) >= WEAKEST_SIGHTING
-            partners = compare(boxes[boxes.score >= EXPLAINING_SCORE], sighting).partner
-            wanted[partners[partners >= 0]] = False
+        for sighting in (each for each in sightings if len(each.boxes.scores)):
+            guesses = guess_boxes(sighting, self.given.ground, self.ground_doubt)
+            wanted = (guesses.boxes.score >= WEAKEST_SIGHTING) & ~_explained(guesses, boxes, sighting)
             if wanted.any():
-                boxes = Boxes.join(
-                    [boxes, *self._place(guess_boxes(sighting, self.given.ground, self.ground_doubt)[wanted])]
-                )
+                boxes = Boxes.join([boxes, *self._place(guesses[wanted], boxes[boxes.score >= SOLID_SCORE])])
         return boxes
 
-    def _place(self, guesses: Guesses) -> list[Boxes]:
+    def _place(self, guesses: Guesses, solid: Boxes) -> list[Boxes]:
         placed, share = [], BESIDE_LIDAR if len(self.given.points) else 1.0
         sources = [(self._standing, False), (self._returns, True)] if "cascade" in self.stages else []
         for points, radar in sources:
             if len(points) and len(guesses.boxes):
-                slid, count, near = search_frustums(guesses, points, RETURN_MARGIN_M * radar)
+                slid, count, near = search_frustums(guesses, points, RETURN_MARGIN_M * radar, solid)
                 hit = count >= (FEWEST_RETURNS if radar else FEWEST_POINTS)
                 placed.append(self._refined(slid.boxes[hit], points[near], radar, share))
                 guesses = guesses[~hit]
@@ -85,3 +82,14 @@ class Cascade:
     def _returns(self) -> Array:
         flat = self.given.ground.flatten(self.given.returns)
         return flat[abs(flat[:, 2] - 1) < 2.5]
+
+
+def _explained(guesses: Guesses, boxes: Boxes, sighting: Sighting) -> Array:
+    """A loose match explains a 2D box only at a fitting range: else it is another object on the same line of sight."""
+    boxes = boxes[boxes.score >= EXPLAINING_SCORE]
+    agreement, explained = compare(boxes, sighting), np.zeros(len(guesses.boxes), bool)
+    rows = np.flatnonzero(agreement.partner >= 0)
+    partners, range_m = agreement.partner[rows], np.hypot(*(boxes.center[rows] - guesses.camera_m)[:, :2].T)
+    fitting = abs(np.log(range_m / guesses.range_m[partners])) < FITTING_SIGMAS * guesses.doubt[partners]
+    explained[partners] = fitting | (agreement.overlap[rows] >= CLOSE_OVERLAP)
+    return explained

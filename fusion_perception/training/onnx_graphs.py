@@ -74,11 +74,11 @@ def _export(
     data = bytes(model.SerializeToString())
 
     with torch.inference_mode():
-        expected = module(*map(torch.from_numpy, probe)).numpy()[:, 1]
-    got = OnnxNetwork(data)(*probe)[:, 1]
-    if not np.isfinite(expected).all() or abs(got[0] - expected[0]) > 1e-3:
+        expected = module(*map(torch.from_numpy, probe)).numpy()[0]
+    got = OnnxNetwork(data)(*probe)[0]
+    if not np.allclose(got, expected, rtol=1e-2, atol=1e-2):
         raise PerceptionError(
-            f"The exported {role} network's best score is {got[0]}, where torch gives {expected[0]}. "
+            f"The exported {role} network's first row is {got}, where torch gives {expected}. "
             "Check the training loss, and the versions of torch and onnxscript."
         )
     return data

@@ -69,9 +69,10 @@ def test_a_frustum_takes_the_few_points_where_the_camera_expects_them_and_not_th
         [[38 + 0.1 * i, y, 0.8] for i, y in enumerate((-0.6, 0, 0.3, 0.6))],
         [[50, y, 1] for y in np.linspace(-3, 3, 90)],
     )
-    slid, count, near = search_frustums(guesses, np.array(rear + wall, np.float32), 0)
+    slid, count, near = search_frustums(guesses, np.array(rear + wall, np.float32), 0, cars())
     assert count.tolist() == [4, 0] and near.sum() == 4
     np.testing.assert_allclose(slid.boxes.center[:, :2], [[40, 0], [40, 15]], atol=0.3)
+    assert not search_frustums(guesses, np.array(rear, np.float32), 0, cars((38, 0)))[1].any()
 
 
 def test_late_fusion_lifts_what_a_camera_confirms_lowers_what_it_denies_and_leaves_what_it_cannot_see():

@@ -93,4 +93,5 @@ def monocular_head() -> nn.Sequential:
 
 def _fit_head(network: CameraNetwork, state: dict[str, Tensor], prefix: str, *_: object) -> None:
     """Weights come with or without a monocular head."""
-    network.monocular = monocular_head() if any(key.startswith(f"{prefix}monocular.") for key in state) else None
+    present = any(key.startswith(f"{prefix}monocular.") for key in state)
+    network.monocular = monocular_head().train(network.training) if present else None
