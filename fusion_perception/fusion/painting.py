@@ -17,6 +17,8 @@ from fusion_perception.geometry.transform import Transform
 # A box's height in pixels tells how far a typical object would be. Paint fades outside these multiples of that.
 NEAR_FACTOR, FAR_FACTOR = 0.6, 1.4
 FADE = 0.25
+FAR_LENGTHS = 0.7  # the window also reaches this part of a typical length farther
+EDGE, CUT_OFF_NEAR_M = 0.02, 0.01  # a box within this part of the top or bottom may be cut off, and so very near
 # The points in a box's middle show where the object's surface is. What lies over a length behind that gets no paint.
 MIDDLE, FEWEST_SURFACE_POINTS, DEPTH_BINS = 0.6, 4, 64
 RETURN_HEIGHT_M = 0.8  # a radar knows heights poorly, or not at all
@@ -53,8 +55,10 @@ def depth_window_m(sighting: Sighting) -> tuple[Array, Array]:
     lens, corners = sighting.lens, sighting.boxes.corners_px
     typical = TYPICAL_SIZE_M[sighting.boxes.scores.argmax(axis=1)]
     expected_m = typical[:, 2] * lens.fy / np.maximum(corners[:, 3] - corners[:, 1], 1)
-    cut_off = (corners[:, 1] < 0.02 * lens.height) | (corners[:, 3] > 0.98 * lens.height)
-    return np.where(cut_off, 0.01, NEAR_FACTOR * expected_m), FAR_FACTOR * expected_m + 0.7 * typical[:, 0]
+    cut_off = (corners[:, 1] < EDGE * lens.height) | (corners[:, 3] > (1 - EDGE) * lens.height)
+    return np.where(cut_off, CUT_OFF_NEAR_M, NEAR_FACTOR * expected_m), FAR_FACTOR * expected_m + FAR_LENGTHS * typical[
+        :, 0
+    ]
 
 
 @njit(cache=True, nogil=True)

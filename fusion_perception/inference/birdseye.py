@@ -22,6 +22,7 @@ OUTPUT_CELL_M = CELL_M * STRIDE
 OFFSET, HEIGHT, LOG_SIZE, DOUBLE_YAW, FORWARD, QUALITY = slice(0, 2), 2, slice(3, 6), slice(6, 8), slice(8, 10), 10
 CODE = 11
 PEAKS = 300
+LOG_SIZE_LIMITS = (-2.0, 4.0)
 WEAKEST_PROPOSAL, PROPOSAL_OVERLAP = 0.17, 0.5
 # What a graph takes: its active cells, a grid that marks the others, or a grid of which it needs every cell.
 # The last is such a grid without the radars' channels.
@@ -69,7 +70,7 @@ def propose(network: Network, form: Form, points: Array, paint: Array, side: int
     cell = np.column_stack(np.divmod(found[:, 0], side // STRIDE))
     boxes = Boxes(
         center=np.column_stack([(cell + 0.5) * OUTPUT_CELL_M - side * CELL_M / 2 + code[:, OFFSET], code[:, HEIGHT]]),
-        size=np.exp(np.clip(code[:, LOG_SIZE], -2, 4)),
+        size=np.exp(np.clip(code[:, LOG_SIZE], *LOG_SIZE_LIMITS)),
         yaw=np.arctan2(*code[:, DOUBLE_YAW].T) / 2,
         label=class_scores.argmax(axis=1),
         score=np.sqrt(found[:, 1] * np.clip(code[:, QUALITY], 0, 1)),

@@ -11,6 +11,7 @@ CELL_M = 0.25
 LOWEST_M, HIGHEST_M = -1.0, 4.2
 STANDING_M = 0.2
 SLICES, SLICE_M = 12, 0.3
+MOST_POINTS, MOST_RETURNS = 100.0, 20.0  # that a pillar counts
 # The channels that follow the height slices. A pack's format version fixes their meaning.
 OCCUPIED, COUNT, TOP, BOTTOM, RAY_X, RAY_Y, STANDING, MEAN_X, MEAN_Y, SLANT = range(SLICES, SLICES + 10)
 EXTENTS = SLICES + 10  # four: how far standing points reach towards +x, -x, +y and -y
@@ -67,9 +68,9 @@ def make_pillars(points: Array, paint: Array, side: int, returns: int = 0) -> tu
             for k in range(1, paint.shape[1]):
                 pillars[j, PAINT + k] += paint[i, k]
     for pillar in pillars[1:]:
-        pillar[COUNT] = math.log(min(max(pillar[COUNT], 1.0), 100.0)) / 3
+        pillar[COUNT] = math.log(min(max(pillar[COUNT], 1.0), MOST_POINTS)) / 3
         if pillar[RADAR_COUNT] > 0:
-            pillar[RADAR_COUNT] = 1 + math.log(min(pillar[RADAR_COUNT], 20.0)) / 2
+            pillar[RADAR_COUNT] = 1 + math.log(min(pillar[RADAR_COUNT], MOST_RETURNS)) / 2
         if pillar[STANDING] > 0:
             for k in range(MEAN_X, SLANT + 1):
                 pillar[k] /= pillar[STANDING]

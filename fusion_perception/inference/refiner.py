@@ -24,6 +24,10 @@ VOXEL_M, GROUND_VOXEL_M, GROUND_M = 0.09, 0.4, 0.12
 LENGTH_TRUST = 0.35
 SCORE_POWER = 0.7  # of the product of both networks' scores: it puts the steep rise in false boxes below 0.4
 FARTHEST_M = 500.0
+X_STEP, Y_STEP, FIRST_VOXEL = 16411, 127, 2**34  # number the voxels
+MIX_A, MIX_B, MIX_SHIFT, PRIME = 73856093, 19349663, 17, 1000000007  # and hash them
+OFF_OBJECT = 2.5  # multiplies the lot of a point beside the object. The lowest lots win.
+MOST_SUPPORT, LOG_RESIZE, LEAST_QUALITY = 1000, 2.0, 0.01
 RETURN_HEIGHTS_M = (0.3, 1.3)
 RADAR_MARK = 3.5  # taken off the last feature, out of its range for LiDAR points
 
@@ -45,10 +49,10 @@ def refine(network: Network, points: Array, proposals: Proposals, radar: bool = 
     turn = np.arctan2(*(code[:, DOUBLE_YAW] + UNTURNED).T) / 2
     heading = turned_back(np.column_stack([np.cos(turn), np.sin(turn)]))
     heading[((proposals.forward + turned_back(code[:, FORWARD])) * heading).sum(axis=1) < 0] *= -1
-    score = np.sqrt(chances.sum(axis=1) * np.clip(code[:, QUALITY], 0.01, 1))
+    score = np.sqrt(chances.sum(axis=1) * np.clip(code[:, QUALITY], LEAST_QUALITY, 1))
     refined = Boxes(
         center=boxes.center + np.column_stack([turned_back(code[:, OFFSET]), code[:, HEIGHT]]),
-        size=boxes.size * np.exp(np.clip(code[:, LOG_SIZE], -2, 2)),
+        size=boxes.size * np.exp(np.clip(code[:, LOG_SIZE], -LOG_RESIZE, LOG_RESIZE)),
         yaw=np.arctan2(heading[:, 1], heading[:, 0]),
         label=(chances * proposals.class_scores).argmax(axis=1),
         score=(boxes.score * score) ** SCORE_POWER,
@@ -81,14 +85,14 @@ def _one_per_voxel(points: Array) -> Array:
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         if LOWEST_M < z < HIGHEST_M + CONTEXT_M and abs(x) + abs(y) < FARTHEST_M:
             side = VOXEL_M if z > GROUND_M else GROUND_VOXEL_M
-            voxel = (math.floor(x / side) * 16411 + math.floor(y / side)) * 127 + math.floor(z / side) + 2**34
-            mixed = (voxel * 73856093 ^ voxel * 19349663 >> 17) % 1000000007
+            voxel = (math.floor(x / side) * X_STEP + math.floor(y / side)) * Y_STEP + math.floor(z / side) + FIRST_VOXEL
+            mixed = (voxel * MIX_A ^ voxel * MIX_B >> MIX_SHIFT) % PRIME
             slot = mixed % len(seen)
             while seen[slot] != 0 and seen[slot] != voxel:
                 slot = (slot + 1) % len(seen)
             if seen[slot] == 0:
                 seen[slot] = voxel
-                kept[0, count], kept[1, count], kept[2, count], kept[3, count] = x, y, z, mixed / 1000000007
+                kept[0, count], kept[1, count], kept[2, count], kept[3, count] = x, y, z, mixed / PRIME
                 count += 1
     return np.ascontiguousarray(kept[:, :count])
 
@@ -110,7 +114,7 @@ def _fill(inputs: Array, signs: Array, cloud: Array, boxes: Array) -> None:
                 if outside < CONTEXT_M:
                     on_object = outside < CORE_M and z > GROUND_M
                     near[count, 0], near[count, 1], near[count, 2], near[count, 3] = x, y, z, cloud[4, i]
-                    lots[count] = cloud[3, i] * (1 if on_object else 2.5)
+                    lots[count] = cloud[3, i] * (1 if on_object else OFF_OBJECT)
                     count, core = count + 1, core + on_object
         chosen = np.argsort(lots[:count]) if count > POINTS else np.argsort(near[:count, 3])
         distance = math.hypot(x0, y0) + 1e-3
@@ -121,7 +125,7 @@ def _fill(inputs: Array, signs: Array, cloud: Array, boxes: Array) -> None:
             2 * abs(ahead) / distance - 1,
             2 * abs(left) / distance - 1,
             min(distance, 80.0) / 25 - 1,
-            math.log(min(core, 1000) + 1.0) / 2 - 2,
+            math.log(min(core, MOST_SUPPORT) + 1.0) / 2 - 2,
         )
         for k in range(POINTS):
             row = inputs[j, k]

@@ -30,9 +30,9 @@ __device__ bool inside(const ImageBox& box, Pixel p) {
 __device__ void set_depth_window(const Camera& c, ImageBox& box) {
     const float* typical = boxes::TYPICAL_SIZE_M[best_class(box.scores)];
     float top = box.corners[1], bottom = box.corners[3], expected_m = typical[2] * c.focal[1] / fmaxf(bottom - top, 1);
-    bool cut_off = top < 0.02f * c.size[1] || bottom > 0.98f * c.size[1];
-    box.near_m = cut_off ? 0.01f : painting::NEAR_FACTOR * expected_m;
-    box.far_m = painting::FAR_FACTOR * expected_m + 0.7f * typical[0];
+    bool cut_off = top < painting::EDGE * c.size[1] || bottom > (1 - painting::EDGE) * c.size[1];
+    box.near_m = cut_off ? painting::CUT_OFF_NEAR_M : painting::NEAR_FACTOR * expected_m;
+    box.far_m = painting::FAR_FACTOR * expected_m + painting::FAR_LENGTHS * typical[0];
 }
 
 // Into zeros: for each box, a histogram of the depths in its middle.

@@ -71,11 +71,11 @@ KERNEL finish_pillars(int side, int channels, float* grid) {
         pillar[RAY_X] = ray_x / distance, pillar[RAY_Y] = ray_y / distance;
         if (radar) {
             finish_heights(pillar[RADAR_TOP], pillar[RADAR_BOTTOM]);
-            pillar[RADAR_COUNT] = 1 + logf(fminf(pillar[RADAR_COUNT], 20)) / 2;
+            pillar[RADAR_COUNT] = 1 + logf(fminf(pillar[RADAR_COUNT], MOST_RETURNS)) / 2;
         }
         if (pillar[COUNT] == 0) continue;
         finish_heights(pillar[TOP], pillar[BOTTOM]);
-        pillar[OCCUPIED] = 1, pillar[COUNT] = logf(fminf(pillar[COUNT], 100)) / 3;
+        pillar[OCCUPIED] = 1, pillar[COUNT] = logf(fminf(pillar[COUNT], MOST_POINTS)) / 3;
         if (pillar[STANDING] == 0) continue;
         for (int k = MEAN_X; k <= SLANT; k++) pillar[k] /= pillar[STANDING];
         for (int k = 1; k <= layouts::CLASSES; k++) pillar[PAINT + k] *= 2 / pillar[STANDING];

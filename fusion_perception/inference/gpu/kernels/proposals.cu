@@ -20,7 +20,7 @@ KERNEL read_peaks(const float* output, int side, Proposal* ranked) {
             p.forward[k] = code[FORWARD + k];
         }
         p.center[2] = code[HEIGHT];
-        for (int k = 0; k < 3; k++) p.size[k] = expf(clamp(code[LOG_SIZE + k], -2, 4));
+        for (int k = 0; k < 3; k++) p.size[k] = expf(clamp(code[LOG_SIZE + k], LOG_SIZE_LIMITS[0], LOG_SIZE_LIMITS[1]));
         for (int k = 0; k < layouts::CLASSES; k++) p.class_scores[k] = peak[2 + k];
         p.yaw = atan2f(code[DOUBLE_YAW], code[DOUBLE_YAW + 1]) / 2;
         p.cos = cosf(p.yaw), p.sin = sinf(p.yaw);

@@ -1,11 +1,11 @@
 // The twin of refiner.py. A proposal takes the points with the lowest lots. A histogram of the lots finds a few more
 // than are needed, and only those are ranked.
 
-constexpr long long PRIME = 1000000007;
-constexpr float OFF_OBJECT = 2.5f;
-constexpr int MOST_SUPPORT = 1000;
+using refiner::LEAST_QUALITY, refiner::LOG_RESIZE, refiner::MOST_SUPPORT, refiner::OFF_OBJECT, refiner::PRIME;
 
-__device__ long long mixed(long long voxel) { return (voxel * 73856093 ^ voxel * 19349663 >> 17) % PRIME; }
+__device__ long long mixed(long long voxel) {
+    return (voxel * refiner::MIX_A ^ voxel * refiner::MIX_B >> refiner::MIX_SHIFT) % PRIME;
+}
 
 // A hash set of voxels, at most half full, with the first point of each. A point outside all voxels gets slot -1.
 KERNEL hash_voxels(const Sweep* sweep, const Point* flat, int capacity, unsigned long long* voxels, unsigned* firsts,
@@ -18,7 +18,7 @@ KERNEL hash_voxels(const Sweep* sweep, const Point* flat, int capacity, unsigned
             continue;
         float side = p.z > GROUND_M ? VOXEL_M : GROUND_VOXEL_M;
         long long x = floorf(p.x / side), y = floorf(p.y / side), z = floorf(p.z / side);
-        unsigned long long voxel = (x * 16411 + y) * 127 + z + (1LL << 34), held;
+        unsigned long long voxel = (x * X_STEP + y) * Y_STEP + z + FIRST_VOXEL, held;
         int slot = mixed(voxel) % capacity;
         while ((held = atomicCAS(voxels + slot, 0ULL, voxel)) != 0 && held != voxel) slot = (slot + 1) % capacity;
         atomicMin(firsts + slot, (unsigned)i);
@@ -138,10 +138,11 @@ KERNEL read_refined(const float* output, const Proposal* proposals, const int* c
         Box& box = refined[j];
         box.center[0] = p.center[0] + shift.x, box.center[1] = p.center[1] + shift.y;
         box.center[2] = p.center[2] + code[HEIGHT];
+        for (int k = 0; k < 3; k++) box.size[k] = p.size[k];
         for (int k = 0; k < 3; k++)
-            box.size[k] = p.size[k] * expf(clamp(code[LOG_SIZE + k] * (k ? 1 : refiner::LENGTH_TRUST), -2, 2));
+            box.size[k] *= expf(clamp(code[LOG_SIZE + k] * (k ? 1 : refiner::LENGTH_TRUST), -LOG_RESIZE, LOG_RESIZE));
         box.yaw = atan2f(sign * heading.y, sign * heading.x);
         box.label = best_class(both), box.support = min(around[j].core, MOST_SUPPORT);
-        box.score = powf(p.score * sqrtf(chance * clamp(code[QUALITY], 0.01f, 1)), refiner::SCORE_POWER);
+        box.score = powf(p.score * sqrtf(chance * clamp(code[QUALITY], LEAST_QUALITY, 1)), refiner::SCORE_POWER);
     }
 }
