@@ -34,22 +34,12 @@ def derive_graph(pack: Pack, role: Role, precision: Precision) -> Derived:
     graph = Editor(data := pack.read(pack.network(role).onnx))
     if OWN_HEAD not in graph.constants:
         return Derived(data, "fp32", False)
-    _remove_dropout(graph)
     if role == "camera":
         batch_images(graph)
     if precision != "fp32":
         _fold_norms(graph)
         _lower(graph, _ranges(pack, role, graph) if precision == "int8" else {})
     return Derived(graph.finish(), precision, role == "camera")
-
-
-def _remove_dropout(graph: Editor) -> None:
-    """The exporter may leave it switched on. ONNX Runtime then removes it, but TensorRT refuses the graph."""
-    for node in graph.restart():
-        if node.op_type == "Dropout":
-            graph.add("Identity", node.input[0], to_name=node.output[0])
-        else:
-            graph.nodes.append(node)
 
 
 def _fold_norms(graph: Editor) -> None:
