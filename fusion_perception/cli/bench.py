@@ -25,6 +25,7 @@ def bench(
     out: Annotated[Path | None, Option(help="Folder for bench.json.")] = None,
     frames: Annotated[int, Option(min=1, help="Frames to time offline. A short recording is repeated.")] = 100,
     live_s: Annotated[float, Option(min=0, help="Seconds to time each way of running the nodes. 0 skips them.")] = 20,
+    separate: Annotated[bool, Option(help="Also time the nodes as four processes.")] = True,
     shuttle: Annotated[bool, Option(help="Also time a simulated rig of two LiDARs, four cameras and a radar.")] = True,
     rig: common.RigOption = None,
     model: common.ModelOption = DEFAULTS.model,
@@ -56,7 +57,7 @@ def bench(
         if live_s:
             from fusion_perception.ros.live_bench import time_live
 
-            live = time_live(job, live_s)
+            live = time_live(job, live_s, separate)
         return Measured(recording=name, offline=offline, floor=find_floor(job, offline.backend, say), live=live)
 
     with tempfile.TemporaryDirectory() as temporary, staged(out or Path(temporary)) as scratch:

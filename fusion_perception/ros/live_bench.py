@@ -36,12 +36,12 @@ LONGEST_LOOP_NS = 10 * 10**9  # it is held in memory, so that reading it costs t
 SETTLING_S, DRAINING_S, LONGEST_START_S = 3.0, 2.0, 600.0
 
 
-def time_live(job: Job, seconds: float) -> dict[str, Live]:
+def time_live(job: Job, seconds: float, separate: bool) -> dict[str, Live]:
     os.environ.update(replay_environment())
     parameters = job.settings.model_dump() | {"rig": str(job.rig or ""), "sensors": ",".join(job.kinds)}
     figures = {}
     with ros_session() as stop:
-        for mode, names in (("composed", ["composed"]), ("four processes", NODES)):
+        for mode, names in [("composed", ("composed",)), *[("four processes", NODES)] * separate]:
             with ExitStack() as stack:
                 probe = Probe(job)
                 stack.callback(probe.destroy_node)
