@@ -101,9 +101,14 @@ def test_the_cascade_finds_a_car_from_points_that_the_fusion_network_was_not_giv
     given = gather(street, cameras=True, radar=False)[0].given
     look = detector._stages.look(given)
     seen = look.boxes[(look.agreements[0].overlap > 0.6) & (look.boxes.score > 0.6) & (look.boxes.label == 0)]
-    found = Cascade(detector._stages.refiner, given, MEASURED, ["cascade"]).add_boxes(seen[:0], look.sightings)
-    assert len(seen) >= 2
-    assert np.median(np.linalg.norm(seen.center[:, None] - found.center, axis=2).min(axis=1)) < 0.6
+
+    def errors_m(stage):
+        found = Cascade(detector._stages.refiner, given, MEASURED, [stage]).add_boxes(seen[:0], look.sightings)
+        return np.linalg.norm(seen.center[:, None] - found.center, axis=2).min(axis=1)
+
+    assert (
+        len(seen) >= 2 and errors_m("cascade").max() < 1.5 and errors_m("cascade").sum() < errors_m("monocular").sum()
+    )
 
 
 def test_each_stage_has_a_switch(street):

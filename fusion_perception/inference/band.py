@@ -30,10 +30,13 @@ class Band:
         camera_from_level = view.camera_from_base @ ground.level_from_cloud.inverse()
 
         def rows(nearest_m: float, height_m: float) -> Array:
+            """Of all the far rings in view, and of the near one's middle: its ends curve away in a wide lens."""
             ring = np.outer((nearest_m, 30, 45, 70), _AROUND).ravel()
             points = ground.lift(np.column_stack([ring.real, ring.imag, np.full(len(ring), height_m)]))
             u, v = lens.project(camera_from_level.apply(points)).T
-            return np.asarray(v[(u >= 0) & (u < lens.width)].clip(0, lens.height))
+            shown, near = (u >= 0) & (u < lens.width), np.arange(len(ring)) < len(_AROUND)
+            middle = [np.median(v[shown & near])] if (shown & near).any() else []
+            return np.append(v[shown & ~near], middle).clip(0, lens.height)
 
         heads, feet = rows(heads_m, TALLEST_M), rows(feet_m, 0)
         if not (len(heads) and len(feet)) or lens.height > lens.width:  # an upright image is scaled by its height

@@ -21,7 +21,7 @@ from fusion_perception.training.scenes import CLUTTER, RING, UNLABELLED, Piece, 
 
 CLASS_SHARES = np.array([0.53, 0.09, 0.21, 0.17])
 DONORS, PIECES_PER_DONOR = 4, 2
-RADAR_FAVOUR = 1.4  # few data sets have one
+WELL_SEEN = 40  # points
 NO_LIDAR_SHARE = 0.2  # of the wedges that have a radar
 _NO_RADAR = np.zeros((0, 3), np.float32)
 
@@ -31,7 +31,6 @@ class Augmenter:
 
     def __init__(self, scenes: list[Scene], weights: Array, crops: list[Piece], proposer: Network | None) -> None:
         self._scenes, self._odds, self._proposer = scenes, np.cumsum(weights), proposer
-        self._radar_odds = np.cumsum(weights * [RADAR_FAVOUR if len(scene.radar) else 1 for scene in scenes])
         labels = np.array([crop.label for crop in crops], int)
         # One object keeps its size through a drive. Its many crops count for little more than a few.
         sightings = Counter(crop.box[3:6].tobytes() for crop in crops)
@@ -46,9 +45,8 @@ class Augmenter:
         self._mined: dict[int, tuple[Scene, list[Piece]]] = {}
 
     def wedge(self, rng: np.random.Generator, pasted: int, with_radar: bool = False) -> Scene:
-        """Its boxes include the clutter's. Objects left with too few points become unlabelled."""
-        first = _draw(self._radar_odds if with_radar else self._odds, 1, rng)
-        (scene, _), *donors = (self._mine(i) for i in first + _draw(self._odds, DONORS, rng))
+        """Its boxes include the clutter's. A box's score is how well the LiDAR sees it, and unseen ones are unlabelled."""
+        (scene, _), *donors = (self._mine(i) for i in _draw(self._odds, 1 + DONORS, rng))
         radar, sound = _other_radar(scene, [donor for donor, _ in donors], rng) if with_radar else (_NO_RADAR, False)
         if sound and rng.random() < NO_LIDAR_SHARE:
             return _labelled_where_seen(replace(scene, points=scene.points[:0], radar=radar), radar)
@@ -83,7 +81,8 @@ def _draw(odds: Array, count: int, rng: np.random.Generator) -> list[int]:
 
 def _labelled_where_seen(scene: Scene, radar: Array) -> Scene:
     boxes = scene.boxes
-    seen = _count_hits(scene.points, np.column_stack([boxes.center, boxes.size, boxes.yaw])) >= 2
+    hits = _count_hits(scene.points, np.column_stack([boxes.center, boxes.size, boxes.yaw]))
+    boxes, seen = replace(boxes, score=hits / WELL_SEEN), hits >= 2
     seen |= replace(boxes, size=boxes.size * (1, 1, 10)).contains(radar, 0.3).any(axis=1)
     return replace(
         scene, boxes=replace(boxes, label=np.where(seen, boxes.label, UNLABELLED))[seen | (boxes.label != CLUTTER)]
@@ -130,7 +129,7 @@ def _thinned(scene: Scene, rng: np.random.Generator) -> Scene:
 
 @njit(cache=True)
 def _count_hits(points: Array, boxes: Array) -> Array:
-    """Standing points in each box, counted no further than needed to tell seen from unseen."""
+    """Standing points in each box, counted no further than `WELL_SEEN`."""
     hits = np.zeros(len(boxes), np.int64)
     for j, box in enumerate(boxes):
         cos, sin = math.cos(box[6]), math.sin(box[6])
@@ -138,6 +137,6 @@ def _count_hits(points: Array, boxes: Array) -> Array:
             x, y = points[i, 0] - box[0], points[i, 1] - box[1]
             if abs(x * cos + y * sin) < box[3] / 2 + 0.1 and abs(y * cos - x * sin) < box[4] / 2 + 0.1:
                 hits[j] += STANDING_M < points[i, 2] < box[2] + box[5] / 2 + 0.1
-                if hits[j] >= 2:
+                if hits[j] >= WELL_SEEN:
                     break
     return hits

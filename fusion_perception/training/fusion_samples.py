@@ -22,10 +22,12 @@ from fusion_perception.inference.cells import PLACE, STRIDE, Cells
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.pasting import SENSOR_HEIGHT_M
+from fusion_perception.training.refiner_samples import BOX_WEIGHT
 from fusion_perception.training.scenes import CLUTTER, IGNORED, RING, UNLABELLED
 
 SIDE = grid_side(72.0)
 RETURN = -1  # in place of a ring, for a point from a radar
+LEAST_WORTH = 0.15
 CAMERA_SHARE = 0.55
 FINAL_PART = 0.9  # from here on fewer objects are pasted, so that scores settle on real crowding
 LENS = Lens(1242, 375, 720.0, 720.0, 620.0, 175.0)
@@ -46,7 +48,9 @@ class FusionSamples:
         points, boxes = self.circle(rng, progress)
         boxes = boxes[boxes.label != CLUTTER]
         ignored = points[points[:, IGNORED] > 0]
-        rows = np.column_stack([boxes.center, boxes.size, boxes.yaw])
+        # A box that can only be guessed at would drown the centimetres of the others.
+        worth = np.sqrt(boxes.score).clip(LEAST_WORTH) * np.append(BOX_WEIGHT, 0)[boxes.label]
+        rows = np.column_stack([boxes.center, boxes.size, boxes.yaw, worth])
 
         cells = Cells(*circle_inputs("cells", points, SIDE))
         places, side = cells.fine[:, PLACE], SIDE // STRIDE
@@ -118,10 +122,10 @@ def _fill_targets(
                     continue
                 bump = math.exp(-((row - x) ** 2 + (column - y) ** 2) / (2 * sigma**2))
                 heat[row, column, labels[j]] = max(heat[row, column, labels[j]], bump)
-                share = bump / (2 * math.pi * sigma**2)
+                share = box[7] * bump / (2 * math.pi * sigma**2)
                 if bump > 0.3 and share > weight[row, column]:
                     weight[row, column] = share
-                    code[row, column] = box
+                    code[row, column] = box[:7]
                     code[row, column, 0] -= corner_m + (row + 0.5) * OUTPUT_CELL_M
                     code[row, column, 1] -= corner_m + (column + 0.5) * OUTPUT_CELL_M
 

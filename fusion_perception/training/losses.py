@@ -56,7 +56,7 @@ def fusion_loss(network: FusionNetwork, batch: dict[str, Tensor]) -> Tensor:
     weight = batch["weight"][rows, 0]
     box_loss = _box_loss(sparse.codes(maps, batch["fine"], rows), batch["box"][rows])
     heat_loss = focal_loss(logits, batch["heat"], batch["counted"])
-    return heat_loss + (box_loss * weight).sum() / weight.sum().clamp(min=4)
+    return heat_loss + 1.5 * (box_loss * weight).sum() / weight.sum().clamp(min=4)
 
 
 def refiner_loss(network: RefinerNetwork, batch: dict[str, Tensor]) -> Tensor:

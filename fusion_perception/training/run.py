@@ -102,7 +102,8 @@ def train(plan: Plan, out: Path, report: Callable[[str], None]) -> None:
     def teach(name: str, module: torch.nn.Module, loss: Callable[..., torch.Tensor], batches: Batches) -> None:
         minutes = plan.minutes * TIME_SHARES[name] / sum(TIME_SHARES[other] for other in plan.networks)
         role: Role = "camera" if name == "monocular" else next(role for role in ROLES if role == name)
-        rate = RATES[name] * (FINE_TUNING if (head if name == "monocular" else earlier[role]) else 1)
+        tuning = FINE_TUNING * min(minutes / 60, 1) ** 0.5  # a short run has no time to recover from a high rate
+        rate = RATES[name] * (tuning if (head if name == "monocular" else earlier[role]) else 1)
         schedule = Schedule(minutes, rate, seed=earlier[role], muon=role != "camera")  # its backbone is pretrained
         path = checkpoints / f"{name}.pt"
         fit(module, partial(loss, module), batches, schedule, path, lambda line: report(f"{name}: {line}"))
