@@ -14,6 +14,7 @@ from fusion_perception.geometry.transform import Transform
 
 SAMPLED_POINTS = 8_000
 RANGE_M, VOXEL_M, ON_M = (1.5, 30.0), 0.5, 0.2
+EITHER_SIDE = 0.1
 LOWEST_M = -0.3  # a merged cloud has its origin on the ground
 
 
@@ -23,6 +24,7 @@ class Footing:
     up: Array  # the ground's normal, in the base frame
     height_m: float  # of the sensor
     share: float  # of the surfaces in view that are this ground
+    one_sided: bool  # it lies to the left or to the right only, where verges and camber slope
 
     @property
     def tilt_deg(self) -> float:
@@ -53,9 +55,11 @@ def footing(sample: Array, pose: Transform) -> Footing | None:
     if not len(sample) or (ground := find_ground(turned, "turned")) is None:
         return None
     level = ground.level_from_cloud
-    share = float((abs(level.apply(turned)[:, 2]) < ON_M).mean())
+    on = abs(level.apply(turned)[:, 2]) < ON_M
+    left = (turned[on, 1] > 0).sum() / max(on.sum(), 1)
+    one_sided = bool(min(left, 1 - left) < EITHER_SIDE)
     height_m = float(level.translation_m[2])
-    return Footing(pose, level.rotation[2], height_m, share) if height_m > LOWEST_M else None
+    return Footing(pose, level.rotation[2], height_m, float(on.mean()), one_sided) if height_m > LOWEST_M else None
 
 
 def any_footing(sample: Array, pose: Transform) -> Footing | None:

@@ -23,6 +23,7 @@ from fusion_perception.geometry.transform import Transform, rpy_deg
 
 EVERY_NS, FIRST_CHECKS, SEARCH_EVERY = 2_000_000_000, 3, 10
 HASTY_DEG, FEW_CHECKS = 3.6, 5  # one place may lean by more than the middle of several
+ONE_SIDED_DEG = 8.0
 LEANING_DEG, RAISED_M = 10.0, 0.4  # where no mount is given, only this much over a clear ground is worth a word
 OUTWEIGHS = 4  # times the ground that the mount has, another plane must be to refute it
 
@@ -79,7 +80,8 @@ class LidarCheck:
     def _judge(self, sensor: str, given: bool) -> None:
         self.footing = found = sorted(self._footings, key=lambda each: each.tilt_deg)[(len(self._footings) - 1) // 2]
         base, self.problem, self.suggested = found.pose.dst, None, None
-        self.tilted = given and found.tilt_deg > (HASTY_DEG if len(self._footings) < FEW_CHECKS else LEVEL_DEG)
+        most_deg = HASTY_DEG if len(self._footings) < FEW_CHECKS else LEVEL_DEG
+        self.tilted = given and found.tilt_deg > (ONE_SIDED_DEG if found.one_sided else most_deg)
         if self._repair:
             suspect, self.suggested = self._repair[0], found.pose
             unsure = (
