@@ -13,6 +13,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 
 LEVEL_DEG = 3.0  # braking and the camber of a road stay under this
+BUMPY_DEG = 6.0  # no single sweep of a level LiDAR leans by so much, so a slip is judged at once
 BASE_HEIGHT_M = (-0.5, 1.3)  # on the ground, at an axle, or at an IMU
 SOME_GROUND, MUCH_GROUND = 0.08, 0.15
 TELLING_DEG, TELLING_M = 8.0, 0.4  # a slip that changes less cannot be told from a bump
@@ -32,7 +33,7 @@ def fits(found: Footing, strictly: bool = False) -> bool:
     z_m = found.pose.translation_m[2]
     doubtful = abs(z_m) > 0.2 if strictly else z_m < -0.2 and "base" in found.pose.dst
     height_fits = BASE_HEIGHT_M[0] < found.base_height_m < (BASE_HEIGHT_M[1] if doubtful else np.inf)
-    return found.tilt_deg < LEVEL_DEG and height_fits and not is_far(found.pose)
+    return found.tilt_deg < (BUMPY_DEG if strictly else LEVEL_DEG) and height_fits and not is_far(found.pose)
 
 
 def explain(
