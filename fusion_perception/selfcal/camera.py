@@ -22,6 +22,7 @@ EDGE_BIAS = spread((0.06, 0.06, 0.06), 0.03, 4)  # beam width, the lens and the 
 CLEAR_PEAK = 6.0  # chance reaches about 4 somewhere on the grid
 # A sparse LiDAR's false peaks stand only a little above the true one: in squared height, and as a share.
 CLEAR_GAIN, CLEAR_SHARE = 120.0, 0.72
+UNTIMED_YAW_RAD = np.radians(0.25)
 FEWEST_FRAMES = 4
 MOVING_MPS, MOVING_RPS = 1.0, 0.05
 ADVICE = {
@@ -69,8 +70,10 @@ def estimate_camera(moments: Sequence[Moment], name: str, seats: Seats, effort: 
     change, sigma = belief.mean.copy(), belief.sigma
     if not moving(moments):
         sigma[TIME] = np.inf
-    # With the motion unknown, a late clock would pass for a shift.
-    if peak and effort is THOROUGH and any(moment.twist is not None for moment in moments):
+    if all(moment.twist is None for moment in moments):
+        # With the motion unknown, a late clock passes for a shift, and in a bend for yaw.
+        sigma[1] = np.hypot(sigma[1], UNTIMED_YAW_RAD)
+    elif peak and effort is THOROUGH:
         change, sigma = _with_translation(moments, name, seats, guide, change, sigma)
     estimate = in_body_axes(change, sigma, shots[0].lens_from_sensor, tuple(names))
     if peak is None:

@@ -98,20 +98,6 @@ def shifted(data):
     disturbed(data, "0009", "camera", shift_m=0.3)
 
 
-def whole(data):
-    """As a user runs it: the wrong values are in a rig file, and so also shape the synchronising."""
-    for name in ("0009", "0005"):
-        source, seen, rows = recording(data, name), surveyed(data, name), []
-        sensors, camera = Pipeline(source, Rig()).intake.sensors, sensor_of(seen, "camera")
-        for seed in range(3):
-            wrong = seen.seats[camera].changed(disturbance(seed))
-            update = {"mount": Mount.of(wrong.base_from_sensor, "camera"), "time_offset_ms": wrong.offset_s * 1e3}
-            again = surveyed_with(source, Rig(sensors=sensors | {camera: sensors[camera].model_copy(update=update)}))
-            found = next(found for found in calibrate_rig(again.moments, again.seats) if found.name == camera)
-            rows.append(left(replace(seen.seats[camera], offset_s=-wrong.offset_s), found))
-        summarise(f"{name}, by rig file", np.array(rows), "camera")
-
-
 def radar(data):
     disturbed(data, "astyx", "radar", late_ms=0)
 
@@ -190,8 +176,6 @@ def knock(data):
 
 
 if __name__ == "__main__":
-    sections = {
-        section.__name__: section for section in (cameras, shifted, whole, radar, lidars, leader, good, quiet, knock)
-    }
+    sections = {section.__name__: section for section in (cameras, shifted, radar, lidars, leader, good, quiet, knock)}
     for name in sys.argv[2:] or sections:
         sections[name](Path(sys.argv[1]))
