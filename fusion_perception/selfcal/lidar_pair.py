@@ -154,7 +154,8 @@ def _descend(
 
 def _doubt(bend: Array) -> Array:
     """Noisy normals grip even along a bare wall. By how much each value's deviation grows without that."""
-    lever = np.outer(*[[10, 10, 10, 1, 1, 1]] * 2)  # roughly the metres that a point moves by one unit of each
+    metres = [10, 10, 10, 1, 1, 1]  # roughly, that a point moves by one unit of each
+    lever = np.outer(metres, metres)
     values, vectors = np.linalg.eigh(bend / lever)
     true = vectors * (values - NOISE_SHARE * np.trace(bend[X:, X:])).clip(0) @ vectors.T * lever
     return np.asarray(
