@@ -51,9 +51,9 @@ def calibrate(
         raise PerceptionError(f"{out / RIG} was not written by calibrate, and would be lost. Choose another --out.")
     pipeline = Pipeline(recording, vehicle)
     if all(sensor.kind != "lidar" for sensor in pipeline.intake.sensors.values()):
-        found = ", ".join(sensor.topic for sensor in pipeline.intake.sensors.values())
+        topics = ", ".join(sensor.topic for sensor in pipeline.intake.sensors.values())
         raise PerceptionError(
-            f"{recording.name} has no LiDAR, only {found}. Sensors are measured against one, so record its clouds too."
+            f"{recording.name} has no LiDAR, only {topics}. Sensors are measured against one, so record its clouds too."
         )
     if skip >= pipeline.sweeps:
         raise PerceptionError(f"--skip is {skip}, and {recording.name} has {pipeline.sweeps} sweeps. Skip fewer.")
