@@ -23,6 +23,7 @@ $(VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
 	touch $(VENV)/COLCON_IGNORE
 	$(BIN)/pip install --quiet torch==2.13.0 $(HOLD) --editable ".[train,hub,bench,dev,$(GPU_EXTRA)$(ROS_EXTRA)]"
+	$(BIN)/python -m compileall -q fusion_perception
 	touch $@
 
 $(VENV)/.ready: $(VENV)/.installed fusion_perception/recordings/interfaces.py

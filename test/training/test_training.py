@@ -103,8 +103,8 @@ def test_the_shipped_refiner_brings_spoilt_boxes_closer_to_their_labels(augmente
     output, cars = OnnxNetwork(pack.read(pack.card.refiner.onnx))(batch["points"][None]), batch["label"] == 0
     before = np.linalg.norm(batch["box"][cars, :2], axis=1)
     after = np.linalg.norm(batch["box"][cars, :2] - output[cars, -CODE:][:, OFFSET], axis=1)
-    print(f"median centre error of {cars.sum()} cars: {np.median(before):.3f} m before, {np.median(after):.3f} m after")
-    assert cars.sum() > 300 and np.median(after) < 0.8 * np.median(before)
+    print(f"mean centre error of {cars.sum()} cars: {before.mean():.3f} m before, {after.mean():.3f} m after")
+    assert cars.sum() > 300 and after.mean() < 0.8 * before.mean()
     assert (output[:, :-CODE].argmax(axis=1) == batch["label"]).mean() > 0.8
 
 
