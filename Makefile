@@ -15,7 +15,7 @@ else
 GPU_EXTRA := jetson
 endif
 
-.PHONY: setup demo test lint test-gpu test-packaging
+.PHONY: setup demo test test-core test-nodes lint test-gpu test-packaging
 
 setup: $(VENV)/.ready
 
@@ -40,13 +40,21 @@ lint: $(VENV)/.installed
 	$(BIN)/lint-imports
 
 # A sourced ROS brings pytest plugins that fail under a current pytest.
-test: setup lint
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest --ignore test/packaging
+PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest
+
+# With --jobs 2 the parts run side by side.
+test: test-core lint test-nodes
+
+test-core: setup
+	$(PYTEST) --ignore test/packaging --ignore test/ros
+
+test-nodes: setup
+	$(PYTEST) test/ros
 
 # Holds each GPU backend and precision against the CPU's boxes. It skips only where there is no GPU.
 test-gpu: $(VENV)/.installed
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest test/inference/test_on_gpu.py
+	$(PYTEST) test/inference/test_on_gpu.py
 
 # Installs the committed tree in fresh environments, so it needs the network.
 test-packaging: $(VENV)/.installed
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest test/packaging
+	$(PYTEST) test/packaging

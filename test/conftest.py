@@ -1,3 +1,4 @@
+import fcntl
 import os
 import runpy
 import shutil
@@ -42,7 +43,10 @@ def unpacked():
     def unpack(*archives):
         if not (DATA / "unpack").exists():
             unavailable(f"the real recordings are not in {DATA}; set FUSION_PERCEPTION_DATA")
-        subprocess.run([sys.executable, DATA / "unpack", UNPACKED, *archives], check=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with (CACHE / "unpacking").open("w") as lock:  # two runs may go side by side
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            subprocess.run([sys.executable, DATA / "unpack", UNPACKED, *archives], check=True)
         return UNPACKED
 
     return unpack
