@@ -11,6 +11,17 @@ from support import ROOT, foreign_environment, read_lines, unavailable
 
 pytestmark = pytest.mark.slow
 EXECUTABLES = {f"{name}_node" for name in ("ingest", "calibration", "inference", "publisher", "composed", "player")}
+# Those that need no extra but `formats`.
+CORE_TESTS = (
+    *("geometry", "ingest", "calibration", "fusion", "tracking", "recordings", "evaluation"),
+    *(
+        "faults/test_layouts.py",
+        "faults/test_damaged_bags.py",
+        "selfcal/test_rules.py",
+        "test_pipeline.py",
+        "test_fusion.py",
+    ),
+)
 
 
 def run(*command, cwd, **variables):
@@ -90,7 +101,7 @@ def test_from_a_wheel_on_python_310_and_numpy_126_with_the_core_tests(tmp_path, 
     )
     shutil.rmtree(clone / "fusion_perception")  # so that only the installed package can be found
     assert_it_detects(scripts / "fusion-perception", tmp_path)
-    print(run(scripts / "pytest", "-m", "not slow", "-q", cwd=clone))
+    print(run(scripts / "pytest", "-m", "not slow", "-q", *(f"test/{name}" for name in CORE_TESTS), cwd=clone))
 
 
 @pytest.mark.parametrize("setuptools", ["59.6.0", "68.1.2"], ids=["humble", "jazzy"])
