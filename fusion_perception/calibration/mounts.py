@@ -69,6 +69,8 @@ class Mounts:
         """A frame on the vehicle whose z points up: the last one, one of TF, or else the sensor's own body axes."""
         on_vehicle = takewhile(lambda frame: not self._tree.steps(frame), self._tree.ancestry(sensor.frame_id)[:-1])
         parents = [link.dst for link in map(self._tree.link, on_vehicle) if link]
+        if not parents:  # a mount that is sent again with each frame, as in data sets of single frames
+            parents = [f for f in self._tree.ancestry(sensor.frame_id)[1:2] if not re.search("odom|map|world|earth", f)]
         for frame in (last_base, *reversed(parents)):
             with suppress(NoTransform):
                 z_axis = self._lookup(frame, sensor.frame_id, sensor.stamp_ns).rotation[2]

@@ -9,8 +9,10 @@ from scipy.special import expit, logit
 
 from fusion_perception.fusion.agreement import Agreement
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import CLASSES, Boxes
 
 FEATURES = 6
+PEOPLE = (CLASSES.index("pedestrian"), CLASSES.index("cyclist"))
 
 
 def features(agreement: Agreement, support: Array) -> Array:
@@ -28,8 +30,13 @@ def features(agreement: Agreement, support: Array) -> Array:
     )
 
 
-def rescore(score: Array, support: Array, agreements: Sequence[Agreement], weights: Array) -> Array:
-    """Of the cameras that see a box, the one that agrees most counts: another may have something in its way."""
+def rescore(boxes: Boxes, support: Array, agreements: Sequence[Agreement], weights: Array) -> Array:
+    """Of the cameras that see a box, the one that agrees most counts: another may have something in its way.
+
+    No camera's miss counts against a person: cameras miss more of them, and the weights are learnt mostly from cars.
+    """
+    score = boxes.score
     shifts = [np.where(each.seen, features(each, support) @ weights, -np.inf) for each in agreements]
     shift = np.max([np.full(len(score), -np.inf), *shifts], axis=0)
+    shift[np.isin(boxes.label, PEOPLE) & (shift < 0)] = 0
     return np.where(np.isfinite(shift), expit(logit(score) + shift), score)

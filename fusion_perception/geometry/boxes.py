@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numba import njit
@@ -32,6 +32,11 @@ class Boxes:
     yaw: Array  # (N,)
     label: Array  # (N,) indices into LABELS
     score: Array  # (N,)
+    range_doubt_m: Array = field(default_factory=lambda: np.zeros(0))  # (N,) above 0 where a camera gave the range
+
+    def __post_init__(self) -> None:
+        if len(self.range_doubt_m) != len(self.yaw):
+            object.__setattr__(self, "range_doubt_m", np.zeros(len(self.yaw)))
 
     @staticmethod
     def of(rows: ArrayLike, label: ArrayLike) -> Boxes:

@@ -13,7 +13,7 @@ from fusion_perception.fusion.frustums import search_frustums
 from fusion_perception.fusion.monocular import GroundDoubt, Guesses, guess_boxes
 from fusion_perception.fusion.painting import Sighting
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.geometry.boxes import CLASSES, Boxes, suppress_overlaps
 from fusion_perception.inference.birdseye import Proposals
 from fusion_perception.inference.camera import Network
 from fusion_perception.inference.finder import Measurements
@@ -24,7 +24,7 @@ WEAKEST_SIGHTING = 0.25
 STANDING_M = (0.25, 2.5)
 FEWEST_POINTS, FEWEST_RETURNS = 3, 1
 RETURN_MARGIN_M = 0.4
-NEAR_ENOUGH_M = 2.0
+NEAR_ENOUGH_M, FRUSTUM_DOUBT_M = 2.0, 1.0
 # Parts of the 2D box's score. Where a LiDAR looks, its networks have mostly had their say against the object.
 BESIDE_LIDAR, UNHEARD = 0.7, 0.7
 
@@ -45,7 +45,10 @@ class Cascade:
             wanted = (guesses.boxes.score >= WEAKEST_SIGHTING) & ~_explained(guesses, boxes, sighting)
             if wanted.any():
                 boxes = Boxes.join([boxes, *self._place(guesses[wanted], boxes[boxes.score >= SOLID_SCORE])])
-        return boxes
+        # The networks' boxes are the tighter, so only a very weak one gives way.
+        first = (boxes.range_doubt_m == 0) & (boxes.score >= EXPLAINING_SCORE)
+        boxes = boxes[suppress_overlaps(replace(boxes, score=boxes.score + first))]
+        return boxes[np.argsort(-boxes.score, kind="stable")]
 
     def _place(self, guesses: Guesses, solid: Boxes) -> list[Boxes]:
         placed, share = [], BESIDE_LIDAR if len(self.given.points) else 1.0
@@ -59,7 +62,8 @@ class Cascade:
         if "monocular" in self.stages:
             close = 1 - np.exp(-np.sqrt(2) * NEAR_ENOUGH_M / (guesses.doubt * guesses.range_m))
             share *= UNHEARD if len(self.given.returns) or len(self.given.points) else 1
-            placed.append(replace(guesses.boxes, score=share * guesses.boxes.score * np.sqrt(close)))
+            score = share * guesses.boxes.score * np.sqrt(close)
+            placed.append(replace(guesses.boxes, score=score, range_doubt_m=guesses.doubt * guesses.range_m))
         return placed
 
     def _refined(self, boxes: Boxes, points: Array, radar: bool, share: float) -> Boxes:
@@ -71,7 +75,8 @@ class Cascade:
             proposals = Proposals(replace(found, score=boxes.score), np.eye(len(CLASSES))[boxes.label], heading)
             found = refine(self.refiner, points, proposals, radar)[0]
         score = share * np.sqrt(boxes.score * found.score ** (1 / SCORE_POWER))
-        return replace(found, center=self.given.ground.lift(found.center), label=boxes.label, score=score)
+        center, doubt_m = self.given.ground.lift(found.center), np.full(len(found), FRUSTUM_DOUBT_M)
+        return replace(found, center=center, label=boxes.label, score=score, range_doubt_m=doubt_m)
 
     @cached_property
     def _standing(self) -> Array:

@@ -65,11 +65,10 @@ class Stages:
         look = self.look(given)
         boxes = look.boxes
         if "late" in self.names and self.late_weights is not None:
-            boxes = replace(boxes, score=rescore(boxes.score, look.support, look.agreements, self.late_weights))
+            boxes = replace(boxes, score=rescore(boxes, look.support, look.agreements, self.late_weights))
         self.lap("late fusion")
         if {"cascade", "monocular"} & set(self.names) and look.sightings:
             boxes = Cascade(self.refiner, given, ground_doubt, self.names).add_boxes(boxes, look.sightings)
-            boxes = boxes[suppress_overlaps(boxes)]
         self.lap("cascade")
         used: dict[Kind, int] = {"lidar": len(given.points), "camera": len(look.sightings), "radar": len(given.returns)}
         return Fused(boxes, tuple(kind for kind, count in used.items() if count), look.image_boxes)

@@ -20,7 +20,7 @@ from fusion_perception.recordings.storage.part import Channel
 from fusion_perception.ros.process import message_class, ros_session
 from fusion_perception.ros.subscribing import matching_qos, published_topics
 
-DISCOVERY_S, QUEUE = 1.5, 100
+DISCOVERY_S, LONGEST_DISCOVERY_S, QUEUE = 1.5, 6.0, 100
 _UNSET = {"sec": 0, "nsec": 0}
 
 
@@ -76,7 +76,10 @@ def listen(rig: Rig, seconds: float, scratch: Path) -> Bag:
         writer = Writer(file, compression=CompressionType.NONE, enable_crcs=False)
         writer.start("ros2")
         node = _Recorder(writer)
-        time.sleep(DISCOVERY_S)
+        end_s = time.monotonic() + LONGEST_DISCOVERY_S
+        while not discovery.choose_sensors(Rig(), published_topics(node)) and time.monotonic() < end_s:
+            time.sleep(0.1)
+        time.sleep(DISCOVERY_S)  # for the other drivers to be heard of too
         node.connect(rig)
         executor, end_s = rclpy.get_global_executor(), time.monotonic() + seconds
         executor.add_node(node)

@@ -79,8 +79,10 @@ def test_late_fusion_lifts_what_a_camera_confirms_lowers_what_it_denies_and_leav
     boxes = cars((15, 0), (20, 8), (-20, 0), (25, 0.1))  # the last stands behind the first
     blank, seeing = (compare(boxes, sighting(shown)) for shown in (boxes[:0], boxes[:1]))
     weights = np.array([0.5, 1, 0.5, 0, 0, -1])
-    confirmed, denied, behind_us, hidden = rescore(boxes.score, np.full(4, 50), [blank, seeing], weights)
+    confirmed, denied, behind_us, hidden = rescore(boxes, np.full(4, 50), [blank, seeing], weights)
     assert confirmed > 0.85 and denied < 0.5 and behind_us == 0.7 and hidden == pytest.approx(0.7, abs=0.03)
+    people = replace(boxes, label=np.full(4, 2))
+    assert rescore(people, np.full(4, 50), [blank], weights) == pytest.approx(boxes.score)
 
 
 def test_the_late_weights_are_found_again_whatever_the_scores_bias():

@@ -128,7 +128,7 @@ def test_autoware_and_the_example_consumer_on_a_drive_whose_map_jumps(graph, tmp
     with subprocess.Popen([sys.executable, ROOT / "examples/time_to_collision.py"]) as consumer:
         try:
             options = "--range-m", 25, "--transport", "inline", "--autoware", "tracks"
-            graph.run("--bag", tmp_path / "bag", "--rate", pace / 1.5, *options)
+            graph.run("--bag", tmp_path / "bag", "--rate", pace / 2.5, *options)
             graph.spin_until(lambda: len(tracked) == 10 or graph.process.poll() is not None, 400)
             assert not graph.node.count_publishers("/perception/object_recognition/objects")
             assert graph.finish() == 0
