@@ -40,6 +40,7 @@ class Offline(BaseModel):
 class Live(BaseModel):
     sweeps: int
     dropped: int
+    with_all_cameras: float  # the share of the frames. In the others, cameras were shed.
     stages: dict[str, Spread]  # each node's work, by its own clock
     latency: Spread  # from sending a frame's last input to receiving its boxes
     age: Spread  # from the sweep's stamp to receiving its boxes

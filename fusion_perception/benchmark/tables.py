@@ -36,8 +36,9 @@ def _recording(measured: Measured, backbone_ms: float) -> Iterator[Table | Text]
         yield _table(f"Live, {mode}", {**live.stages, "last input to boxes": live.latency, "stamp to boxes": live.age})
         yield Text(
             f"{live.sweeps} sweeps, {live.dropped} dropped, {live.frames_per_s:.1f} frames a second, "
-            f"on {live.cores:.2f} cores. First boxes after {live.start_s:.1f} s.\n"
-            f"Peak memory {live.peak_mb:.0f} MB; by quarter, {', '.join(f'{mb:.0f}' for mb in live.quarters_mb)}."
+            f"{live.with_all_cameras:.0%} with all cameras, on {live.cores:.2f} cores.\n"
+            f"First boxes after {live.start_s:.1f} s. Peak memory {live.peak_mb:.0f} MB; "
+            f"by quarter, {', '.join(f'{mb:.0f}' for mb in live.quarters_mb)}."
         )
 
 

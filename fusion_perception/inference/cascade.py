@@ -81,7 +81,7 @@ class Cascade:
     @cached_property
     def _standing(self) -> Array:
         flat = self.given.ground.flatten(self.given.points)
-        return flat[(flat[:, 2] > STANDING_M[0]) & (flat[:, 2] < STANDING_M[1])]
+        return flat.compress((flat[:, 2] > STANDING_M[0]) & (flat[:, 2] < STANDING_M[1]), axis=0)
 
     @cached_property
     def _returns(self) -> Array:

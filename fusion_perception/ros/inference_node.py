@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import time
+
 from fusion_perception.frames import CalibratedFrame, DetectedFrame
 from fusion_perception.inference.detector import Detector
+from fusion_perception.inference.shedding import Shedder
 from fusion_perception.ros.process import spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
@@ -16,10 +19,13 @@ class InferenceNode(Stage):
         super().__init__("inference")
         self._detector = Detector(self.settings, self.get_logger().info)
         self._detector.warm_up()
+        self._shedder, self._done_s = Shedder(self._detector), 0.0
         self.diagnostics.facts = {"model": self.settings.model, "backend": self._detector.backend}
 
     def process(self, item: CalibratedFrame) -> DetectedFrame:
-        detected = self._detector.detect(item)
+        detected = self._shedder.detect(item, self.mailbox.dropped, time.monotonic() - self._done_s)
+        self._done_s = time.monotonic()
+        self.diagnostics.facts["with_all_cameras"] = str(self._shedder.with_all)
         self.diagnostics.facts["backend"] = self._detector.backend  # it changes if the GPU is lost
         return detected
 

@@ -118,9 +118,11 @@ class Probe(Node):
         if not answered:
             raise PerceptionError("The live nodes gave no boxes. See their warnings above.")
         sent, span_s = [np.array(rows) for rows in self._sent.values() if rows], (ended_ns - began_ns) / 1e9
+        inference = self._nodes["inference"]
         return Live(
             sweeps=len(sweeps),
             dropped=len(sweeps) - len(answered),
+            with_all_cameras=int(inference["with_all_cameras"]) / int(inference["frames"]),
             stages={name: Spread.model_validate(self._nodes[name]) for name in NODES},
             latency=Spread.of(
                 [(at_ns - _last_input_ns(sent, stamp, at_ns)) / 1e9 for stamp, at_ns in answered.items()]

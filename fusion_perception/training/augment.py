@@ -45,7 +45,7 @@ class Augmenter:
         self._mined: dict[int, tuple[Scene, list[Piece]]] = {}
 
     def wedge(self, rng: np.random.Generator, pasted: int, with_radar: bool = False) -> Scene:
-        """Its boxes include the clutter's. A box's score is how well the LiDAR sees it, and unseen ones are unlabelled."""
+        """Boxes include the clutter's. A score is how well the LiDAR sees its box, and unseen ones are unlabelled."""
         (scene, _), *donors = (self._mine(i) for i in _draw(self._odds, 1 + DONORS, rng))
         radar, sound = _other_radar(scene, [donor for donor, _ in donors], rng) if with_radar else (_NO_RADAR, False)
         if sound and rng.random() < NO_LIDAR_SHARE:

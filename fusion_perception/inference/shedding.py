@@ -1,0 +1,37 @@
+"""On a computer that cannot keep up, cameras take turns before sweeps are lost."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from fusion_perception.frames import CalibratedFrame, DetectedFrame, Problem
+from fusion_perception.inference.detector import Detector
+
+SPARE_S = 0.02  # idling so long before a frame earns one more camera
+_SHEDDING = Problem(
+    "inference",
+    "shedding",
+    "Too slow for every camera in every frame, so they take turns. Lower range_m, list fewer cameras, or use a GPU.",
+)
+
+
+class Shedder:
+    """It does nothing until a frame has been dropped, so that a run with none gives the boxes of `detect`."""
+
+    def __init__(self, detector: Detector) -> None:
+        self.with_all = 0  # frames in which no camera was left out
+        self._detector, self._allowed, self._turn = detector, 0, 0
+
+    def detect(self, frame: CalibratedFrame, dropped: int, idled_s: float) -> DetectedFrame:
+        count = len(frame.views)
+        if not (dropped and len(frame.points)):
+            self._allowed = count
+        else:
+            self._allowed = min(max(self._allowed + (1 if idled_s > SPARE_S else -1), 0), count)
+        if self._allowed == count:
+            self.with_all += 1
+            return self._detector.detect(frame)
+        views = tuple(frame.views[(self._turn + i) % count] for i in range(self._allowed))
+        self._turn += self._allowed
+        detected = self._detector.detect(replace(frame, views=views))
+        return replace(detected, frame=frame, image_boxes=(), problems=(*detected.problems, _SHEDDING))

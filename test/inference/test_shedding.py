@@ -1,0 +1,15 @@
+from dataclasses import replace
+
+from fusion_perception.inference.shedding import Shedder
+from support import calibrate_all, sample_messages
+
+
+def test_cameras_take_turns_only_after_a_drop_and_come_back_with_time_to_spare(detector):
+    frame = calibrate_all(sample_messages(1))[0][0]
+    frame, shedder = replace(frame, views=(frame.views[0], replace(frame.views[0], sensor="twin"))), Shedder(detector)
+    steps = [(0, 0.0), (1, 0.0), (1, 0.0), (1, 0.05), (1, 0.05)]
+    found = [shedder.detect(frame, dropped, idled_s) for dropped, idled_s in steps]
+    assert ["camera" in each.sensors for each in found] == [True, True, False, True, True]
+    assert [bool(each.problems) for each in found] == [False, True, True, True, False]
+    assert all(len(each.frame.views) == 2 for each in found)  # so no camera counts as lost
+    assert shedder.detect(replace(frame, points=frame.points[:0]), 5, 0.0).sensors == ("camera",)
