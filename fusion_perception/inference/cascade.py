@@ -52,8 +52,8 @@ class Cascade:
 
     def _place(self, guesses: Guesses, solid: Boxes) -> list[Boxes]:
         placed, share = [], BESIDE_LIDAR if len(self.given.points) else 1.0
-        sources = [(self._standing, False), (self._returns, True)] if "cascade" in self.stages else []
-        for points, radar in sources:
+        # There are returns only where the stage `radar` is on.
+        for points, radar in [*([(self._standing, False)] if "cascade" in self.stages else []), (self._returns, True)]:
             if len(points) and len(guesses.boxes):
                 slid, count, near = search_frustums(guesses, points, RETURN_MARGIN_M * radar, solid)
                 hit = count >= (FEWEST_RETURNS if radar else FEWEST_POINTS)

@@ -22,7 +22,7 @@ from fusion_perception.inference.gathering import gather
 from fusion_perception.inference.gpu.fallback import Fallback
 from fusion_perception.inference.onnx_backend import OnnxNetwork
 from fusion_perception.inference.pack import Precision, load_pack
-from fusion_perception.inference.stages import CAMERA_STAGES, STAGES, Stages, parse_stages
+from fusion_perception.inference.stages import CAMERA_STAGES, USUAL_STAGES, Stages, parse_stages
 
 WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker
 LONGEST_RIDER_M = 2.5
@@ -44,7 +44,7 @@ class DetectorSettings(Strict):
     model: str = "default"
     backend: Backend = "auto"
     precision: Precision = "auto"
-    stages: Annotated[str, AfterValidator(parse_stages)] = ",".join(STAGES)
+    stages: Annotated[str, AfterValidator(parse_stages)] = USUAL_STAGES
     min_score: Annotated[float, Field(ge=0, le=1)] = 0.4
     range_m: Annotated[float, Field(ge=RANGE_M[0], le=RANGE_M[1])] = DEFAULT_RANGE_M
 

@@ -33,6 +33,8 @@ class OnnxNetwork:
         options.intra_op_num_threads = min(len(os.sched_getaffinity(0)), MOST_THREADS)
         # Spinning threads would starve the other nodes, and the other network.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Shapes differ from frame to frame. A plan would be kept for each, and an arena for each network.
+        options.enable_mem_pattern = options.enable_cpu_mem_arena = False
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._names = [given.name for given in self._session.get_inputs()]
 

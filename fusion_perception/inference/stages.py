@@ -23,6 +23,7 @@ from fusion_perception.inference.finder import Finder, Lap, Measurements
 from fusion_perception.inference.refiner import SCORE_POWER
 
 STAGES = ("early", "cascade", "late", "radar", "monocular")
+USUAL_STAGES = "early,late,radar,monocular"  # docs/fusion.md says why the cascade is off
 CAMERA_STAGES = {"early", "cascade", "late", "monocular"}
 WEAKEST = 0.03  # no camera lifts a box from below this
 
@@ -67,7 +68,7 @@ class Stages:
         if "late" in self.names and self.late_weights is not None:
             boxes = replace(boxes, score=rescore(boxes, look.support, look.agreements, self.late_weights))
         self.lap("late fusion")
-        if {"cascade", "monocular"} & set(self.names) and look.sightings:
+        if look.sightings and (len(given.returns) or {"cascade", "monocular"} & set(self.names)):
             boxes = Cascade(self.refiner, given, ground_doubt, self.names).add_boxes(boxes, look.sightings)
         self.lap("cascade")
         used: dict[Kind, int] = {"lidar": len(given.points), "camera": len(look.sightings), "radar": len(given.returns)}
