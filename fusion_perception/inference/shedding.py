@@ -7,7 +7,7 @@ from dataclasses import replace
 from fusion_perception.frames import CalibratedFrame, DetectedFrame, Problem
 from fusion_perception.inference.detector import Detector
 
-SPARE_S = 0.02  # idling so long before a frame earns one more camera
+SPARE_S = 0.04  # idling so long before a frame earns one more camera
 _SHEDDING = Problem(
     "inference",
     "shedding",

@@ -51,4 +51,10 @@ refiner:
   source:
 sparse: true
 late: [0.004, 0.334, 0.96, 0.085, 0.92, -0.433]
-scores: {}
+scores:
+  kitti_val_here_car_moderate_3d_r40: 76.9
+  kitti_val_here_car_moderate_bev_r40: 85.8
+  kitti_drive_0009_car_centre_ap: 94.5
+  astyx_val_car_centre_ap: 82.5
+  argoverse2_car_centre_ap: 80.6
+  aimotive_car_centre_ap: 85.1
