@@ -14,6 +14,7 @@ from fusion_perception.recordings.datasets import NAMES, is_dataset, read_datase
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.sample import Sample, sequences
 from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.recordings.splits import follow_on
 
 SAMPLE_DRIVE = Path(__file__).with_name("sample_drive.mcap")
 _EXPECTED = (
@@ -23,8 +24,40 @@ _EXPECTED = (
 
 
 def is_bag(path: Path) -> bool:
-    """A folder that holds a bag is that bag, whatever lies below it."""
+    """Whether it is a bag's file, or a folder that holds one."""
     return any(is_bag_file(part) or part.name == "metadata.yaml" for part in (path, *path.glob("*")))
+
+
+def bags_under(path: Path) -> list[Path]:
+    """The bag itself, or all bags in a folder at any depth, by name. None for data sets, clouds and anything else."""
+    if not path.is_dir():
+        return [path] if path.exists() and is_bag(path) else []
+    if not is_bag(path) and (is_dataset(path) or cloud_files(path)):
+        return []
+    return _bags_in(path, set())
+
+
+def _bags_in(folder: Path, seen: set[Path]) -> list[Path]:
+    if folder.resolve() in seen:  # a link has led back
+        return []
+    seen.add(folder.resolve())
+    try:
+        inside = sorted(folder.iterdir())
+    except PermissionError:
+        return [] if folder.name == "lost+found" else [folder]  # opening it will say why not
+    if _listed(folder):
+        return [folder]
+    ours = (folder / "summary.json").is_file()  # the bags that `detect` wrote are no input
+    below = [
+        bag
+        for part in inside
+        if part.is_dir() and not (part.name.startswith(".") or part.name == "by-bag")
+        if not (ours and re.fullmatch(r"detections(-\d+)?", part.name))
+        for bag in _bags_in(part, seen)
+    ]
+    files = _bag_files(folder)
+    split = len(files) > 1 and len(set(map(_series, files))) == 1 and follow_on(files)
+    return sorted([folder, *below] if split else [*files, *below])
 
 
 def open_recordings(path: Path, split: Path | None = None) -> list[Recording]:
@@ -58,10 +91,7 @@ def recordings_of(name: str, samples: list[Sample]) -> list[Recording]:
 def _bag(path: Path) -> Bag:
     if path.name == "metadata.yaml":
         path = path.parent
-    found = [file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if is_bag_file(file)]
-    # A hidden file is a copy's by-product, and a compressed one beside its plain twin was not finished.
-    found = [file for file in found if file == path or not (file.name.startswith(".") or file.with_suffix("") in found)]
-    listed = _listed(path)
+    found, listed = _bag_files(path), _listed(path)
     if listed and not found:
         raise PerceptionError(f"{path}: its files are missing, such as {listed[0].name}. Copy the whole folder again.")
     if not found:
@@ -75,6 +105,12 @@ def _bag(path: Path) -> Bag:
     if len(set(map(_series, found))) > 1:
         raise PerceptionError(f"{path} holds {len(found)} separate bags. Name each as an input, such as {found[0]}.")
     return Bag(str(path), found)
+
+
+def _bag_files(path: Path) -> list[Path]:
+    found = [f for f in (sorted(path.iterdir()) if path.is_dir() else [path]) if is_bag_file(f) and not f.is_dir()]
+    # A hidden file is a copy's by-product, and a compressed one beside its plain twin was not finished.
+    return [file for file in found if file == path or not (file.name.startswith(".") or file.with_suffix("") in found)]
 
 
 def _series(file: Path) -> str:
