@@ -21,7 +21,8 @@ DEFAULT_BASE_FRAME = "base_link"
 Topic = Annotated[
     str, Field(pattern=r"^/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*/?$"), AfterValidator(lambda name: "/" + name.strip("/"))
 ]
-_LISTS, _WORDS = ("xyz_m", "rpy_deg", "x_m", "y_m", "distortion"), ("kind", "axes", "earlier_sweeps", "drift_watch")
+_LISTS = ("xyz_m", "rpy_deg", "x_m", "y_m", "distortion", "elevations_deg")
+_WORDS = ("kind", "axes", "earlier_sweeps", "drift_watch")
 Metres = Annotated[float, Field(ge=-50, le=50)]
 Degrees = Annotated[float, Field(ge=-360, le=360)]
 
@@ -94,6 +95,20 @@ class LensEntry(Typed):
         return Lens(**self.model_dump())
 
 
+class Simulation(Typed):
+    """How `simulate` models a sensor. Nothing else reads it."""
+
+    rate_hz: Annotated[float, Field(ge=0.1, le=100)] = 10
+    model: str | None = None
+    elevations_deg: Annotated[tuple[Annotated[float, Field(ge=-90, le=90)], ...], Field(min_length=1)] | None = None
+    beams: Annotated[int, Field(ge=1, le=512)] | None = None
+    firings: Annotated[int, Field(ge=1, le=8192)] | None = None
+    fov_deg: Annotated[float, Field(gt=0, le=360)] | None = None
+    range_m: Annotated[float, Field(ge=1, le=1000)] | None = None
+    noise_m: Annotated[float, Field(ge=0, le=1)] | None = None
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+
+
 class SensorEntry(Typed):
     kind: Kind
     topic: Topic
@@ -108,6 +123,7 @@ class SensorEntry(Typed):
     info_topic: Topic | None = None
     rectified: bool | None = None
     lens: LensEntry | None = None
+    simulation: Simulation = Simulation()
 
     @model_validator(mode="after")
     def _camera_keys_on_cameras(self) -> SensorEntry:
@@ -117,6 +133,11 @@ class SensorEntry(Typed):
             raise ValueError(f"deskew is for LiDARs, and this is a {self.kind}")
         if self.kind != "radar" and self.doppler_sign != 1:
             raise ValueError(f"doppler_sign is for radars, and this is a {self.kind}")
+        given = self.simulation.model_dump(exclude_none=True, exclude={"rate_hz"})
+        if self.kind == "camera" and given:
+            raise ValueError(f"simulation has {', '.join(given)}, and a camera takes only rate_hz there")
+        if self.kind == "radar" and "model" in given:
+            raise ValueError("simulation.model names a LiDAR, and this is a radar")
         return self
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from fusion_perception.errors import PerceptionError
+from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.recordings.aimotive import AIMOTIVE, is_aimotive, read_aimotive
 from fusion_perception.recordings.argoverse import ARGOVERSE, is_argoverse, read_argoverse
 from fusion_perception.recordings.astyx import ASTYX, is_astyx, read_astyx
@@ -12,10 +13,11 @@ from fusion_perception.recordings.kitti import is_kitti, kitti_samples
 from fusion_perception.recordings.kitti_files import KITTI
 from fusion_perception.recordings.nuscenes import is_nuscenes, read_nuscenes
 from fusion_perception.recordings.nuscenes_classes import NUSCENES, T4
-from fusion_perception.recordings.sample import Sample
+from fusion_perception.recordings.sample import Sample, Source
 
-SOURCES = (KITTI, NUSCENES, T4, ARGOVERSE, ASTYX, AIMOTIVE)
-NAMES = ", ".join(source.name for source in SOURCES)
+SIMULATION = Source("Simulation", "fusion-perception simulate", "Apache-2.0", {name: name for name in CLASSES})
+SOURCES = (KITTI, NUSCENES, T4, ARGOVERSE, ASTYX, AIMOTIVE, SIMULATION)
+NAMES = ", ".join(source.name for source in SOURCES if source is not SIMULATION)  # which comes as bags
 _READERS = (
     (is_kitti, kitti_samples),
     (is_astyx, read_astyx),

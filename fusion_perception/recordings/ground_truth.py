@@ -18,6 +18,7 @@ from fusion_perception.recordings.sample import Labels, Sample, Sight, Source
 
 TOPIC, DETAILS, TEXT = "/ground_truth", "/ground_truth/details", "std_msgs/msg/String"
 FORMAT_VERSION = 1
+UPRIGHT = 0.99  # the cosine of 8 degrees
 _COLUMNS = [field.name for field in fields(Labels) if field.name not in ("boxes", "kinds")]
 _LABELS = {kind.lower(): label for source in SOURCES for kind, label in source.labels.items()}
 
@@ -30,6 +31,13 @@ def label_indices(kinds: list[str]) -> list[int]:
 def source_of(name: str, kinds: set[str]) -> Source:
     """For ground truth that does not say where it came from."""
     return Source(name, "", "", {kind: _LABELS[kind.lower()] for kind in kinds if kind.lower() in _LABELS})
+
+
+def base_from_cloud(lidar: Transform) -> Transform:
+    """The frame of a bag's details: the leading LiDAR's, or where that is tilted, the vehicle's axes at its place."""
+    if lidar.rotation[2, 2] > UPRIGHT:
+        return lidar
+    return Transform.from_parts(lidar.dst, "cloud", np.eye(3), lidar.translation_m)
 
 
 def boxes_message(sample: Sample) -> Any:

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from fusion_perception.calibration.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.evaluation.faults import clouds, weather
+from fusion_perception.evaluation.faults import clouds
 from fusion_perception.evaluation.faults.catalogue import FAULTS, misfit, parse_faults, usual_faults
 from fusion_perception.evaluation.faults.injection import FaultyRecording
 from fusion_perception.evaluation.faults.study import Study, Trial
@@ -17,7 +17,7 @@ from fusion_perception.frames import DetectedFrame
 from fusion_perception.ingest.clouds import decode_lidar, stamp_of
 from fusion_perception.ingest.images import decode_image
 from fusion_perception.pipeline import Pipeline
-from fusion_perception.recordings import messages
+from fusion_perception.recordings import messages, weather
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.sample_recording import SampleRecording
 

@@ -11,9 +11,11 @@ from typing import Any
 from fusion_perception.calibration.imported import read_calibration
 from fusion_perception.calibration.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.evaluation.faults import clouds, images, weather
+from fusion_perception.evaluation.faults import clouds, images
 from fusion_perception.evaluation.faults.survey import Moment
+from fusion_perception.evaluation.faults.weather import weathered
 from fusion_perception.frames import KINDS, Kind
+from fusion_perception.recordings import weather
 
 LATE_MS = 200
 USUAL_TURNS_DEG = (1, 3, 5)
@@ -74,9 +76,9 @@ def _catalogue() -> Iterator[Fault]:
         for degrees in range(1, 6):
             yield Fault(f"{kind}-turned-{degrees}", f"calibration off by {degrees}°", of, turn_deg=degrees)
     seeing: tuple[Kind, ...] = ("lidar", "camera")
-    yield Fault("fog", f"simulated, {weather.FOG_M} m visibility", seeing, weather.FOG)
-    yield Fault("rain", f"simulated, {weather.RAIN_MM_PER_H} mm/h", seeing, weather.RAIN)
-    yield Fault("snow", f"simulated, {weather.SNOW_M} m visibility", seeing, weather.SNOW)
+    yield Fault("fog", f"simulated, {weather.FOG_M} m visibility", seeing, partial(weathered, weather.FOG))
+    yield Fault("rain", f"simulated, {weather.RAIN_MM_PER_H} mm/h", seeing, partial(weathered, weather.RAIN))
+    yield Fault("snow", f"simulated, {weather.SNOW_M} m visibility", seeing, partial(weathered, weather.SNOW))
 
 
 FAULTS = {fault.name: fault for fault in _catalogue()}

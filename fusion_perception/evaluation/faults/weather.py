@@ -1,75 +1,22 @@
-"""Simulated fog, rain and snow. One extinction coefficient dims both the LiDAR and the camera. Radars see through."""
+"""Simulated weather, laid over a recorded message."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 
 from fusion_perception.evaluation.faults import clouds, images
 from fusion_perception.evaluation.faults.survey import Moment
-from fusion_perception.geometry.arrays import Array
 from fusion_perception.ingest.clouds import stamp_of
 from fusion_perception.ingest.images import decode_image
-
-KOSCHMIEDER = 3.912  # extinction times visibility, at which 2% of the contrast is left
-REACH_M = 130.0  # at which the LiDAR just sees a white target in clear air
-DARKEST = 0.05  # reflectance
-ECHO_M = (1.5, 8.0)  # where a drop or a flake is bright enough to be taken for a target
+from fusion_perception.recordings.weather import Weather
 
 
-def rain_extinction_per_m(mm_per_h: float) -> float:
-    """Twice the cross-section of Marshall and Palmer's drops, 8000 exp(-slope D) in each m3 and mm of diameter."""
-    slope_per_mm = 4.1 * mm_per_h**-0.21
-    return float(math.pi * 8000 / slope_per_mm**3 * 1e-6)
-
-
-@dataclass(frozen=True)
-class Weather:
-    extinction_per_m: float
-    particles: int = 0  # that show in an image
-    streak: float = 0.0  # their length and their width, as shares of the image's width
-    width: float = 0.0
-    opacity: float = 0.0
-
-    def __call__(self, message: Any, moment: Moment) -> Any:
-        if moment.sensor.entry.kind == "lidar":
-            return clouds.rescaled(message, self._along_rays(clouds.points_of(message), moment.rng))
-        rgb = decode_image(message)
-        air = 0.85 * float(np.percentile(rgb[::8, ::8], 95))  # as bright as the sky, by day or by night
-        clear = np.exp(-self.extinction_per_m * moment.sensor.depth_m(stamp_of(message), moment.arrival_ns))
-        return images.with_pixels(message, self._fallen(images.veiled(rgb, clear, (air,) * 3), air, moment.rng))
-
-    def _along_rays(self, points: Array, rng: np.random.Generator) -> Array:
-        """By the LiDAR equation, a return's power is its reflectance times exp(-2 extinction range) over range squared.
-
-        Intensities mean something else on each LiDAR, so reflectance is drawn from what would be seen in clear air.
-        """
-        range_m = np.linalg.norm(points, axis=1)
-        faintest = (range_m / REACH_M) ** 2
-        reflectance = rng.uniform(faintest.clip(DARKEST, 1), 1)
-        kept = reflectance * np.exp(-2 * self.extinction_per_m * range_m) >= faintest
-        # Half of the extinction is diffraction, so particles block rays at half its rate.
-        hit_m = ECHO_M[0] + rng.exponential(2 / self.extinction_per_m, len(points))
-        echoes = (hit_m < np.minimum(range_m, ECHO_M[1])) & (~kept | (self.particles > 0))  # fog outshines no target
-        return np.asarray(np.where(echoes, hit_m / range_m.clip(ECHO_M[0]), kept))
-
-    def _fallen(self, rgb: Array, air: float, rng: np.random.Generator) -> Array:
-        if not self.particles:
-            return rgb
-        height, width = rgb.shape[:2]
-        drawn, colour = rgb.copy(), (min(air / 0.85, 255.0),) * 3
-        for x, y, nearness in rng.uniform((0, 0, 0.3), (width, height, 1), (self.particles, 3)):
-            length = self.streak * width * nearness
-            ends = (round(x), round(y)), (round(x + length / 5), round(y + length))
-            cv2.line(drawn, *ends, colour, max(round(self.width * width * nearness), 1), cv2.LINE_AA)
-        return cv2.addWeighted(drawn, self.opacity, rgb, 1 - self.opacity, 0)
-
-
-FOG_M, RAIN_MM_PER_H, SNOW_M = 100, 50, 300
-FOG = Weather(KOSCHMIEDER / FOG_M)
-RAIN = Weather(rain_extinction_per_m(RAIN_MM_PER_H), particles=900, streak=0.03, width=0.001, opacity=0.35)
-SNOW = Weather(KOSCHMIEDER / SNOW_M, particles=900, streak=0.003, width=0.004, opacity=0.8)
+def weathered(weather: Weather, message: Any, moment: Moment) -> Any:
+    if moment.sensor.entry.kind == "lidar":
+        return clouds.rescaled(message, weather.along_rays(clouds.points_of(message), moment.rng))
+    rgb = decode_image(message)
+    air = 0.85 * float(np.percentile(rgb[::8, ::8], 95))  # as bright as the sky, by day or by night
+    clear = np.exp(-weather.extinction_per_m * moment.sensor.depth_m(stamp_of(message), moment.arrival_ns))
+    return images.with_pixels(message, weather.fallen(images.veiled(rgb, clear, (air,) * 3), air, moment.rng))

@@ -1,1 +1,1 @@
-"""A small ray-cast street, for the sample drive and for test rigs. It stands in for no real figure."""
+"""Ray-cast drives with exact truth: for `simulate`, the demo and test rigs. They stand in for no real figure."""

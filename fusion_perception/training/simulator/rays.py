@@ -1,70 +1,105 @@
-"""Casting rays at convex solids."""
+"""Casting rays at models, which are made of convex solids."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
-from numba import njit
 from scipy.spatial import ConvexHull
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.transform import Transform
+from fusion_perception.training.simulator.land import Land
+from fusion_perception.training.simulator.tracing import trace
 
 Colour = tuple[int, int, int]
+FARTHEST_M = 300.0
+
+
+@dataclass(frozen=True)
+class Surface:
+    colour: Colour
+    reflectance: float = np.inf  # to a LiDAR. The default returns every ray.
+    gloss: float = 0.0  # the share of that which is lost at a grazing angle
+    passes: float = 0.0  # the share of rays that go through, as with glass or railings
+    depth_m: float = 0.0  # how far a ray gets in on average, as with leaves
+    windows: bool = False  # which only a camera sees
 
 
 @dataclass(frozen=True, eq=False)
 class Solid:
     planes: Array  # rows of an outward normal and an offset
-    sphere: Array  # centre and radius, to skip most rays
-    colour: Colour
+    vertices: Array
+    surface: Surface
 
     @staticmethod
-    def hull(vertices: Array, colour: Colour) -> Solid:
-        centre = vertices.mean(axis=0)
-        planes = np.unique(ConvexHull(vertices).equations.round(6), axis=0)
-        return Solid(planes, np.append(centre, np.linalg.norm(vertices - centre, axis=1).max()), colour)
+    def hull(vertices: Array, surface: Surface | Colour) -> Solid:
+        planes = np.array(sorted({*map(tuple, ConvexHull(vertices).equations.round(6).tolist())}))
+        return Solid(planes, vertices, surface if isinstance(surface, Surface) else Surface(surface))
 
-    def moved(self, pose: Transform) -> Solid:
-        normals = self.planes[:, :3] @ pose.rotation.T
-        planes = np.column_stack([normals, self.planes[:, 3] - normals @ pose.translation_m])
-        return Solid(planes, np.append(pose.apply(self.sphere[:3]), self.sphere[3]), self.colour)
+
+class Model:
+    """Solids in their own axes. Many things may share one."""
+
+    def __init__(self, solids: Sequence[Solid], label: str = "", size: Sequence[float] | None = None) -> None:
+        vertices = np.concatenate([solid.vertices for solid in solids])
+        low, high = vertices.min(axis=0), vertices.max(axis=0)
+        self.label, self.corners = label, np.array(list(product(*zip(low, high, strict=True))))
+        self.size = np.array(size or (*(2 * np.maximum(-low, high)[:2]), high[2]))  # of its box, which stands on 0
+        self.planes, self.faces = np.concatenate([s.planes for s in solids]), [len(s.planes) for s in solids]
+        self.table = np.array([_row(solid) for solid in solids])
+
+
+REFLECTANCE, GLOSS, WINDOWS, COLOUR = 6, 7, 8, slice(9, 12)  # columns of a model's table, after those of `trace`
+
+
+def _row(solid: Solid) -> list[float]:
+    centre, s = solid.vertices.mean(axis=0), solid.surface
+    radius = np.linalg.norm(solid.vertices - centre, axis=1).max()
+    return [*centre, radius, s.passes, s.depth_m, s.reflectance, s.gloss, s.windows, *s.colour]
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """One row for each ray."""
+
+    distance_m: Array  # infinite for the sky
+    thing: Array  # -1 for the ground and the sky
+    solid: Array  # rows of the stage's table
+    normal: Array
+
+
+class Stage:
+    """The models of a world's things, packed for `trace`."""
+
+    def __init__(self, models: Sequence[Model], land: Land) -> None:
+        numbers = {model: i for i, model in enumerate(dict.fromkeys(models))}
+        which, firsts = np.array([numbers[model] for model in models]), np.cumsum([0, *(len(m.faces) for m in numbers)])
+        self.table, self._land = np.concatenate([model.table for model in numbers]), land
+        self._planes = np.concatenate([model.planes for model in numbers])
+        self._ends = np.cumsum([0, *(count for model in numbers for count in model.faces)])
+        self._parts = np.column_stack([firsts[which], firsts[which + 1]])
+        self._corners = np.array([model.corners for model in numbers])[which]
+
+    def cast(self, poses: Array, origin: Array, rays: Array, rng: np.random.Generator) -> Hits:
+        """`poses` has a 3 x 4 matrix for each thing, which may also stretch it. Rays are of unit length."""
+        near = np.flatnonzero(np.linalg.norm(poses[:, :, 3] - origin, axis=1) < FARTHEST_M)
+        axes, offsets, rays = poses[near, :, :3], poses[near, :, 3:] - origin[:, None], np.ascontiguousarray(rays)
+        inverse = np.linalg.inv(axes)
+        local = np.concatenate([inverse, -inverse @ offsets], axis=2)
+        corners = np.ascontiguousarray((axes @ self._corners[near].swapaxes(1, 2) + offsets).swapaxes(1, 2))
+        distance, hit = trace(self._planes, self._ends, self.table, self._parts[near], local, corners, rays, rng)
+        ground = self._land.distances(origin, rays, distance, rng)
+        on = np.flatnonzero(distance < ground)
+        thing, normal = np.full(len(rays), -1), np.tile((0.0, 0.0, 1.0), (len(rays), 1))
+        turned = np.einsum("ni,nij->nj", self._planes[hit[on, 2], :3], inverse[hit[on, 0]])
+        thing[on], normal[on] = near[hit[on, 0]], turned / np.sqrt(np.einsum("ni,ni->n", turned, turned))[:, None]
+        return Hits(np.minimum(distance, ground), thing, hit[:, 1], normal)
 
 
 def cast(solids: Sequence[Solid], origin: Array, directions: Array) -> tuple[Array, Array, Array]:
-    """For each unit direction: the distance, the solid's index (-1 for the ground, at z = 0) and the normal."""
-    ends = np.cumsum([0, *(len(solid.planes) for solid in solids)])
-    planes, spheres = np.concatenate([solid.planes for solid in solids]), np.array([solid.sphere for solid in solids])
-    distance, hit, face = _cast(planes, ends, spheres, np.array(origin), np.ascontiguousarray(directions))
-    return distance, hit, np.where(hit[:, None] < 0, (0, 0, 1), planes[face, :3])
-
-
-@njit(cache=True)
-def _cast(planes: Array, ends: Array, spheres: Array, origin: Array, rays: Array) -> tuple[Array, Array, Array]:
-    distance, hit, face = np.full(len(rays), np.inf), np.full(len(rays), -1), np.zeros(len(rays), np.int64)
-    outside = (planes[:, :3] * origin).sum(axis=1) + planes[:, 3]
-    centres = spheres[:, :3] - origin
-    tangent = (centres**2).sum(axis=1) - spheres[:, 3] ** 2
-    for i in range(len(rays)):
-        x, y, z = rays[i, 0], rays[i, 1], rays[i, 2]
-        if z < 0:
-            distance[i] = -origin[2] / z
-        for j in range(len(spheres)):
-            along = centres[j, 0] * x + centres[j, 1] * y + centres[j, 2] * z
-            if tangent[j] > 0 and (along < 0 or along * along < tangent[j]):
-                continue
-            enter, leave, entered = 0.0, distance[i], -1
-            for k in range(ends[j], ends[j + 1]):
-                rate = planes[k, 0] * x + planes[k, 1] * y + planes[k, 2] * z
-                crossing = -outside[k] / (rate if rate else 1e-12)
-                if rate >= 0:
-                    leave = min(leave, crossing)
-                elif crossing > enter:
-                    enter, entered = crossing, k
-                if enter >= leave:
-                    break
-            if entered >= 0 and enter < leave:
-                distance[i], hit[i], face[i] = enter, j, entered
-    return distance, hit, face
+    """At loose solids on level ground: each ray's distance, the solid's index (-1 for the ground) and the normal."""
+    stage, poses = Stage([Model([solid]) for solid in solids], Land()), np.tile(np.eye(3, 4), (len(solids), 1, 1))
+    hits = stage.cast(poses, np.asarray(origin, float), np.asarray(directions, float), np.random.default_rng(0))
+    return hits.distance_m, hits.thing, hits.normal

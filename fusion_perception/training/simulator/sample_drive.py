@@ -17,7 +17,7 @@ SECONDS = 2.0
 RIG: list[Lidar | Camera] = [
     Lidar("/simulated/lidar/points", Transform.from_rpy("base_link", "lidar", (0, 0, 0), (1.0, 0, 1.875))),
     Camera(
-        "/simulated/camera",
+        "/simulated/camera/image_raw/compressed",
         Transform.from_parts("base_link", "camera_optical", BODY_FROM_OPTICAL, (1.4, 0, 1.6)),
         phase_ms=10,
     ),

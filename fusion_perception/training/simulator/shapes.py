@@ -1,22 +1,24 @@
-"""Road users and street furniture as a few convex solids each. They stand on z = 0 and face +x."""
+"""Convex solids, and the plain road users and trees of the sample street. They stand on z = 0 and face +x."""
 
 from __future__ import annotations
 
 from itertools import product
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fusion_perception.training.simulator.rays import Colour, Solid
+from fusion_perception.training.simulator.rays import Colour, Solid, Surface
 
 TYRE, GLASS, SKIN, STEEL = (22, 22, 24), (38, 48, 60), (205, 160, 135), (120, 124, 128)
 Span = tuple[float, float]
+Finish = Surface | Colour
 
 
-def block(x: Span, y: Span, z: Span, colour: Colour) -> Solid:
+def block(x: Span, y: Span, z: Span, colour: Finish) -> Solid:
     return Solid.hull(np.array(list(product(x, y, z))), colour)
 
 
-def loft(layers: list[tuple[float, float, float, float]], colour: Colour, y: float = 0.0) -> Solid:
+def loft(layers: list[tuple[float, float, float, float]], colour: Finish, y: float = 0.0) -> Solid:
     """The hull of octagons, each given as height, rear, front and half width."""
     vertices = []
     for z, rear, front, half in layers:
@@ -26,10 +28,16 @@ def loft(layers: list[tuple[float, float, float, float]], colour: Colour, y: flo
     return Solid.hull(np.array(vertices), colour)
 
 
-def wheel(x: float, y: float, radius: float, width: float, colour: Colour = TYRE, axle: float | None = None) -> Solid:
+def wheel(x: float, y: float, radius: float, width: float, colour: Finish = TYRE, axle: float | None = None) -> Solid:
     angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
     rim = [(x + radius * np.cos(a), (axle or radius) + radius * np.sin(a)) for a in angles]
     return Solid.hull(np.array([(u, y + side * width / 2, z) for u, z in rim for side in (-1, 1)]), colour)
+
+
+def rod(start: ArrayLike, end: ArrayLike, thickness: float, colour: Finish) -> Solid:
+    """A limb, a pillar or a tube."""
+    tips = np.vstack([np.eye(3), -np.eye(3)]) * 0.6 * thickness
+    return Solid.hull(np.vstack([tips + np.asarray(start), tips + np.asarray(end)]), colour)
 
 
 def car(length: float, width: float, height: float, colour: Colour) -> list[Solid]:

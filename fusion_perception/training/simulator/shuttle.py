@@ -10,7 +10,7 @@ from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.training.simulator.sensors import Camera, Lidar, Radar
 
 _LENS = Lens(1920, 1080, 1100.0, 1100.0, 959.5, 539.5)
-_CAMERAS = [(100, None), (100, None), (66, None), (50, 80)]  # period, and JPEG quality
+_CAMERAS = [(100, "image_raw"), (100, "image_raw"), (66, "image_raw"), (50, "image_raw/compressed")]
 
 
 def _mount(frame: str, yaw_deg: float, xyz: tuple[float, float, float], axes: Array | None = None) -> Transform:
@@ -24,14 +24,14 @@ SHUTTLE: list[Lidar | Camera | Radar] = [
     Radar("/radar/front/scan", _mount("radar", 0, (2.2, 0, 0.6)), 77, 5),
     *(
         Camera(
-            f"/camera{i}",
+            f"/camera{i}/{topic}",
             _mount(f"camera{i}", 90 * i, (0, 0, 1.8), BODY_FROM_OPTICAL),
-            ms,
+            period_ms,
             7 + 9 * i,
-            _LENS,
-            0.25,
-            jpeg,
+            lens=_LENS,
+            rays_per_px=0.25,
+            jpeg_quality=80,
         )
-        for i, (ms, jpeg) in enumerate(_CAMERAS)
+        for i, (period_ms, topic) in enumerate(_CAMERAS)
     ),
 ]
