@@ -22,7 +22,7 @@ setup: $(VENV)/.ready
 $(VENV)/.installed: setup.py
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
 	touch $(VENV)/COLCON_IGNORE
-	$(BIN)/pip install --quiet torch==2.13.0 $(HOLD) --editable ".[train,hub,bench,dev,$(GPU_EXTRA)$(ROS_EXTRA)]"
+	$(BIN)/pip install --quiet torch==2.13.0 $(HOLD) --editable ".[train,hub,bench,ray,dev,$(GPU_EXTRA)$(ROS_EXTRA)]"
 	$(BIN)/python -m compileall -q fusion_perception
 	touch $@
 

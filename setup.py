@@ -84,6 +84,7 @@ setup(
         "train": TRAIN,
         "hub": ["transformers>=5", *TRAIN],
         "bench": ["onnx", "psutil"],
+        "ray": ["ray>=2.40"],
         "tensorrt": ["tensorrt-cu12>=10.3", "cuda-bindings>=12.8,<13", "nvidia-cuda-nvrtc-cu12", "onnx"],
         "tensorrt-rtx": [
             "tensorrt-rtx-cu13-libs",

@@ -3,7 +3,7 @@
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from typer import Option
 
-from fusion_perception.errors import printable
+from fusion_perception.errors import PerceptionError, printable
+from fusion_perception.recordings.output import INTERRUPTED, Failure
 
 RigOption = Annotated[
     Path | None,
@@ -28,6 +29,13 @@ RangeOption = Annotated[float, Option(help="How far to look ahead, behind and to
 SplitOption = Annotated[
     Path | None, Option(help="A file that picks a data set's frames, by one name or number a line.")
 ]
+WorkersOption = Annotated[
+    int | None, Option(min=1, help="How many recordings at once. By default one for each core, or one on a GPU.")
+]
+RayOption = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Use this Ray cluster: its head's HOST:PORT, or auto.")
+]
+MOST_NAMED = 3
 
 Item = TypeVar("Item")
 
@@ -41,6 +49,21 @@ def progress(items: Iterable[Item], total: int, description: str) -> Iterator[It
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         yield from bar.track(items, total, description=description)
+
+
+def end_badly(out: Path, stopped: str | None, failed: Sequence[Failure], inputs: int) -> None:
+    """Raises unless every input was done."""
+    if stopped == INTERRUPTED:
+        raise KeyboardInterrupt
+    if stopped:
+        raise PerceptionError(f"{out}: {stopped}, so the run ended early. Make room, and run it again.")
+    if failed and inputs == 1:
+        raise PerceptionError(failed[0].error)
+    if failed:
+        named = " ".join(f.error if f.name in f.error else f"{f.name}: {f.error}" for f in failed[:MOST_NAMED])
+        more = " The others are listed above." * (len(failed) > MOST_NAMED)
+        rest = " The rest are done, and a new run skips finished bags." * (len(failed) < inputs)
+        raise PerceptionError(f"{len(failed)} of {inputs} inputs failed. {named}{more}{rest}")
 
 
 @contextmanager

@@ -1,10 +1,9 @@
 """`detect`"""
 
-import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from threading import Event
 from typing import Annotated
 
 from typer import Argument, Option
@@ -15,22 +14,25 @@ from fusion_perception.cli.common import progress, say
 from fusion_perception.drawing.viewer import check_viewer, viewer
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import staged, validated
-from fusion_perception.inference.detector import Detector, DetectorSettings
+from fusion_perception.fleet.detecting import Detecting
+from fusion_perception.fleet.jobs import Job, Recipe, Watch
+from fusion_perception.fleet.receipts import files_of
+from fusion_perception.fleet.runner import Fleet, run_jobs
+from fusion_perception.fleet.sources import Source, sources_of
+from fusion_perception.inference.detector import DetectorSettings
 from fusion_perception.ingest.discovery import parse_kinds
-from fusion_perception.pipeline import Pipeline
-from fusion_perception.recordings import output, results
-from fusion_perception.recordings.inputs import open_recordings
-from fusion_perception.recordings.kitti_results import kitti_writer
-from fusion_perception.recordings.recording import Recording
+from fusion_perception.recordings import output
 from fusion_perception.recordings.sample_recording import SampleRecording
-from fusion_perception.recordings.summary import InputSummary, Summary, Tally
+from fusion_perception.recordings.summary import Summary
 
 FORMATS = ("jsonl", "mcap", "kitti")
 DEFAULTS = DetectorSettings()
 
 
 def detect(
-    inputs: Annotated[list[Path], Argument(help="Bags (MCAP, db3, ROS 1), data set folders, or cloud files.")],
+    inputs: Annotated[
+        list[Path], Argument(help="Bags (MCAP, db3, ROS 1), folders of bags, data sets, or cloud files.")
+    ],
     out: Annotated[Path, Option(help="Folder for the results.")],
     rig: common.RigOption = None,
     model: common.ModelOption = DEFAULTS.model,
@@ -44,6 +46,8 @@ def detect(
     split: common.SplitOption = None,
     video: Annotated[bool, Option("--video", help="Also write the cameras beside a bird's-eye view.")] = False,
     view: Annotated[bool, Option("--view", help="Show each frame with its boxes in a 3D window.")] = False,
+    workers: common.WorkersOption = None,
+    ray: common.RayOption = None,
 ) -> None:
     """Turn recordings into 3D boxes, without ROS."""
     options = {
@@ -58,95 +62,84 @@ def detect(
     wanted = {name.strip().lower() for name in formats.split(",")}
     if not wanted <= set(FORMATS):
         raise PerceptionError(f"--format {formats!r} is not known. Choose from {', '.join(FORMATS)}.")
-    recordings = [recording for path in inputs for recording in open_recordings(path, split)]
-    if "kitti" in wanted and not all(isinstance(r, SampleRecording) and r.samples[0].sight for r in recordings):
+    if view and (ray or (workers or 1) > 1):
+        raise PerceptionError("--view shows one recording at a time, on this machine. Leave out --ray and --workers.")
+    fleet, sources = Fleet(workers, ray, here=view), sources_of(inputs, split)
+    opened = (source.opened or source.open() for source in sources)
+    if "kitti" in wanted and not all(isinstance(r, SampleRecording) and r.samples[0].sight for r in opened):
         raise PerceptionError(
             "--format kitti needs the labels' camera. Give a KITTI folder or an Astyx one, or use jsonl."
         )
     if view:
         check_viewer()
-    pipelines = [Pipeline(recording, vehicle, kinds) for recording in recordings]
+    work = Detecting(kinds, tuple(sorted(wanted | ({"video"} if video else set()))))
+    recipe = Recipe.of(settings, vehicle, work)
+    with ExitStack() as stack:
+        work = replace(work, shown=(stack.enter_context(viewer(say)),) if view else ())
+        watch = Watch(say, progress, stack.enter_context(common.deferred_interrupt()).is_set)
+        if len(sources) == 1 and sources[0].path in inputs and not ray:
+            _detect_one(sources[0], recipe, work, out, watch)
+        else:
+            jobs = [Job(source, out / output.BY_BAG / source.folder_name(), recipe, work) for source in sources]
+            _detect_many(jobs, model, out, fleet, watch)
 
-    with staged(out) as scratch, ExitStack() as window:
-        earlier = any((out / name).exists() for name in (output.LINES, output.SUMMARY))
-        output.reserve(scratch)
-        detector = Detector(settings, say)
-        shown = [window.enter_context(viewer(say))] if view else []
-        stop, done, stopped = window.enter_context(common.deferred_interrupt()), list[InputSummary](), None
-        for number, (recording, pipeline) in enumerate(zip(recordings, pipelines, strict=True), 1):
-            suffix, tally = f"-{number}" if len(recordings) > 1 else "", Tally()
-            writers = _writers(wanted | ({"video"} if video else set()), scratch, suffix, recording, pipeline, range_m)
-            try:
-                with ExitStack() as stack:
-                    opened = [*map(stack.enter_context, writers), *shown]
-                    part = run_recording(recording.name, pipeline, detector, opened, tally, stop)
-            except OSError as error:
-                if error.errno not in output.NO_ROOM or earlier or not (lines := output.keep_whole_lines(scratch)):
-                    raise
-                frames, stopped = lines - sum(each.frames for each in done), str(error.strerror)
-                part = tally.summary(recording.name, pipeline.faults()).model_copy(update={"frames": frames})
-            done.append(part)
-            if stopped := stopped or ("Interrupted" if stop.is_set() else None):
-                break
-        if stopped and (earlier or not any(part.frames for part in done)):
+
+def _detect_one(source: Source, recipe: Recipe, work: Detecting, out: Path, watch: Watch) -> None:
+    earlier = _holds_results(out)
+    with staged(out) as scratch:
+        try:
+            work(source, recipe, scratch, watch)
+        except OSError as error:
+            if error.errno not in output.NO_ROOM or earlier or not output.read_summary(scratch):
+                raise
+        if not (summary := output.read_summary(scratch)) or (summary.stopped and earlier):
             say(f"Interrupted. {out} is left as it was.")
             raise KeyboardInterrupt
-        output.write_summary(
-            scratch, Summary(model=settings.model, backend=detector.backend, inputs=done, stopped=stopped)
-        )
         written = sorted(path.name for path in scratch.iterdir())
-    so_far = f", as far as frame {sum(part.frames for part in done)}" if stopped else ""
-    say(f"Wrote {', '.join(written)} to {out}{so_far}")
-    if stop.is_set():
-        raise KeyboardInterrupt
-    if stopped:
-        raise PerceptionError(f"{out}: {stopped}, so the run ended early. Make room, and run it again.")
+    _tell(out, written, summary)
+    common.end_badly(out, summary.stopped, [], 1)
 
 
-def _writers(
-    wanted: set[str], folder: Path, suffix: str, recording: Recording, pipeline: Pipeline, range_m: float
-) -> Iterator[AbstractContextManager[results.Write]]:
-    if "jsonl" in wanted:
-        yield results.jsonl_writer(folder / output.LINES)
-    if "mcap" in wanted:
-        yield results.mcap_writer(folder / f"detections{suffix}")
-    if "kitti" in wanted and isinstance(recording, SampleRecording):
-        yield kitti_writer(folder / f"kitti{suffix}", recording.samples)
-    if "video" in wanted:
-        cameras = [name for name, sensor in pipeline.intake.sensors.items() if sensor.kind == "camera"]
-        yield results.video_writer(folder / f"video{suffix}.mp4", cameras, range_m)
+def _detect_many(jobs: Sequence[Job], model: str, out: Path, fleet: Fleet, watch: Watch) -> None:
+    earlier = _holds_results(out)
+    with run_jobs(jobs, out, fleet, watch) as outcome:
+        failed = outcome.failures(jobs)
+        folders = {folder: folder for folder in outcome.done} | outcome.cut_short
+        own = {job: summary for job, folder in folders.items() if (summary := output.read_summary(folder))}
+        if not own or (outcome.stopped and earlier):
+            kept = f", but for the {len(outcome.done)} finished in {output.BY_BAG}" if outcome.done else ""
+            say(f"{out} is left as it was{kept}.")
+        else:
+            with staged(out) as scratch:
+                output.reserve(scratch)
+                parts = []
+                for number, job in enumerate(jobs, 1):
+                    if job.folder in own:
+                        folder = folders[job.folder]
+                        output.join(scratch, folder, files_of(folder), f"-{number}" if jobs[1:] else "")
+                        where = str(folder.relative_to(out)) if job.folder in outcome.done else None
+                        known = {"name": job.source.name, "number": number, "folder": where}
+                        parts.append(output.Joined.model_validate(dict(own[job.folder].inputs[0]) | known))
+                backend = ", ".join(sorted({each.backend for each in own.values()}))
+                summary = output.JoinedSummary(
+                    model=model, backend=backend, inputs=parts, stopped=outcome.stopped, failed=failed or None
+                )
+                output.write_summary(scratch, summary)
+                written = sorted(path.name for path in scratch.iterdir())
+            _tell(out, written, summary)
+    common.end_badly(out, outcome.stopped, failed, len(jobs))
 
 
-def run_recording(
-    name: str,
-    pipeline: Pipeline,
-    detector: Detector,
-    writers: list[results.Write],
-    tally: Tally | None = None,
-    stop: Event | None = None,
-) -> InputSummary:
-    began, tally, stop = time.monotonic(), tally or Tally(), stop or Event()
-    say(f"{name}, by {detector.backend}:")
-    for sensor, entry in pipeline.intake.sensors.items():
-        say(f"  {entry.kind:<6} {sensor}: {entry.topic}")
-    for topic, why in pipeline.intake.left_out.items():
-        say(f"  not {topic}: {why}")
-    with closing(pipeline.run(detector)) as frames:  # its threads read ahead, and must rest before it is asked
-        for detected in progress(frames, pipeline.sweeps, "Detecting"):
-            tally.add(detected)
-            for write in writers:
-                write(detected)
-            if stop.is_set():
-                break
-    summary = tally.summary(name, pipeline.faults())
-    if stop.is_set():
-        return summary
-    if not summary.frames:
-        reasons = " ".join(f"{problem.source}: {problem.text}" for problem in summary.problems)
-        raise PerceptionError(f"{name} gave no usable frame. {reasons}")
-    for problem in summary.problems:
-        say(f"warning: {problem.source}{f', in {problem.frames} frames' if problem.frames else ''}: {problem.text}")
-    objects = ", ".join(f"{count} {label}" for label, count in summary.objects.items()) or "no objects"
-    say(f"{summary.frames} frames in {time.monotonic() - began:.1f} s, {summary.with_camera} of them with a camera")
-    say(f"Boxes in {' and '.join(summary.frame_ids)}: {objects}")
-    return summary
+def _holds_results(out: Path) -> bool:
+    return any((out / name).exists() for name in (output.LINES, output.SUMMARY))
+
+
+def _tell(out: Path, written: list[str], summary: Summary) -> None:
+    so_far = f", as far as frame {sum(part.frames for part in summary.inputs)}" if summary.stopped else ""
+    say(f"Wrote {_few(written)} to {out}{so_far}")
+    if stale := output.left_over(out, written):
+        say(f"warning: {_few(stale)} in {out}: left from an earlier run, and no result of this one.")
+
+
+def _few(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")

@@ -2,46 +2,50 @@
 
 import json
 import math
-import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
-import rich.box
-import rich.table
-from rich.console import Console
 from typer import Argument, Option
 
-from fusion_perception.calibration.rig import Rig, load_rig
+from fusion_perception.calibration.rig import load_rig
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
-from fusion_perception.cli.detect import DEFAULTS, run_recording
+from fusion_perception.cli.detect import DEFAULTS
 from fusion_perception.errors import PerceptionError
+from fusion_perception.evaluation.detecting import detect, gathered, jobs_of
 from fusion_perception.evaluation.faults.catalogue import parse_faults
 from fusion_perception.evaluation.faults.study import Study
-from fusion_perception.evaluation.faults.survey import Survey
 from fusion_perception.evaluation.faults.trials import Trials
 from fusion_perception.evaluation.pool import count_points
+from fusion_perception.evaluation.printing import print_scores
 from fusion_perception.evaluation.protocols import PROTOCOLS, Run, parse_protocols, score_pool, score_run
 from fusion_perception.evaluation.report import write_report
 from fusion_perception.evaluation.result_files import read_results
 from fusion_perception.evaluation.reuse import remembering_detector
 from fusion_perception.evaluation.scorer import Found, Scorer
 from fusion_perception.evaluation.subjects import Subject, open_subject
-from fusion_perception.evaluation.summary import as_json, fault_table, tables
-from fusion_perception.evaluation.variants import Variant, short_names, variants
+from fusion_perception.evaluation.summary import as_json
+from fusion_perception.evaluation.variants import short_names, variants
 from fusion_perception.files import staged
+from fusion_perception.fleet.jobs import Job, Watch, reason
+from fusion_perception.fleet.runner import Fleet, run_jobs
+from fusion_perception.fleet.sources import expanded
+from fusion_perception.geometry.arrays import Array
 from fusion_perception.inference.detector import Detector
 from fusion_perception.inference.stages import STAGES
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import ground_truth
-from fusion_perception.recordings.results import jsonl_writer
+from fusion_perception.recordings.output import Failure
 
 MIN_SCORE = 0.05  # AP needs the weak boxes too
+_WATCH = Watch(say, progress)
 
 
 def evaluate(
-    datasets: Annotated[list[Path], Argument(help="Data set folders, or bags with ground truth. Several are pooled.")],
+    datasets: Annotated[list[Path], Argument(help="Data sets, bags with ground truth, or folders of bags: pooled.")],
     out: Annotated[Path, Option(help="Folder for scores.json and report.html.")] = Path("eval"),
     results: Annotated[
         list[Path] | None,
@@ -77,6 +81,8 @@ def evaluate(
     ] = None,
     range_m: common.RangeOption = DEFAULTS.range_m,
     truth_topic: Annotated[str, Option(help="Where a bag holds its ground truth.")] = ground_truth.TOPIC,
+    workers: common.WorkersOption = None,
+    ray: common.RayOption = None,
 ) -> None:
     """Score the detector, or anyone's results, against labels."""
     options = {"backend": backend, "precision": precision, "min_score": min_score, "range_m": range_m}
@@ -95,13 +101,25 @@ def evaluate(
         raise PerceptionError(
             f"There are {len(splits)} splits for {len(datasets)} data sets. Give one, or one for each."
         )
-    given = [read_results(path) for path in results or []]
-    subjects = [
-        open_subject(path, frames, vehicle, truth_topic, given, bool(ours))
-        for path, frames in zip(datasets, splits, strict=True)
-    ]
-    samples = [sample for subject in subjects for sample in subject.samples]
-    scorer = Scorer(subjects, [count_points(sample) for sample in progress(samples, len(samples), "Counting points")])
+    if faulty and (ray or (workers or 1) > 1):
+        raise PerceptionError("Faults are replayed in one process. Leave out --ray and --workers, or the faults.")
+    fleet, given = Fleet(workers, ray), [read_results(path) for path in results or []]
+    inputs = [(path, frames) for named, frames in zip(datasets, splits, strict=True) for path in expanded(named)]
+    points, failed = dict[Subject, list[Array]](), list[Failure]()
+    for path, frames in inputs:
+        try:
+            subject = open_subject(path, frames, vehicle, truth_topic, given, bool(ours))
+            counted = [count_points(s) for s in progress(subject.samples, len(subject.samples), "Counting points")]
+            points[subject] = counted
+        except Exception as error:
+            if not inputs[1:]:
+                raise
+            failed.append(Failure(name=str(path), error=reason(error, say)))
+            say(f"failed: {path}: {failed[-1].error}")
+    for subject, variant in product(points, ours):
+        subject.check_beam_step(variant.beam_step)
+    if asked and ours and points:  # a protocol that does not fit is refused before the long part
+        score_pool((scorer := Scorer(points)).pool([None] * len(scorer.samples)), asked)
 
     def scored(name: str, origin: dict[str, object], found: Found, usual_score: float) -> Run:
         if unanswered := found.count(None):
@@ -111,61 +129,48 @@ def evaluate(
         cases = scorer.cases(found, usual_score if track_score is None else track_score)
         return score_run(name, origin, unanswered, cases, asked)
 
-    if asked and ours:  # a protocol that does not fit is refused before the long part
-        score_pool(scorer.pool([None] * len(samples)), asked)
-    with staged(out) as scratch:
-        runs, studies = list[Run](), dict[int, Study]()
+    with ExitStack() as stack:
+        jobs, stopped = list[dict[Subject, Job]](), None
+        if ours and points and not faulty and (ray or inputs[1:] or inputs[0][0] not in datasets):
+            jobs = [jobs_of(list(points), variant, vehicle, out) for variant in ours]
+            with common.deferred_interrupt() as stop:
+                every = [job for each in jobs for job in each.values()]
+                outcome = stack.enter_context(run_jobs(every, out, fleet, Watch(say, progress, stop.is_set)))
+            stopped = outcome.stopped
+            for subject in list(points):  # it leaves all runs, so that they can still be compared
+                if failures := outcome.failures([each[subject] for each in jobs]):
+                    failed.append(failures[0])
+                    del points[subject]
+        if stopped or not points:
+            common.end_badly(out, stopped, failed, len(inputs))
+        scorer, scratch = Scorer(points), stack.enter_context(staged(out))
+        subjects, runs, studies = scorer.subjects, list[Run](), dict[int, Study]()
         for name, theirs in zip(short_names(results or []), given, strict=True):
-            runs.append(scored(name, {"results": str(theirs.path)}, found := theirs.assign(samples), -math.inf))
+            runs.append(scored(name, {"results": str(theirs.path)}, found := theirs.assign(scorer.samples), -math.inf))
             if (spare := len(theirs.stamped) - len(found) + found.count(None)) > 0:
                 say(f"warning: {name} has {spare} frames that are not scored. Check that it has the same --split.")
-        for variant in ours:
-            path = scratch / f"run-{len(runs) + 1}.jsonl"
-            detector = (remembering_detector if faulty else Detector)(variant.settings, say)
-            surveys = [_detect(subject, variant, detector, vehicle, path, faulty) for subject in subjects]
-            used = {"backend": detector.backend, "sensors": variant.kinds, "beam_step": variant.beam_step}
-            origin = variant.settings.model_dump() | used
-            runs.append(scored(variant.name, origin, scorer.own_boxes(path), DEFAULTS.min_score))
+        for number, variant in enumerate(ours):
+            if jobs:
+                folders = [jobs[number][subject].folder for subject in subjects]
+            else:
+                detector = (remembering_detector if faulty else Detector)(variant.settings, say)
+                folders = [Path(stack.enter_context(TemporaryDirectory(dir=out, prefix=".partial-"))) for _ in subjects]
+                surveys = [
+                    detect(s.recordings(variant.beam_step), variant.kinds, detector, vehicle, f, _WATCH, faulty)
+                    for s, f in zip(subjects, folders, strict=True)
+                ]
+            found, ran_on = gathered(subjects, folders, scratch / f"run-{len(runs) + 1}.jsonl")
+            used = {"backend": ran_on, "sensors": variant.kinds, "beam_step": variant.beam_step}
+            runs.append(scored(variant.name, variant.settings.model_dump() | used, found, DEFAULTS.min_score))
             if faulty:
                 trials = Trials(scorer, variant, detector, vehicle, surveys)
                 studies[len(runs) - 1] = trials.study(runs[-1], chosen, progress)
-        text = json.dumps(as_json(subjects, runs, studies), indent=2)
-        (scratch / "scores.json").write_text(f"{text}\n", encoding="utf-8")
+        values = as_json(subjects, runs, studies) | ({"failed": list(map(dict, failed))} if failed else {})
+        (scratch / "scores.json").write_text(f"{json.dumps(values, indent=2)}\n", encoding="utf-8")
         write_report(scratch / "report.html", subjects, runs, studies.values())
-    _print(subjects, runs, studies.values())
+    print_scores(subjects, runs, studies.values())
     for each in () if asked else PROTOCOLS.values():
-        if each.usual(runs[0].pool) and (reason := each.lacks(runs[0].pool)):
-            say(f"Not scored by {each.name}: {reason}.")
+        if each.usual(runs[0].pool) and (why := each.lacks(runs[0].pool)):
+            say(f"Not scored by {each.name}: {why}.")
     say(f"Wrote scores.json and report.html to {out}")
-
-
-def _detect(
-    subject: Subject, variant: Variant, detector: Detector, rig: Rig, path: Path, surveying: bool
-) -> list[Survey]:
-    """Appends what `detect` would write."""
-    surveys = []
-    with jsonl_writer(path) as write:
-        for recording in subject.recordings(variant.beam_step):
-            pipeline = Pipeline(recording, rig, variant.kinds)
-            surveys.append(Survey({n: s for n, s in pipeline.intake.sensors.items() if s.topic in pipeline.topics}))
-            run_recording(recording.name, pipeline, detector, [write, surveys[-1].add] if surveying else [write])
-    return surveys
-
-
-def _print(subjects: Sequence[Subject], runs: Sequence[Run], studies: Iterable[Study]) -> None:
-    # A figure that is cut short is worse than a line that wraps.
-    console = Console(markup=False, highlight=False, emoji=False, width=max(shutil.get_terminal_size().columns, 160))
-    for subject in subjects:
-        console.print(
-            f"{subject.path}: {len(subject.samples)} frames of {subject.samples[0].source.name}", soft_wrap=True
-        )
-    for table, notes in [*((t, []) for t in tables(runs)), *((fault_table(s), s.notes()) for s in studies)]:
-        shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for index, column in enumerate(table.columns):
-            shown.add_column("\n".join(column.rsplit(" ", 1)), justify="left" if index < table.names else "right")
-        for row in table.rows:
-            shown.add_row(*row)
-        console.print(f"\n{table.title}", style="bold")
-        console.print(shown if table.rows else "No labelled object counts.")
-        for note in notes:
-            console.print(note, soft_wrap=True)
+    common.end_badly(out, None, failed, len(inputs))

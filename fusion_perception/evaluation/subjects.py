@@ -30,10 +30,13 @@ class Subject:
     def knows_beams(self) -> bool:
         return self.bag is None and self.samples[0].read().beams is not None
 
-    def recordings(self, beam_step: int) -> list[Recording]:
-        """What the detector is run on."""
+    def check_beam_step(self, beam_step: int) -> None:
         if beam_step > 1 and not self.knows_beams:
             raise PerceptionError(f"--beam-step needs each point's beam, and {self.path} gives none. Leave it out.")
+
+    def recordings(self, beam_step: int) -> list[Recording]:
+        """What the detector is run on."""
+        self.check_beam_step(beam_step)
         if self.bag:
             return [self.bag]
         thinned = [replace(s, read=partial(_thinned, s, beam_step)) for s in self.samples]

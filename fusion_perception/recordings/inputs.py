@@ -11,6 +11,7 @@ from fusion_perception.files import read_values
 from fusion_perception.recordings.bag_reader import Bag, is_bag_file, plain_name
 from fusion_perception.recordings.cloud_files import cloud_files, read_cloud_files
 from fusion_perception.recordings.datasets import NAMES, is_dataset, read_dataset
+from fusion_perception.recordings.output import BY_BAG, SUMMARY
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.sample import Sample, sequences
 from fusion_perception.recordings.sample_recording import SampleRecording
@@ -47,11 +48,11 @@ def _bags_in(folder: Path, seen: set[Path]) -> list[Path]:
         return [] if folder.name == "lost+found" else [folder]  # opening it will say why not
     if _listed(folder):
         return [folder]
-    ours = (folder / "summary.json").is_file()  # the bags that `detect` wrote are no input
+    ours = (folder / SUMMARY).is_file()  # the bags that `detect` wrote are no input
     below = [
         bag
         for part in inside
-        if part.is_dir() and not (part.name.startswith(".") or part.name == "by-bag")
+        if part.is_dir() and not (part.name.startswith(".") or part.name == BY_BAG)
         if not (ours and re.fullmatch(r"detections(-\d+)?", part.name))
         for bag in _bags_in(part, seen)
     ]

@@ -3,14 +3,37 @@
 from __future__ import annotations
 
 import errno
+import os
+import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
-from fusion_perception.recordings.summary import Summary
+from pydantic import ValidationError
 
-LINES, SUMMARY = "detections.jsonl", "summary.json"
+from fusion_perception.files import Strict
+from fusion_perception.recordings.summary import InputSummary, Summary
+
+LINES, SUMMARY, BY_BAG = "detections.jsonl", "summary.json", "by-bag"
+INTERRUPTED = "Interrupted"
 RESERVED_BYTES = 16 << 10
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_OURS = re.compile(r"detections\.jsonl|(detections|kitti)(-\d+)?|video(-\d+)?\.mp4")
+
+
+class Failure(Strict):
+    name: str
+    error: str
+
+
+class Joined(InputSummary):
+    number: int  # its place among the inputs, which its other files bear
+    folder: str | None = None  # of its own results
+
+
+class JoinedSummary(Summary):
+    inputs: list[Joined] = []  # type: ignore[assignment]
+    failed: list[Failure] | None = None
 
 
 def reserve(scratch: Path) -> None:
@@ -22,6 +45,36 @@ def write_summary(scratch: Path, summary: Summary) -> None:
     with (scratch / SUMMARY).open("r+b") as file:
         file.write(summary.model_dump_json(indent=2, exclude_none=True).encode() + b"\n")
         file.truncate()
+
+
+def read_summary(folder: Path) -> Summary | None:
+    """That of one recording, if it got as far as a frame."""
+    try:
+        summary = Summary.model_validate_json((folder / SUMMARY).read_bytes())
+    except (OSError, ValidationError):
+        return None
+    return summary if summary.inputs[0].frames else None
+
+
+def join(scratch: Path, folder: Path, files: Iterable[str], suffix: str) -> None:
+    """Adds one recording's results to those of all. Its lines are copied, and its other files linked."""
+    for name in files:
+        if name == LINES:
+            with (folder / name).open("rb") as own, (scratch / name).open("ab") as joined:
+                shutil.copyfileobj(own, joined)
+        elif name != SUMMARY:
+            top, *below = Path(name).parts
+            target = scratch.joinpath(f"{Path(top).stem}{suffix}{Path(top).suffix}", *below)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                os.link(folder / name, target)
+            except OSError:  # not every file system can
+                shutil.copyfile(folder / name, target)
+
+
+def left_over(out: Path, written: Iterable[str]) -> list[str]:
+    """Results of an earlier run that this one did not replace."""
+    return sorted({path.name for path in out.iterdir() if _OURS.fullmatch(path.name)} - set(written))
 
 
 def keep_whole_lines(scratch: Path) -> int:

@@ -55,7 +55,8 @@ def assert_one_error(done, reason):
         ("nothing", "holds no recording"),
         ("empty.mcap", "is empty"),
         ("silent", "holds no messages"),
-        ("good cut.mcap", "cut off"),
+        ("cut.mcap", "cut off"),
+        ("cut.mcap text.bag --workers 1", "2 of 2 inputs failed"),
         ("lost", "files are missing"),
         ("notes.txt", "is no recording"),
         ("text.bag", "not a bag"),
@@ -105,7 +106,7 @@ def test_an_interrupted_run_keeps_earlier_results(out, number):
     process = subprocess.Popen(
         [*COMMAND, "detect", *[SAMPLE_DRIVE] * 9, "--out", out], stderr=subprocess.PIPE, text=True
     )
-    while not list(out.glob(".partial-*/detections.jsonl")) and process.poll() is None:
+    while not list(out.glob(".partial-*/**/detections.jsonl")) and process.poll() is None:
         time.sleep(0.05)
     process.send_signal(number)
     assert "Traceback" not in process.communicate(timeout=60)[1] and process.returncode in (130, -signal.SIGINT)

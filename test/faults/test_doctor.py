@@ -108,7 +108,7 @@ def test_ctrl_c_leaves_whole_results(tmp_path):
         "--video",
     ]
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-    while process.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".partial-*/*.jsonl")):
+    while process.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".partial-*/**/*.jsonl")):
         time.sleep(0.05)
     process.send_signal(signal.SIGINT)
     assert "as far as frame" in process.communicate(timeout=60)[1] and process.returncode == 130

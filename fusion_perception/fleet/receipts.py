@@ -1,0 +1,90 @@
+"""`done.json` vouches for a folder's files. It is removed before they change, and written after."""
+
+from __future__ import annotations
+
+import fcntl
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.files import Strict
+
+RECEIPT, SCRATCH = "done.json", ".partial-fleet"
+
+
+class Receipt(Strict):
+    format_version: Literal[1] = 1
+    key: str | None
+    files: dict[str, tuple[int, int]]  # size and time of modification
+
+
+def is_done(folder: Path, key: str | None) -> bool:
+    receipt = _read(folder)
+    if key is None or receipt is None or receipt.key != key:
+        return False
+    return all(_stamp(folder / name) == stamp for name, stamp in receipt.files.items())
+
+
+def files_of(folder: Path) -> list[str]:
+    """Those of its latest result."""
+    receipt = _read(folder)
+    return list(receipt.files) if receipt else _files(folder)
+
+
+def deliver(made: Path, folder: Path, key: str | None) -> None:
+    """Moves a result in. What only the earlier result had goes; files that people added stay."""
+    files = {name: stamp for name in _files(made) if (stamp := _stamp(made / name))}
+    (made / RECEIPT).write_text(Receipt(key=key, files=files).model_dump_json(indent=1), encoding="utf-8")
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        made.rename(folder)
+        return
+    earlier = _read(folder)
+    (folder / RECEIPT).unlink(missing_ok=True)
+    for name in _files(folder) if earlier else ():
+        if earlier and name not in files and earlier.files.get(name) == _stamp(folder / name):
+            (folder / name).unlink()
+    for name in (*files, RECEIPT):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (made / name).replace(folder / name)
+
+
+@contextmanager
+def locked_scratch(out: Path) -> Iterator[Path]:
+    """For results in the making. It lies in `out`, so that workers see it and a move is a rename."""
+    if out.exists() and not out.is_dir():
+        raise PerceptionError(f"{out} is a file. Name a folder for the output.")
+    (scratch := out.absolute() / SCRATCH).mkdir(parents=True, exist_ok=True)
+    with (scratch / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PerceptionError(f"Another run is writing to {out}. Wait for it, or name another folder.") from None
+        for left in scratch.iterdir():  # by a run that was killed
+            shutil.rmtree(left, ignore_errors=True)
+        (own := scratch / uuid.uuid4().hex).mkdir()  # not mkdtemp, whose mode would shut out Ray's user
+        try:
+            yield own
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _read(folder: Path) -> Receipt | None:
+    try:
+        return Receipt.model_validate_json((folder / RECEIPT).read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def _files(folder: Path) -> list[str]:
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    return (file.stat().st_size, file.stat().st_mtime_ns) if file.is_file() else None
