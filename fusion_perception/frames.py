@@ -67,6 +67,7 @@ class View:
     image: Array
     lens: Lens
     camera_from_base: Transform  # from the vehicle at the frame's stamp to the camera at its own
+    zoom: float = 1.0  # how much larger than usual the camera network sees it
 
 
 @dataclass(frozen=True, eq=False)

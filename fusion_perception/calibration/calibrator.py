@@ -90,7 +90,8 @@ class Calibrator:
             problems.append(Problem("lidar", "blind", text, error=True))
         if first := next(((r, pose) for r, pose in placed if r.kind == "lidar"), None):
             problems += self._travel.check(*first, ego, self._suspects)
-        problems += self._stuck.check(frame.readings, ego)
+        problems += (stuck := self._stuck.check(frame.readings, ego))
+        placed = [(reading, pose) for reading, pose in placed if all(reading.sensor != each.source for each in stuck)]
         placed = _at_stamp(placed, frame.stamp_ns, ego, fixes, problems)
         ranging = [(reading, pose) for reading, pose in placed if reading.kind != "camera"]
         ground = self.checks.ground

@@ -27,7 +27,7 @@ class StuckSweeps:
             if driven_m > DRIVEN_M:
                 text = (
                     f"It has sent the same sweep for {(lidar.stamp_ns - first[1]) / 1e9:.1f} s while the vehicle drove "
-                    f"{driven_m:.0f} m, so the planner topics have stopped. Restart its driver."
+                    f"{driven_m:.0f} m, so it is not used and the planner topics have stopped. Restart its driver."
                 )
                 problems.append(Problem(lidar.sensor, "frozen", text, error=True))
         return problems

@@ -9,7 +9,7 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.inference.detector import DetectorSettings
 from fusion_perception.inference.gpu.engines import Engines
-from fusion_perception.inference.pack import ROLES, load_pack
+from fusion_perception.inference.pack import load_pack
 
 
 def build_engine(
@@ -18,8 +18,9 @@ def build_engine(
 ) -> None:
     """Build a pack's TensorRT engines now, so that the first start need not. Prints their paths."""
     settings = validated(DetectorSettings, {"model": model, "precision": precision}, "Options")
-    engines = Engines(load_pack(settings.model), settings.precision, say)
-    for role in ROLES:
+    pack = load_pack(settings.model)
+    engines = Engines(pack, settings.precision, say)
+    for role in pack.roles:
         engines.plan(role)
         if not engines.path(role).exists():
             raise PerceptionError(f"The {role} engine was built but not stored.")

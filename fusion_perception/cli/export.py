@@ -22,7 +22,8 @@ def export(
     if camera is not None:
         require("hub", "transformers", "torch", "safetensors", "onnx", "onnxscript")
     require("train", "torch", "safetensors", "onnx", "onnxscript")
-    from fusion_perception.training.export import CHECKPOINTS, export_pack
+    from fusion_perception.training.export import export_pack
+    from fusion_perception.training.run_folder import CHECKPOINTS
 
     if camera is None:
         export_pack(source, out)

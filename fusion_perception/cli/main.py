@@ -16,6 +16,7 @@ from fusion_perception.cli.detect import detect
 from fusion_perception.cli.doctor import doctor
 from fusion_perception.cli.eval import evaluate
 from fusion_perception.cli.export import export
+from fusion_perception.cli.label import label
 from fusion_perception.cli.run import run
 from fusion_perception.cli.simulate import simulate
 from fusion_perception.cli.train import train
@@ -27,7 +28,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, detect, run, doctor, calibrate, convert, evaluate, bench, simulate, train, export, build_engine):
+_RUNNING = demo, detect, run, doctor, calibrate, convert, evaluate, bench
+for command in (*_RUNNING, simulate, label, train, export, build_engine):
     app.command("eval" if command is evaluate else None)(command)
 
 

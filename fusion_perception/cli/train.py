@@ -7,37 +7,66 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fusion_perception.calibration.rig import load_rig
 from fusion_perception.cli.common import say
 from fusion_perception.errors import PerceptionError, require
-from fusion_perception.inference.pack import ROLES
+from fusion_perception.training.plan import Plan
 
-NETWORKS = (*ROLES, "monocular")
+NETWORKS = ("camera", "monocular", "fusion", "refiner")
 
 
 def train(
-    datasets: Annotated[list[Path], Argument(help="Data set folders with labels, of any kind that `detect` reads.")],
+    datasets: Annotated[list[Path], Argument(help="What `label` or `simulate` wrote, or data sets with labels.")],
     out: Annotated[Path, Option(help="Folder for the model pack and its checkpoints.")],
-    minutes: Annotated[float, Option(min=0.01, help="Training time for the networks together.")] = 60,
-    start: Annotated[str | None, Option("--from", help="A model pack to fine-tune.")] = None,
-    networks: Annotated[str, Option(help="The networks to train. The rest stay as in --from.")] = ",".join(ROLES),
+    minutes: Annotated[float, Option(min=0.01, help="Training time for all networks and rounds together.")] = 60,
+    start: Annotated[str | None, Option("--from", help="A model pack to fine-tune or distil.")] = None,
+    networks: Annotated[
+        str | None, Option(help=f"Any of {', '.join(NETWORKS)}. By default, those that the data can teach.")
+    ] = None,
+    rounds: Annotated[int, Option(min=1, help="Self-train: label model-labelled frames anew after each round.")] = 1,
+    width: Annotated[
+        float | None,
+        Option(min=0.25, max=4, help="Of the fusion network. Where it differs from --from's, that pack is distilled."),
+    ] = None,
+    own_class: Annotated[
+        list[str] | None, Option(help="A class of the labels to learn, as NAME or NAME=LIKE. Repeatable.")
+    ] = None,
+    rehearsal: Annotated[float, Option(min=0, max=0.9, help="The share of steps that keep what --from knows.")] = 0.3,
     split: Annotated[
         list[Path] | None,
         Option(help="The frames to use: once for the first data set, again for the second, and so on."),
     ] = None,
     crops: Annotated[Path | None, Option(help="A gt_database folder of objects to paste.")] = None,
     hold_out: Annotated[
-        list[str] | None, Option(help="Keep drives with this in their name out. Default: every tenth drive.")
+        list[str] | None,
+        Option(help="Keep drives with this in their name out. Default: every tenth drive, or the end of each."),
     ] = None,
+    frames: Annotated[int, Option(min=1, help="The most sweeps that one process holds in memory.")] = 3000,
+    rig: Annotated[Path | None, Option(help="A rig file, for bags with ground truth.")] = None,
 ) -> None:
     """Train the networks and write a model pack. Repeat the command to resume."""
-    named = {name.strip().lower() for name in networks.split(",")}
+    named = {name.strip().lower() for name in networks.split(",")} if networks is not None else set()
     if not named <= set(NETWORKS):
         raise PerceptionError(f"--networks {networks!r} is not known. Choose from {', '.join(NETWORKS)}.")
     if "camera" in named:
         named.add("monocular")  # it reads the camera network's features
     require("train", "torch", "safetensors", "onnx", "onnxscript", "huggingface_hub")
-    from fusion_perception.training import run
+    from fusion_perception.training import rounds as training
 
-    command, roles = shlex.join(["fusion-perception", *sys.argv[1:]]), tuple(name for name in NETWORKS if name in named)
-    run.train(run.Plan(datasets, split or [], crops, hold_out or [], start, roles, minutes, command), out, say)
-    say(f"Wrote the pack. Use it with: fusion-perception detect BAG --model {out} --out DIR")
+    plan = Plan(
+        datasets=datasets,
+        splits=split or [],
+        rig=load_rig(rig),
+        crops=crops,
+        hold_out=hold_out or [],
+        most_frames=frames,
+        own_classes=own_class or [],
+        start=start,
+        networks=tuple(name for name in NETWORKS if name in named) or None,
+        width=width,
+        rehearsal=rehearsal,
+        rounds=rounds,
+        minutes=minutes,
+        command=shlex.join(["fusion-perception", *sys.argv[1:]]),
+    )
+    training.train(plan, out, say)

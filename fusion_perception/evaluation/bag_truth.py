@@ -30,7 +30,7 @@ class _Sweeps:
 
     def __init__(self, bag: Recording, rig: Rig) -> None:
         self._bag, self._rig = bag, rig
-        self._ahead = self.frames()
+        self._ahead, self.last_ns = self.frames(), 0
 
     def frames(self) -> Iterator[CalibratedFrame]:
         if any(sensor.kind == "lidar" for sensor in choose_sensors(self._rig, self._bag.types).values()):
@@ -41,6 +41,8 @@ class _Sweeps:
         while (frame := next(self._ahead, None)) is None or frame.stamp_ns != stamp_ns:
             if frame is None:
                 self._ahead = self.frames()
+        if stamp_ns == self.last_ns:  # so that a thousand bags do not stay open
+            self._ahead = self.frames()
         return Sweep(np.column_stack([base_from_cloud.inverse().apply(frame.points[:, :3]), frame.points[:, 3]]))
 
 
@@ -55,7 +57,7 @@ def read_bag_truth(path: Path, bag: Recording, rig: Rig, topic: str) -> list[Sam
     placed = {
         frame.stamp_ns: (_base_from_cloud(frame), frame.ego and frame.ego.world_from_base) for frame in sweeps.frames()
     }
-    stamps = np.array(list(placed), np.int64)
+    stamps, sweeps.last_ns = np.array(list(placed), np.int64), max(placed, default=0)
     truths = [(m.value, ground_truth.read_boxes(m.value, tracks)) for m in bag.messages([topic])]
     source = ground_truth.source_of(path.name, {kind for _, labels in truths for kind in labels.kinds})
     samples = []

@@ -38,20 +38,34 @@ class Outcome:
     matches: Array  # for each of those, its labelled object or -1
 
 
+def _own_classes(pool: Pool) -> list[str]:
+    return sorted(set(pool.truth.boxes.name.tolist()) - {""})
+
+
 def judge(pool: Pool, name: str, scope: Scope) -> Outcome:
     """A box outside the scope or the view, or on an object of its sort that does not count, is not judged."""
-    label, truth = CLASSES.index(name), pool.truth
+    truth, own = pool.truth, _own_classes(pool)
     truth_inside, found_inside = (
         side.in_view & (side.range_m >= scope.nearest_m) & (side.range_m <= scope.farthest_m)
         for side in (truth, pool.found)
     )
-    allowed = truth.boxes.label == label
-    wanted = allowed & truth_inside & ~pool.uncounted & (pool.points.clip(0) >= scope.fewest_points)
+    if name in own:
+        allowed, ours = truth.boxes.name == name, np.char.lower(pool.found.kinds) == name
+    else:
+        allowed, ours = (side.boxes.label == CLASSES.index(name) for side in (truth, pool.found))
+        ours &= ~np.isin(np.char.lower(pool.found.kinds), own)
+    wanted = (
+        allowed
+        & ((truth.boxes.name == "") | (name in own))
+        & truth_inside
+        & ~pool.uncounted
+        & (pool.points.clip(0) >= scope.fewest_points)
+    )
     if name != "pedestrian":
         allowed = allowed | pool.other_vehicle
     if name in ("car", "truck"):
         allowed = allowed | np.isin(truth.boxes.label, [CLASSES.index("car"), CLASSES.index("truck")])
-    ours = found_inside & (pool.found.boxes.label == label)
+    ours &= found_inside
     i, j, distance = pool.pairs(pool.found.boxes.center, truth.boxes.center, MATCH_M)
     keep = ours[i] & allowed[j]
     matches = pool.match(i[keep], j[keep], (distance + 2 * MATCH_M * ~wanted[j])[keep])
@@ -74,7 +88,7 @@ def _row(pool: Pool, name: str, scope: Scope) -> tuple[Row, Array]:
 
 
 def _by_class(scope: Scope, pool: Pool) -> Scores:
-    rows = {name: _row(pool, name, scope) for name in CLASSES}
+    rows = {name: _row(pool, name, scope) for name in (*CLASSES, *_own_classes(pool))}
     return Scores({name: row for name, (row, _) in rows.items()}, {name: curve for name, (_, curve) in rows.items()})
 
 

@@ -50,7 +50,7 @@ def remembering_detector(settings: DetectorSettings, report: Callable[[str], Non
     """On a CPU, its camera network runs once for inputs that are byte for byte the same."""
     pack, side = load_pack(settings.model), grid_side(settings.range_m)
     finder = load_finder(pack, settings.backend, settings.precision, side, report)
-    if isinstance(finder, HostFinder):
+    if isinstance(finder, HostFinder) and pack.card.camera:
         finder = replace(finder, networks=finder.networks | {"camera": partial(_recall, {}, finder.networks["camera"])})
     return Detector(settings, report, finder=finder)
 

@@ -15,6 +15,7 @@ from fusion_perception.geometry.transform import Transform
 
 CLASSES = ("car", "truck", "pedestrian", "cyclist")
 LABELS = (*CLASSES, "unknown")
+NAME, NAME_PATTERN = "<U32", r"^[a-z0-9][a-z0-9_.-]{0,31}$"  # of a user's own class
 TYPICAL_SIZE_M = np.array([[4.0, 1.7, 1.55], [9.0, 2.6, 3.2], [0.8, 0.65, 1.75], [1.75, 0.6, 1.75]], np.float32)
 
 # Corners 0 to 3 go round the bottom from front left, and 4 to 7 lie above them.
@@ -33,10 +34,13 @@ class Boxes:
     label: Array  # (N,) indices into LABELS
     score: Array  # (N,)
     range_doubt_m: Array = field(default_factory=lambda: np.zeros(0))  # (N,) above 0 where a camera gave the range
+    name: Array = field(default_factory=lambda: np.zeros(0, NAME))  # (N,) a user's own class, like the label; else ""
 
     def __post_init__(self) -> None:
         if len(self.range_doubt_m) != len(self.yaw):
             object.__setattr__(self, "range_doubt_m", np.zeros(len(self.yaw)))
+        if len(self.name) != len(self.yaw):
+            object.__setattr__(self, "name", np.zeros(len(self.yaw), NAME))
 
     @staticmethod
     def of(rows: ArrayLike, label: ArrayLike) -> Boxes:
@@ -54,6 +58,9 @@ class Boxes:
 
     def __getitem__(self, which: Array | slice | list[int]) -> Boxes:
         return Boxes(**{name: column[which] for name, column in vars(self).items()})
+
+    def class_name(self, row: int) -> str:
+        return str(self.name[row]) or LABELS[self.label[row]]
 
     def moved(self, dst_from_src: Transform) -> Boxes:
         """The boxes in another frame whose z also points roughly up."""

@@ -13,7 +13,7 @@ from fusion_perception.inference.gpu.builder import tensorrt_module
 from fusion_perception.inference.gpu.engines import Engines
 from fusion_perception.inference.gpu.fallback import Fallback
 from fusion_perception.inference.onnx_backend import cpu_finder
-from fusion_perception.inference.pack import ROLES, Pack, Precision
+from fusion_perception.inference.pack import Pack, Precision
 
 Backend = Literal["auto", "tensorrt", "onnxruntime", "torch"]
 _UNUSABLE = (GpuError, ImportError, OSError, RuntimeError)  # the last three: a broken install
@@ -49,7 +49,7 @@ def _tensorrt_finder(pack: Pack, precision: Precision, side: int, report: Callab
 
     gpu = Gpu(report)  # first, so that a machine with none does not load TensorRT
     engines = Engines(pack, precision, report)
-    networks = {role: TensorRtNetwork(gpu, engines, role) for role in ROLES}
+    networks = {role: TensorRtNetwork(gpu, engines, role) for role in pack.roles}
     finder = DeviceFinder(f"{engines.builder.target} at {engines.precision}", gpu, networks, pack.grid_form, side)
     return Fallback(finder, partial(cpu_finder, pack, precision, side))
 
@@ -58,11 +58,11 @@ def _torch_finder(pack: Pack, precision: Precision, side: int, report: Callable[
     require("train", "torch", "safetensors")
     import torch
 
-    from fusion_perception.inference.torch_backend import TorchNetwork, load_weights, new_module
+    from fusion_perception.inference.torch_backend import TorchNetwork, load_module
 
     if precision not in ("auto", "fp32"):
         report(f"torch runs at fp32, not {precision}. For that, use another backend.")
-    modules = {role: load_weights(new_module(role), pack, role) for role in ROLES}
+    modules = {role: load_module(pack, role) for role in pack.roles}
     form = "grid" if pack.grid_form == "format 1" else pack.grid_form  # the modules take every channel
     if torch.cuda.is_available():
         try:
@@ -71,9 +71,9 @@ def _torch_finder(pack: Pack, precision: Precision, side: int, report: Callable[
             from fusion_perception.inference.gpu.torch_backend import TorchDeviceNetwork
 
             gpu = Gpu(report)
-            networks = {role: TorchDeviceNetwork(gpu, modules[role], role) for role in ROLES}
+            networks = {role: TorchDeviceNetwork(gpu, module, role) for role, module in modules.items()}
             finder = DeviceFinder(f"torch on {gpu.name}", gpu, networks, form, side)
             return Fallback(finder, partial(cpu_finder, pack, precision, side))
         except _UNUSABLE as error:
             report(f"Only the networks run on the GPU, since the kernels need cuda-bindings and NVRTC: {error}")
-    return HostFinder("torch", {role: TorchNetwork(modules[role]) for role in ROLES}, form, side)
+    return HostFinder("torch", {role: TorchNetwork(module) for role, module in modules.items()}, form, side)

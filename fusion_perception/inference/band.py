@@ -42,7 +42,7 @@ class Band:
         if not (len(heads) and len(feet)) or lens.height > lens.width:  # an upright image is scaled by its height
             return Band(view, 0, lens.height)
         top, bottom = heads.min(), feet.max() if lidar else lens.height
-        scale = Framing.of(view.image, lens.fy).resampled[0] / lens.width
+        scale = Framing.of(view.image, lens.fy, view.zoom).resampled[0] / lens.width
         height = min(int(max(round((bottom - top) * scale / MULTIPLE) * MULTIPLE, SIDE_PX[0]) / scale), lens.height)
         top = min(max(round((top + bottom - height) / 2), 0), lens.height - height) if lidar else lens.height - height
         cut = replace(view, image=view.image[top : top + height], lens=replace(lens, height=height, cy=lens.cy - top))
@@ -51,7 +51,7 @@ class Band:
     def in_whole_image(self, found: ImageBoxes) -> ImageBoxes:
         """A box that reaches the cut may go on beyond it, like one at the image's edge."""
         corners, lens = found.corners_px.copy(), self.view.lens
-        margin = STRIDE / 2 * lens.width / Framing.of(self.view.image, lens.fy).resampled[0]
+        margin = STRIDE / 2 * lens.width / Framing.of(self.view.image, lens.fy, self.view.zoom).resampled[0]
         corners[:, 1] = np.where(corners[:, 1] < margin, 0, corners[:, 1] + self.top_px)
         corners[:, 3] = np.where(corners[:, 3] > lens.height - margin, self.whole_height, corners[:, 3] + self.top_px)
         return replace(found, corners_px=corners)

@@ -35,9 +35,9 @@ class Framing:
     padded: tuple[int, int]
 
     @staticmethod
-    def of(image: Array, focal_px: float) -> Framing:
+    def of(image: Array, focal_px: float, zoom: float = 1.0) -> Framing:
         height, width = image.shape[:2]
-        scale = min(max(FOCAL_PX / focal_px, NARROWEST_PX / max(width, height)), SIDE_PX[1] / max(width, height))
+        scale = min(zoom * max(FOCAL_PX / focal_px, NARROWEST_PX / max(width, height)), SIDE_PX[1] / max(width, height))
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         columns, rows = (max(math.ceil(side / MULTIPLE) * MULTIPLE, SIDE_PX[0]) for side in size)
         return Framing((width, height), size, (columns, rows))

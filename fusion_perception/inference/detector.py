@@ -16,10 +16,11 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.inference.backends import Backend, load_finder
-from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RADAR_FORMS, RANGE_M, grid_side
+from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, RANGE_M, grid_side
 from fusion_perception.inference.finder import Finder, HostFinder, Lap, Measurements
 from fusion_perception.inference.gathering import gather
 from fusion_perception.inference.gpu.fallback import Fallback
+from fusion_perception.inference.naming import Namer
 from fusion_perception.inference.onnx_backend import OnnxNetwork
 from fusion_perception.inference.pack import Precision, load_pack
 from fusion_perception.inference.stages import CAMERA_STAGES, USUAL_STAGES, Stages, parse_stages
@@ -34,8 +35,8 @@ _BLIND = Problem(
     "detector",
     "blind",
     "No sensor that could find objects gave usable data. See each sensor's own message. Without a LiDAR, that takes "
-    "a camera that is not dark or covered, with the stage `monocular`; or a radar, with the stage `radar` and a pack "
-    "that was trained with one.",
+    "a camera that is not dark or covered, with the stage `monocular`; or a radar, with the stage `radar`; and a pack "
+    "that was trained with that sensor.",
     error=True,
 )
 
@@ -63,13 +64,18 @@ class Detector:
         pack, side = load_pack(settings.model), grid_side(settings.range_m)
         self._finder = finder or load_finder(pack, settings.backend, settings.precision, side, report)
         names, late = set(settings.stages.split(",")), np.array(pack.card.late) if pack.card.late else None
+        if not pack.card.camera:
+            names -= CAMERA_STAGES
+            report(f"The pack {settings.model} has no camera network, so images add nothing to its boxes.")
+        own = pack.card.own_classes
+        self._namer = Namer(OnnxNetwork(pack.read(own.namer.onnx)), own.like) if own else None
         if isinstance(self._finder, HostFinder):
             refiner = self._finder.networks["refiner"]
         else:
             refiner = OnnxNetwork(pack.read(pack.card.refiner.onnx))
         self._stages = Stages(self._finder, refiner, late, names, lap)
         # Whether cameras or radars can find an object by themselves.
-        self._finds = {"camera": "monocular" in names, "radar": pack.grid_form in RADAR_FORMS}
+        self._finds = {"camera": "monocular" in names, "radar": pack.knows_radar}
 
     @property
     def backend(self) -> str:
@@ -86,6 +92,8 @@ class Detector:
         boxes = fused.boxes[fused.boxes.score >= WEAK_SHARE * least]
         level_from_base = gathered.given.ground.level_from_cloud @ gathered.base_from_cloud.inverse()
         boxes = boxes[abs(boxes.center[:, :2]).max(axis=1) <= self._settings.range_m + BEYOND_M]
+        if self._namer:
+            boxes = self._namer.name(boxes, gathered.given.points, gathered.given.ground)
         boxes = boxes.moved(level_from_base.inverse())
         ground = None
         if "lidar" in fused.sensors:

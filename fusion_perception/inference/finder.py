@@ -58,7 +58,9 @@ class HostFinder:
 
     def find(self, given: Measurements, lap: Lap) -> Findings:
         ground, views, points = given.ground, given.views, given.points
-        found = tuple(find_image_boxes(self.networks["camera"], v.image, Framing.of(v.image, v.lens.fy)) for v in views)
+        found = tuple(
+            find_image_boxes(self.networks["camera"], v.image, Framing.of(v.image, v.lens.fy, v.zoom)) for v in views
+        )
         lap("camera network")
         returns = len(given.returns) if self.form in RADAR_FORMS else 0
         flat = ground.flatten(points := np.vstack([points, given.returns]) if returns else points)

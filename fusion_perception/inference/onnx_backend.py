@@ -9,7 +9,7 @@ import onnxruntime
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.inference.birdseye import Form
 from fusion_perception.inference.finder import HostFinder
-from fusion_perception.inference.pack import OUTPUT, ROLES, Pack, Precision, Role
+from fusion_perception.inference.pack import OUTPUT, Pack, Precision, Role
 
 MOST_THREADS = 8
 
@@ -21,8 +21,8 @@ def cpu_finder(pack: Pack, precision: Precision, side: int) -> HostFinder:
 
 def cpu_graphs(pack: Pack, precision: Precision) -> tuple[dict[Role, bytes], Form]:
     """A CPU gains nothing from fp16, so only fp32 makes it leave the pack's fast graphs."""
-    fast = {role: file for role in ROLES if (file := pack.network(role).cpu) and precision != "fp32"}
-    graphs = {role: pack.read(fast.get(role, pack.network(role).onnx)) for role in ROLES}
+    fast = {role: file for role in pack.roles if (file := pack.network(role).cpu) and precision != "fp32"}
+    graphs = {role: pack.read(fast.get(role, pack.network(role).onnx)) for role in pack.roles}
     return graphs, "cells" if "fusion" in fast else pack.grid_form
 
 
@@ -30,7 +30,9 @@ class OnnxNetwork:
     def __init__(self, graph: bytes) -> None:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = min(len(os.sched_getaffinity(0)), MOST_THREADS)
+        options.intra_op_num_threads = int(
+            os.environ.get("FUSION_PERCEPTION_THREADS") or min(len(os.sched_getaffinity(0)), MOST_THREADS)
+        )
         # Spinning threads would starve the other nodes, and the other network.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # Shapes differ from frame to frame. A plan would be kept for each, and an arena for each network.

@@ -12,7 +12,7 @@ from pydantic import Field
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml
 from fusion_perception.fusion.late import FEATURES
-from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.geometry.boxes import CLASSES, NAME_PATTERN
 from fusion_perception.inference import birdseye, camera, pillars, refiner
 from fusion_perception.shipped import shipped
 
@@ -68,14 +68,26 @@ class Origin(Strict):
     runs: tuple[Run, ...]  # oldest first: each started from the weights of the one before
 
 
+Likes = dict[Annotated[str, Field(pattern=NAME_PATTERN)], Literal["car", "truck", "pedestrian", "cyclist"]]
+Width = Annotated[float, Field(ge=0.25, le=4)]
+
+
+class OwnClasses(Strict):
+    like: Likes  # for each, the built-in class as which it is found and tracked
+    namer: NetworkCard
+
+
 class Card(Strict):
     format_version: Literal[1, 2]
     origin: Origin
     encoding: Encoding
-    camera: NetworkCard
+    camera: NetworkCard | None
     fusion: NetworkCard
     refiner: NetworkCard
     sparse: bool = False  # whether the fusion network was trained on active cells alone
+    radar: bool = True  # and with radar
+    width: Width = 1.0  # its channels, as a multiple of the usual
+    own_classes: OwnClasses | None = None
     late: Annotated[tuple[float, ...], Field(min_length=FEATURES, max_length=FEATURES)] | None = None  # its weights
     scores: dict[str, float] = {}
 
@@ -109,8 +121,21 @@ class Pack:
         """What the fusion network's `onnx` takes."""
         return "format 1" if self.card.format_version == 1 else "marked grid" if self.card.sparse else "grid"
 
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ROLES if self.card.camera else ROLES[1:]
+
+    @property
+    def knows_radar(self) -> bool:
+        return self.card.radar and self.grid_form in birdseye.RADAR_FORMS
+
+    @property
+    def likes(self) -> Likes:
+        return self.card.own_classes.like if self.card.own_classes else {}
+
     def network(self, role: Role) -> NetworkCard:
-        return {"camera": self.card.camera, "fusion": self.card.fusion, "refiner": self.card.refiner}[role]
+        network: NetworkCard = getattr(self.card, role)
+        return network
 
     def weights(self, role: Role) -> PackFile:
         network = self.network(role)
@@ -130,6 +155,10 @@ class Pack:
         if hashlib.sha256(data).hexdigest() != file.sha256:
             raise PerceptionError(f"{path} does not match its hash in {CARD}. Copy or export the model pack again.")
         return data
+
+
+def all_terms(*licences: str) -> str:
+    return " AND ".join(sorted({part for licence in licences for part in licence.split(" AND ") if part}))
 
 
 def load_pack(name_or_folder: str) -> Pack:

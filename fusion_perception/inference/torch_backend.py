@@ -12,11 +12,12 @@ from fusion_perception.inference.networks.refiner import RefinerNetwork
 from fusion_perception.inference.pack import Pack, Role
 
 
-def new_module(role: Role) -> torch.nn.Module:
-    return {"camera": CameraNetwork, "fusion": FusionNetwork, "refiner": RefinerNetwork}[role]()
+def new_module(role: Role, width: float = 1.0) -> torch.nn.Module:
+    return FusionNetwork(width) if role == "fusion" else CameraNetwork() if role == "camera" else RefinerNetwork()
 
 
-def load_weights(module: torch.nn.Module, pack: Pack, role: Role) -> torch.nn.Module:
+def load_module(pack: Pack, role: Role) -> torch.nn.Module:
+    module = new_module(role, pack.card.width)
     module.load_state_dict(load(pack.read(pack.weights(role))))
     return module
 

@@ -11,6 +11,7 @@ from fusion_perception.recordings.argoverse import ARGOVERSE, is_argoverse, read
 from fusion_perception.recordings.astyx import ASTYX, is_astyx, read_astyx
 from fusion_perception.recordings.kitti import is_kitti, kitti_samples
 from fusion_perception.recordings.kitti_files import KITTI
+from fusion_perception.recordings.labelled.sets import is_labelled, read_labelled
 from fusion_perception.recordings.nuscenes import is_nuscenes, read_nuscenes
 from fusion_perception.recordings.nuscenes_classes import NUSCENES, T4
 from fusion_perception.recordings.sample import Sample, Source
@@ -19,6 +20,7 @@ SIMULATION = Source("Simulation", "fusion-perception simulate", "Apache-2.0", {n
 SOURCES = (KITTI, NUSCENES, T4, ARGOVERSE, ASTYX, AIMOTIVE, SIMULATION)
 NAMES = ", ".join(source.name for source in SOURCES if source is not SIMULATION)  # which comes as bags
 _READERS = (
+    (is_labelled, read_labelled),
     (is_kitti, kitti_samples),
     (is_astyx, read_astyx),
     (is_nuscenes, read_nuscenes),

@@ -10,7 +10,7 @@ import numpy as np
 
 from fusion_perception.frames import Ego, Tracks
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.lens import COEFFICIENTS, Lens
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.interfaces import typestore
@@ -82,7 +82,7 @@ def detections(head: Any, boxes: Boxes, seen: Tracks | None = None) -> Any:
     spread = covariances(seen.covariance[:, :2, :2], seen.yaw_variance) if seen else np.zeros((len(boxes), 36))
     found = []
     for i, ((x, y, z), yaw) in enumerate(zip(boxes.center.tolist(), boxes.yaw.tolist(), strict=True)):
-        at, hypothesis = pose(x, y, z, yaw), new("vision_msgs/ObjectHypothesis", LABELS[boxes.label[i]], boxes.score[i])
+        at, hypothesis = pose(x, y, z, yaw), new("vision_msgs/ObjectHypothesis", boxes.class_name(i), boxes.score[i])
         result = new(
             "vision_msgs/ObjectHypothesisWithPose", hypothesis, new("geometry_msgs/PoseWithCovariance", at, spread[i])
         )

@@ -18,7 +18,7 @@ from fusion_perception.drawing.montage import draw_montage
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import TrackedFrame, Tracks
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.bag_writer import bag_writer
 from fusion_perception.recordings.recording import Message
@@ -27,19 +27,24 @@ Write = Callable[[TrackedFrame], None]
 _RATE_FRAMES = 5
 
 
+def box_fields(boxes: Boxes, row: int) -> dict[str, object]:
+    return {
+        "label": boxes.class_name(row),
+        "score": round(float(boxes.score[row]), 4),
+        "center": boxes.center[row].round(3).tolist(),
+        "size": boxes.size[row].round(3).tolist(),
+        "yaw": round(float(boxes.yaw[row]), 4),
+    }
+
+
 def objects(seen: Tracks) -> list[dict[str, object]]:
-    boxes = seen.boxes
     return [
         {
-            "label": LABELS[boxes.label[i]],
-            "score": round(float(boxes.score[i]), 4),
-            "center": boxes.center[i].round(3).tolist(),
-            "size": boxes.size[i].round(3).tolist(),
-            "yaw": round(float(boxes.yaw[i]), 4),
+            **box_fields(seen.boxes, i),
             "velocity": None if np.isnan(seen.velocity[i, 0]) else (seen.velocity[i].round(2) + 0.0).tolist(),
             "id": int(seen.ids[i]),
         }
-        for i in range(len(boxes))
+        for i in range(len(seen.boxes))
     ]
 
 

@@ -27,6 +27,8 @@ class Source:
     labels: Mapping[str, str]  # by kind. Any other kind is `unknown`.
     uncounted: tuple[str, ...] = ()  # kinds that are trained on under their label, but left out of its score
     other_vehicles: tuple[str, ...] = ()  # `unknown` kinds on which a vehicle's box is no mistake
+    by_model: bool = False  # no person has checked its labels
+    derived_from: tuple[str, ...] = ()  # what that model was
 
     def label_indices(self, kinds: Sequence[str]) -> list[int]:
         return [LABELS.index(self.labels.get(kind, "unknown")) for kind in kinds]

@@ -8,7 +8,6 @@ from typing import Literal
 
 from fusion_perception.files import Strict
 from fusion_perception.frames import DetectedFrame, Problem
-from fusion_perception.geometry.boxes import LABELS
 
 EDGE_FRAMES = 3
 
@@ -81,7 +80,7 @@ class Tally:
             self._frames += 1
             self._frame_ids.add(detected.frame.frame_id)
             self._with_camera += "camera" in detected.sensors
-            self._objects.update(LABELS[label] for label in detected.boxes.label)
+            self._objects.update(map(detected.boxes.class_name, range(len(detected.boxes))))
         self._problems.add(detected.problems)
 
     def summary(self, name: str, at_end: Iterable[Problem]) -> InputSummary:

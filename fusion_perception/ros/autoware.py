@@ -15,6 +15,7 @@ from fusion_perception.tracking.motion import rotations
 from fusion_perception.tracking.paths import STEP_S, predict_paths
 
 CLASSIFICATIONS = {"unknown": 0, "car": 1, "truck": 2, "cyclist": 6, "pedestrian": 7}
+CLASSIFICATIONS |= {"van": 1, "bus": 3, "trailer": 4, "motorcycle": 5, "bicycle": 6}  # any other own class is unknown
 BOX, POLYGON = 0, 2
 NO_ORIENTATION, SIGN_UNKNOWN, ORIENTED = 0, 1, 2
 # Tracked objects cannot say "unknown" but by a zero with a large variance. Acceleration is never estimated.
@@ -74,7 +75,7 @@ def _parts(tracks: Tracks) -> Iterator[_Parts]:
         twist = new("geometry_msgs/Twist", _vector(*velocity[i], 0), _vector(0, 0, rate[i]))
         yield _Parts(
             float(boxes.score[i]),
-            [_new("ObjectClassification", CLASSIFICATIONS[label], 1.0)],
+            [_new("ObjectClassification", CLASSIFICATIONS.get(boxes.class_name(i), 0), 1.0)],
             _new("Shape", POLYGON if corners else BOX, new("geometry_msgs/Polygon", corners), _vector(*size)),
             new("geometry_msgs/PoseWithCovariance", pose(x, y, z, boxes.yaw[i]), pose_spread[i]),
             new("geometry_msgs/TwistWithCovariance", twist, twist_spread[i]),

@@ -12,7 +12,7 @@ import numpy as np
 from fusion_perception import frames
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.boxes import NAME, Boxes
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
@@ -21,7 +21,7 @@ from fusion_perception.ros import ring
 VERSION = 3
 SMALL_BYTES = 4096
 _ALIGNMENT = 8
-_DTYPES = ("uint8", "int64", "float32", "float64")
+_DTYPES = ("uint8", "int64", "float32", "float64", NAME)
 _FRAME_CLASSES = (frames.SyncedFrame, frames.CalibratedFrame, frames.DetectedFrame)
 _PART_CLASSES = (
     frames.Problem,
@@ -52,7 +52,7 @@ def encode(frame: object, shared: ring.Ring | None) -> bytes:
                 np.ascontiguousarray(value).reshape(-1).view(np.uint8),
                 np.zeros(-value.nbytes % _ALIGNMENT, np.uint8),
             ]
-            return {"in": place, "offset": offset, "dtype": value.dtype.name, "shape": value.shape}
+            return {"in": place, "offset": offset, "dtype": str(value.dtype), "shape": value.shape}
         if is_dataclass(value):
             return {"class": type(value).__name__, "fields": {name: plain(part) for name, part in vars(value).items()}}
         return [plain(part) for part in value] if isinstance(value, tuple) else value

@@ -39,7 +39,7 @@ def report(state: State, grounded: bool, doppler: Doppler | None) -> Tracks:
     mean[~known, 2:] = covariance[~known, 2:] = covariance[~known, :, 2:] = np.nan
     score = state.belief * np.exp(-state.unseen_s / FADING_S)
     return Tracks(
-        Boxes(np.column_stack([mean[:, :2], state.z_m]), state.size, state.heading.yaw, label, score),
+        Boxes(np.column_stack([mean[:, :2], state.z_m]), state.size, state.heading.yaw, label, score, name=state.name),
         state.ids,
         velocity=mean[:, 2:],
         covariance=covariance,

@@ -29,6 +29,7 @@ class State:
     size: Array  # (N, 3)
     size_weight: Array
     evidence: Array  # (N, labels)
+    name: Array  # of its newest box
     belief: Array  # a running mean of the scores
     hits: Array
     fixes: Array  # the hits since the vehicle's own motion has been known
@@ -48,6 +49,7 @@ class State:
             size=boxes.size.copy(),
             size_weight=doubt**-2,
             evidence=np.eye(len(LABELS))[label] * boxes.score[:, None],
+            name=boxes.name.copy(),
             belief=boxes.score.copy(),
             hits=np.ones(count, int),
             fixes=np.ones(count, int),
@@ -102,6 +104,7 @@ class State:
         self.size_weight[tracks] += doubt**-2
         self.size[tracks] += (boxes.size - self.size[tracks]) * (doubt**-2 / self.size_weight[tracks])[:, None]
         self.evidence[tracks, boxes.label] += boxes.score
+        self.name[tracks] = boxes.name
         self.hits[tracks] += 1
         self.fixes[tracks] += 1
         faded = self.belief[tracks] * np.exp((seconds - self.unseen_s[tracks]) / FADING_S)

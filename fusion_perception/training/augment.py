@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,27 +16,36 @@ from fusion_perception.geometry.ground import fit_surface
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.inference.camera import Network
 from fusion_perception.inference.pillars import STANDING_M
-from fusion_perception.training.clutter import cut_out, find_decoys, mine_clutter
+from fusion_perception.training.clutter import cut_out, find_decoys, mine_clutter, proposals_in, with_lacking
 from fusion_perception.training.pasting import SENSOR_HEIGHT_M, paste
 from fusion_perception.training.scenes import CLUTTER, RING, UNLABELLED, Piece, Scene
 
 CLASS_SHARES = np.array([0.53, 0.09, 0.21, 0.17])
 DONORS, PIECES_PER_DONOR = 4, 2
+MOST_CROP_SHARE = 0.002
 WELL_SEEN = 40  # points
 NO_LIDAR_SHARE = 0.2  # of the wedges that have a radar
 _NO_RADAR = np.zeros((0, 3), np.float32)
 
 
 class Augmenter:
-    """`proposer` is a trained fusion network, whose false boxes join the clutter."""
+    """`proposer` is a trained fusion network, whose false boxes join the clutter. It labels the `lacking` classes."""
 
-    def __init__(self, scenes: list[Scene], weights: Array, crops: list[Piece], proposer: Network | None) -> None:
-        self._scenes, self._odds, self._proposer = scenes, np.cumsum(weights), proposer
+    def __init__(
+        self,
+        scenes: list[Scene],
+        weights: Array,
+        crops: list[Piece],
+        proposer: Network | None,
+        lacking: Sequence[int] = (),
+    ) -> None:
+        self._scenes, self._odds, self._proposer, self._lacking = scenes, np.cumsum(weights), proposer, lacking
         labels = np.array([crop.label for crop in crops], int)
         # One object keeps its size through a drive. Its many crops count for little more than a few.
         sightings = Counter(crop.box[3:6].tobytes() for crop in crops)
         odds = np.array([sightings[crop.box[3:6].tobytes()] ** -0.5 for crop in crops])
-        odds *= CLASS_SHARES[labels] / np.bincount(labels, odds)[labels]
+        # A class with a handful of crops would be learnt by heart.
+        odds *= np.minimum(CLASS_SHARES[labels] / np.bincount(labels, odds)[labels], MOST_CROP_SHARE)
         self._crops, self._crop_odds = crops, np.cumsum(odds)
         frames = np.unique([crop.frame for crop in crops], return_inverse=True)[1]
         self._layouts: list[list[Piece]] = [[] for _ in set(frames)]
@@ -69,7 +79,9 @@ class Augmenter:
     def _mine(self, index: int) -> tuple[Scene, list[Piece]]:
         if index not in self._mined:
             scene = self._scenes[index]
-            decoys = find_decoys(self._proposer, scene) if self._proposer else Boxes.of([], [])
+            proposals = proposals_in(self._proposer, scene) if self._proposer else Boxes.of([], [])
+            scene = with_lacking(scene, proposals, self._lacking)
+            decoys = find_decoys(proposals, scene)
             clutter = mine_clutter(scene) + cut_out(scene, decoys)
             self._mined[index] = replace(scene, boxes=Boxes.join([scene.boxes, decoys])), clutter
         return self._mined[index]

@@ -30,13 +30,20 @@ def save_checkpoint(
     partial.replace(path)
 
 
-def load_checkpoint(path: Path, averaged: torch.nn.Module, live: dict[str, Stateful] | None = None) -> Position:
+def finished(path: Path, minutes: float) -> bool:
+    return path.exists() and load_checkpoint(path, None).seconds >= minutes * 60
+
+
+def load_checkpoint(path: Path, averaged: torch.nn.Module | None, live: dict[str, Stateful] | None = None) -> Position:
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
         if state["format_version"] not in (1, FORMAT_VERSION):
             raise ValueError(f"format version {state['format_version']}, where {FORMAT_VERSION} is the newest known")
-        averaged.load_state_dict(state["averaged"])
-        if live and state["steps"]:
+        if averaged is not None:
+            averaged.load_state_dict(state["averaged"])
+        if live and not state["steps"]:
+            live["network"].load_state_dict(state["averaged"])
+        elif live:
             for name, part in live.items():
                 # The networks have grown since format 1, so its optimisers gather their momentum anew.
                 if isinstance(part, torch.nn.Module) or state["format_version"] == FORMAT_VERSION:

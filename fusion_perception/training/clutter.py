@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -11,17 +12,29 @@ from scipy import ndimage
 from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.inference.birdseye import grid_side, propose
 from fusion_perception.inference.camera import Network
-from fusion_perception.training.scenes import CLUTTER, IGNORED, OBSTACLE_M, Piece, Scene
+from fusion_perception.training.scenes import CLUTTER, IGNORED, OBSTACLE_M, UNLABELLED, Piece, Scene
 
 MOST_DECOYS = 10
 SUREST_DECOY = 0.6  # a surer box is more likely an object that the labels missed
+LIKELY = 0.35
 RANGE_M = 50.0
 
 
-def find_decoys(network: Network, scene: Scene) -> Boxes:
-    """The fusion network's best false boxes."""
+def proposals_in(network: Network, scene: Scene) -> Boxes:
     paint = np.zeros((len(scene.points), 1 + len(CLASSES)), np.float32)
-    boxes = propose(network, "cells", np.ascontiguousarray(scene.points[:, :3]), paint, grid_side(RANGE_M)).boxes
+    return propose(network, "cells", np.ascontiguousarray(scene.points[:, :3]), paint, grid_side(RANGE_M)).facing()
+
+
+def with_lacking(scene: Scene, proposals: Boxes, lacking: Sequence[int]) -> Scene:
+    """Labels with no pedestrian at all may simply leave them out. There the network's own word stands."""
+    boxes = proposals[np.isin(proposals.label, lacking) & (proposals.score >= LIKELY)]
+    boxes = boxes[scene.boxes.contains(boxes.center, 0.5).sum(axis=0) == 0]
+    boxes = replace(boxes, label=np.where(boxes.score >= SUREST_DECOY, boxes.label, UNLABELLED))
+    return replace(scene, boxes=Boxes.join([scene.boxes, boxes]))
+
+
+def find_decoys(boxes: Boxes, scene: Scene) -> Boxes:
+    """The best false ones among the fusion network's proposals."""
     boxes = boxes[boxes.score < SUREST_DECOY][: 4 * MOST_DECOYS]
     points = scene.points[scene.points[:, 2] > OBSTACLE_M]
     claimed = scene.boxes.contains(points, 0.3).any(axis=0) | (points[:, IGNORED] > 0)

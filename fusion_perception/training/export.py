@@ -5,96 +5,89 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
-from safetensors.torch import save
+from safetensors.torch import load, save
 
 from fusion_perception.errors import PerceptionError
-from fusion_perception.files import Strict, read_yaml, staged, write_yaml
+from fusion_perception.files import read_yaml, staged, write_yaml
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.inference.networks.camera import monocular_head
 from fusion_perception.inference.networks.fusion import FusionNetwork
+from fusion_perception.inference.networks.refiner import RefinerNetwork
 from fusion_perception.inference.pack import (
     CARD,
     INPUT_SHAPES,
-    ROLES,
     Card,
     Encoding,
     NetworkCard,
-    Origin,
+    OwnClasses,
     PackFile,
     Role,
     load_pack,
 )
-from fusion_perception.inference.torch_backend import load_weights, new_module
+from fusion_perception.inference.torch_backend import load_module, new_module
 from fusion_perception.training.checkpoint import load_checkpoint
 from fusion_perception.training.fusion_samples import circle_inputs
 from fusion_perception.training.onnx_graphs import plain_graph, sparse_graph
 from fusion_perception.training.quantise import conv_ranges, quantise
+from fusion_perception.training.run_folder import (
+    CHECKPOINTS,
+    LATE_FILE,
+    RUN_FILE,
+    LateFile,
+    RunFile,
+    kept_file,
+    samples_file,
+)
 
-CHECKPOINTS = "checkpoints"
-RUN_FILE, LATE_FILE = "run.yaml", "late.yaml"
 CALIBRATION_SIDE = 400
-
-
-class RunFile(Strict):
-    format_version: Literal[1]
-    origin: Origin
-    steps: dict[Role, int]  # that the networks had when the run began
-    late: tuple[float, ...] | None = None  # the late stage's weights then
-
-
-class LateFile(Strict):
-    format_version: Literal[1]
-    weights: tuple[float, ...]
-
-
-def samples_file(checkpoints: Path, role: Role) -> Path:
-    """What INT8 is calibrated on: images, or painted clouds."""
-    return checkpoints / f"{role}.samples.npz"
-
-
-def kept_file(checkpoints: Path, role: Role) -> Path:
-    """The CPU graph of a network that the run leaves as it is."""
-    return checkpoints / f"{role}.cpu.onnx"
 
 
 def export_pack(source: str, out: Path) -> None:
     """`source` is a training run's folder, finished or not, or a pack."""
-    modules = {role: new_module(role) for role in ROLES}
-    checkpoints, samples = Path(source) / CHECKPOINTS, {}
+    checkpoints, samples, namer = Path(source) / CHECKPOINTS, {}, None
     if checkpoints.is_dir():
         if not (checkpoints / "refiner.pt").exists():
+            raise PerceptionError(f"{source} has not reached the refiner of its last round yet. Let `train` run on.")
+        run, scores = read_yaml(RunFile, checkpoints / RUN_FILE), {}
+        modules = {role: new_module(role, run.width) for role in run.steps}
+        steps = {r: run.steps[r] + load_checkpoint(checkpoints / f"{r}.pt", modules[r]).steps for r in modules}
+        if not all(steps.values()):
             raise PerceptionError(f"{source} has not reached the refiner yet. Let `train` run on.")
-        run = read_yaml(RunFile, checkpoints / RUN_FILE)
-        origin, scores, late = run.origin, {}, run.late
-        steps = {r: run.steps[r] + load_checkpoint(checkpoints / f"{r}.pt", modules[r]).steps for r in ROLES}
-        if (checkpoints / LATE_FILE).exists():
-            late = read_yaml(LateFile, checkpoints / LATE_FILE).weights
+        late = read_yaml(LateFile, checkpoints / LATE_FILE).weights if (checkpoints / LATE_FILE).exists() else run.late
         if (checkpoints / "monocular.pt").exists():
             modules["camera"].monocular = head = monocular_head()
             load_checkpoint(checkpoints / "monocular.pt", head)
-        kept = {r: path.read_bytes() for r in ROLES if (path := kept_file(checkpoints, r)).exists()}
-        samples = {r: list(np.load(path).values()) for r in ROLES if (path := samples_file(checkpoints, r)).exists()}
+        if run.own_classes:
+            namer_steps = load_checkpoint(checkpoints / "namer.pt", namer := RefinerNetwork(len(run.own_classes))).steps
+        kept = {r: path.read_bytes() for r in modules if (path := kept_file(checkpoints, r)).exists()}
+        samples = {r: list(np.load(path).values()) for r in modules if (path := samples_file(checkpoints, r)).exists()}
+        origin, radar, width, likes = run.origin, run.radar, run.width, run.own_classes
     else:
         pack = load_pack(source)
-        origin, scores, steps = pack.card.origin, pack.card.scores, {role: pack.network(role).steps for role in ROLES}
-        late = pack.card.late
-        kept = {role: pack.read(file) for role in ROLES if (file := pack.network(role).cpu)}
-        for role in ROLES:
-            load_weights(modules[role], pack, role)
+        modules, steps = {r: load_module(pack, r) for r in pack.roles}, {r: pack.network(r).steps for r in pack.roles}
+        kept = {role: pack.read(file) for role in modules if (file := pack.network(role).cpu)}
+        if (own := pack.card.own_classes) and own.namer.weights:
+            namer, namer_steps = RefinerNetwork(len(own.like)), own.namer.steps
+            namer.load_state_dict(load(pack.read(own.namer.weights)))
+        origin, radar, width, likes = pack.card.origin, pack.card.radar, pack.card.width, pack.likes
+        late, scores = pack.card.late, pack.card.scores
     with staged(out) as scratch:
-        cards = {r: _export(modules[r].eval(), r, steps[r], kept.get(r), samples.get(r, []), scratch) for r in ROLES}
+        cards = {r: _export(modules[r], r, steps[r], kept.get(r), samples.get(r, []), scratch / r) for r in modules}
+        naming = namer and _export(namer, "refiner", namer_steps, None, [], scratch / "namer")
         card = Card(
             format_version=2,
             origin=origin,
             encoding=Encoding(),
-            camera=cards["camera"],
+            camera=cards.get("camera"),
             fusion=cards["fusion"],
             refiner=cards["refiner"],
             sparse=bool(modules["fusion"].get_buffer("sparse")),
+            radar=radar,
+            width=width,
+            own_classes=OwnClasses(like=likes, namer=naming) if naming else None,
             late=late,
             scores=scores,
         )
@@ -102,24 +95,24 @@ def export_pack(source: str, out: Path) -> None:
 
 
 def _export(
-    module: torch.nn.Module, role: Role, steps: int, cpu: bytes | None, samples: Sequence[Array], folder: Path
+    module: torch.nn.Module, role: Role, steps: int, cpu: bytes | None, samples: Sequence[Array], stem: Path
 ) -> NetworkCard:
     # Kernels are stored at half size. Rounding them first gives every backend the same numbers.
     weights = {key: (t.half() if t.ndim == 4 else t).contiguous() for key, t in module.state_dict().items()}
     module.load_state_dict(weights)
-    graph = plain_graph(module, role)
+    graph = plain_graph(module.eval(), role)
     cpu = cpu or _for_cpu(module, graph, samples)
 
-    def stored(name: str, data: bytes) -> PackFile:
-        (folder / name).write_bytes(data)
-        return PackFile(name=name, sha256=hashlib.sha256(data).hexdigest())
+    def stored(suffix: str, data: bytes) -> PackFile:
+        stem.with_suffix(suffix).write_bytes(data)
+        return PackFile(name=stem.name + suffix, sha256=hashlib.sha256(data).hexdigest())
 
     return NetworkCard(
-        onnx=stored(f"{role}.onnx", graph),
-        weights=stored(f"{role}.safetensors", save(weights)),
+        onnx=stored(".onnx", graph),
+        weights=stored(".safetensors", save(weights)),
         input=INPUT_SHAPES[role],
         steps=steps,
-        cpu=stored(f"{role}.cpu.onnx", cpu) if cpu else None,
+        cpu=stored(".cpu.onnx", cpu) if cpu else None,
     )
 
 

@@ -112,6 +112,11 @@ def _fill_targets(
         x, y = int((point[0] - corner_m) // OUTPUT_CELL_M), int((point[1] - corner_m) // OUTPUT_CELL_M)
         counted[max(x - 4, 0) : max(x + 5, 0), max(y - 4, 0) : max(y + 5, 0)] = 0
     for j, box in enumerate(boxes):
+        if labels[j] == UNLABELLED:  # its length may be a doubt about the range
+            for along in np.arange(-box[3] / 2, box[3] / 2, OUTPUT_CELL_M):
+                x = int((box[0] + along * math.cos(box[6]) - corner_m) // OUTPUT_CELL_M)
+                y = int((box[1] + along * math.sin(box[6]) - corner_m) // OUTPUT_CELL_M)
+                counted[max(x - 2, 0) : max(x + 3, 0), max(y - 2, 0) : max(y + 3, 0)] = 0
         sigma = max(0.75, 0.22 * math.sqrt(box[3] * box[4]) / OUTPUT_CELL_M)
         x, y, found = _peak(active, (box[0] - corner_m) / OUTPUT_CELL_M, (box[1] - corner_m) / OUTPUT_CELL_M, box[3])
         reach = int(3 * sigma)

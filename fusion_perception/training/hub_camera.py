@@ -15,7 +15,7 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.files import brief, staged, write_yaml
 from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.inference.camera import STRIDE
-from fusion_perception.inference.pack import CARD, INPUT_SHAPES, NetworkCard, Pack, PackFile
+from fusion_perception.inference.pack import CARD, INPUT_SHAPES, NetworkCard, Pack, PackFile, all_terms
 from fusion_perception.training.hub_detector import UNKNOWN_LICENCE, HubDetector, load_detector
 from fusion_perception.training.onnx_graphs import plain_graph
 
@@ -85,7 +85,8 @@ class HubCamera(nn.Module):
 def export_with_camera(pack: Pack, name: str, out: Path, report: Callable[[str], None]) -> None:
     if out.resolve() == pack.folder.resolve():
         raise PerceptionError(f"--out is {out}, the pack itself, which would lose its camera. Choose a new folder.")
-    files = (file for network in (pack.card.fusion, pack.card.refiner) for _, file in network)
+    own = [pack.card.own_classes.namer] if pack.card.own_classes else []
+    files = (file for network in (pack.card.fusion, pack.card.refiner, *own) for _, file in network)
     kept = {file.name: pack.read(file) for file in files if isinstance(file, PackFile)}
     detector = load_detector(name)
     mapped = label_map(detector.labels)
@@ -104,7 +105,7 @@ def export_with_camera(pack: Pack, name: str, out: Path, report: Callable[[str],
     before = pack.card.origin
     origin = before.model_copy(
         update={
-            "licence": " AND ".join(dict.fromkeys(f"{before.licence} AND {detector.licence}".split(" AND "))),
+            "licence": all_terms(before.licence, detector.licence),
             "derived_from": (*before.derived_from, f"{detector.source} ({detector.licence})"),
         }
     )

@@ -15,10 +15,11 @@ import torch
 from torch import Tensor
 
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.training import workers
 from fusion_perception.training.checkpoint import Position, Stateful, load_checkpoint, save_checkpoint
 from fusion_perception.training.muon import Muon, suits_muon
 
-CHECKPOINT_EVERY_S = 60.0
+CHECKPOINTS, CHECKPOINT_EVERY_S = 20, (2.0, 60.0)
 AVERAGING = 0.998
 WARM_UP = 0.02
 WEIGHT_DECAY = 0.05
@@ -33,6 +34,22 @@ class Schedule:
     learning_rate: float
     seed: int
     muon: bool
+    keeps_norms: bool = False  # the statistics of other data would undo what the network knows
+
+
+def device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def has_bf16() -> bool:
+    """Without hardware support, bf16 is several times slower than fp32."""
+    return bool(torch.cuda.is_bf16_supported() if device() == "cuda" else torch.cpu._is_avx512_bf16_supported())
+
+
+def describe_device() -> str:
+    name = torch.cuda.get_device_name() if device() == "cuda" else f"{torch.get_num_threads()} CPU threads"
+    shared = f", in {workers.count()} processes" if workers.count() > 1 else ""
+    return f"with {name} at {'bf16' if has_bf16() else 'fp32'}{shared}"
 
 
 def fit(
@@ -41,13 +58,14 @@ def fit(
     batches: Batches,
     schedule: Schedule,
     checkpoint: Path,
-    report: Callable[[str], None],
+    report: Callable[[Position, float], None],
 ) -> None:
     """Train until the schedule's time is used. The checkpoint holds the averaged weights to export."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    # Without hardware support, bf16 is several times slower than fp32.
-    bf16 = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    place, bf16 = device(), has_bf16()
+    network.to(place, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    for layer in network.modules() if schedule.keeps_norms else ():
+        if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
+            layer.eval()
     averaged = copy.deepcopy(network)
     trained = [p for p in network.parameters() if p.requires_grad]
     matrices = {p: None for p in trained if schedule.muon and suits_muon(p)}  # an ordered set
@@ -65,27 +83,34 @@ def fit(
     means, latest = map(list, zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True))
 
     budget_s, saved_s, losses = schedule.minutes * 60, at.seconds, []
+    every_s = np.clip(budget_s / CHECKPOINTS, *CHECKPOINT_EVERY_S)
+    workers.wait()  # all have read the checkpoint
+    began = time.monotonic()
     while at.seconds < budget_s:
-        began, progress = time.monotonic(), at.seconds / budget_s
+        progress = at.seconds / budget_s
         for group in (group for optimiser in optimisers for group in optimiser.param_groups):
             group["lr"] = schedule.learning_rate * _rate(progress)
-        batch = batches(np.random.default_rng([schedule.seed, at.steps]), progress)
-        with torch.autocast(device, torch.bfloat16, enabled=bf16):
-            loss = loss_of({key: _tensor(array).to(device) for key, array in batch.items()})
+        batch = batches(np.random.default_rng([schedule.seed, at.steps, workers.rank()]), progress)
+        with torch.autocast(place, torch.bfloat16, enabled=bf16):
+            loss = loss_of({key: _tensor(array).to(place) for key, array in batch.items()})
         network.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
+        # All processes go by one clock, so that they take the same rates and stop at the same step.
+        shared = torch.tensor([loss.item(), time.monotonic() - began], device=place)
+        began = time.monotonic()
+        workers.average([shared, *(p.grad for p in trained if p.grad is not None)])
         if torch.nn.utils.clip_grad_norm_(trained, 10.0, foreach=True).isfinite():
             for optimiser in optimisers:
                 optimiser.step()
         torch._foreach_lerp_(means, latest, max(1 - AVERAGING, 10 / (at.steps + 10)))
-        losses.append(loss.item())
-        at = Position(at.steps + 1, at.seconds + time.monotonic() - began)
-        if at.seconds >= min(saved_s + CHECKPOINT_EVERY_S, budget_s):
-            save_checkpoint(checkpoint, at, averaged, live)
-            report(
-                f"{at.seconds / 60:.1f} of {schedule.minutes:g} minutes, step {at.steps}, loss {np.mean(losses):.3f}"
-            )
+        losses.append(shared[0].item())
+        at = Position(at.steps + 1, at.seconds + shared[1].item())
+        if at.seconds >= min(saved_s + every_s, budget_s):
+            if workers.rank() == 0:
+                save_checkpoint(checkpoint, at, averaged, live)
+                report(at, float(np.mean(losses)))
             saved_s, losses = at.seconds, []
+    workers.wait()
 
 
 def _rate(progress: float) -> float:

@@ -12,11 +12,16 @@ from fusion_perception.inference.networks.fusion import FusionNetwork, SparseFus
 from fusion_perception.inference.networks.layers import at_cells
 from fusion_perception.inference.networks.refiner import RefinerNetwork
 from fusion_perception.inference.refiner import POINTS
+from fusion_perception.training.imitation import like_fusion, like_heat, like_refiner
+from fusion_perception.training.rehearsal import REHEARSED
 
 GROUP_POINTS = (16, 40, 80, POINTS)
 
 
-def camera_loss(network: CameraNetwork, batch: dict[str, Tensor]) -> Tensor:
+def camera_loss(
+    network: CameraNetwork, teacher: CameraNetwork | None, lacking: list[int], batch: dict[str, Tensor]
+) -> Tensor:
+    """For the classes that the labels lack, the teacher's heat stands in."""
     logits, reach, _ = network.maps(batch["image"].float())
     cells = batch["weight"].flatten().nonzero()[:, 0]
     weight, wanted = batch["weight"].flatten()[cells], at_cells(batch["reach"], cells)
@@ -28,7 +33,13 @@ def camera_loss(network: CameraNetwork, batch: dict[str, Tensor]) -> Tensor:
     shared, hull = area(torch.minimum(got, wanted)), area(torch.maximum(got, wanted))
     union = area(got) + area(wanted) - shared
     box_loss = ((2 - shared / union - union / hull) * weight).sum() / weight.sum().clamp(min=1)
-    return focal_loss(logits, batch["heat"], batch["counted"]) + 4 * box_loss
+    if teacher is None:
+        return focal_loss(logits, batch["heat"], batch["counted"]) + 4 * box_loss
+    with torch.no_grad():
+        theirs = teacher.maps(batch["image"].float()).logits[:, lacking]
+    counted = batch["counted"].repeat(1, logits.shape[1], 1, 1)
+    counted[:, lacking] = 0
+    return focal_loss(logits, batch["heat"], counted) + 4 * box_loss + like_heat(logits[:, lacking], theirs)
 
 
 def monocular_loss(head: torch.nn.Module, batch: dict[str, Tensor]) -> Tensor:
@@ -48,25 +59,41 @@ def monocular_loss(head: torch.nn.Module, batch: dict[str, Tensor]) -> Tensor:
     return losses.mean()
 
 
-def fusion_loss(network: FusionNetwork, batch: dict[str, Tensor]) -> Tensor:
+def fusion_loss(
+    network: FusionNetwork, teacher: FusionNetwork | None, distils: bool, batch: dict[str, Tensor]
+) -> Tensor:
     network.sparse.fill_(1)
     sparse = SparseFusion(network)
     maps, logits = sparse.maps(*(batch[name] for name in Cells._fields))
+    likeness = like_fusion(teacher, sparse, maps, logits, batch) if teacher and (distils or REHEARSED in batch) else 0
+    if REHEARSED in batch:
+        return torch.as_tensor(likeness)
     rows = batch["weight"].nonzero()[:, 0]
     weight = batch["weight"][rows, 0]
     box_loss = _box_loss(sparse.codes(maps, batch["fine"], rows), batch["box"][rows])
     heat_loss = focal_loss(logits, batch["heat"], batch["counted"])
-    return heat_loss + 1.5 * (box_loss * weight).sum() / weight.sum().clamp(min=4)
+    return likeness + heat_loss + 1.5 * (box_loss * weight).sum() / weight.sum().clamp(min=4)
 
 
-def refiner_loss(network: RefinerNetwork, batch: dict[str, Tensor]) -> Tensor:
+def refiner_loss(network: RefinerNetwork, teacher: RefinerNetwork | None, batch: dict[str, Tensor]) -> Tensor:
     ends = torch.searchsorted(batch["needed"], torch.tensor(GROUP_POINTS).to(batch["needed"]), right=True)
     groups = batch["points"].tensor_split(ends.tolist()[:-1])
-    output = network.read([group[:, :count] for group, count in zip(groups, GROUP_POINTS, strict=True) if len(group)])
+    inputs = [group[:, :count] for group, count in zip(groups, GROUP_POINTS, strict=True) if len(group)]
+    output = network.read(inputs)
+    if teacher and REHEARSED in batch:
+        with torch.no_grad():
+            theirs = teacher.read(inputs)
+        return like_refiner(output, theirs)
     # The code is a change to the proposal, so the proposal's own code completes it.
     box_loss = _box_loss(output[:, -CODE:] + batch["proposal"], batch["box"])
     class_loss = functional.cross_entropy(output[:, :-CODE], batch["label"], label_smoothing=0.01)
     return class_loss + (box_loss * batch["weight"]).sum() / batch["weight"].sum().clamp(min=4)
+
+
+def namer_loss(network: RefinerNetwork, batch: dict[str, Tensor]) -> Tensor:
+    """The built-in class has log odds of 0, so each own class stands by itself."""
+    odds = network.read([batch["points"]])[:, :-CODE].masked_fill(~batch["possible"], -1e4)
+    return functional.cross_entropy(functional.pad(odds, (1, 0)), batch["name"])
 
 
 def focal_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:

@@ -41,7 +41,7 @@ def paste(
         if vary and piece.label != CLUTTER:
             _spill(points, box, rng.random((len(points), 2), np.float32), rng.normal(0, (0.035, 0.025)))
         _reshape(points, box, *variation)
-        points[:, RING] += rng.integers(12)
+        points[:, RING] += rng.integers(12) // piece.ring_step * piece.ring_step
         kept = _place(points, box, azimuths, depth, shadow, taken)
         if kept:
             clouds.append(points[:kept])

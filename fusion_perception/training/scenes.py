@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,7 +23,8 @@ UNLABELLED = len(CLASSES)  # neither object nor background
 CLUTTER = -1
 OBSTACLE_M = 0.3
 CROP_FLOOR_M = 0.1  # the road inside a crop would give away its box
-FULL_BEAMS = 64
+FULL_BEAMS, RING_DEG = 64, 0.4
+FEWEST_CROP_POINTS = 10
 # Columns of a training cloud after x, y and z.
 RING, IGNORED = 3, 4
 
@@ -47,6 +48,7 @@ class Piece:
     box: Array  # x, y, z, length, width, height, yaw
     label: int
     frame: str = ""  # pieces of one frame stood together
+    ring_step: int = 1
 
 
 def load_scenes(sample: Sample) -> list[Scene]:
@@ -59,9 +61,8 @@ def load_scenes(sample: Sample) -> list[Scene]:
         raise PerceptionError(
             f"{sample.file} shows no ground among its {len(cloud)} points. Leave it out of the split."
         )
-    beams, step = sweep.beams, 1
-    if beams is None:
-        beams = np.degrees(np.arctan2(cloud[:, 2], np.hypot(cloud[:, 0], cloud[:, 1]))) // 0.4
+    if (beams := sweep.beams) is None:
+        beams, step = _layers(cloud)
     else:
         step = min(max(FULL_BEAMS // int(beams.max() - beams.min() + 1), 1), 4)
     points = _training_cloud(ground.flatten(cloud), beams * step)
@@ -82,6 +83,29 @@ def load_scenes(sample: Sample) -> list[Scene]:
         points[(u > left) & (u < right) & (v > top) & (v < bottom) & far & (points[:, 2] > OBSTACLE_M), IGNORED] = 1
     shown = sample.in_view(cloud) | boxes.contains(points, 0.2).any(axis=0)
     return [Scene(points[shown & low], boxes, 0.96 * min(math.atan(lens.width / 2 / lens.fx), np.pi / 4), step, radar)]
+
+
+def _layers(cloud: Array) -> tuple[Array, int]:
+    """Layers of elevation that stand in for beams, and how many of a 64-beam LiDAR's each is thick."""
+    rings = np.degrees(np.arctan2(cloud[:, 2], np.hypot(cloud[:, 0], cloud[:, 1]))) // RING_DEG
+    # In a narrow sector, a tilted LiDAR's beams are level too.
+    sectors, ahead = np.degrees(np.arctan2(cloud[:, 1], cloud[:, 0])) // 2, abs(rings * RING_DEG + 5) < 5
+    taken = np.unique(1000 * sectors[ahead] + rings[ahead])
+    gaps = np.diff(taken)
+    step = int(np.clip(round(gaps[gaps < 10].sum() / max((gaps < 10).sum(), 1) - 0.2), 1, 4))
+    return rings // step, step
+
+
+def crops_of(scenes: Sequence[Scene]) -> list[Piece]:
+    """The scenes' own objects, of those that show enough to be told without their surroundings."""
+    pieces = []
+    for number, scene in enumerate(scenes):
+        boxes, points = scene.boxes[scene.boxes.label < UNLABELLED], scene.points[scene.points[:, 2] > CROP_FLOOR_M]
+        for row, inside in enumerate(boxes.contains(points, 0.05)):
+            if inside.sum() >= FEWEST_CROP_POINTS:
+                box = np.array([*boxes.center[row], *boxes.size[row], boxes.yaw[row]])
+                pieces.append(Piece(points[inside], box, int(boxes.label[row]), str(number), scene.ring_step))
+    return pieces
 
 
 def _quarter(points: Array, boxes: Boxes, radar: Array, turns: int, step: int) -> Scene:

@@ -48,9 +48,7 @@ class Sightings:
 def sight(gpu: Gpu, network: DeviceNetwork, views: Sequence[View]) -> Sightings:
     """Queues the work. The batch has the largest width and height among the framed images."""
     count, seen = len(views), Sightings.room(gpu, len(views))
-    if not views:
-        return seen
-    cameras, start, framings = seen.cameras, 0, [Framing.of(view.image, view.lens.fy) for view in views]
+    cameras, start, framings = seen.cameras, 0, [Framing.of(view.image, view.lens.fy, view.zoom) for view in views]
     room = 1 << sum(view.image.size for view in views).bit_length()  # to spare, since a view's height varies
     pixels = gpu.buffer("pixels", np.uint8, room, pinned=True)
     for i, (view, framing) in enumerate(zip(views, framings, strict=True)):

@@ -40,7 +40,7 @@ class DeviceFinder:
     def find(self, given: Measurements, lap: Lap) -> Findings:
         gpu = self._gpu
         gpu.enter()
-        seen = sight(gpu, self._networks["camera"], given.views)
+        seen = sight(gpu, self._networks["camera"], given.views) if given.views else Sightings.room(gpu, 0)
         cloud = self._upload(given)
         lap("upload")
         flat = gpu.buffer("flat", layouts.Point, cloud.count)

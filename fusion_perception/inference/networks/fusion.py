@@ -13,7 +13,7 @@ from fusion_perception.inference.birdseye import CODE, PEAKS
 from fusion_perception.inference.cells import ABOVE, PLACE, STRIDE
 from fusion_perception.inference.networks.layers import Residual, at_cells, conv, heat_head, pick_peaks
 from fusion_perception.inference.networks.levels import CellLevel, GridLevel, Level, neighbours
-from fusion_perception.inference.pillars import CHANNELS, SKIPPED
+from fusion_perception.inference.pillars import CHANNELS, PAINT, SKIPPED
 
 Maps = tuple[Tensor, Tensor, Tensor]
 
@@ -23,14 +23,21 @@ class FusionNetwork(nn.Module):
 
     sparse: Tensor  # 1 once trained on active cells. Weights of format 1 need every cell.
 
-    def __init__(self) -> None:
+    def __init__(self, width: float = 1.0) -> None:
         super().__init__()
-        self.fine = nn.Sequential(conv(CHANNELS, 32, 3, 2), Residual(32, 32))
-        self.middle = nn.Sequential(conv(32, 64, 3, 2), Residual(64, 64), Residual(64, 64))
-        self.coarse = nn.Sequential(conv(64, 96, 3, 2), Residual(96, 96), Residual(96, 96), conv(96, 64, 1))
-        self.mix_middle, self.narrow, self.mix_fine = conv(64, 64), conv(64, 32, 1), conv(32, 32)
-        self.heat = heat_head(32, len(CLASSES))
-        self.box = nn.Sequential(nn.Linear(128, 192), nn.ReLU(), nn.Linear(192, 192), nn.ReLU(), nn.Linear(192, CODE))
+        fine, middle, coarse, box = (8 * round(channels * width / 8) for channels in (32, 64, 96, 192))
+        first = conv(CHANNELS, fine, 3, 2)
+        first.get_parameter("0.weight").data[:, PAINT:] = 0  # a sensor that training never shows then has no say
+        self.fine = nn.Sequential(first, Residual(fine, fine))
+        self.middle = nn.Sequential(conv(fine, middle, 3, 2), Residual(middle, middle), Residual(middle, middle))
+        self.coarse = nn.Sequential(
+            conv(middle, coarse, 3, 2), Residual(coarse, coarse), Residual(coarse, coarse), conv(coarse, middle, 1)
+        )
+        self.mix_middle, self.narrow, self.mix_fine = conv(middle, middle), conv(middle, fine, 1), conv(fine, fine)
+        self.heat = heat_head(fine, len(CLASSES))
+        self.box = nn.Sequential(
+            nn.Linear(2 * fine + middle, box), nn.ReLU(), nn.Linear(box, box), nn.ReLU(), nn.Linear(box, CODE)
+        )
         self.register_buffer("sparse", torch.ones(()))
         self.register_load_state_dict_pre_hook(_upgrade)  # type: ignore[no-untyped-call]
 

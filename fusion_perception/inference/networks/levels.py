@@ -45,16 +45,16 @@ class CellLevel:
     def convolve(self, conv: nn.Conv2d, norm: nn.BatchNorm2d, features: Tensor) -> Tensor:
         assert norm.running_mean is not None and norm.running_var is not None
         weight, strided = conv.weight.permute(0, 2, 3, 1).flatten(1), conv.stride[0] > 1
-        if norm.training and conv.kernel_size[0] > 1 and not strided:
+        if conv.training and conv.kernel_size[0] > 1 and not strided:
             sums = _Neighbourhood.apply(features, weight, self.around)  # type: ignore[no-untyped-call]
         else:
             if conv.kernel_size[0] > 1:
                 features = neighbours(features, self.below if strided else self.around)
-            if not norm.training:  # folded in, since no exporter does that for a matrix product
+            if not conv.training:  # folded in, since no exporter does that for a matrix product
                 scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
                 return torch.addmm(norm.bias - norm.running_mean * scale, features, (weight * scale[:, None]).T)
             sums = functional.linear(features, weight)
-        return functional.batch_norm(sums, norm.running_mean, norm.running_var, norm.weight, norm.bias, training=True)
+        return functional.batch_norm(sums, norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.training)
 
     def from_above(self, features: Tensor) -> Tensor:
         return features.index_select(0, self.above)

@@ -19,7 +19,7 @@ def _dense(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class RefinerNetwork(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, classes: int = len(CLASSES) + 1) -> None:
         super().__init__()
         self.first = nn.Sequential(nn.Linear(FEATURES, WIDTH), nn.ReLU(True), nn.Linear(WIDTH, WIDTH))
         self.whole = nn.Sequential(nn.BatchNorm1d(WIDTH), _dense(WIDTH, SUMMARY), nn.Linear(SUMMARY, WIDTH))
@@ -27,7 +27,7 @@ class RefinerNetwork(nn.Module):
         self.last = nn.Linear(WIDTH, SUMMARY, bias=False)
         joined = SUMMARY + 2 * WIDTH + FEATURES - SHARED.start
         self.neck = nn.Sequential(nn.BatchNorm1d(joined), _dense(joined, HEAD))
-        self.classes = nn.Sequential(_dense(HEAD, SUMMARY), nn.Linear(SUMMARY, len(CLASSES) + 1))
+        self.classes = nn.Sequential(_dense(HEAD, SUMMARY), nn.Linear(SUMMARY, classes))
         self.box = nn.Sequential(_dense(HEAD, HEAD), nn.Linear(HEAD, CODE))
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""The offline teacher, which may look at the future and take its time."""

@@ -1,0 +1,75 @@
+"""What the points and the cameras say about boxes that come from a track."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fusion_perception.fusion.agreement import compare
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.inference.birdseye import Proposals
+from fusion_perception.inference.camera import Network
+from fusion_perception.inference.refiner import CONTEXT_M, refine
+from fusion_perception.labelling.paths import Path
+from fusion_perception.labelling.stretch import Moment
+
+MOST_PILED, FEWEST_PILED_POINTS = 12, 30
+PILE_TRUST = 0.5  # the refiner has learnt from single sweeps
+CORE = (0.7, 0.6, 0.3)  # the part of a box through which no ray passes while the object is there
+MISSED, CONFIRMED = 0.5, 0.25
+
+
+def sized(path: Path, moments: Sequence[Moment], refiner: Network) -> Path:
+    """One size for the whole track, from its points of many frames piled up where it was seen best."""
+    best = [at for at in np.argsort(-path.boxes.score) if path.seen[at]]
+    best = [best[0], *best[1 :: len(best) // MOST_PILED + 1]]
+    boxes, pile = [path.boxes[[at]].moved(moments[at].odom_from_base.inverse()) for at in best], []
+    for at, box in zip(best, boxes, strict=True):
+        points = moments[at].frame.points
+        points = points[abs(points[:, 0] - box.center[0, 0]) < box.size[0, 0] + CONTEXT_M, :3]
+        pile.append(_pose(box).inverse().apply(points[box.contains(points, CONTEXT_M)[0]]))
+    ground, points = moments[best[0]].ground, _pose(boxes[0]).apply(np.vstack(pile))
+    if len(best) == 1 or boxes[0].contains(points).sum() < FEWEST_PILED_POINTS:
+        return path
+    flat = replace(boxes[0].moved(ground.level_from_cloud), center=ground.flatten(boxes[0].center))
+    heading = 10 * np.column_stack([np.cos(flat.yaw), np.sin(flat.yaw)])
+    refined = refine(refiner, ground.flatten(points), Proposals(flat, np.eye(len(CLASSES))[flat.label], heading))[0]
+    return replace(path, boxes=replace(path.boxes, size=path.boxes.size + PILE_TRUST * (refined.size - flat.size)))
+
+
+def _pose(box: Boxes) -> Transform:
+    return Transform.from_rpy("", "", (0, 0, box.yaw[0]), box.center[0])
+
+
+def tested(boxes: Boxes, seen: Array, moment: Moment) -> Boxes:
+    """A filled box sinks where the LiDAR sees through it or a camera plainly sees nothing, and rises with a 2D box."""
+    score = boxes.score.copy()
+    for row in np.flatnonzero(~seen):
+        through, stopped = _rays(boxes[[int(row)]], moment)
+        score[row] *= (stopped + 2) / (stopped + through + 2)
+    for sighting in moment.sightings:
+        agreement = compare(replace(boxes, score=score), sighting)
+        if agreement.believed:
+            score *= 1 - MISSED * agreement.plain * (agreement.partner < 0) * ~seen
+            score += CONFIRMED * agreement.score * agreement.overlap * score * (1 - score) * 4
+    return replace(boxes, score=score)
+
+
+def _rays(box: Boxes, moment: Moment) -> tuple[int, int]:
+    """How many rays pass through the box's core, and how many end in the box."""
+    box_from_base, points = _pose(box).inverse(), moment.frame.points[:, :3]
+    towards, rays = box.center[0, :2] - moment.lidar_m[:2], points[:, :2] - moment.lidar_m[:2].astype(np.float32)
+    towards = (towards / max(np.hypot(*towards), 1e-3)).astype(np.float32)
+    ahead = rays @ towards
+    near = (ahead > 0) & (abs(rays @ (towards[::-1] * np.array((1, -1), np.float32))) < 0.3 * ahead)
+    start, ends = box_from_base.apply(moment.lidar_m), box_from_base.apply(points[near])
+    half, low = box.size[0] * CORE / 2, np.array([0, 0, -0.1 * box.size[0, 2]])  # under the windows
+    with np.errstate(divide="ignore", invalid="ignore"):
+        crossings = np.stack([low - half - start, low + half - start])[:, None] / (ends - start)
+    enter, leave = crossings.min(axis=0).max(axis=1), crossings.max(axis=0).min(axis=1)
+    inside = (abs(ends) < box.size[0] / 2 + 0.3).all(axis=1)
+    return int(((enter < leave) & (leave < 1) & ~inside).sum()), int((inside & moment.standing[near]).sum())

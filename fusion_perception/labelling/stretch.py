@@ -1,0 +1,76 @@
+"""Frames that follow each other, held together so that each can draw on the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame
+from fusion_perception.fusion.painting import Sighting
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.ground import Ground
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.inference.detector import Detector
+from fusion_perception.labelling.looks import LOOKS, look, merge
+from fusion_perception.recordings.labelled.frame_files import base_from_cloud
+
+MOST_FRAMES = 200  # bounds the memory. No track crosses from one stretch into the next.
+STANDING_M = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """What is kept of a frame, in the vehicle's axes."""
+
+    frame: CalibratedFrame  # without its images
+    boxes: Boxes
+    ground: Ground
+    sightings: list[Sighting]
+    standing: Array  # which of its points
+
+    @property
+    def odom_from_base(self) -> Transform:
+        """Where the vehicle's motion is unknown, it is taken to stand still."""
+        ego = self.frame.ego
+        return Transform("odom", self.frame.frame_id, ego.odom_from_base.matrix if ego and ego.source else np.eye(4))
+
+    @property
+    def lidar_m(self) -> Array:
+        return base_from_cloud(self.frame).translation_m
+
+
+def observe(detector: Detector, frame: CalibratedFrame) -> Moment | None:
+    """None for a frame with no usable sweep, or one on which a planner would not be let drive."""
+    if not len(frame.points) or any(problem.error for problem in frame.problems):
+        return None
+    looks = [look(detector, frame, turn_deg, zoom) for turn_deg, zoom in LOOKS]
+    if (ground := looks[0].ground) is None:
+        return None
+    sightings = [
+        Sighting(view.lens, view.camera_from_base, found)
+        for view, found in zip(frame.views, looks[1].image_boxes, strict=False)  # none, from a pack with no camera
+    ]
+    boxes = merge([each.boxes for each in looks if each.boxes is not None])
+    standing = ground.flatten(frame.points)[:, 2] > STANDING_M
+    return Moment(replace(frame, views=(), earlier=None), boxes, ground, sightings, standing)
+
+
+def stretches(moments: Iterable[Moment]) -> Iterator[list[Moment]]:
+    held: list[Moment] = []
+    for moment in moments:
+        if held and (len(held) == MOST_FRAMES or not _follows(held[-1].frame, moment.frame)):
+            yield held
+            held = []
+        held.append(moment)
+    if held:
+        yield held
+
+
+def _follows(before: CalibratedFrame, after: CalibratedFrame) -> bool:
+    def axes(frame: CalibratedFrame) -> tuple[object, ...]:
+        return frame.epoch, frame.frame_id, frame.ego.since_ns if frame.ego and frame.ego.source else None
+
+    return axes(before) == axes(after) and 0 < after.stamp_ns - before.stamp_ns <= LONGEST_PERIOD_NS

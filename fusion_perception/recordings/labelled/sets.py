@@ -1,0 +1,92 @@
+"""A labelled set is a folder of sequences, or one sequence: sequence.yaml, frames/ and labels/."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.files import Strict, read_yaml, staged
+from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.recordings.dataset_files import chosen
+from fusion_perception.recordings.labelled.frame_files import read_frame
+from fusion_perception.recordings.labelled.label_files import UNSURE, read_label_file
+from fusion_perception.recordings.sample import Sample, Source
+
+CARD, FRAMES, LABELS = "sequence.yaml", "frames", "labels"
+
+
+class SequenceCard(Strict):
+    format_version: Literal[1] = 1
+    labels: Literal["model-labelled"] = "model-labelled"
+    recording: str
+    credit: str  # of the sensor data
+    teacher: str
+    licence: str  # of the teacher and the data together
+    derived_from: tuple[str, ...]
+
+    def source(self, corrected: bool) -> Source:
+        """A correction began as the teacher's labels, so it keeps their terms."""
+        name = f"{self.recording}, model-labelled by {self.teacher}{' and corrected' if corrected else ''}"
+        labels = {name: name for name in CLASSES}
+        return Source(name, self.credit, self.licence, labels, (), (UNSURE,), not corrected, self.derived_from)
+
+
+def sequence_folders(path: Path) -> list[Path]:
+    cards = [path / CARD] if (path / CARD).is_file() else sorted(path.glob(f"[!.]*/{CARD}"))
+    return [card.parent for card in cards]
+
+
+def label_paths(sequence: Path) -> list[Path]:
+    return sorted((sequence / LABELS).glob("[!.]*.json"))
+
+
+def is_labelled(path: Path) -> bool:
+    return bool(sequence_folders(path))
+
+
+def read_labelled(path: Path, split: Path | None = None, need_clouds: bool = True) -> list[Sample]:
+    """In order of time. A frame whose label file was deleted is left out."""
+    samples = []
+    for folder in sequence_folders(path):
+        card = read_yaml(SequenceCard, folder / CARD)
+        sources = {corrected: card.source(corrected) for corrected in (False, True)}
+        for file in label_paths(folder):
+            labels = read_label_file(file)
+            sample = read_frame(folder / FRAMES, file.stem, sources[labels.corrected])
+            samples.append(replace(sample, labels=labels.labels(), sequence=str(folder)))
+    if not samples:
+        raise PerceptionError(f"{path} holds no label files. Run `label` again.")
+    return chosen(samples, lambda sample: [sample.name, Path(sample.sequence).name], split, path)
+
+
+def frame_name(epoch: int, stamp_ns: int) -> str:
+    """The same in every run, so that a correction stays with its frame. The epoch rises where time jumps back."""
+    return f"{epoch:03d}-{stamp_ns:019d}"
+
+
+def corrected_frames(sequence: Path) -> set[str]:
+    return {file.stem for file in label_paths(sequence) if read_label_file(file).corrected}
+
+
+@contextmanager
+def replacing(sequence: Path) -> Iterator[Path]:
+    """A scratch folder that then replaces the sequence, but for its corrected frames and their sensor data."""
+    corrected_frames(sequence)  # an unreadable file may be someone's work, and stops the run before its long part
+    with staged(sequence) as scratch:
+        for name in (FRAMES, LABELS):
+            (scratch / name).mkdir()
+        yield scratch
+        kept, new = corrected_frames(sequence), {file.stem for file in label_paths(scratch)}
+        gone = {file.stem for file in label_paths(sequence)} - new - kept
+        remove_frames(scratch, kept)
+    remove_frames(sequence, gone)
+
+
+def remove_frames(sequence: Path, frames: set[str]) -> None:
+    for path in (*(sequence / LABELS).glob("*.json"), *(sequence / FRAMES).iterdir()):
+        if path.name.partition(".")[0] in frames:
+            path.unlink()

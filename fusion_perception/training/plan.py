@@ -1,0 +1,26 @@
+"""What `train` was asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fusion_perception.calibration.rig import Rig
+
+
+@dataclass(frozen=True)
+class Plan:
+    datasets: list[Path]
+    splits: list[Path]
+    rig: Rig
+    crops: Path | None
+    hold_out: list[str]
+    most_frames: int
+    own_classes: list[str]
+    start: str | None
+    networks: tuple[str, ...] | None  # None: those that the data can teach
+    width: float | None
+    rehearsal: float
+    rounds: int
+    minutes: float
+    command: str

@@ -1,0 +1,67 @@
+"""The checkpoints from which a run begins, and the terms that its pack inherits."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+import torch
+from safetensors.torch import load
+
+from fusion_perception.inference.networks.camera import BACKBONE, CameraNetwork
+from fusion_perception.inference.networks.refiner import RefinerNetwork
+from fusion_perception.inference.pack import Origin, Pack, Run, all_terms
+from fusion_perception.inference.torch_backend import load_module, new_module
+from fusion_perception.recordings.sample import Sample
+from fusion_perception.training.checkpoint import Position, save_checkpoint
+from fusion_perception.training.run_folder import RunFile, kept_file
+
+
+def origin_of(samples: list[Sample], summary: str, command: str, parent: Pack | None, camera: bool) -> Origin:
+    """The terms of the data, of the teachers that labelled it, and of the pack that the run starts from."""
+    sources = {(sample.source.name, sample.source.licence): sample.source for sample in samples}.values()
+    run = Run(data=f"{', '.join(f'{s.name} ({s.credit})' for s in sources)}: {summary}", command=command)
+    before = parent.card.origin if parent else Origin(licence="", derived_from=(), runs=())
+    backbone = [f"{BACKBONE} (Apache-2.0)"] if camera else []
+    derived = (*before.derived_from, *backbone, *(each for source in sources for each in source.derived_from))
+    licence = all_terms(before.licence, *(source.licence for source in sources)) or "its owner's terms"
+    return Origin(licence=licence, derived_from=tuple(dict.fromkeys(derived)), runs=(*before.runs, run))
+
+
+def lay_checkpoints(checkpoints: Path, run: RunFile, parent: Pack | None, networks: Collection[str]) -> None:
+    """Those that are not there yet."""
+
+    def lay(name: str, module: torch.nn.Module) -> None:
+        if not (checkpoints / f"{name}.pt").exists():
+            save_checkpoint(checkpoints / f"{name}.pt", Position(0, 0.0), module)
+
+    for role in run.steps:
+        module = new_module(role, run.width)
+        if parent and role in parent.roles:
+            old = load_module(parent, role)
+            if isinstance(old, CameraNetwork) and old.monocular:  # the head trains by itself
+                lay("monocular", old.monocular)
+                old.monocular = None
+            take_over(module, old.state_dict())
+            untouched = role not in networks and (role != "camera" or "monocular" not in networks)
+            if untouched and (file := parent.network(role).cpu):
+                kept_file(checkpoints, role).write_bytes(parent.read(file))
+        elif isinstance(module, CameraNetwork) and not (checkpoints / "camera.pt").exists():
+            module.load_backbone()
+        lay(role, module)
+    if run.own_classes:
+        namer = RefinerNetwork(len(run.own_classes))
+        if parent and (own := parent.card.own_classes) and own.namer.weights:
+            take_over(namer, load(parent.read(own.namer.weights)))
+        elif parent:
+            weights = load_module(parent, "refiner").state_dict()
+            take_over(namer, {name: tensor for name, tensor in weights.items() if not name.startswith("classes.1")})
+        lay("namer", namer)
+
+
+def take_over(module: torch.nn.Module, weights: dict[str, torch.Tensor]) -> None:
+    """Where a layer has another width, the channels that both have."""
+    for name, tensor in module.state_dict().items():
+        if name in weights:
+            shared = tuple(slice(min(sizes)) for sizes in zip(tensor.shape, weights[name].shape, strict=True))
+            tensor[shared] = weights[name][shared]
