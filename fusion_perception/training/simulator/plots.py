@@ -36,7 +36,8 @@ def gardens(site: Site, x_m: Span, front: float) -> None:
     _border(site, (x_m[0], front + side), (x_m[0], front + 2 * depth), 0.6)
     _houses(site, x_m, front + depth, rng.uniform(3, 8))
     area = (front + side, front + depth)
-    site.scatter(scenery.bush, length / 4, x_m, area)
+    site.scatter(scenery.bed, length / 8, x_m, area, square=True)
+    site.scatter(scenery.bush, length / 3, x_m, area)
     site.scatter(scenery.tree, length / 14, x_m, (front, front + 3 * depth))
     site.scatter(scenery.clutter, length / 10, x_m, area, square=True)
     site.scatter(scenery.shed, length / 25, x_m, (front + depth, front + 2 * depth), square=True)
@@ -51,7 +52,8 @@ def car_park(site: Site, x_m: Span, front: float) -> None:
     for row in range(rng.integers(1, 4)):
         site.park((x_m[0] + 1.5, x_m[1] - 1.5), offset, yaw, filled)
         offset += side * (5.6 if row % 2 else 11)
-    site.scatter(scenery.tree, 2, x_m, (front, offset))
+    site.scatter(scenery.bed, 5, x_m, (front, offset), square=True)
+    site.scatter(scenery.tree, 3, x_m, (front, offset))
     site.scatter(scenery.pole, 2, x_m, (front, offset))
     site.scatter(people.pedestrian, 1, x_m, (front, offset))
     (terrace if rng.random() < 0.5 else wood)(site, x_m, offset - side * 2)
@@ -60,7 +62,13 @@ def car_park(site: Site, x_m: Span, front: float) -> None:
 def yard(site: Site, x_m: Span, front: float) -> None:
     area, length = (front + math.copysign(2, front), front + math.copysign(22, front)), x_m[1] - x_m[0]
     _border(site, (x_m[0], front), (x_m[1], front), 0.4)
-    for make, every_m in ((vehicles.truck, 30), (scenery.shed, 20), (scenery.clutter, 3)):
+    for make, every_m in (
+        (vehicles.truck, 30),
+        (scenery.shed, 20),
+        (scenery.bed, 15),
+        (people.bicycle, 10),
+        (scenery.clutter, 3),
+    ):
         site.scatter(make, length / every_m, x_m, area, square=True)
     for make, every_m in ((vehicles.car, 10), (people.pedestrian, 12), (people.cyclist, 30), (scenery.weeds, 15)):
         site.scatter(make, length / every_m, x_m, area)
@@ -80,7 +88,13 @@ def wood(site: Site, x_m: Span, front: float) -> None:
 def field(site: Site, x_m: Span, front: float) -> None:
     area, length = (front, front + math.copysign(45, front)), x_m[1] - x_m[0]
     _border(site, (x_m[0], front), (x_m[1], front), 0.25)
-    for make, every_m in ((scenery.bush, 8), (scenery.tree, 12), (scenery.weeds, 5), (scenery.clutter, 20)):
+    for make, every_m in (
+        (scenery.bush, 8),
+        (scenery.tree, 12),
+        (scenery.weeds, 2),
+        (scenery.bed, 15),
+        (scenery.clutter, 20),
+    ):
         site.scatter(make, length / every_m, x_m, area)
 
 

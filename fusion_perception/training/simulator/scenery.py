@@ -37,6 +37,20 @@ def bush(rng: np.random.Generator) -> Model:
     return Model([_lump(centre, size * rng.uniform(0.35, 0.75, 3), leaves, rng) for centre in centres])
 
 
+def bed(rng: np.random.Generator) -> Model:
+    """Shrubs in a row, or one clipped block of them, perhaps in a trough."""
+    end, half, height = rng.uniform((1, 0.5, 0.5), (3, 1.1, 1.9))
+    if rng.random() < 0.35:
+        inset = rng.uniform(0, 0.4)
+        parts = [loft([(0, -end, end, half), (height, inset - end, end - inset, half - inset)], _leaves(rng, 0.4))]
+    else:
+        spots = rng.uniform((-end, -0.4 * half, 0.2), (end, 0.4 * half, 0.5 * height), (rng.integers(3, 9), 3))
+        parts = [_lump(at, rng.uniform(0.5, 1, 3) * (1, half, 0.7 * height), _leaves(rng, 0.5), rng) for at in spots]
+    if rng.random() < 0.3:
+        parts.append(block((-end, end), (-half, half), (-0.2, rng.uniform(0.15, 0.7)), _stone(rng)))
+    return Model(parts)
+
+
 def weeds(rng: np.random.Generator) -> Model:
     leaves = Surface((120, 135, 70), 0.35, depth_m=rng.uniform(0.4, 3))
     spots = rng.uniform((-2, -0.6, 0), (2, 0.6, 0.2), (4, 3))

@@ -16,7 +16,7 @@ Maker = Callable[[np.random.Generator], Model]
 Span = tuple[float, float]
 CELL_M, HALF_WIDTH_M = 0.25, 80.0
 # How many models of a kind there are. The other kinds have 60.
-VARIANTS: dict[Maker, int] = {vehicles.car: 400, scenery.clutter: 300, scenery.bush: 200}
+VARIANTS: dict[Maker, int] = {vehicles.car: 400, scenery.clutter: 300, scenery.bush: 200, scenery.bed: 200}
 
 
 @cache

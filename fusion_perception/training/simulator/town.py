@@ -24,10 +24,11 @@ def random_town(rng: np.random.Generator, seconds: float) -> World:
     speed_mps, lane_m, hand = rng.uniform(3, 14), rng.uniform(2.8, 3.7), 1 if rng.random() < 0.8 else -1
     site = Site((-AROUND_M, AROUND_M + speed_mps * seconds), rng)
     first, last = -int(rng.random() < 0.2), int(rng.choice(4, p=[0.15, 0.55, 0.2, 0.1]))
+    edges = sorted((hand * (first - 0.5) * lane_m, hand * (last + 0.5) * lane_m))
+    site.claim(site.span_m, (edges[0] + 0.4, edges[1] - 0.4))
     for lane in range(first, last + 1):
         pace_mps = speed_mps if lane == 0 else rng.uniform(0, 14) * (-1 if lane > last // 2 else 1)
         _traffic(site, hand * lane * lane_m, pace_mps, (speed_mps - pace_mps) * seconds)
-    edges = sorted((hand * (first - 0.5) * lane_m, hand * (last + 0.5) * lane_m))
     odds, section = rng.dirichlet(list(PLOTS.values())), np.zeros((len(OFFSETS_M), 2))
     right, left = (_roadside(site, edge, odds, section) for edge in edges)
     noise = [gaussian_filter(rng.normal(size=(SIDE, SIDE)), cells, mode="wrap") for cells in (10, 2)]
@@ -43,7 +44,7 @@ def _traffic(site: Site, offset: float, pace_mps: float, gained_m: float) -> Non
     """A lane has one speed, so nothing in it collides. The vehicle gains `gained_m` on it during the drive."""
     rng, x, gap_m = site.rng, -AROUND_M + min(gained_m, 0), np.exp(site.rng.uniform(np.log(8), np.log(120)))
     while (x := x + 1.5 + rng.exponential(gap_m)) < AROUND_M + max(gained_m, 0):
-        model = site.draw(people.cyclist) if abs(pace_mps) < 7 and rng.random() < 0.15 else site.vehicle(0.12)
+        model = site.draw(people.cyclist) if abs(pace_mps) < 7 and rng.random() < 0.15 else site.vehicle(0.16)
         half = 0.52 * model.size[0]
         if offset or abs(x + half) > OWN_ROOM_M + half:
             site.put(model, x + half, offset + rng.uniform(-0.2, 0.2), np.pi * (pace_mps < 0), abs(pace_mps), True)
@@ -71,15 +72,15 @@ def _roadside(site: Site, edge: float, odds: Array, section: Array) -> float:
             site.park(
                 plot, edge + side * (width / 2 + 0.1), yaw + np.pi * (side > 0), rng.uniform(0.3, 1), 0.04 * (not yaw)
             )
-        elif width:  # an island in the parking strip
-            for make in (scenery.bush, scenery.clutter, scenery.tree, people.pedestrian):
-                site.scatter(make, 1.2, plot, (edge + side * 1.4, kerb), square=True)
+        if width:  # in the gaps of the parking strip
+            for make in (scenery.bed, scenery.bush, scenery.clutter, scenery.tree, people.pedestrian):
+                site.scatter(make, 0.8, plot, (edge + side * 1.4, kerb), square=True)
         list(PLOTS)[rng.choice(len(PLOTS), p=odds)](site, plot, front)
     if rng.random() < 0.4:  # an avenue
         for x in np.arange(*span, rng.uniform(7, 20)):
             site.put(site.draw(scenery.tree), x, kerb + side * 0.8, rng.uniform(0, 2 * np.pi))
     site.scatter(scenery.pole, length / 12, span, (pavement[0], kerb + side), square=True)
-    for make, every_m in ((scenery.clutter, 25), (people.bicycle, 60), (scenery.bush, 60)):
+    for make, every_m in ((scenery.clutter, 25), (people.bicycle, 60), (scenery.bush, 40), (scenery.bed, 30)):
         site.scatter(make, length / every_m, span, pavement, square=True)
     site.scatter(people.pedestrian, length * crowd / 2, span, pavement)
     for x in rng.uniform(*span, rng.poisson(length * crowd)):
@@ -90,5 +91,5 @@ def _roadside(site: Site, edge: float, odds: Array, section: Array) -> float:
     section[:, 0] += (past_kerb > 0) * rng.uniform(0.02, 0.16) - rng.uniform(0, 0.025) * (side * OFFSETS_M).clip(0, 6)
     if rng.random() < 0.35:  # a bank, up or down
         section[:, 0] += rng.normal(0.3, 0.9) * (past_front / rng.uniform(4, 15)).clip(0, 1)
-    section[past_front > 0, 1] = rng.uniform(0.01, 0.12) * (rng.random() < 0.7)
+    section[past_front > 0, 1] = rng.uniform(0.1, 0.45) ** 2 * (rng.random() < 0.7)
     return kerb

@@ -13,8 +13,9 @@ PLATE, LAMP = Surface((225, 225, 220), 3.0), Surface((190, 25, 25), 1.5)
 SLACK_M = 0.04  # a label is this much longer and wider than the body. It leaves out the mirrors.
 # Share; length, width and height; then as parts of the length: bonnet, windscreen, rear window and boot.
 BODIES = {
+    "two-seater": (0.02, 2.7, 1.55, 1.54, 0.14, 0.22, 0.06, 0.01),
     "city car": (0.14, 3.5, 1.6, 1.48, 0.19, 0.2, 0.1, 0.01),
-    "hatchback": (0.26, 4.05, 1.7, 1.46, 0.23, 0.2, 0.14, 0.02),
+    "hatchback": (0.24, 4.05, 1.7, 1.46, 0.23, 0.2, 0.14, 0.02),
     "saloon": (0.16, 4.55, 1.76, 1.43, 0.25, 0.18, 0.17, 0.13),
     "estate": (0.13, 4.55, 1.76, 1.47, 0.25, 0.17, 0.11, 0.01),
     "coupe": (0.03, 4.25, 1.76, 1.32, 0.29, 0.18, 0.22, 0.1),
@@ -39,12 +40,13 @@ def _rounded(layers: list[tuple[float, float, float, float]], nose_m: float, sur
 
 
 def _paint(rng: np.random.Generator) -> Surface:
-    reflectance = np.exp(rng.uniform(*np.log((0.015, 0.08) if rng.random() < 0.3 else (0.08, 0.8))))
-    return Surface((35, 36, 40) if reflectance < 0.05 else PAINTS[rng.integers(len(PAINTS))], reflectance, 0.85)
+    reflectance = np.exp(rng.uniform(*np.log((0.003, 0.08) if rng.random() < 0.3 else (0.08, 0.8))))
+    colour = (35, 36, 40) if reflectance < 0.05 else PAINTS[rng.integers(len(PAINTS))]
+    return Surface(colour, reflectance, rng.uniform(0.8, 1), depth_m=rng.uniform(0, 0.045))  # for grilles and creases
 
 
 def _glass(rng: np.random.Generator) -> Surface:
-    return Surface(GLASS, np.exp(rng.uniform(-6, -3)), 0.95, passes=rng.uniform(0.35, 0.9))
+    return Surface(GLASS, np.exp(rng.uniform(-8, -3)), 0.95, passes=rng.uniform(0.3, 0.9))
 
 
 def car(rng: np.random.Generator) -> Model:
@@ -53,21 +55,23 @@ def car(rng: np.random.Generator) -> Model:
     bonnet, screen, slope, boot = row[4:] * length * rng.uniform(0.85, 1.15, 4)
     end, half, paint, nose = length / 2, width / 2, _paint(rng), rng.uniform(0.18, 0.42)
     belt, radius = min(height * rng.uniform(0.61, 0.69), 1.3), 0.2 + 0.07 * min(height, 2)
-    floor, lip, eaves = rng.uniform(0.16, 0.27), belt * rng.uniform(0.68, 0.86), height - rng.uniform(0.07, 0.13)
+    floor, lip, eaves = rng.uniform(0.13, 0.27), belt * rng.uniform(0.68, 0.86), height - rng.uniform(0.07, 0.13)
     body = [
         (floor, rng.uniform(0.1, 0.6) - end, end - rng.uniform(0.05, 0.25), half - 0.05),
         (0.48, -end, end, half),
-        (lip, 0.04 - end, end - rng.uniform(0.08, 0.22), half),
-        (belt, 0.1 - end, end - 0.8 * bonnet, half - 0.06),
+        (lip, rng.uniform(0.03, 0.12) - end, end - rng.uniform(0.08, 0.22), half),
+        (belt, 0.14 - end, end - 0.8 * bonnet, half - 0.06),
     ]
-    sill = (0.1 + boot - end, end - bonnet, half - 0.07)
+    sill = (0.14 + boot - end, end - bonnet, half - 0.07)
     roof = (sill[0] + slope, sill[1] - screen, half - rng.uniform(0.14 if height > 1.8 else 0.2, 0.29))
     parts = [
         _rounded(body, nose, paint),
         _rounded([(belt, *sill), (eaves, *roof)], 0.18, _glass(rng)),
         _rounded([(eaves, *roof), (height, roof[0] + 0.25, roof[1] - 0.35, roof[2] - 0.14)], 0.15, paint),
-        block((-end - 0.005, 0.1 - end), (-0.26, 0.26), np.add((0, 0.12), rng.uniform(0.42, 0.8)).tolist(), PLATE),
+        block((0.03 - end, 0.15 - end), (-0.26, 0.26), np.add((0, 0.12), rng.uniform(0.42, 0.8)).tolist(), PLATE),
+        block((0.03 - end, 0.3 - end), (0.3 - half, half - 0.3), (floor + 0.1, 0.5), RUBBER),
         block((end - 0.1, end + 0.005), (-0.26, 0.26), (0.36, 0.48), PLATE),
+        block(np.add(sill[0], (0.6, 0.75)).tolist(), (-0.55, 0.55), (belt, belt + rng.uniform(0.05, 0.25)), SEAT),
     ]
     if row[3] > 1.9 and rng.random() < 0.65:  # no windows behind the driver
         cab = roof[1] - 0.6
@@ -81,7 +85,7 @@ def car(rng: np.random.Generator) -> Model:
             rod((sill[0] + 0.2, low, belt), (roof[0] + 0.15, high, eaves), 0.18, paint),
             block((middle - 0.1, middle + 0.05), seat, (belt, belt + 0.28), SEAT),
             block((sill[1] - 0.55, sill[1] - 0.45), (low, side * (half + 0.13)), (belt, belt + 0.13), paint),
-            block((0.07 - end, 0.3 - end), lamp, (belt - 0.25, belt - 0.08), LAMP),
+            block((0.14 - end, 0.35 - end), lamp, (belt - 0.25, belt - 0.08), LAMP),
             block((end - 0.45, end - 0.17), lamp, (lip - 0.14, lip), HUB),
         ]
         for x in (0.18 * length - end, end - 0.19 * length):
