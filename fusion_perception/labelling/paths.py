@@ -51,7 +51,7 @@ def trace(chain: Sequence[Sight], moments: Sequence[Moment]) -> Path:
         place, velocity = _line(times_s[frames] - time_s, sights.center, near, level=standing)
         axis = np.angle(near @ np.exp(2j * sights.yaw)) / 2
         ahead = velocity[:2] @ (np.cos(axis), np.sin(axis))
-        if abs(ahead) < SURELY_MOVING_MPS or not moments[at].frame.ego:
+        if abs(ahead) < SURELY_MOVING_MPS or not ((ego := moments[at].frame.ego) and ego.source):
             ahead = weight @ np.cos(sights.yaw - axis)
         boxes.center[at], boxes.yaw[at] = place, axis - (ahead < 0) * np.copysign(np.pi, axis)
 

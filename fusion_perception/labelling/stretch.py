@@ -35,7 +35,7 @@ class Moment:
     def odom_from_base(self) -> Transform:
         """Where the vehicle's motion is unknown, it is taken to stand still."""
         ego = self.frame.ego
-        return Transform("odom", self.frame.frame_id, ego.odom_from_base.matrix if ego and ego.source else np.eye(4))
+        return Transform("odom", self.frame.frame_id, ego.odom_from_base.matrix if ego else np.eye(4))
 
     @property
     def lidar_m(self) -> Array:
@@ -70,7 +70,8 @@ def stretches(moments: Iterable[Moment]) -> Iterator[list[Moment]]:
 
 
 def _follows(before: CalibratedFrame, after: CalibratedFrame) -> bool:
-    def axes(frame: CalibratedFrame) -> tuple[object, ...]:
-        return frame.epoch, frame.frame_id, frame.ego.since_ns if frame.ego and frame.ego.source else None
-
-    return axes(before) == axes(after) and 0 < after.stamp_ns - before.stamp_ns <= LONGEST_PERIOD_NS
+    """With comparable poses, or with none in either."""
+    since_ns = [frame.ego.since_ns if frame.ego else frame.stamp_ns for frame in (before, after)]
+    posed_alike = since_ns[0] == since_ns[1] or since_ns == [before.stamp_ns, after.stamp_ns]
+    same_axes = posed_alike and (before.epoch, before.frame_id) == (after.epoch, after.frame_id)
+    return same_axes and 0 < after.stamp_ns - before.stamp_ns <= LONGEST_PERIOD_NS

@@ -22,7 +22,7 @@ from fusion_perception.labelling.paths import trace
 from fusion_perception.labelling.stretch import Moment, observe, stretches
 from fusion_perception.recordings.labelled.label_files import LabelFile, Object
 
-SURE, DOUBTFUL = 0.4, 0.15  # between these, a box is neither taught as an object nor as background
+SURE, DOUBTFUL = 0.5, 0.25  # between these, a box is neither taught as an object nor as background
 WEAKEST = 0.03
 BEYOND_M = 10.0  # it looks so much farther than it labels, to follow what comes into range
 VAGUE_M = 1.0  # a range with more doubt than this would teach a wrong place

@@ -151,11 +151,15 @@ class Probe(Node):
                 self._outlets[message.topic].publish(data)
 
     def _use(self) -> tuple[float, float]:
-        """CPU seconds and resident megabytes of the nodes and their children."""
+        """CPU seconds and resident megabytes of the nodes and their children.
+
+        Several nodes all map the same libraries and DDS buffers, so there each counts its share of those.
+        """
         cpu_s = memory = 0.0
         for process in (each for parent in self.processes for each in (parent, *parent.children(recursive=True))):
             with suppress(psutil.NoSuchProcess):
-                cpu_s, memory = cpu_s + sum(process.cpu_times()[:2]), memory + process.memory_info().rss
+                cpu_s += sum(process.cpu_times()[:2])
+                memory += process.memory_full_info().pss if self.processes[1:] else process.memory_info().rss
         return cpu_s, memory / 1e6
 
     def _on_boxes(self, data: bytes) -> None:

@@ -38,7 +38,7 @@ from fusion_perception.training.run_folder import (
     RUN_FILE,
     LateFile,
     RunFile,
-    kept_file,
+    kept_files,
     samples_file,
 )
 
@@ -62,21 +62,21 @@ def export_pack(source: str, out: Path) -> None:
             load_checkpoint(checkpoints / "monocular.pt", head)
         if run.own_classes:
             namer_steps = load_checkpoint(checkpoints / "namer.pt", namer := RefinerNetwork(len(run.own_classes))).steps
-        kept = {r: path.read_bytes() for r in modules if (path := kept_file(checkpoints, r)).exists()}
+        kept = {r: [path.read_bytes() if path.exists() else None for path in kept_files(checkpoints, r)] for r in steps}
         samples = {r: list(np.load(path).values()) for r in modules if (path := samples_file(checkpoints, r)).exists()}
         origin, radar, width, likes = run.origin, run.radar, run.width, run.own_classes
     else:
         pack = load_pack(source)
         modules, steps = {r: load_module(pack, r) for r in pack.roles}, {r: pack.network(r).steps for r in pack.roles}
-        kept = {role: pack.read(file) for role in modules if (file := pack.network(role).cpu)}
+        kept = {role: [None, pack.read(file) if (file := pack.network(role).cpu) else None] for role in modules}
         if (own := pack.card.own_classes) and own.namer.weights:
             namer, namer_steps = RefinerNetwork(len(own.like)), own.namer.steps
             namer.load_state_dict(load(pack.read(own.namer.weights)))
         origin, radar, width, likes = pack.card.origin, pack.card.radar, pack.card.width, pack.likes
         late, scores = pack.card.late, pack.card.scores
     with staged(out) as scratch:
-        cards = {r: _export(modules[r], r, steps[r], kept.get(r), samples.get(r, []), scratch / r) for r in modules}
-        naming = namer and _export(namer, "refiner", namer_steps, None, [], scratch / "namer")
+        cards = {r: _export(modules[r], r, steps[r], kept[r], samples.get(r, []), scratch / r) for r in modules}
+        naming = namer and _export(namer, "refiner", namer_steps, [None, None], [], scratch / "namer")
         card = Card(
             format_version=2,
             origin=origin,
@@ -95,13 +95,13 @@ def export_pack(source: str, out: Path) -> None:
 
 
 def _export(
-    module: torch.nn.Module, role: Role, steps: int, cpu: bytes | None, samples: Sequence[Array], stem: Path
+    module: torch.nn.Module, role: Role, steps: int, kept: list[bytes | None], samples: Sequence[Array], stem: Path
 ) -> NetworkCard:
     # Kernels are stored at half size. Rounding them first gives every backend the same numbers.
     weights = {key: (t.half() if t.ndim == 4 else t).contiguous() for key, t in module.state_dict().items()}
     module.load_state_dict(weights)
-    graph = plain_graph(module.eval(), role)
-    cpu = cpu or _for_cpu(module, graph, samples)
+    graph = kept[0] or plain_graph(module.eval(), role)
+    cpu = kept[1] or _for_cpu(module, graph, samples)
 
     def stored(suffix: str, data: bytes) -> PackFile:
         stem.with_suffix(suffix).write_bytes(data)

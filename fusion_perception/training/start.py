@@ -14,7 +14,7 @@ from fusion_perception.inference.pack import Origin, Pack, Run, all_terms
 from fusion_perception.inference.torch_backend import load_module, new_module
 from fusion_perception.recordings.sample import Sample
 from fusion_perception.training.checkpoint import Position, save_checkpoint
-from fusion_perception.training.run_folder import RunFile, kept_file
+from fusion_perception.training.run_folder import RunFile, kept_files
 
 
 def origin_of(samples: list[Sample], summary: str, command: str, parent: Pack | None, camera: bool) -> Origin:
@@ -44,8 +44,11 @@ def lay_checkpoints(checkpoints: Path, run: RunFile, parent: Pack | None, networ
                 old.monocular = None
             take_over(module, old.state_dict())
             untouched = role not in networks and (role != "camera" or "monocular" not in networks)
-            if untouched and (file := parent.network(role).cpu):
-                kept_file(checkpoints, role).write_bytes(parent.read(file))
+            if untouched and parent.card.format_version > 1:
+                files = parent.network(role).onnx, parent.network(role).cpu
+                for path, file in zip(kept_files(checkpoints, role), files, strict=True):
+                    if file:
+                        path.write_bytes(parent.read(file))
         elif isinstance(module, CameraNetwork) and not (checkpoints / "camera.pt").exists():
             module.load_backbone()
         lay(role, module)

@@ -62,6 +62,7 @@ def test_a_frozen_sensor_is_named(sensor):
     frames, _ = calibrate_all(each(drive(10), chosen, lambda value: replace(first, header=value.header)))
     assert not frames[1].problems and [(p.source, p.check) for p in frames[-1].problems] == [(sensor, "frozen")]
     assert (bool(frames[-1].views), planned(frames)[-1]) == ("lidar" in sensor, "camera" in sensor)
+    assert bool(len(frames[-1].points)) == ("camera" in sensor)
 
 
 @pytest.mark.parametrize("kind", ["camera", "radar"])

@@ -51,12 +51,15 @@ def test_a_killed_run_resumes_and_ends_with_a_pack_that_detects(astyx, kitti, tm
     assert pack.card.origin.licence == parent.card.origin.licence
     before, after = boxes_by("default"), boxes_by(tmp_path / "out")
     assert share_found(before[before.score > 0.6], after, 1.0) > 0.7 and before.score.tolist() != after.score.tolist()
+    assert {"held_out_labelled_car_far_ap_before", "held_out_labelled_car_far_ap_now"} <= set(pack.card.scores)
+    assert (tmp_path / "out/training.html").read_text().count("<polyline") == 4
     other = cli(*arguments, "--networks", "refiner")
     assert other.returncode == 1 and "holds another run" in other.stderr
 
 
 def test_the_shipped_weights_export_to_the_shipped_network(tmp_path):
     assert cli("export", "default", "--out", tmp_path).returncode == 0
+    assert load_pack(str(tmp_path)).card.origin == load_pack("default").card.origin
     assert_same_boxes(boxes_by(tmp_path), boxes_by("default"))
     assert b"site-packages" not in (tmp_path / "fusion.onnx").read_bytes()
 
