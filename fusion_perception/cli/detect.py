@@ -22,6 +22,7 @@ from fusion_perception.fleet.sources import Source, sources_of
 from fusion_perception.inference.detector import DetectorSettings
 from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.recordings import output
+from fusion_perception.recordings.inputs import is_bag
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.recordings.summary import Summary
 
@@ -77,7 +78,7 @@ def detect(
     with ExitStack() as stack:
         work = replace(work, shown=(stack.enter_context(viewer(say)),) if view else ())
         watch = Watch(say, progress, stack.enter_context(common.deferred_interrupt()).is_set)
-        if len(sources) == 1 and sources[0].path in inputs and not ray:
+        if len(sources) == 1 and not ray and (sources[0].path in inputs or is_bag(inputs[0])):
             _detect_one(sources[0], recipe, work, out, watch)
         else:
             jobs = [Job(source, out / output.BY_BAG / source.folder_name(), recipe, work) for source in sources]

@@ -66,6 +66,8 @@ class Job:
     folder: Path  # where its files belong
     recipe: Recipe
     work: Callable[[Source, Recipe, Path, Watch], object]  # picklable. It fills the empty folder that it is given.
+    move: Callable[[Path, Path], None] | None = None  # from that folder into its own, if by rules of its own
+    editable: tuple[str, ...] = ()  # patterns of files that may change without making the result stale
 
     def key(self) -> str | None:
         """None where an earlier result cannot be known to hold."""
@@ -94,10 +96,8 @@ def attempt(job: Job, folder: Path, watch: Watch) -> Report:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in NO_ROOM:
             report.no_room = error.strerror
-        elif not report.cut_short:
-            report.error = reason(error, watch.say)
+        report.error = "" if report.no_room or report.cut_short else reason(error, watch.say)
         report.cut_short = False  # its files are not whole
-        report.error = report.error or ""
     return report
 
 

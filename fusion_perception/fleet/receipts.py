@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict
+from fusion_perception.fleet.jobs import Job
 
 RECEIPT, SCRATCH = "done.json", ".partial-fleet"
 
@@ -21,14 +22,14 @@ RECEIPT, SCRATCH = "done.json", ".partial-fleet"
 class Receipt(Strict):
     format_version: Literal[1] = 1
     key: str | None
-    files: dict[str, tuple[int, int]]  # size and time of modification
+    files: dict[str, tuple[int, int] | None]  # size and time of modification; None if it need only exist
 
 
 def is_done(folder: Path, key: str | None) -> bool:
     receipt = _read(folder)
     if key is None or receipt is None or receipt.key != key:
         return False
-    return all(_stamp(folder / name) == stamp for name, stamp in receipt.files.items())
+    return all((now := _stamp(folder / name)) and stamp in (now, None) for name, stamp in receipt.files.items())
 
 
 def files_of(folder: Path) -> list[str]:
@@ -37,22 +38,24 @@ def files_of(folder: Path) -> list[str]:
     return list(receipt.files) if receipt else _files(folder)
 
 
-def deliver(made: Path, folder: Path, key: str | None) -> None:
+def deliver(made: Path, job: Job, key: str | None) -> None:
     """Moves a result in. What only the earlier result had goes; files that people added stay."""
-    files = {name: stamp for name in _files(made) if (stamp := _stamp(made / name))}
-    (made / RECEIPT).write_text(Receipt(key=key, files=files).model_dump_json(indent=1), encoding="utf-8")
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        made.rename(folder)
-        return
-    earlier = _read(folder)
+    folder, names, earlier = job.folder, _files(made), _read(job.folder)
     (folder / RECEIPT).unlink(missing_ok=True)
-    for name in _files(folder) if earlier else ():
-        if earlier and name not in files and earlier.files.get(name) == _stamp(folder / name):
-            (folder / name).unlink()
-    for name in (*files, RECEIPT):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (made / name).replace(folder / name)
+    if job.move:
+        job.move(made, folder)
+    else:
+        for name in set(_files(folder)) - set(names):
+            if earlier and earlier.files.get(name) == _stamp(folder / name):
+                (folder / name).unlink()
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (made / name).replace(folder / name)
+    stamps = {name: stamp for name in names if (stamp := _stamp(folder / name))}
+    files = {name: None if any(map(Path(name).match, job.editable)) else stamp for name, stamp in stamps.items()}
+    (made / RECEIPT).write_text(Receipt(key=key, files=files).model_dump_json(), encoding="utf-8")
+    folder.mkdir(parents=True, exist_ok=True)
+    (made / RECEIPT).replace(folder / RECEIPT)
 
 
 @contextmanager

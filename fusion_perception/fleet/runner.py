@@ -143,13 +143,14 @@ class _Run:
             return
         try:
             if report.error is None:
-                deliver(folder, job.folder, self.keys[job.folder])
+                deliver(folder, job, self.keys[job.folder])
                 self.outcome.done.add(job.folder)
-        except OSError as error:
-            full = error.errno in NO_ROOM
-            report = Report(no_room=error.strerror) if full else Report(error=reason(error, self._watch.say))
+        except Exception as error:
+            no_room = error.strerror if isinstance(error, OSError) and error.errno in NO_ROOM else None
+            report = Report(no_room=no_room) if no_room else Report(error=reason(error, self._watch.say))
         shutil.rmtree(folder, ignore_errors=True)
         self.outcome.stopped = self.outcome.stopped or report.no_room
         if report.error:
             self.outcome.failed[job.folder] = report.error
-            self._watch.say(f"failed: {job.source.name}: {report.error}")
+            if len(self.keys) > 1:
+                self._watch.say(f"failed: {job.source.name}: {report.error}")

@@ -14,6 +14,7 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.recordings.bag_reader import is_bag_file
 from fusion_perception.recordings.inputs import bags_under, is_bag, open_recording, open_recordings
 from fusion_perception.recordings.recording import Recording
+from fusion_perception.recordings.sample_recording import SampleRecording
 
 _sequences = lru_cache(1)(open_recordings)  # a data set's tables can take a minute to read
 
@@ -38,8 +39,12 @@ class Source:
     def folder_name(self, *variant: object) -> str:
         """Its own name, made harmless, and a hash that keeps namesakes apart."""
         path = self.path.resolve()
-        plain = re.sub(r"[^A-Za-z0-9_-]+", "_", path.stem).strip("_-")[:60] or "input"
-        return f"{plain}-{digest(str(path), self.sequence, *variant)[:10]}"
+        if path.name == "metadata.yaml":
+            path = path.parent
+        drive = Path(self.opened.samples[0].sequence).name if isinstance(self.opened, SampleRecording) else ""
+        title = path.stem if drive in path.name else f"{path.stem}-{drive}"
+        plain = re.sub(r"[^A-Za-z0-9_-]+", "_", title).strip("_-")[:60] or "input"
+        return f"{plain}-{digest(str(path), drive, *variant)[:10]}"
 
     def stamp(self) -> object | None:
         """Differs once a bag's files do. None for a data set, whose files lie in too many places to vouch for."""
@@ -62,8 +67,7 @@ def digest(*values: object) -> str:
 
 def expanded(path: Path) -> list[Path]:
     """The bags in a folder of bags. Anything else stays as it was named."""
-    bags = bags_under(path)
-    return [path] if not bags or (len(bags) == 1 and bags[0].is_file() and bags[0].parent == path) else bags
+    return bags_under(path) or [path]
 
 
 def sources_of(inputs: Iterable[Path], split: Path | None) -> list[Source]:

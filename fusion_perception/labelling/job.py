@@ -12,7 +12,7 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.files import write_yaml
 from fusion_perception.frames import CalibratedFrame
 from fusion_perception.inference.pack import all_terms
-from fusion_perception.labelling.review import write_review
+from fusion_perception.labelling.review import REVIEW, write_review
 from fusion_perception.labelling.teacher import Taught, Teacher
 from fusion_perception.recordings import output
 from fusion_perception.recordings.labelled import sets
@@ -22,14 +22,11 @@ from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.results import box_fields
 from fusion_perception.recordings.sample_recording import SampleRecording
 
-REVIEW = "review.mp4"
-
 
 @dataclass(frozen=True)
 class Labelled:
     frames: int
     left_out: int  # frames that the teacher could not judge
-    corrections: int
     objects: dict[str, int]
     problems: list[str]
 
@@ -64,8 +61,7 @@ def label_recording(
         sets.remove_frames(scratch, offered - stored)
         write_yaml(_card(recording, teacher), scratch / sets.CARD)
         write_review(scratch, scratch / REVIEW, teacher.settings.range_m)
-    corrections = len(sets.corrected_frames(folder))
-    return Labelled(len(stored), len(offered - stored), corrections, dict(objects.most_common()), [*problems.values()])
+    return Labelled(len(stored), len(offered - stored), dict(objects.most_common()), [*problems.values()])
 
 
 def _line(taught: Taught) -> str:

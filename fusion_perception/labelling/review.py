@@ -8,12 +8,20 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from fusion_perception.files import staged
 from fusion_perception.frames import CalibratedFrame, TrackedFrame, Tracks, View
 from fusion_perception.geometry.boxes import NAME
 from fusion_perception.recordings.labelled.label_files import UNSURE
 from fusion_perception.recordings.labelled.sets import read_labelled
 from fusion_perception.recordings.results import video_writer
 from fusion_perception.recordings.sample import Camera, Sample
+
+REVIEW = "review.mp4"
+
+
+def refresh_review(sequence: Path, range_m: float) -> None:
+    with staged(sequence) as scratch:
+        write_review(sequence, scratch / REVIEW, range_m)
 
 
 def write_review(sequence: Path, video: Path, range_m: float) -> None:
