@@ -17,7 +17,7 @@ FEWEST_SIGHTS = 3  # to fill or extend a track
 SMOOTHING_S, STANDING_MPS, SURELY_MOVING_MPS = 0.25, 0.5, 3.0
 # Seconds in which the belief in an unseen object falls by a factor of e. A standing one is likely still there.
 FADING_S = {True: 8.0, False: 1.0}
-BEST_SIGHTS, OWN_SHARE = 5, 0.3
+BEST_SIGHTS, OWN_SHARE = 5, 0.5
 
 
 @dataclass(frozen=True, eq=False)
