@@ -22,8 +22,6 @@ from fusion_perception.recordings.dataset_files import reading
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.sample import Sample, Sweep
 
-UPRIGHT = 0.99  # the cosine of 8 degrees
-
 
 class _Sweeps:
     """A bag's merged clouds. They are too many to hold, so one that lies behind is read from the start again."""
@@ -55,7 +53,11 @@ def read_bag_truth(path: Path, bag: Recording, rig: Rig, topic: str) -> list[Sam
         )
     sweeps, tracks = _Sweeps(bag, rig), dict[str, int]()
     placed = {
-        frame.stamp_ns: (_base_from_cloud(frame), frame.ego and frame.ego.world_from_base) for frame in sweeps.frames()
+        frame.stamp_ns: (
+            ground_truth.base_from_cloud(frame.placements[0].base_from_sensor),
+            frame.ego and frame.ego.world_from_base,
+        )
+        for frame in sweeps.frames()
     }
     stamps, sweeps.last_ns = np.array(list(placed), np.int64), max(placed, default=0)
     truths = [(m.value, ground_truth.read_boxes(m.value, tracks)) for m in bag.messages([topic])]
@@ -83,11 +85,3 @@ def read_bag_truth(path: Path, bag: Recording, rig: Rig, topic: str) -> list[Sam
             f"{path}: no message on {topic} is stamped within {SAME_FRAME_NS / 1e6:g} ms of a sweep. Stamp them alike."
         )
     return samples
-
-
-def _base_from_cloud(frame: CalibratedFrame) -> Transform:
-    """The leading LiDAR's frame, or where that is tilted, the vehicle's axes at its place."""
-    lidar = frame.placements[0].base_from_sensor
-    if lidar.rotation[2, 2] > UPRIGHT:
-        return lidar
-    return Transform.from_parts(lidar.dst, "cloud", np.eye(3), lidar.translation_m)
