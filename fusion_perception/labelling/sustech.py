@@ -57,9 +57,9 @@ def export_scene(sequence: Path, scene: Path, progress: Progress) -> int:
     samples, frames = sets.read_labelled(sequence), {}
     scene.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=scene.parent) as scratch:
-        for name in ("lidar", "label"):
-            Path(scratch, "scene", name).mkdir(parents=True)
         made = Path(scratch, "scene")
+        for name in ("lidar", "label"):
+            (made / name).mkdir(parents=True)
         Path(scratch, "disable").touch()  # hides what a killed export leaves from the tool, which would fail on it
         pinholes = write_calibration(samples, made)
         for sample in progress(samples, len(samples), "Exporting"):

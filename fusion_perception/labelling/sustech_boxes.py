@@ -13,7 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import brief, validated
-from fusion_perception.recordings.labelled.label_files import UNSURE, Object
+from fusion_perception.geometry.boxes import NAME_PATTERN
+from fusion_perception.recordings.labelled.label_files import UNSURE, Object, class_name
 
 IGNORED = "DontCare"
 _TYPES = {  # by our class. The first is the one written.
@@ -84,7 +85,9 @@ def _object(value: object, where: str) -> Object:
     if abs(turn[2, 2]) < UPRIGHT:
         tilt_deg = math.degrees(math.acos(abs(turn[2, 2])))
         raise PerceptionError(f"{where} is tilted by {tilt_deg:.0f} degrees, and 45 is the most. Stand it upright.")
-    kind, number = box.obj_type.strip(), str(box.obj_id).strip()
+    kind, number = box.obj_type.strip(" \t.,"), str(box.obj_id).strip()
+    if not re.fullmatch(NAME_PATTERN, str(class_name(_class_of(kind)))):
+        raise PerceptionError(f"{where} has the type {brief(kind)}. Give it one of 1 to 32 ASCII letters and digits.")
     guess = re.search(rf"{UNSURE} ([a-z0-9][a-z0-9_.-]*)", box.obj_attr or "") if kind == IGNORED else None
     fields = {
         "label": guess[1] if guess else _class_of(kind),

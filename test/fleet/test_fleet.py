@@ -19,7 +19,7 @@ from fusion_perception.recordings import messages
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE, open_recording
 from fusion_perception.recordings.recording import Message
-from support import COMMAND, boxes_of, cli, read_lines, sample_messages
+from support import COMMAND, boxes_of, read_lines, sample_messages
 
 FRAMES = {"mon/drive": 8, "tue/drive": 6, "wed/odd ..name": 3}
 RANGE = ["--range-m", "30"]
@@ -71,7 +71,7 @@ def run_and_kill_a_worker(command, **options):
     return process.returncode, said
 
 
-def test_a_killed_worker_costs_a_retry_a_bad_bag_only_itself_and_a_second_run_nothing(bags, one_process, tmp_path):
+def test_a_killed_worker_costs_a_retry_and_a_bad_bag_only_itself(bags, one_process, tmp_path, capsys):
     (tmp_path / "cut.mcap").write_bytes(SAMPLE_DRIVE.read_bytes()[:60])
     options = ["--out", out := tmp_path / "out", *RANGE, "--format", "jsonl,mcap", "--workers", 2]
     status, said = run_and_kill_a_worker([*COMMAND, "detect", tmp_path / "cut.mcap", bags, *options])
@@ -83,10 +83,11 @@ def test_a_killed_worker_costs_a_retry_a_bad_bag_only_itself_and_a_second_run_no
         assert open_recording(out / f"detections-{part['number']}").counts["/fusion_perception/detections"] == frames
         assert (out / part["folder"]).resolve().parent == out / "by-bag"
 
-    again = cli("detect", bags, *options)
-    assert again.returncode == 0 and "Skipping 3 of 3" in again.stderr and ", by " not in again.stderr
+    capsys.readouterr()
+    detect([bags], out, range_m=30.0, formats="mcap,jsonl")
+    assert "Skipping 3 of 3" in (said := capsys.readouterr().err) and ", by " not in said
     assert read_lines(out) == one_process and "failed" not in summary_of(out)
-    assert "warning: detections-4 in" in again.stderr
+    assert "warning: detections-4 in" in said
 
 
 @pytest.mark.slow

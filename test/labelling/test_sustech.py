@@ -153,7 +153,7 @@ def test_nobodys_work_is_lost_to_another_export_import_or_run(exported, labelled
         ("", "is not whole JSON"),
         ('{"objs": []}', "a list of boxes is expected"),
         (json.dumps([box(), box(x=None)]), "box 2: psr.position.x"),
-        (json.dumps([box("")]), "box 1: label"),
+        (json.dumps([box("")]), "box 1 has the type"),
         (json.dumps([box(number="seven")]), "box 1: id.*seven"),
         (json.dumps([box(rotation=(1.5, 0, 0))]), "tilted by 86 degrees"),
     ],
