@@ -10,8 +10,10 @@ import numpy as np
 
 from fusion_perception.calibration.rig import DEFAULT_BASE_FRAME, Mount, Rig, SensorEntry, Simulation
 from fusion_perception.errors import PerceptionError
+from fusion_perception.frames import MAP_FRAME
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.limits import MOST_PIXELS
 from fusion_perception.training.simulator.lidars import LIDARS, Pattern, random_pattern
 from fusion_perception.training.simulator.sensors import START_NS, Camera, Lidar, Radar, Sensor
 
@@ -59,7 +61,9 @@ def _sensor(name: str, entry: SensorEntry, base: str, report: Callable[[str], No
             f"{name} has a time_offset_ms of {entry.time_offset_ms:g}, which would stamp it before 0: drives start "
             f"at {START_NS / 1e6:.0f} ms. Leave the key out of the rig that you simulate."
         )
-    frame = f"{name}_optical" if entry.kind == "camera" else f"{name}_sensor" if name in (base, "odom") else name
+    frame = (
+        f"{name}_optical" if entry.kind == "camera" else f"{name}_sensor" if name in (base, "odom", MAP_FRAME) else name
+    )
     placed = (
         entry.topic,
         mount.base_from_sensor(base, frame, entry.kind),
@@ -81,6 +85,10 @@ def _sensor(name: str, entry: SensorEntry, base: str, report: Callable[[str], No
     lens = entry.lens.lens() if entry.lens else LENS
     if entry.lens is None:
         report(f"{name} has no lens, so it is a pinhole of {lens.width} x {lens.height} with fx {lens.fx:g}.")
+    if lens.width * lens.height > MOST_PIXELS:
+        raise PerceptionError(
+            f"{name} has a lens of {lens.width} x {lens.height}, and the limit is {MOST_PIXELS:,} pixels. Reduce it."
+        )
     return Camera(*placed, lens, min((CAMERA_RAYS / lens.width / lens.height) ** 0.5, 2), 85, entry.info_topic)
 
 
