@@ -18,7 +18,7 @@ from fusion_perception.recordings.results import jsonl_writer
 
 if __name__ == "__main__":
     subject = open_subject(Path(sys.argv[1]), None, Rig(), "", [], detects=True)
-    scorer = Scorer([subject], [count_points(sample) for sample in subject.samples])
+    scorer = Scorer({subject: [count_points(sample) for sample in subject.samples]})
     detector, teacher = Detector(DetectorSettings(min_score=0.05), print), Teacher(DetectorSettings(), print)
     for step in (1, 4):
         (recording,) = subject.recordings(step)
