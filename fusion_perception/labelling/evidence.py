@@ -21,6 +21,7 @@ MOST_PILED, FEWEST_PILED_POINTS = 12, 30
 PILE_TRUST = 0.5  # the refiner has learnt from single sweeps
 CORE = (0.7, 0.6, 0.3)  # the part of a box through which no ray passes while the object is there
 MISSED, CONFIRMED = 0.5, 0.25
+FEW_POINTS, FAR_M = 20, 70.0
 
 
 def sized(path: Path, moments: Sequence[Moment], refiner: Network) -> Path:
@@ -56,6 +57,15 @@ def tested(boxes: Boxes, seen: Array, moment: Moment) -> Boxes:
         if agreement.believed:
             score *= 1 - MISSED * agreement.plain * (agreement.partner < 0) * ~seen
             score += CONFIRMED * agreement.score * agreement.overlap * score * (1 - score) * 4
+    return replace(boxes, score=score)
+
+
+def ranked(boxes: Boxes, moment: Moment, sure: float) -> Boxes:
+    """Tracks make many boxes certain. Of those, the ones that this frame shows near and well go first."""
+    rows, score = np.flatnonzero(boxes.score > sure), boxes.score.copy()
+    points = boxes[rows].contains(moment.frame.points[moment.standing], 0.1).sum(axis=1)
+    far = np.minimum(np.hypot(*(boxes.center[rows] - moment.lidar_m)[:, :2].T) / FAR_M, 1) ** 2
+    score[rows] = sure + (score[rows] - sure) * (1 - FEW_POINTS / (FEW_POINTS + points) / 2) * (1 - far / 2)
     return replace(boxes, score=score)
 
 

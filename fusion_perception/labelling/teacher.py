@@ -16,7 +16,7 @@ from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.inference.onnx_backend import OnnxNetwork
 from fusion_perception.inference.pack import load_pack
 from fusion_perception.inference.stages import STAGES
-from fusion_perception.labelling.evidence import sized, tested
+from fusion_perception.labelling.evidence import ranked, sized, tested
 from fusion_perception.labelling.links import link
 from fusion_perception.labelling.paths import trace
 from fusion_perception.labelling.stretch import Moment, observe, stretches
@@ -78,4 +78,4 @@ class Teacher:
             boxes = tested(boxes[rows], seen.reshape(-1, len(moments))[rows, at], moment)
             kept = suppress_overlaps(boxes)
             kept = kept[boxes.score[kept] >= WEAKEST]
-            yield Taught(moment.frame, boxes[kept], numbers[rows[kept]])
+            yield Taught(moment.frame, ranked(boxes[kept], moment, SURE), numbers[rows[kept]])
