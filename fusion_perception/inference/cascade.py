@@ -37,6 +37,7 @@ class Cascade:
     given: Measurements
     ground_doubt: GroundDoubt
     stages: Collection[str]
+    knows_radar: bool = True  # a refiner that has never seen returns would only spoil their boxes
 
     def add_boxes(self, boxes: Boxes, sightings: Sequence[Sighting]) -> Boxes:
         """Camera by camera, so that what one adds explains the same object in the next."""
@@ -70,8 +71,8 @@ class Cascade:
         """The camera names the class. The point network moves the box, and has half the say in its score."""
         center = np.column_stack([boxes.center[:, :2], boxes.size[:, 2] / 2])
         heading = np.column_stack([np.cos(boxes.yaw), np.sin(boxes.yaw)])
-        found = replace(boxes, center=center)
-        for _ in range(1 if radar else 2):
+        found = replace(boxes, center=center, score=boxes.score**SCORE_POWER)
+        for _ in range(int(self.knows_radar) if radar else 2):
             proposals = Proposals(replace(found, score=boxes.score), np.eye(len(CLASSES))[boxes.label], heading)
             found = refine(self.refiner, points, proposals, radar)[0]
         score = share * np.sqrt(boxes.score * found.score ** (1 / SCORE_POWER))

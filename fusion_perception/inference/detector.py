@@ -73,7 +73,7 @@ class Detector:
             refiner = self._finder.networks["refiner"]
         else:
             refiner = OnnxNetwork(pack.read(pack.card.refiner.onnx))
-        self._stages = Stages(self._finder, refiner, late, names, lap)
+        self._stages = Stages(self._finder, refiner, late, names, lap, pack.knows_radar)
         # Whether cameras or radars can find an object by themselves.
         self._finds = {"camera": "monocular" in names, "radar": pack.knows_radar}
 

@@ -61,6 +61,7 @@ class Stages:
     late_weights: Array | None
     names: Collection[str]
     lap: Lap
+    knows_radar: bool = True
 
     def fuse(self, given: Measurements, ground_doubt: GroundDoubt) -> Fused:
         look = self.look(given)
@@ -69,7 +70,8 @@ class Stages:
             boxes = replace(boxes, score=rescore(boxes, look.support, look.agreements, self.late_weights))
         self.lap("late fusion")
         if look.sightings and (len(given.returns) or {"cascade", "monocular"} & set(self.names)):
-            boxes = Cascade(self.refiner, given, ground_doubt, self.names).add_boxes(boxes, look.sightings)
+            cascade = Cascade(self.refiner, given, ground_doubt, self.names, self.knows_radar)
+            boxes = cascade.add_boxes(boxes, look.sightings)
         self.lap("cascade")
         used: dict[Kind, int] = {"lidar": len(given.points), "camera": len(look.sightings), "radar": len(given.returns)}
         return Fused(boxes, tuple(kind for kind, count in used.items() if count), look.image_boxes)

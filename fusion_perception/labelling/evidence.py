@@ -1,4 +1,4 @@
-"""What the points and the cameras say about boxes that come from a track."""
+"""What the points, the cameras and the radars say about the boxes of the tracks."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fusion_perception.fusion.agreement import compare
+from fusion_perception.fusion.late import PEOPLE
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.geometry.transform import Transform
@@ -20,7 +21,7 @@ from fusion_perception.labelling.stretch import Moment
 MOST_PILED, FEWEST_PILED_POINTS = 12, 30
 PILE_TRUST = 0.5  # the refiner has learnt from single sweeps
 CORE = (0.7, 0.6, 0.3)  # the part of a box through which no ray passes while the object is there
-MISSED, CONFIRMED = 0.5, 0.25
+MISSED, TWO_SENSORS, FEW_RETURNS = 0.5, 1.3, 2
 FEW_POINTS, FAR_M = 20, 70.0
 
 
@@ -47,17 +48,31 @@ def _pose(box: Boxes) -> Transform:
 
 
 def tested(boxes: Boxes, seen: Array, moment: Moment) -> Boxes:
-    """A filled box sinks where the LiDAR sees through it or a camera plainly sees nothing, and rises with a 2D box."""
+    """A box sinks where the cameras plainly see nothing, and a filled one also where the LiDAR sees through it.
+
+    It rises with a 2D box, and most where a radar hears it too: that is how far objects get taught.
+    """
     score = boxes.score.copy()
     for row in np.flatnonzero(~seen):
         through, stopped = _rays(boxes[[int(row)]], moment)
         score[row] *= (stopped + 2) / (stopped + through + 2)
-    for sighting in moment.sightings:
-        agreement = compare(replace(boxes, score=score), sighting)
-        if agreement.believed:
-            score *= 1 - MISSED * agreement.plain * (agreement.partner < 0) * ~seen
-            score += CONFIRMED * agreement.score * agreement.overlap * score * (1 - score) * 4
-    return replace(boxes, score=score)
+    confirmed, missed = _cameras(replace(boxes, score=score), moment)
+    score *= 1 - MISSED * missed * ~(seen & np.isin(boxes.label, PEOPLE))  # cameras miss many people
+    score += confirmed * score * (1 - score)
+    returns = replace(boxes, size=boxes.size * (1, 1, 10)).contains(moment.frame.radar, 0.3).sum(axis=1)
+    heard = returns / (returns + FEW_RETURNS)
+    return replace(boxes, score=score + (1 - score) * np.minimum(TWO_SENSORS * confirmed * heard, 1))
+
+
+def _cameras(boxes: Boxes, moment: Moment) -> tuple[Array, Array]:
+    """From 0 to 1, over the looks: how well the best camera confirms each box, and how plainly all miss it."""
+    confirmed, missed = np.zeros(len(boxes)), np.full(len(boxes), np.inf)
+    for looks in moment.sightings:
+        if believed := [each for each in (compare(boxes, sighting) for sighting in looks) if each.believed]:
+            confirmed = np.maximum(confirmed, np.mean([each.score * each.overlap for each in believed], axis=0))
+            plain = np.mean([each.plain * (each.partner < 0) for each in believed], axis=0)
+            missed = np.where(believed[0].seen, np.minimum(missed, plain), missed)
+    return confirmed, np.where(np.isfinite(missed), missed, 0)
 
 
 def ranked(boxes: Boxes, moment: Moment, sure: float) -> Boxes:

@@ -28,7 +28,7 @@ class Moment:
     frame: CalibratedFrame  # without its images
     boxes: Boxes
     ground: Ground
-    sightings: list[Sighting]
+    sightings: list[list[Sighting]]  # for each camera, of each look
     standing: Array  # which of its points
 
     @property
@@ -50,8 +50,8 @@ def observe(detector: Detector, frame: CalibratedFrame) -> Moment | None:
     if (ground := looks[0].ground) is None:
         return None
     sightings = [
-        Sighting(view.lens, view.camera_from_base, found)
-        for view, found in zip(frame.views, looks[1].image_boxes, strict=False)  # none, from a pack with no camera
+        [Sighting(view.lens, view.camera_from_base, each.image_boxes[at]) for each in looks if each.image_boxes]
+        for at, view in enumerate(frame.views)
     ]
     boxes = merge([each.boxes for each in looks if each.boxes is not None])
     standing = ground.flatten(frame.points)[:, 2] > STANDING_M
