@@ -132,7 +132,7 @@ class Lessons:
         scenes = [scene for part in self._wedges for scene in part]
         # A LiDAR that does not see all round leaves quarters that are nearly empty.
         shares = [len(scene.points) / max(len(s.points) for s in part) for part in self._wedges for scene in part]
-        weights = np.repeat(frame_weights(self.data.train), [*map(len, self._wedges)]) * np.minimum(shares, 0.4)
+        weights = np.repeat(frame_weights(self.data.train), [*map(len, self._wedges)]) * np.minimum(shares, 0.5) ** 2
         network = proposer and TorchNetwork(SparseFusion(copy.deepcopy(proposer)))
         return Augmenter(scenes, weights, self.crops or crops_of(scenes), network, self._lacking)
 

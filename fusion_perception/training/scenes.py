@@ -71,6 +71,10 @@ def load_scenes(sample: Sample) -> list[Scene]:
     )
     returns = [radar.cloud_from_radar.apply(radar.read()[:, :3]) for radar in sample.radars]
     radar = np.concatenate([cloud[:0], *returns]).astype(np.float32)
+    if sample.source.by_model and sample.cameras:  # a teacher finds what only a radar hears by a camera's help
+        radar = radar[
+            np.any([c.lens.sees(c.lens.project(c.camera_from_cloud.apply(radar))) for c in sample.cameras], 0)
+        ]
     radar = ground.flatten(radar[sample.in_view(radar)])
     low = points[:, 2] < HIGHEST_M + 0.9
     if sample.sight is None:
