@@ -124,7 +124,8 @@ def test_rays_end_on_rolling_ground():
     world = random_town(np.random.default_rng(3), 0)
     lidar = Lidar("", ROOF, beams=16)
     hits, _, at = lidar.look(Moment(world, 0, np.random.default_rng(0)), lidar.pattern.rays())
-    road = at[(hits.thing < 0) & (hits.distance_m < 80) & world.land.is_road(at)]
+    lane = abs(at[:, 1] - world.land.middle_m(at[:, 0])) < 1.2  # clear of the kerbs, whose faces are blurred
+    road = at[(hits.thing < 0) & (hits.distance_m < 80) & lane]
     assert np.ptp(road[:, 2]) > 0.1
     assert np.percentile(abs(road[:, 2] - world.land.heights_m(road[:, :2].copy())), 99) < 0.01
 
