@@ -66,7 +66,8 @@ def label_recording(
 
 def _line(taught: Taught) -> str:
     """As `detect` writes them, for `eval --results`."""
-    found = [box_fields(taught.boxes, row) | {"velocity": None, "id": int(n)} for row, n in enumerate(taught.ids)]
+    ids = (None if number < 0 else number for number in taught.ids.tolist())
+    found = [box_fields(taught.boxes, row) | {"velocity": None, "id": number} for row, number in enumerate(ids)]
     return json.dumps({"stamp_ns": taught.frame.stamp_ns, "frame_id": taught.frame.frame_id, "objects": found})
 
 

@@ -32,7 +32,7 @@ VAGUE_M = 1.0  # a range with more doubt than this would teach a wrong place
 class Taught:
     frame: CalibratedFrame  # without its images
     boxes: Boxes  # in the vehicle's axes, with the weak ones
-    ids: Array
+    ids: Array  # -1 for what has never been strong enough to be labelled
 
     def label_file(self, cloud_from_base: Transform) -> LabelFile:
         boxes, objects = self.boxes.moved(cloud_from_base), []
@@ -69,7 +69,7 @@ class Teacher:
     def teach_stretch(self, moments: list[Moment], ids: Iterator[int]) -> Iterator[Taught]:
         paths = [trace(chain, moments) for chain in link(moments)]
         paths = [sized(path, moments, self._refiner) if path.boxes.score.max() >= SURE else path for path in paths]
-        numbers = np.array([next(ids) for _ in paths], int)
+        numbers = np.full(len(paths), -1)
         every, seen = Boxes.join([path.boxes for path in paths]), np.array([path.seen for path in paths], bool)
         for at, moment in enumerate(moments):
             boxes = every[at :: len(moments)].moved(moment.odom_from_base.inverse())
@@ -78,4 +78,7 @@ class Teacher:
             boxes = tested(boxes[rows], seen.reshape(-1, len(moments))[rows, at], moment)
             kept = suppress_overlaps(boxes)
             kept = kept[boxes.score[kept] >= WEAKEST]
-            yield Taught(moment.frame, ranked(boxes[kept], moment, SURE), numbers[rows[kept]])
+            boxes, rows = ranked(boxes[kept], moment, SURE), rows[kept]
+            for row in rows[(boxes.score >= DOUBTFUL) & (numbers[rows] < 0)]:
+                numbers[row] = next(ids)
+            yield Taught(moment.frame, boxes, numbers[rows])
