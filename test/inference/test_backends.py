@@ -19,7 +19,7 @@ from fusion_perception.inference.gpu.layouts import OUTSIDE
 from fusion_perception.inference.gpu.torch_backend import Batched
 from fusion_perception.inference.onnx_backend import OnnxNetwork
 from fusion_perception.inference.pack import load_pack
-from fusion_perception.inference.torch_backend import load_weights, new_module
+from fusion_perception.inference.torch_backend import load_module
 from support import ROOT, assert_same_boxes, cli, run_pipeline, sample_messages
 
 pytestmark = pytest.mark.slow
@@ -132,7 +132,7 @@ def test_a_batch_of_images_of_any_sizes_gives_the_peaks_of_each_alone():
     for place, image in zip(batch, images, strict=True):
         place[:, : image.shape[2], : image.shape[3]] = image[0]
     with torch.inference_mode():
-        by_torch = Batched(load_weights(new_module("camera"), PACK, "camera")).eval()(torch.from_numpy(batch)).numpy()
+        by_torch = Batched(load_module(PACK, "camera")).eval()(torch.from_numpy(batch)).numpy()
     for rows in (OnnxNetwork(derive_graph(PACK, "camera", "fp32").graph)(batch), by_torch):
         for got, image in zip(np.split(rows, 3), images, strict=True):
             expected = alone(image)
