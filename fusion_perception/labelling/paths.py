@@ -59,7 +59,8 @@ def trace(chain: Sequence[Sight], moments: Sequence[Moment]) -> Path:
     unseen_s = abs(times_s[:, None] - times_s[frames]).min(axis=1)
     between = (times_s > times_s[frames[0]]) & (times_s < times_s[frames[-1]])
     fading = np.exp(-unseen_s / FADING_S[standing] / (1 + between))
-    return Path(replace(boxes, score=OWN_SHARE * own + (1 - OWN_SHARE) * belief * fading), seen)
+    own = np.interp(times_s, times_s[frames], sights.score, left=0, right=0)
+    return Path(replace(boxes, score=(OWN_SHARE * own + (1 - OWN_SHARE) * belief) * fading), seen)
 
 
 def _line(times_s: Array, places: Array, weight: Array, level: bool = False) -> tuple[Array, Array]:

@@ -37,7 +37,7 @@ from fusion_perception.training.scenes import Piece, Scene, crops_of, load_scene
 
 CALIBRATION_BATCHES = 4
 MOST_PICTURES = 1000
-FEWEST_OF_A_CLASS = 10
+FEWEST_OF_A_CLASS, RARE_SHARE, ENOUGH_OF_A_CLASS = 10, 0.03, 100
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 
@@ -113,7 +113,8 @@ class Lessons:
         boxes = [sample.labels.boxes for sample in self.data.train if sample.labels]
         counts = Counter(label for part in boxes for label in part.label[part.name == ""].tolist())
         counts.update(crop.label for crop in self.crops)
-        return [label for label in range(len(CLASSES)) if counts[label] < FEWEST_OF_A_CLASS and self._rehearses]
+        least = max(FEWEST_OF_A_CLASS, min(RARE_SHARE * counts.total(), ENOUGH_OF_A_CLASS))
+        return [label for label in range(len(CLASSES)) if counts[label] < least and self._rehearses]
 
     @cached_property
     def _wedges(self) -> list[list[Scene]]:

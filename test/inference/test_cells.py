@@ -27,9 +27,9 @@ def test_cells_are_active_beside_and_behind_what_stands_and_only_under_the_rest(
 def test_the_network_gives_the_same_rows_on_active_cells_as_on_the_marked_grid():
     from fusion_perception.inference.networks.fusion import SparseFusion
     from fusion_perception.inference.pack import load_pack
-    from fusion_perception.inference.torch_backend import TorchNetwork, load_weights, new_module
+    from fusion_perception.inference.torch_backend import TorchNetwork, load_module
 
-    network, (points, paint) = load_weights(new_module("fusion"), load_pack("default"), "fusion"), cloud(150)
+    network, (points, paint) = load_module(load_pack("default"), "fusion"), cloud(150)
     points[:4, :2] = [[-10, -10], [9.99, 9.99], [-10, 9.99], [9.99, 0]]  # neighbours beyond the grid's edges
     whole = TorchNetwork(network)(*fusion_inputs("marked grid", points, paint, 80, 30))
     sparse = TorchNetwork(SparseFusion(network))(*fusion_inputs("cells", points, paint, 80, 30))

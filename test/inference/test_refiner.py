@@ -46,13 +46,13 @@ def test_the_arithmetic_on_pointpillars_range_is_under_7_gflops():
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
-    from fusion_perception.inference.torch_backend import load_weights, new_module
+    from fusion_perception.inference.torch_backend import load_module
 
     shapes = {"fusion": (1, 280, 320, CHANNELS), "refiner": (1, PEAKS, refiner.POINTS, refiner.FEATURES)}
     gflops = {}
     for role, shape in shapes.items():
         with FlopCounterMode(display=False) as counter, torch.no_grad():
-            load_weights(new_module(role), load_pack("default"), role).eval()(torch.zeros(shape))
+            load_module(load_pack("default"), role).eval()(torch.zeros(shape))
         gflops[role] = counter.get_total_flops() / 1e9
     print(gflops)
     assert min(gflops.values()) > 1 and sum(gflops.values()) < 7

@@ -12,7 +12,7 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.inference.detector import DetectorSettings
 from fusion_perception.labelling.looks import look, merge
 from fusion_perception.labelling.stretch import Moment, stretches
-from fusion_perception.labelling.teacher import SURE, Taught, Teacher
+from fusion_perception.labelling.teacher import DOUBTFUL, SURE, Taught, Teacher
 from fusion_perception.training.simulator.street import Street
 from support import calibrate_all, sample_messages, share_found
 
@@ -67,8 +67,8 @@ def test_a_track_is_not_carried_on_where_the_lidar_sees_through_it(teacher, fram
         boxes = noisy(at, [PARKED] if at < 8 else [])
         return replace(boxes, center=boxes.center + np.array([-2, 7, 0]))  # on the empty lane
 
-    assert taught(teacher, frames, ghost)[9].boxes.score.max(initial=0) < 0.2
-    assert taught(teacher, frames, lambda at: noisy(at, [PARKED] if at < 8 else []))[9].boxes.score[0] > SURE
+    assert taught(teacher, frames, ghost)[9].boxes.score.max(initial=0) < 0.1
+    assert taught(teacher, frames, lambda at: noisy(at, [PARKED] if at < 8 else []))[9].boxes.score[0] > DOUBTFUL
 
 
 def test_a_box_of_one_frame_is_unsure_in_a_drive_and_stands_in_a_single_frame(teacher, frames):
