@@ -68,7 +68,7 @@ def test_every_engine_of_a_shipped_pack_builds_and_shows_its_progress(model, eng
     done = cli("build-engine", "--model", model, "--precision", first)
     assert done.returncode == 0 and re.search(r" \d+/\d+\n", done.stderr)
     for precision in others:
-        for role in ("camera", "fusion", "refiner"):
+        for role in pack.roles:
             Engines(pack, precision, said.append).plan(role)
     sizes = {"-".join(path.name.split("-")[:2]): path.stat().st_size for path in engine_cache.glob("*.engine")}
     assert set(sizes) == {"refiner-fp32", *(f"{r}-{p}" for r in ("camera", "fusion") for p in precisions(pack))}

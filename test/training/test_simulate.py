@@ -12,6 +12,7 @@ from fusion_perception.evaluation.bag_truth import read_bag_truth
 from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
+from fusion_perception.inference.pack import load_pack
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.ingest.images import decode_image
 from fusion_perception.recordings import ground_truth, messages
@@ -197,3 +198,11 @@ def test_random_sweeps_show_every_class_to_64_beams():
         rise = sweep.points[:, 2] / np.linalg.norm(sweep.points[:, :3], axis=1)
         assert (np.diff([rise[sweep.beams == beam].mean() for beam in range(64)]) > 0).all()
     assert seen == set(range(len(CLASSES)))
+
+
+def test_the_simulated_pack_owes_nothing_to_real_data():
+    pack = load_pack("simulated")
+    origin = pack.card.origin
+    assert origin.licence == "Apache-2.0" and not origin.derived_from and pack.card.camera is None
+    assert all(run.data.startswith("Simulation (") and "/" not in run.command for run in origin.runs)
+    assert sum(file.stat().st_size for file in pack.folder.iterdir()) < 8e6
