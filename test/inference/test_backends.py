@@ -71,8 +71,10 @@ def test_every_engine_of_a_shipped_pack_builds_and_shows_its_progress(model, eng
         for role in pack.roles:
             Engines(pack, precision, said.append).plan(role)
     sizes = {"-".join(path.name.split("-")[:2]): path.stat().st_size for path in engine_cache.glob("*.engine")}
-    assert set(sizes) == {"refiner-fp32", *(f"{r}-{p}" for r in ("camera", "fusion") for p in precisions(pack))}
-    assert min(sizes.values()) > 3e5 and sizes["camera-fp16"] < 0.7 * sizes["camera-fp32"]
+    large = [role for role in pack.roles if role != "refiner"]
+    assert set(sizes) == {"refiner-fp32", *(f"{r}-{p}" for r in large for p in precisions(pack))}
+    assert min(sizes.values()) > 3e5
+    assert "camera" not in large or sizes["camera-fp16"] < 0.7 * sizes["camera-fp32"]
 
 
 def test_an_engine_is_rebuilt_once_when_cut_short_or_from_another_version():
