@@ -39,7 +39,7 @@ class Scene:
 
         unknown, outlines = Boxes.of([], []), None
         if self._rig.unknown_obstacles and detected.ground and len(frame.points):
-            unknown, outlines = find_obstacles(frame, detected.ground, detected.boxes, self._body)
+            unknown, outlines = find_obstacles(frame, detected.ground, detected.boxes, self._body, detected.weak)
         boxes = Boxes.join([detected.boxes, *([detected.weak] if detected.weak else []), unknown])
         doppler = self._radars.measure(frame, boxes)
         update = self._tracker.update(frame.stamp_ns, frame.ego, boxes, detected.min_score, doppler, outlines)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import cv2
 import numpy as np
@@ -37,8 +39,13 @@ class Outline:
     height_m: float
 
 
-def find_obstacles(frame: CalibratedFrame, ground: Ground, known: Boxes, body: Outline | None) -> tuple[Boxes, Array]:
-    """The boxes, and each one's convex footprint (K, 2) in its own axes, or None where that is the box."""
+def find_obstacles(
+    frame: CalibratedFrame, ground: Ground, known: Boxes, body: Outline | None, weak: Boxes | None = None
+) -> tuple[Boxes, Array]:
+    """The boxes, and each one's convex footprint (K, 2) in its own axes, or None where that is the box.
+
+    What lies in a `weak` box is boxed apart from its neighbours, since a track may yet claim it.
+    """
     level = ground.level_from_cloud
     lidars = np.array([placed.base_from_sensor.translation_m for placed in frame.placements if placed.kind == "lidar"])
     clearance_m = body.height_m if body else max(level.apply(lidars)[:, 2].max() + ABOVE_LIDAR_M, LEAST_HEIGHT_M)
@@ -46,9 +53,7 @@ def find_obstacles(frame: CalibratedFrame, ground: Ground, known: Boxes, body: O
     corner = lidars.mean(axis=0)[:2] - SIDE * CELL_M / 2
     cell, occupied, reached = _plan(frame.points, standing, drivable, corner)
     plan = occupied.reshape(SIDE, SIDE)
-    claims = replace(known, size=known.size + 2 * CLAIM_M).corners()[:, :4, :2]
-    for corners in np.round(((claims - corner) / CELL_M - 0.5) * 16).astype(np.int32):
-        cv2.fillConvexPoly(plan, corners, 0, shift=4)
+    _fill(plan, corner, known, repeat(0))
     cells = np.flatnonzero(occupied.view(bool))
     xy = (np.column_stack([cells % SIDE, cells // SIDE]) + 0.5) * CELL_M + corner
     own = _is_own(xy, lidars, body)
@@ -68,8 +73,29 @@ def find_obstacles(frame: CalibratedFrame, ground: Ground, known: Boxes, body: O
     groups[cells] = np.where(short[number], number * wanted[number], (number + count * piece) * in_lane)
     group = groups.take(cell)
     order = np.flatnonzero(group > 0)
+    if weak:
+        under = np.zeros((SIDE, SIDE), np.int32)
+        _fill(under, corner, weak[np.argsort(weak.score)], range(1, len(weak) + 1))  # the likeliest lies on top
+        group[order] = _parted(group[order], under.ravel().take(cell[order]))
     order = order[np.argsort(group[order], kind="stable")]
     return _boxed(frame.points.take(standing[order], axis=0), np.flatnonzero(np.diff(group[order], prepend=0)), ground)
+
+
+def _fill(plan: Array, corner: Array, boxes: Boxes, values: Iterable[int]) -> None:
+    claims = replace(boxes, size=boxes.size + 2 * CLAIM_M).corners()[:, :4, :2]
+    for corners, value in zip(np.round(((claims - corner) / CELL_M - 0.5) * 16).astype(np.int32), values, strict=False):
+        cv2.fillConvexPoly(plan, corners, value, shift=4)
+
+
+def _parted(group: Array, under: Array) -> Array:
+    """Points' groups, parted by the box that they lie under. A part too small to come out joins the largest."""
+    _, first, part, points = np.unique(
+        group * np.int64(under.max(initial=0) + 1) + under, return_index=True, return_inverse=True, return_counts=True
+    )
+    whole = group[first]
+    by_size = np.lexsort((points, whole))
+    largest = by_size[np.searchsorted(whole, whole, "right") - 1]
+    return np.asarray(1 + np.where(points >= FEWEST_POINTS, np.arange(len(first)), largest)[part])
 
 
 @njit(cache=True, nogil=True)

@@ -18,7 +18,7 @@ def placed(shape, x, y, yaw=0.0, z=0.0):
     return Transform.from_rpy("base_link", "solid", (0, 0, yaw), (x, y, z)).apply(shape)
 
 
-def found(*shapes, known=NOTHING, body=None, beams=64):
+def found(*shapes, known=NOTHING, body=None, beams=64, weak=None):
     azimuth, elevation = np.meshgrid(
         np.linspace(0, 2 * np.pi, 1200, endpoint=False), np.radians(np.linspace(-24, 8, beams))
     )
@@ -27,7 +27,7 @@ def found(*shapes, known=NOTHING, body=None, beams=64):
     distance = cast([Solid.hull(shape, (0, 0, 0)) for shape in shapes], MOUNT.translation_m, rays)[0]
     distance = distance + np.random.default_rng(0).normal(0, 0.02, len(rays))
     frame = frame_of(0, known, points=MOUNT.translation_m + rays[distance < 80] * distance[distance < 80, None]).frame
-    return find_obstacles(frame, find_ground(frame.points[:, :3], "base_link"), known, body)
+    return find_obstacles(frame, find_ground(frame.points[:, :3], "base_link"), known, body, weak)
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -38,6 +38,13 @@ def test_a_low_obstacle_is_one_box_on_the_ground_round_its_footprint(name):
     assert box.size[0, 2] == pytest.approx(shape[:, 2].max(), abs=0.1)
     assert box.center[0, 2] == pytest.approx(box.size[0, 2] / 2, abs=0.05)
     assert outline is None or abs(outline).max(axis=0) == pytest.approx(box.size[0, :2] / 2, abs=0.01)
+
+
+def test_what_lies_in_a_weak_box_is_boxed_apart_from_its_neighbour():
+    shapes = placed(block(1.8, 0.6, 1.7), 11, -1.3), placed(SHAPES["cube"], 11.5, 0.1)
+    assert len(found(*shapes)[0]) == 1
+    box, _ = found(*shapes, weak=Boxes.of([[11, -1.3, 0.85, 1.8, 0.6, 1.7, 0]], [3]))
+    np.testing.assert_allclose(sorted(box.center[:, 1]), [-1.3, 0.1], atol=0.2)
 
 
 def ramp(x, slope):

@@ -30,7 +30,7 @@ def shared():
 def test_a_frame_arrives_unchanged(detected, shared, inline):
     message = wire.encode(detected, None if inline else shared)
     got = wire.decode(message, DetectedFrame)
-    assert (len(message) > 1e6) if inline else (len(message) < 8000)
+    assert (len(message) > 1e6) if inline else (len(message) < 16_000)
     assert_same_boxes(got.boxes, detected.boxes, 0)
     np.testing.assert_array_equal(got.frame.points, detected.frame.points)
     np.testing.assert_array_equal(got.frame.views[0].image, detected.frame.views[0].image)

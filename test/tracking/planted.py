@@ -66,7 +66,8 @@ def trial(detected, path, shape, rng):
         return None
     ground = find_ground(frame.points[:, :3] - origin.astype(np.float32), "cloud")
     shift = Transform.from_parts("cloud", frame.frame_id, np.eye(3), -origin)
-    boxes, _ = find_obstacles(frame, replace(ground, level_from_cloud=ground.level_from_cloud @ shift), known, None)
+    ground = replace(ground, level_from_cloud=ground.level_from_cloud @ shift)
+    boxes, _ = find_obstacles(frame, ground, known, None, detected.weak)
     return np.hypot(*xy), boxes.contains(hits, 0.1).sum(axis=1).max(initial=0) >= 3
 
 
