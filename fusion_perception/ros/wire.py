@@ -43,21 +43,7 @@ Frame = TypeVar("Frame")
 def encode(frame: object, shared: ring.Ring | None) -> bytes:
     """Large arrays go into the ring. Without one, all travel in the message."""
     blocks: dict[str, list[Array]] = {"message": [], "ring": []}
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            place = "ring" if shared and value.nbytes > SMALL_BYTES else "message"
-            offset = sum(map(len, blocks[place]))
-            blocks[place] += [
-                np.ascontiguousarray(value).reshape(-1).view(np.uint8),
-                np.zeros(-value.nbytes % _ALIGNMENT, np.uint8),
-            ]
-            return {"in": place, "offset": offset, "dtype": str(value.dtype), "shape": value.shape}
-        if is_dataclass(value):
-            return {"class": type(value).__name__, "fields": {name: plain(part) for name, part in vars(value).items()}}
-        return [plain(part) for part in value] if isinstance(value, tuple) else value
-
-    content = plain(frame)
+    content = _plain(frame, blocks, SMALL_BYTES if shared else math.inf)
     ticket = asdict(shared.write(blocks["ring"])) if shared and blocks["ring"] else None
     header = json.dumps({"version": VERSION, "ticket": ticket, "frame": content}).encode()
     return b"".join([len(header).to_bytes(4, "little"), header, *(block.data for block in blocks["message"])])
@@ -81,6 +67,22 @@ def decode(data: Any, expected: type[Frame]) -> Frame:
             f"The previous node's message is unreadable ({error}). Run one release on all nodes."
         ) from None
     return frame
+
+
+def _plain(value: Any, blocks: dict[str, list[Array]], small_bytes: float) -> Any:
+    """No closure: one that calls itself is a cycle, and would keep the arrays until the next full collection."""
+    if isinstance(value, np.ndarray):
+        place = "ring" if value.nbytes > small_bytes else "message"
+        offset = sum(map(len, blocks[place]))
+        blocks[place] += [
+            np.ascontiguousarray(value).reshape(-1).view(np.uint8),
+            np.zeros(-value.nbytes % _ALIGNMENT, np.uint8),
+        ]
+        return {"in": place, "offset": offset, "dtype": str(value.dtype), "shape": value.shape}
+    if is_dataclass(value):
+        fields = {name: _plain(part, blocks, small_bytes) for name, part in vars(value).items()}
+        return {"class": type(value).__name__, "fields": fields}
+    return [_plain(part, blocks, small_bytes) for part in value] if isinstance(value, tuple) else value
 
 
 def _rebuilt(value: Any, blocks: dict[str, Array]) -> Any:

@@ -1,7 +1,10 @@
+import gc
 import json
 import os
 import subprocess
 import sys
+import weakref
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -39,6 +42,18 @@ def test_a_frame_arrives_unchanged(detected, shared, inline):
         detected.frame.stamp_ns,
         detected.sensors,
     )
+
+
+def test_a_sent_frame_is_freed_without_the_garbage_collector(detected, shared):
+    frame = replace(detected.frame, points=detected.frame.points.copy())
+    points = weakref.ref(frame.points)
+    gc.disable()
+    try:
+        wire.encode(frame, shared)
+        del frame
+        assert points() is None
+    finally:
+        gc.enable()
 
 
 def test_a_reader_that_was_lapped_gets_no_mixed_frame(detected, shared):
