@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -39,7 +40,7 @@ class Moment:
 
 
 @dataclass(frozen=True, eq=False)
-class Sensor:
+class Sensor(ABC):
     topic: str
     base_from_sensor: Transform
     period_ms: float = 100
@@ -56,9 +57,9 @@ class Sensor:
         hits = now.world.stage.cast(now.world.poses(now.time_s), pose.translation_m, directions, now.rng)
         return hits, directions, pose.translation_m + directions * np.minimum(hits.distance_m, 1e4)[:, None]
 
+    @abstractmethod
     def record(self, now: Moment, head: Any) -> dict[str, Any]:
         """Its messages, by topic."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
