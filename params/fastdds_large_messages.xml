@@ -16,6 +16,15 @@
   </transport_descriptors>
   <participant profile_name="large_messages" is_default_profile="true">
     <rtps>
+      <builtin>
+        <discovery_config>
+          <!-- As in fastdds_quick_discovery.xml -->
+          <initialAnnouncements>
+            <count>30</count>
+            <period><sec>0</sec><nanosec>100000000</nanosec></period>
+          </initialAnnouncements>
+        </discovery_config>
+      </builtin>
       <userTransports>
         <transport_id>large_shared_memory</transport_id>
         <transport_id>udp</transport_id>

@@ -17,6 +17,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from fusion_perception.errors import PerceptionError, printable
+from fusion_perception.ros.environment import profile_environment
 from fusion_perception.ros.stage import Stage
 
 M_ARENA_MAX = -8  # glibc's
@@ -31,6 +32,7 @@ def ros_session(own_signals: bool = True) -> Iterator[threading.Event]:
     for number in numbers:
         signal.signal(number, lambda *_: stop.set())
     os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)  # ROS from pip
+    os.environ.update(profile_environment("fastdds_quick_discovery.xml"))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         yield stop

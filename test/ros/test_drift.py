@@ -64,7 +64,8 @@ def test_a_drift_is_reported_corrected_and_remembered_but_not_for_a_bag(graph, k
         graph.spin_until(values)
 
     with nodes(graph):
-        play(lambda _: values().get("corrected") == "true")
+        # The text comes with a frame, so it may lag the values.
+        play(lambda _: "A correction is in use" in graph.status("calibration: camera_left")[1])
         graph.spin_until(lambda: values()["corrected"] == "true" and clocks and "camera_left" in clocks[-1].data)
         assert values()["state"] == "drifted" and float(values()["drift_deg"]) == pytest.approx(1, abs=0.25)
         assert float(values()["drift_ms"]) == pytest.approx(-45, abs=20)

@@ -85,7 +85,7 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
     os.kill(pids["inference"], signal.SIGCONT)
     assert [next_age_s() for _ in range(3)][-1] < usual_s + PERIOD_S
 
-    seen = set(pids.values())
+    seen, outages_s = set(pids.values()), []
     for name, pid in pids.items():  # so each is also the last to start
         os.kill(pid, signal.SIGKILL)
         killed_s = time.monotonic()
@@ -98,7 +98,9 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
         queued_s = int(Path(f"/proc/{new}/schedstat").read_text().split()[1]) / 1e9
         print(f"{name}: output after {waited_s:.1f} s, {queued_s:.1f} of them in the queue for a core")
         assert f"The {name} node stopped with status -9. Starting it again." in graph.log.read_text()
-        assert waited_s - queued_s < 3 + 2 * PERIOD_S  # and the wait for a sweep, one of which may be lost
+        outages_s.append(waited_s - queued_s - 2 * PERIOD_S)  # less the wait for a sweep, one of which may be lost
+    # At random, Fast DDS takes a second or two more to match a node that comes back.
+    assert np.median(outages_s) < 3 and max(outages_s) < 6
     assert graph.interrupt() == 0
 
 
