@@ -54,9 +54,12 @@ def test_faults_are_named_and_ctrl_c_stops_everything_cleanly(graph):
     assert all(array.detections for array in graph.detections)  # blind never read as a clear road
 
     children = graph.children()
-    assert len(children) == 4 and graph.interrupt() == 0
+    # Only these nodes' rings: other tests may run beside this one.
+    opened = {file.resolve() for pid in children for file in Path(f"/proc/{pid}/fd").iterdir()}
+    rings = opened & set(Path("/dev/shm").glob("fusion_perception-*"))
+    assert len(children) == 4 and len(rings) == 3 and graph.interrupt() == 0
     assert not any(Path(f"/proc/{pid}").exists() for pid in children)
-    assert not list(Path("/dev/shm").glob("fusion_perception-*"))
+    assert not any(ring.exists() for ring in rings)
 
 
 def test_ctrl_c_while_the_nodes_start_is_clean_too(graph):
