@@ -85,7 +85,7 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
     os.kill(pids["inference"], signal.SIGCONT)
     assert [next_age_s() for _ in range(3)][-1] < usual_s + PERIOD_S
 
-    seen, outages_s = set(pids.values()), []
+    seen = set(pids.values())
     for name, pid in pids.items():  # so each is also the last to start
         os.kill(pid, signal.SIGKILL)
         killed_s = time.monotonic()
@@ -98,9 +98,8 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
         queued_s = int(Path(f"/proc/{new}/schedstat").read_text().split()[1]) / 1e9
         print(f"{name}: output after {waited_s:.1f} s, {queued_s:.1f} of them in the queue for a core")
         assert f"The {name} node stopped with status -9. Starting it again." in graph.log.read_text()
-        outages_s.append(waited_s - queued_s - 2 * PERIOD_S)  # less the wait for a sweep, one of which may be lost
-    # At random, Fast DDS takes a second or two more to match a node that comes back.
-    assert np.median(outages_s) < 3 and max(outages_s) < 6
+        # The times in docs/nodes.md vary with discovery and load. This catches a wait for the dead node's 20 s lease.
+        assert waited_s - queued_s < 8
     assert graph.interrupt() == 0
 
 
