@@ -53,7 +53,7 @@ test-nodes: setup
 
 # Holds each GPU backend and precision against the CPU's boxes. It skips only where there is no GPU.
 test-gpu: $(VENV)/.installed
-	$(PYTEST) test/inference/test_on_gpu.py
+	$(PYTEST) test/detectors/pillar_fusion/test_on_gpu.py
 
 # Installs the committed tree in fresh environments, so it needs the network.
 test-packaging: $(VENV)/.installed

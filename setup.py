@@ -36,9 +36,9 @@ setup(
         PACKAGE: [
             "py.typed",
             "recordings/sample_drive.mcap",
-            "evaluation/report.html",
-            "selfcal/report.html",
-            "inference/gpu/kernels/*.cu",
+            "tools/evaluation/report.html",
+            "calibration/report.html",
+            "detectors/pillar_fusion/gpu/kernels/*.cu",
         ]
     },
     data_files=[

@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from fusion_perception.errors import PerceptionError, printable
-from fusion_perception.limits import MOST_SETTINGS_BYTES
+from fusion_perception.limits import MAX_SETTINGS_BYTES
 
 # What word processors and web pages make of spaces, minus signs and quotes.
 _TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2212\u2013\u2018\u2019\u201c\u201d", "  --''\"\"", "\u200b\ufeff")
@@ -56,11 +56,11 @@ def brief(value: object) -> str:
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MOST_SETTINGS_BYTES + 1)
+            data = file.read(MAX_SETTINGS_BYTES + 1)
     except OSError as error:
         raise PerceptionError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if len(data) > MOST_SETTINGS_BYTES:
-        raise PerceptionError(f"{path} is over {MOST_SETTINGS_BYTES} bytes long. Check that it is the right file.")
+    if len(data) > MAX_SETTINGS_BYTES:
+        raise PerceptionError(f"{path} is over {MAX_SETTINGS_BYTES} bytes long. Check that it is the right file.")
     return data.decode(json.detect_encoding(data), errors="replace").translate(_TYPOGRAPHY)
 
 

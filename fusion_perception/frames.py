@@ -7,8 +7,8 @@ from typing import Literal
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.ground import Ground
-from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
 
 Kind = Literal["lidar", "camera", "radar"]
@@ -19,7 +19,7 @@ LONGEST_PERIOD_NS = 800_000_000  # with no poses to say otherwise, frames furthe
 
 
 @dataclass(frozen=True)
-class Problem:
+class Diagnostic:
     source: str  # a sensor's name, or what else is at fault
     check: str  # the same for every report of one fault, so that they can be counted
     text: str  # a sentence of evidence, and then the fix
@@ -33,8 +33,8 @@ class Reading:
     frame_id: str
     stamp_ns: int
     data: Array  # LiDAR: (N, 4) x, y, z, intensity. Radar: (N, 4) x, y, z, Doppler. Camera: (H, W, 3) RGB.
-    lens: Lens | None = None
-    lens_from_sensor: Transform | None = None  # rectification turns and shifts a camera
+    intrinsics: CameraModel | None = None
+    rectified_from_sensor: Transform | None = None  # rectification turns and shifts a camera
     correction_ns: int = 0  # the part of its stamp that came from `Intake.correct_clock`
     times_s: Array | None = None  # (N,) float32: when each LiDAR point was measured, from the stamp
     stated_pose: Transform | None = None  # a camera's, where a calibration file gives it from no frame of TF
@@ -45,12 +45,12 @@ class SyncedFrame:
     stamp_ns: int  # of the leading sensor
     epoch: int  # rises when time jumps back
     readings: tuple[Reading, ...]
-    problems: tuple[Problem, ...]
+    diagnostics: tuple[Diagnostic, ...]
     has_lidar: bool = False  # the rig has one, whether or not it is in this frame
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class SensorPose:
     """Where a LiDAR or radar was when it measured, seen from the vehicle at the frame's stamp."""
 
     sensor: str
@@ -60,12 +60,12 @@ class Placement:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class CameraImage:
     sensor: str
     frame_id: str
     stamp_ns: int
     image: Array
-    lens: Lens
+    intrinsics: CameraModel
     camera_from_base: Transform  # from the vehicle at the frame's stamp to the camera at its own
     zoom: float = 1.0  # how much larger than usual the camera network sees it
 
@@ -88,10 +88,10 @@ class CalibratedFrame:
     frame_id: str
     points: Array  # (N, 5) float32: x, y, z, intensity, index into placements
     radar: Array  # (N, 5) float32: x, y, z, Doppler as the driver gave it, index into placements
-    placements: tuple[Placement, ...]
-    views: tuple[View, ...]
+    sensor_poses: tuple[SensorPose, ...]
+    cameras: tuple[CameraImage, ...]
     ego: Ego | None
-    problems: tuple[Problem, ...]
+    diagnostics: tuple[Diagnostic, ...]
     earlier: Array | None = None  # (N, 3) float32: points of earlier sweeps, moved into the present
 
 
@@ -107,7 +107,7 @@ class DetectedFrame:
     frame: CalibratedFrame
     boxes: Boxes | None  # None is blind. No rows is "looked and saw nothing".
     sensors: tuple[Kind, ...]  # the kinds that shaped the boxes
-    problems: tuple[Problem, ...]  # of all stages
+    diagnostics: tuple[Diagnostic, ...]  # of all stages
     ground: Ground | None = None  # from the frame's own axes
     weak: Boxes | None = None  # under `min_score`: they come out only where a track vouches for them
     min_score: float = 0.0

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusion_perception.calibration.image_check import ImageCheck
-from fusion_perception.calibration.rig import Rig
-from fusion_perception.frames import CalibratedFrame, DetectedFrame, Placement, TrackedFrame
-from fusion_perception.fusion.doppler import Radars
-from fusion_perception.fusion.obstacles import Outline, find_obstacles
+from fusion_perception.config.rig import Rig
+from fusion_perception.frames import CalibratedFrame, DetectedFrame, SensorPose, TrackedFrame
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.ground import HALF_CELLS, Ground
-from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.tracking.coverage import Coverage
+from fusion_perception.health.coverage import Coverage
+from fusion_perception.health.image_check import ImageCheck
+from fusion_perception.obstacles.unknown_objects import Outline, find_obstacles
+from fusion_perception.tracking.doppler import DopplerEstimator
 from fusion_perception.tracking.tracker import Tracker
 
 
@@ -34,7 +34,7 @@ class Scene:
         if detected.boxes is None:
             return TrackedFrame(**vars(detected))
         if frame.frame_id != self._frame_id:
-            self._frame_id, self._radars = frame.frame_id, Radars()
+            self._frame_id, self._radars = frame.frame_id, DopplerEstimator()
             self._tracker.forget()
 
         unknown, outlines = Boxes.of([], []), None
@@ -50,18 +50,18 @@ class Scene:
             TrackedFrame(**vars(detected)),
             boxes=update.seen.boxes,
             weak=None,
-            problems=(*detected.problems, *halts, *self._images.update(detected)),
+            diagnostics=(*detected.diagnostics, *halts, *self._images.update(detected)),
             seen=update.seen,
-            tracks=None if halts or any(problem.error for problem in detected.problems) else update.tracks,
+            tracks=None if halts or any(diagnostic.error for diagnostic in detected.diagnostics) else update.tracks,
         )
 
 
 def warm_up() -> None:
     """Compile the loops, so that the first real frame is no slower than the rest."""
     points = np.random.default_rng(0).uniform((-20, -20, 0, 0, 0), (20, 20, 0, 0, 0), (500, 5)).astype(np.float32)
-    lidar = Placement("lidar", "lidar", 0, Transform.identity("base"))
+    lidar = SensorPose("lidar", "lidar", 0, Transform.identity("base"))
     frame = CalibratedFrame(0, 0, "base", points, points[:0], (lidar,), (), None, ())
     ground = Ground(Transform.identity("base"), np.zeros((2 * HALF_CELLS, 2 * HALF_CELLS), np.float32))
     for kind in (np.float32, np.float64):
-        Lens(2, 2, 1.0, 1.0, 1.0, 1.0).project(lidar.base_from_sensor.apply(points.astype(kind)[:, :3]))
+        CameraModel(2, 2, 1.0, 1.0, 1.0, 1.0).project(lidar.base_from_sensor.apply(points.astype(kind)[:, :3]))
     Scene(Rig()).update(DetectedFrame(frame, Boxes.of([], []), ("lidar",), (), ground))

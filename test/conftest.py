@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from fusion_perception.inference.detector import Detector, DetectorSettings
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
 from support import ROOT, cli, foreign_environment, read_lines, unavailable
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion_perception.benchmark.offline import Job, time_offline
+from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
 from fusion_perception.frames import KINDS
-from fusion_perception.inference.detector import DetectorSettings
 from fusion_perception.ingest.clouds import decode_lidar, stamp_of
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.tools.bench.offline import BenchJob, time_offline
 
 FRAMES, PERIOD_NS = 20, 100_000_000
 
@@ -36,5 +36,5 @@ if __name__ == "__main__":
     for frames, copies in ((FRAMES, 1), (10 * FRAMES, 1), (FRAMES, 10)):
         with tempfile.TemporaryDirectory() as scratch:
             write_bag(Path(scratch, "bag"), clouds(sweeps, frames, copies))
-            run = time_offline(Job(Path(scratch, "bag"), None, KINDS, DetectorSettings()), frames - 2)
+            run = time_offline(BenchJob(Path(scratch, "bag"), None, KINDS, DetectorSettings()), frames - 2)
         print(f"{frames} frames of {run.points} points: {1e3 / run.frames_per_s:.0f} ms each, {run.peak_mb:.0f} MB")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.config.rig import Rig
 from fusion_perception.geometry.boxes import LABELS, Boxes
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE, open_recording

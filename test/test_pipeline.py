@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.config.rig import Rig
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings import messages
-from fusion_perception.training.simulator.sensors import Lidar, drive
-from fusion_perception.training.simulator.street import Street
+from fusion_perception.simulator.sensors import SimulatedLidar, drive
+from fusion_perception.simulator.street import Street
 from support import assert_same_boxes, run_pipeline, sample_messages, share_found
 
 LIDAR, IMAGE = "/simulated/lidar/points", "/simulated/camera/image_raw/compressed"
@@ -29,7 +29,7 @@ def with_first(topic, change):
 def test_the_simulated_street_is_found_all_round_and_the_camera_changes_the_scores(detector):
     fused = run_pipeline(detector, sample_messages(1))[0]
     alone = run_pipeline(detector, [m for m in sample_messages(1) if "camera" not in m.topic])[0]
-    assert (fused.sensors, alone.sensors, fused.problems) == (("lidar", "camera"), ("lidar",), ())
+    assert (fused.sensors, alone.sensors, fused.diagnostics) == (("lidar", "camera"), ("lidar",), ())
     assert {CLASSES[label] for label in near_truth().label} == {"car", "pedestrian", "cyclist"}
     assert share_found(near_truth(), fused.boxes, 0.7) >= 0.9 and share_found(near_truth(), alone.boxes, 0.7) >= 0.9
     assert fused.boxes.score.tolist() != alone.boxes.score.tolist()
@@ -39,7 +39,7 @@ def test_the_simulated_street_is_found_all_round_and_the_camera_changes_the_scor
 def test_a_turned_or_upside_down_lidar_finds_the_same_street(detector, rpy_deg):
     mount = Transform.from_rpy("base_link", "lidar", (0, 0, 0), (1, 0, 1.9))
     turn = Transform.from_rpy("lidar", "turned", np.radians(rpy_deg), (0, 0, 0))
-    recorded = list(drive([Lidar("/points", mount)], 0.1))
+    recorded = list(drive([SimulatedLidar("/points", mount)], 0.1))
     sweep = next(m for m in recorded if m.topic == "/points")
     cloud = messages.cloud(
         messages.header(sweep.arrival_ns, "turned"), turn.inverse().apply(decode_lidar(sweep.value)[:, :3]), "xyz"
@@ -51,11 +51,11 @@ def test_a_turned_or_upside_down_lidar_finds_the_same_street(detector, rpy_deg):
 
 
 def test_a_rig_file_alone_gives_the_boxes_that_tf_and_camera_info_give(detector):
-    lens = {"width": 896, "height": 448, "fx": 600, "fy": 600, "cx": 447.5, "cy": 223.5}
+    intrinsics = {"width": 896, "height": 448, "fx": 600, "fy": 600, "cx": 447.5, "cy": 223.5}
     rig = Rig(
         sensors={
             "roof": {"kind": "lidar", "topic": LIDAR, "mount": {"xyz_m": (1, 0, 1.875)}},
-            "front": {"kind": "camera", "topic": IMAGE, "mount": {"xyz_m": (1.4, 0, 1.6)}, "lens": lens},
+            "front": {"kind": "camera", "topic": IMAGE, "mount": {"xyz_m": (1.4, 0, 1.6)}, "lens": intrinsics},
         }
     )
     found = run_pipeline(detector, [m for m in sample_messages() if m.topic in (LIDAR, IMAGE, "/tf")], rig)[1]
@@ -66,7 +66,7 @@ def test_a_rig_file_alone_gives_the_boxes_that_tf_and_camera_info_give(detector)
 def test_a_broken_image_costs_only_that_frames_camera(detector):
     frames = run_pipeline(detector, with_first(IMAGE, lambda image: replace(image, data=image.data[:10])))
     assert [frame.sensors for frame in frames] == [("lidar",), ("lidar", "camera")]
-    assert IMAGE in frames[0].problems[0].text
+    assert IMAGE in frames[0].diagnostics[0].text
 
 
 @pytest.mark.parametrize(
@@ -75,9 +75,9 @@ def test_a_broken_image_costs_only_that_frames_camera(detector):
 def test_a_sweep_with_nothing_to_go_on_is_blind_and_not_a_clear_road(detector, points):
     broken = with_first(LIDAR, lambda cloud: messages.cloud(cloud.header, points, "xyz"))
     blind, seeing = run_pipeline(detector, [m for m in broken if "camera" not in m.topic])
-    assert blind.boxes is None and blind.problems[-1].error and len(seeing.boxes)
+    assert blind.boxes is None and blind.diagnostics[-1].error and len(seeing.boxes)
     by_camera = run_pipeline(detector, broken)[0]
-    assert by_camera.sensors == ("camera",) and any(problem.error for problem in by_camera.problems)
+    assert by_camera.sensors == ("camera",) and any(diagnostic.error for diagnostic in by_camera.diagnostics)
 
 
 def test_an_empty_road_is_an_empty_list(detector):
@@ -91,7 +91,7 @@ def test_an_empty_road_is_an_empty_list(detector):
 
 def test_stray_returns_from_our_own_roof_give_no_box_but_a_person_beside_us_does():
     beside = Transform.from_rpy("base_link", "lidar", (0, 0, 0), (21.0, 7.0, 1.875))  # 1.8 m from a pedestrian
-    recorded = list(drive([Lidar("/points", beside)], 0.1))
+    recorded = list(drive([SimulatedLidar("/points", beside)], 0.1))
     sweep = next(m for m in recorded if m.topic == "/points")
     rack = np.random.default_rng(0).uniform((-1.2, -1.3, -0.6), (-0.9, -1.1, -0.1), (40, 3))
     cloud = messages.cloud(sweep.value.header, np.vstack([decode_lidar(sweep.value)[:, :3], rack]), "xyz")

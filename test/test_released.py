@@ -7,10 +7,10 @@ import tarfile
 import numpy as np
 import pytest
 
-from fusion_perception.calibration.rig import load_rig
-from fusion_perception.inference.detector import Detector, DetectorSettings
-from fusion_perception.inference.pack import load_pack
-from fusion_perception.training.simulator.street import Street
+from fusion_perception.config.rig import load_rig
+from fusion_perception.detectors.pack import load_pack
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.simulator.street import Street
 from support import ROOT, assert_same_boxes, run_pipeline, sample_messages, share_found
 
 pytestmark = pytest.mark.slow
@@ -46,8 +46,8 @@ def test_a_run_that_it_stopped_goes_on_from_its_weights_and_step(released, tmp_p
     import torch
     from safetensors.torch import load
 
-    from fusion_perception.inference.birdseye import fusion_inputs
-    from fusion_perception.inference.networks.fusion import FusionNetwork, SparseFusion
+    from fusion_perception.detectors.pillar_fusion.bev import fusion_inputs
+    from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, SparseFusion
     from fusion_perception.training.checkpoint import load_checkpoint
     from fusion_perception.training.loop import Schedule, fit
 

@@ -1,1 +1,1 @@
-"""The rig file, and every sensor placed on the vehicle at its own time."""
+"""Targetless calibration: `calibrate` for a recording, and the drift watch for a running pipeline."""

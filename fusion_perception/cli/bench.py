@@ -10,9 +10,9 @@ from typer import Argument, Option
 
 from fusion_perception.cli import common
 from fusion_perception.cli.common import say
+from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
 from fusion_perception.errors import require
 from fusion_perception.files import staged, validated
-from fusion_perception.inference.detector import DetectorSettings
 from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
 
@@ -36,14 +36,14 @@ def bench(
 ) -> None:
     """Time the pipeline offline and through the live nodes, beside PointPillars."""
     require("bench", "onnx", "psutil")
-    from fusion_perception.benchmark.baseline import time_baseline
-    from fusion_perception.benchmark.figures import Bench, Measured, hardware
-    from fusion_perception.benchmark.floor import find_floor
-    from fusion_perception.benchmark.offline import Job, time_offline
-    from fusion_perception.benchmark.tables import tables
     from fusion_perception.recordings.bag_writer import write_bag
-    from fusion_perception.training.simulator.sensors import drive
-    from fusion_perception.training.simulator.shuttle import SHUTTLE
+    from fusion_perception.simulator.sensors import drive
+    from fusion_perception.simulator.shuttle import SHUTTLE
+    from fusion_perception.tools.bench.baseline import time_baseline
+    from fusion_perception.tools.bench.figures import Bench, Measured, hardware
+    from fusion_perception.tools.bench.floor import find_floor
+    from fusion_perception.tools.bench.offline import BenchJob, time_offline
+    from fusion_perception.tools.bench.tables import tables
 
     options = {"model": model, "backend": backend, "precision": precision, "range_m": range_m}
     settings, kinds = validated(DetectorSettings, options, "Options"), parse_kinds(sensors)
@@ -51,7 +51,7 @@ def bench(
         say("The live nodes are not timed, since ROS or its messages are missing. docs/install.md has the steps.")
         live_s = 0
 
-    def measure(name: str, job: Job, frames: int) -> Measured:
+    def measure(name: str, job: BenchJob, frames: int) -> Measured:
         say(f"Timing {name}")
         offline, live = time_offline(job, frames), {}
         if live_s:
@@ -62,12 +62,12 @@ def bench(
 
     with tempfile.TemporaryDirectory() as temporary, staged(out or Path(temporary)) as scratch:
         name = str(recording) if recording else "the demo's simulated drive"
-        measured = [measure(name, Job(recording or SAMPLE_DRIVE, rig, kinds, settings), frames)]
+        measured = [measure(name, BenchJob(recording or SAMPLE_DRIVE, rig, kinds, settings), frames)]
         say("Timing PointPillars")
         baseline = time_baseline(measured[0].offline.backend, max(frames // 10, 1), say)
         if shuttle:
             write_bag(Path(temporary, "shuttle"), drive(SHUTTLE, SHUTTLE_S))
-            job = Job(Path(temporary, "shuttle"), None, kinds, settings)
+            job = BenchJob(Path(temporary, "shuttle"), None, kinds, settings)
             measured.append(measure("the simulated shuttle", job, max(frames // 3, 1)))
         figures = Bench(hardware=hardware(), settings=settings.model_dump(), baseline=baseline, recordings=measured)
         Console().print(*tables(figures), sep="\n")

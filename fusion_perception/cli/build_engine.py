@@ -5,11 +5,11 @@ from typing import Annotated
 from typer import Option
 
 from fusion_perception.cli.common import ModelOption, say
+from fusion_perception.detectors.pack import load_pack
+from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.pillar_fusion.gpu.engines import Engines
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
-from fusion_perception.inference.detector import DetectorSettings
-from fusion_perception.inference.gpu.engines import Engines
-from fusion_perception.inference.pack import load_pack
 
 
 def build_engine(

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from fusion_perception.calibration.rig import load_rig
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
+from fusion_perception.config.rig import load_rig
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import staged, validated
-from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import open_recording
 
 if TYPE_CHECKING:
-    from fusion_perception.selfcal.findings import Finding
+    from fusion_perception.calibration.findings import SensorResult
 
 DEFAULTS = DetectorSettings()
 RANGE_M = 50.0
@@ -37,10 +37,10 @@ def calibrate(
 ) -> None:
     """Measure and correct the mounts and the clocks, with no target and no labels."""
     # Here, so that the other commands start without them.
-    from fusion_perception.selfcal.findings import calibrate_rig
-    from fusion_perception.selfcal.outputs import FILES, JSON, REPORT, RIG, write_outputs
-    from fusion_perception.selfcal.report import write_report
-    from fusion_perception.selfcal.survey import survey
+    from fusion_perception.calibration.findings import calibrate_rig
+    from fusion_perception.calibration.outputs import FILES, JSON, REPORT, RIG, write_outputs
+    from fusion_perception.calibration.report import write_report
+    from fusion_perception.calibration.survey import survey
 
     settings = validated(DetectorSettings, {"model": model, "backend": backend, "range_m": RANGE_M}, "Options")
     vehicle, recording = load_rig(rig), open_recording(bag, split)
@@ -50,8 +50,8 @@ def calibrate(
     if (out / RIG).exists() and not (out / JSON).exists():
         raise PerceptionError(f"{out / RIG} was not written by calibrate, and would be lost. Choose another --out.")
     pipeline = Pipeline(recording, vehicle)
-    if all(sensor.kind != "lidar" for sensor in pipeline.intake.sensors.values()):
-        topics = ", ".join(sensor.topic for sensor in pipeline.intake.sensors.values())
+    if all(sensor.kind != "lidar" for sensor in pipeline.synchroniser.sensors.values()):
+        topics = ", ".join(sensor.topic for sensor in pipeline.synchroniser.sensors.values())
         raise PerceptionError(
             f"{recording.name} has no LiDAR, only {topics}. Sensors are measured against one, so record its clouds too."
         )
@@ -61,26 +61,26 @@ def calibrate(
     with staged(out) as scratch:
         detector, most = Detector(settings, say), min(frames, pipeline.sweeps - skip)
         shown = progress(islice(pipeline.calibrated(), skip, None), most, "Reading")
-        seen = survey(((frame, pipeline.calibrator.mounted) for frame in shown), detector.detect, most)
-        seen.problems |= {(fault.source, fault.check): fault for fault in pipeline.faults()}
-        if not seen.moments:
+        seen = survey(((frame, pipeline.preprocessor.mounted) for frame in shown), detector.detect, most)
+        seen.diagnostics |= {(fault.source, fault.check): fault for fault in pipeline.faults()}
+        if not seen.keyframes:
             raise PerceptionError(f"{recording.name} gave no usable sweep. {' '.join(seen.warnings)}")
-        findings = calibrate_rig(seen.moments, seen.seats, base_height_m)
+        findings = calibrate_rig(seen.keyframes, seen.seats, base_height_m)
         sensors = {
-            name: entry.model_copy(update={"time_offset_ms": pipeline.intake.offset_ns(name) / 1e6})
-            for name, entry in pipeline.intake.sensors.items()
+            name: entry.model_copy(update={"time_offset_ms": pipeline.synchroniser.offset_ns(name) / 1e6})
+            for name, entry in pipeline.synchroniser.sensors.items()
         }
         write_outputs(scratch, findings, vehicle, sensors)
         write_report(scratch / REPORT, recording.name, seen, findings)
     for warning in seen.warnings:
         say(f"warning: {warning}")
-    say(f"{recording.name}, {len(seen.moments)} frames:")
+    say(f"{recording.name}, {len(seen.keyframes)} frames:")
     for found in findings:
         _tell(found)
     say(f"Wrote {', '.join(FILES)} to {out}. Use the result with --rig {out / RIG}")
 
 
-def _tell(found: "Finding") -> None:
+def _tell(found: "SensorResult") -> None:
     say(f"{found.name}, against {found.against}: {found.verdict}. {found.note}".rstrip())
     for name, (value, sigma, made) in found.values.items():
         say(f"  {name:<15}{value:+8.2f} +- {sigma:.2f}{'  corrected' if made else ''}")

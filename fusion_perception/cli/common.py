@@ -35,7 +35,7 @@ WorkersOption = Annotated[
 RayOption = Annotated[
     str | None, Option(metavar="ADDRESS", help="Use this Ray cluster: its head's HOST:PORT, or auto.")
 ]
-MOST_NAMED = 3
+MAX_NAMED = 3
 
 Item = TypeVar("Item")
 
@@ -60,8 +60,8 @@ def end_badly(out: Path, stopped: str | None, failed: Sequence[Failure], inputs:
     if failed and inputs == 1:
         raise PerceptionError(failed[0].error)
     if failed:
-        named = " ".join(f.error if f.name in f.error else f"{f.name}: {f.error}" for f in failed[:MOST_NAMED])
-        more = " The others are listed above." * (len(failed) > MOST_NAMED)
+        named = " ".join(f.error if f.name in f.error else f"{f.name}: {f.error}" for f in failed[:MAX_NAMED])
+        more = " The others are listed above." * (len(failed) > MAX_NAMED)
         rest = " The rest are done, and a new run skips finished bags." * (len(failed) < inputs)
         raise PerceptionError(f"{len(failed)} of {inputs} inputs failed. {named}{more}{rest}")
 

@@ -8,23 +8,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fusion_perception.calibration.rig import load_rig
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
-from fusion_perception.drawing.viewer import check_viewer, viewer
+from fusion_perception.config.rig import load_rig
+from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import staged, validated
-from fusion_perception.fleet.detecting import Detecting
-from fusion_perception.fleet.jobs import Job, Recipe, Watch
-from fusion_perception.fleet.receipts import files_of
-from fusion_perception.fleet.runner import Fleet, run_jobs
-from fusion_perception.fleet.sources import Source, sources_of
-from fusion_perception.inference.detector import DetectorSettings
 from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.recordings import output
 from fusion_perception.recordings.inputs import is_bag
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.recordings.summary import Summary
+from fusion_perception.tools.batch.detecting import Detecting
+from fusion_perception.tools.batch.jobs import Job, Recipe, Reporter
+from fusion_perception.tools.batch.manifests import files_of
+from fusion_perception.tools.batch.runner import Batch, run_jobs
+from fusion_perception.tools.batch.sources import BatchInput, sources_of
+from fusion_perception.visualisation.viewer import check_viewer, viewer
 
 FORMATS = ("jsonl", "mcap", "kitti")
 DEFAULTS = DetectorSettings()
@@ -65,7 +65,7 @@ def detect(
         raise PerceptionError(f"--format {formats!r} is not known. Choose from {', '.join(FORMATS)}.")
     if view and (ray or (workers or 1) > 1):
         raise PerceptionError("--view shows one recording at a time, on this machine. Leave out --ray and --workers.")
-    fleet, sources = Fleet(workers, ray, here=view), sources_of(inputs, split)
+    fleet, sources = Batch(workers, ray, here=view), sources_of(inputs, split)
     opened = (source.opened or source.open() for source in sources)
     if "kitti" in wanted and not all(isinstance(r, SampleRecording) and r.samples[0].sight for r in opened):
         raise PerceptionError(
@@ -77,7 +77,7 @@ def detect(
     recipe = Recipe.of(settings, vehicle, work)
     with ExitStack() as stack:
         work = replace(work, shown=(stack.enter_context(viewer(say)),) if view else ())
-        watch = Watch(say, progress, stack.enter_context(common.deferred_interrupt()).is_set)
+        watch = Reporter(say, progress, stack.enter_context(common.deferred_interrupt()).is_set)
         if len(sources) == 1 and not ray and (sources[0].path in inputs or is_bag(inputs[0])):
             _detect_one(sources[0], recipe, work, out, watch)
         else:
@@ -85,7 +85,7 @@ def detect(
             _detect_many(jobs, model, out, fleet, watch)
 
 
-def _detect_one(source: Source, recipe: Recipe, work: Detecting, out: Path, watch: Watch) -> None:
+def _detect_one(source: BatchInput, recipe: Recipe, work: Detecting, out: Path, watch: Reporter) -> None:
     earlier = _holds_results(out)
     with staged(out) as scratch:
         try:
@@ -101,7 +101,7 @@ def _detect_one(source: Source, recipe: Recipe, work: Detecting, out: Path, watc
     common.end_badly(out, summary.stopped, [], 1)
 
 
-def _detect_many(jobs: Sequence[Job], model: str, out: Path, fleet: Fleet, watch: Watch) -> None:
+def _detect_many(jobs: Sequence[Job], model: str, out: Path, fleet: Batch, watch: Reporter) -> None:
     earlier = _holds_results(out)
     with run_jobs(jobs, out, fleet, watch) as outcome:
         failed = outcome.failures(jobs)

@@ -8,11 +8,11 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fusion_perception.calibration.rig import load_rig
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
+from fusion_perception.config.rig import load_rig
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.errors import printable, require
-from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.recording import Recording
 
@@ -29,7 +29,7 @@ def doctor(
     model: common.ModelOption = DEFAULTS.model,
 ) -> None:
     """Say what is wrong with a rig or a recording, and how to fix it. An error gives exit status 1."""
-    from fusion_perception.doctor.examine import examine
+    from fusion_perception.tools.doctor.examine import examine
 
     vehicle, detector = load_rig(rig), partial(Detector, DetectorSettings(model=model, range_m=RANGE_M), lambda _: None)
     with ExitStack() as stack:

@@ -11,37 +11,37 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fusion_perception.calibration.rig import load_rig
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.cli.detect import DEFAULTS
+from fusion_perception.config.rig import load_rig
+from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.detectors.pillar_fusion.stages import STAGES
 from fusion_perception.errors import PerceptionError
-from fusion_perception.evaluation.detecting import detect, gathered, jobs_of
-from fusion_perception.evaluation.faults.catalogue import parse_faults
-from fusion_perception.evaluation.faults.study import Study
-from fusion_perception.evaluation.faults.trials import Trials
-from fusion_perception.evaluation.pool import count_points
-from fusion_perception.evaluation.printing import print_scores
-from fusion_perception.evaluation.protocols import PROTOCOLS, Run, parse_protocols, score_pool, score_run
-from fusion_perception.evaluation.report import write_report
-from fusion_perception.evaluation.result_files import read_results
-from fusion_perception.evaluation.reuse import remembering_detector
-from fusion_perception.evaluation.scorer import Found, Scorer
-from fusion_perception.evaluation.subjects import Subject, open_subject
-from fusion_perception.evaluation.summary import as_json
-from fusion_perception.evaluation.variants import short_names, variants
 from fusion_perception.files import staged
-from fusion_perception.fleet.jobs import Job, Watch, reason
-from fusion_perception.fleet.runner import Fleet, run_jobs
-from fusion_perception.fleet.sources import expanded
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.inference.detector import Detector
-from fusion_perception.inference.stages import STAGES
 from fusion_perception.recordings import ground_truth
 from fusion_perception.recordings.output import Failure
+from fusion_perception.tools.batch.jobs import Job, Reporter, reason
+from fusion_perception.tools.batch.runner import Batch, run_jobs
+from fusion_perception.tools.batch.sources import expanded
+from fusion_perception.tools.evaluation.detecting import detect, gathered, jobs_of
+from fusion_perception.tools.evaluation.faults.catalogue import parse_faults
+from fusion_perception.tools.evaluation.faults.study import Study
+from fusion_perception.tools.evaluation.faults.trials import Trials
+from fusion_perception.tools.evaluation.pool import count_points
+from fusion_perception.tools.evaluation.printing import print_scores
+from fusion_perception.tools.evaluation.protocols import PROTOCOLS, ScoredRun, parse_protocols, score_pool, score_run
+from fusion_perception.tools.evaluation.report import write_report
+from fusion_perception.tools.evaluation.result_files import read_results
+from fusion_perception.tools.evaluation.reuse import remembering_detector
+from fusion_perception.tools.evaluation.scorer import Found, Scorer
+from fusion_perception.tools.evaluation.subjects import Subject, open_subject
+from fusion_perception.tools.evaluation.summary import as_json
+from fusion_perception.tools.evaluation.variants import short_names, variants
 
 MIN_SCORE = 0.05  # AP needs the weak boxes too
-_WATCH = Watch(say, progress)
+_WATCH = Reporter(say, progress)
 
 
 def evaluate(
@@ -103,7 +103,7 @@ def evaluate(
         )
     if faulty and (ray or (workers or 1) > 1):
         raise PerceptionError("Faults are replayed in one process. Leave out --ray and --workers, or the faults.")
-    fleet, given = Fleet(workers, ray), [read_results(path) for path in results or []]
+    fleet, given = Batch(workers, ray), [read_results(path) for path in results or []]
     inputs = [(path, frames) for named, frames in zip(datasets, splits, strict=True) for path in expanded(named)]
     points, failed = dict[Subject, list[Array]](), list[Failure]()
     for path, frames in inputs:
@@ -121,7 +121,7 @@ def evaluate(
     if asked and ours and points:  # a protocol that does not fit is refused before the long part
         score_pool((scorer := Scorer(points)).pool([None] * len(scorer.samples)), asked)
 
-    def scored(name: str, origin: dict[str, object], found: Found, usual_score: float) -> Run:
+    def scored(name: str, origin: dict[str, object], found: Found, usual_score: float) -> ScoredRun:
         if unanswered := found.count(None):
             say(
                 f"warning: {name} has no result for {unanswered} of {len(found)} frames. Their objects count as missed."
@@ -135,7 +135,7 @@ def evaluate(
             jobs = [jobs_of(list(points), variant, vehicle, out) for variant in ours]
             with common.deferred_interrupt() as stop:
                 every = [job for each in jobs for job in each.values()]
-                outcome = stack.enter_context(run_jobs(every, out, fleet, Watch(say, progress, stop.is_set)))
+                outcome = stack.enter_context(run_jobs(every, out, fleet, Reporter(say, progress, stop.is_set)))
             stopped = outcome.stopped
             for subject in list(points):  # it leaves all runs, so that they can still be compared
                 if failures := outcome.failures([each[subject] for each in jobs]):
@@ -144,7 +144,7 @@ def evaluate(
         if stopped or not points:
             common.end_badly(out, stopped, failed, len(inputs))
         scorer, scratch = Scorer(points), stack.enter_context(staged(out))
-        subjects, runs, studies = scorer.subjects, list[Run](), dict[int, Study]()
+        subjects, runs, studies = scorer.subjects, list[ScoredRun](), dict[int, Study]()
         for name, theirs in zip(short_names(results or []), given, strict=True):
             runs.append(scored(name, {"results": str(theirs.path)}, found := theirs.assign(scorer.samples), -math.inf))
             if (spare := len(theirs.stamped) - len(found) + found.count(None)) > 0:

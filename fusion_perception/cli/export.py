@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fusion_perception.cli.common import say
+from fusion_perception.detectors.pack import load_pack
 from fusion_perception.errors import require
-from fusion_perception.inference.pack import load_pack
 
 
 def export(

@@ -5,21 +5,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fusion_perception.calibration.rig import load_rig
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
+from fusion_perception.config.rig import load_rig
+from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
-from fusion_perception.fleet.jobs import Recipe, Watch
-from fusion_perception.fleet.receipts import locked_scratch
-from fusion_perception.fleet.runner import Fleet, run_jobs
-from fusion_perception.fleet.sources import sources_of
-from fusion_perception.inference.detector import DetectorSettings
 from fusion_perception.ingest.discovery import parse_kinds
-from fusion_perception.labelling import sustech
-from fusion_perception.labelling.fleet_job import Labelling
-from fusion_perception.labelling.review import REVIEW, refresh_review
 from fusion_perception.recordings.labelled import sets
+from fusion_perception.tools.autolabel import sustech
+from fusion_perception.tools.autolabel.batch_job import Labelling
+from fusion_perception.tools.autolabel.review import REVIEW, refresh_review
+from fusion_perception.tools.batch.jobs import Recipe, Reporter
+from fusion_perception.tools.batch.manifests import locked_scratch
+from fusion_perception.tools.batch.runner import Batch, run_jobs
+from fusion_perception.tools.batch.sources import sources_of
 
 DEFAULTS = DetectorSettings()
 
@@ -59,10 +59,13 @@ def label(
         return
     if (out / sets.CARD).exists():
         raise PerceptionError(f"{out} is one sequence of a set. Name the set's folder, {out.resolve().parent}.")
-    fleet, work = Fleet(workers, ray), Labelling(parse_kinds(sensors), every)
+    fleet, work = Batch(workers, ray), Labelling(parse_kinds(sensors), every)
     recipe = Recipe.of(settings, load_rig(rig), work)
     jobs = [work.job(source, recipe, out) for source in sources_of(inputs, split)]
-    with common.deferred_interrupt() as stop, run_jobs(jobs, out, fleet, Watch(say, progress, stop.is_set)) as outcome:
+    with (
+        common.deferred_interrupt() as stop,
+        run_jobs(jobs, out, fleet, Reporter(say, progress, stop.is_set)) as outcome,
+    ):
         for folder in sorted(outcome.done):
             say(f"Review {folder / REVIEW}")
     common.end_badly(out, outcome.stopped, outcome.failures(jobs), len(jobs))

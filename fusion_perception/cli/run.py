@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Option
 
 from fusion_perception.cli import common
+from fusion_perception.detectors.pack import load_pack
 from fusion_perception.errors import PerceptionError, require
 from fusion_perception.files import validated
-from fusion_perception.inference.pack import load_pack
 from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import open_recording

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from fusion_perception.calibration.rig import load_rig
 from fusion_perception.cli.common import progress, say
+from fusion_perception.config.rig import load_rig
 from fusion_perception.errors import PerceptionError
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.weather import FOG, RAIN, SNOW
@@ -24,8 +24,8 @@ def simulate(
     weather: Annotated[str, Option(help="clear, fog, rain or snow. Several, with commas, take turns.")] = "clear",
 ) -> None:
     """Ray-cast drives for a rig, as ROS 2 bags with exact ground truth."""
-    from fusion_perception.training.simulator.drives import labelled_drive
-    from fusion_perception.training.simulator.rigs import sensors_of
+    from fusion_perception.simulator.drives import labelled_drive
+    from fusion_perception.simulator.rigs import sensors_of
 
     weathers = [name.strip().lower() for name in weather.split(",")]
     if not set(weathers) <= set(WEATHERS):

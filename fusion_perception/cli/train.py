@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fusion_perception.calibration.rig import load_rig
 from fusion_perception.cli.common import say
+from fusion_perception.config.rig import load_rig
 from fusion_perception.errors import PerceptionError, require
 from fusion_perception.training.plan import Plan
 

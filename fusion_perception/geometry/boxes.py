@@ -33,11 +33,11 @@ class Boxes:
     yaw: Array  # (N,)
     label: Array  # (N,) indices into LABELS
     score: Array  # (N,)
-    range_doubt_m: Array = field(default_factory=lambda: np.zeros(0))  # (N,) above 0 where a camera gave the range
+    range_sigma_m: Array = field(default_factory=lambda: np.zeros(0))  # (N,) above 0 where a camera gave the range
     name: Array = field(default_factory=lambda: np.zeros(0, NAME))  # (N,) a user's own class, like the label; else ""
 
     def __post_init__(self) -> None:
-        if len(self.range_doubt_m) != len(self.yaw):
+        if len(self.range_sigma_m) != len(self.yaw):
             object.__setattr__(self, "range_doubt_m", np.zeros(len(self.yaw)))
         if len(self.name) != len(self.yaw):
             object.__setattr__(self, "name", np.zeros(len(self.yaw), NAME))
@@ -81,21 +81,21 @@ class Boxes:
         return np.asarray((abs(x * cos + y * sin) <= length) & (abs(y * cos - x * sin) <= width) & (abs(z) <= height))
 
 
-def suppress_overlaps(boxes: Boxes, most_overlap: float = 0.3) -> Array:
+def nms(boxes: Boxes, max_overlap: float = 0.3) -> Array:
     """Indices, best first, of the boxes whose footprint no better box shares by more than a part of the smaller."""
     rows = np.column_stack([boxes.center[:, :2], boxes.size[:, :2], boxes.yaw]).astype(np.float64)
-    return np.asarray(_suppress(rows, np.argsort(-boxes.score, kind="stable"), most_overlap))
+    return np.asarray(_suppress(rows, np.argsort(-boxes.score, kind="stable"), max_overlap))
 
 
 @njit(cache=True, nogil=True)
-def _suppress(rows: Array, order: Array, most_overlap: float) -> Array:
+def _suppress(rows: Array, order: Array, max_overlap: float) -> Array:
     kept, count, outlines = np.empty(len(order), np.int64), 0, np.empty((2, 16, 2))
     area, reach = rows[:, 2] * rows[:, 3], np.hypot(rows[:, 2], rows[:, 3]) / 2
     for i in order:
         free = True
         for j in kept[:count]:
             near = (rows[i, 0] - rows[j, 0]) ** 2 + (rows[i, 1] - rows[j, 1]) ** 2 < (reach[i] + reach[j]) ** 2
-            if near and _shared_area(rows[i], rows[j], outlines) > most_overlap * min(area[i], area[j]):
+            if near and _shared_area(rows[i], rows[j], outlines) > max_overlap * min(area[i], area[j]):
                 free = False
                 break
         if free:

@@ -17,7 +17,7 @@ HALF_CELLS = 64
 PLANE_RANGE_M = 35.0
 PLANE_TOLERANCE_M = 0.12
 STEEPEST_DEG = 25.0
-FEWEST_CELLS = 6
+MIN_CELLS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ def _lowest_per_cell(points: Array) -> Array:
 
 def _fit_plane(lowest: Array) -> Array | None:
     """RANSAC for a, b, c of z = ax + by + c."""
-    if len(lowest) < FEWEST_CELLS:
+    if len(lowest) < MIN_CELLS:
         return None
     xy1, z = np.column_stack([lowest[:, :2], np.ones(len(lowest))]), lowest[:, 2]
     triples = np.random.default_rng(0).integers(len(lowest), size=(256, 3))
@@ -108,7 +108,7 @@ def _fit_plane(lowest: Array) -> Array | None:
     plane = planes[np.argmax(((abs(above) < PLANE_TOLERANCE_M) - 0.5 * (above < -0.4)) @ weight)]
     for _ in range(3):
         on = abs(z - xy1 @ plane) < PLANE_TOLERANCE_M
-        if on.sum() < FEWEST_CELLS:
+        if on.sum() < MIN_CELLS:
             return None
         plane = np.linalg.lstsq(xy1[on], z[on], rcond=None)[0]
     return np.asarray(plane)

@@ -6,20 +6,23 @@ import cv2
 import numpy as np
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
 
 _ANGLES = np.radians(np.arange(0, 120, 0.25))
 
 
-def rays_through(lens: Lens, pixels: Array) -> Array:
+def rays_through(intrinsics: CameraModel, pixels: Array) -> Array:
     """(N, 3) directions in the optical frame, of any length."""
-    plain = (pixels - (lens.cx, lens.cy)) / (lens.fx, lens.fy)
-    if lens.model == "equidistant":  # OpenCV's inverse stops at 90 degrees
+    plain = (pixels - (intrinsics.cx, intrinsics.cy)) / (intrinsics.fx, intrinsics.fy)
+    if intrinsics.model == "equidistant":  # OpenCV's inverse stops at 90 degrees
         fan = np.column_stack([np.sin(_ANGLES), np.zeros(len(_ANGLES)), np.cos(_ANGLES)])
-        radii, radius = (lens.project(fan)[:, 0] - lens.cx) / lens.fx, np.maximum(np.hypot(*plain.T), 1e-9)
+        radii, radius = (
+            (intrinsics.project(fan)[:, 0] - intrinsics.cx) / intrinsics.fx,
+            np.maximum(np.hypot(*plain.T), 1e-9),
+        )
         angle = np.interp(radius, radii[np.isfinite(radii)], _ANGLES[np.isfinite(radii)])
         return np.column_stack([plain * (np.sin(angle) / radius)[:, None], np.cos(angle)])
-    if any(lens.distortion) and len(plain):
-        coefficients = np.pad(lens.distortion, (0, 8 - len(lens.distortion)))
+    if any(intrinsics.distortion) and len(plain):
+        coefficients = np.pad(intrinsics.distortion, (0, 8 - len(intrinsics.distortion)))
         plain = np.asarray(cv2.undistortPoints(plain[:, None], np.eye(3), coefficients)[:, 0], np.float64)
     return np.column_stack([plain, np.ones(len(plain))])

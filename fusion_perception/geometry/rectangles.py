@@ -6,7 +6,7 @@ import numpy as np
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 
 
@@ -23,15 +23,15 @@ def shared_areas(first: Array, second: Array) -> Array:
     return np.asarray(np.maximum(width, 0) * np.maximum(height, 0))
 
 
-def overlaps(first: Array, second: Array) -> Array:
+def iou_2d(first: Array, second: Array) -> Array:
     """(first, second) intersection over union."""
     shared = shared_areas(first, second)
     return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-6))
 
 
-def outlines(boxes: Boxes, lens: Lens, camera_from_boxes: Transform) -> tuple[Array, Array]:
+def project_boxes(boxes: Boxes, intrinsics: CameraModel, camera_from_boxes: Transform) -> tuple[Array, Array]:
     """Each box's rectangle within the image, and the part of the box that it shows. That is 0 for one not seen."""
-    pixels = lens.project(camera_from_boxes.apply(boxes.corners().reshape(-1, 3))).reshape(-1, 8, 2)
+    pixels = intrinsics.project(camera_from_boxes.apply(boxes.corners().reshape(-1, 3))).reshape(-1, 8, 2)
     whole = np.nan_to_num(np.column_stack([np.fmin.reduce(pixels, axis=1), np.fmax.reduce(pixels, axis=1)]))
-    inside = whole.clip(0, (lens.width, lens.height) * 2)
+    inside = whole.clip(0, (intrinsics.width, intrinsics.height) * 2)
     return inside, np.isfinite(pixels[:, :, 0]).mean(axis=1) * areas(inside) / np.maximum(areas(whole), 1e-6)

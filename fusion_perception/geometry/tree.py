@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.limits import MOST_TF_FRAMES, MOST_TF_SAMPLES, TF_HISTORY_NS
+from fusion_perception.limits import MAX_TF_FRAMES, MAX_TF_SAMPLES, TF_HISTORY_NS
 
 RESTART_NS = 1_000_000_000  # a link that steps back further than this has begun again, as when a bag loops
 
@@ -56,8 +56,8 @@ class TransformTree:
         if child in self.ancestry(parent_from_child.dst):
             raise NoTransform(f"TF {parent_from_child.dst} -> {child} would close a loop")
         link = self._links.get(child)
-        if link is None and len(self._links) >= MOST_TF_FRAMES:
-            raise NoTransform(f"TF has more than the limit of {MOST_TF_FRAMES} frames with {child!r}")
+        if link is None and len(self._links) >= MAX_TF_FRAMES:
+            raise NoTransform(f"TF has more than the limit of {MAX_TF_FRAMES} frames with {child!r}")
         if stamp_ns is None or link is None or link.static or link.transforms[0].dst != parent_from_child.dst:
             self._links[child] = _Link(static, [stamp_ns or 0], [parent_from_child])
             return
@@ -70,7 +70,7 @@ class TransformTree:
         place = slice(bisect_left(link.stamps_ns, stamp_ns), bisect_right(link.stamps_ns, stamp_ns))
         link.stamps_ns[place], link.transforms[place] = [stamp_ns], [parent_from_child]
         expired = max(
-            bisect_left(link.stamps_ns, link.stamps_ns[-1] - TF_HISTORY_NS), len(link.stamps_ns) - MOST_TF_SAMPLES
+            bisect_left(link.stamps_ns, link.stamps_ns[-1] - TF_HISTORY_NS), len(link.stamps_ns) - MAX_TF_SAMPLES
         )
         del link.stamps_ns[:expired], link.transforms[:expired]
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from fusion_perception.calibration.rig import SensorEntry
-from fusion_perception.frames import LOST_LIDAR, Kind, Problem
+from fusion_perception.config.rig import SensorEntry
+from fusion_perception.frames import LOST_LIDAR, Diagnostic, Kind
 from fusion_perception.ingest.discovery import TYPES
-from fusion_perception.ingest.synchroniser import SILENT_FRAMES, Channel
+from fusion_perception.ingest.matching import SILENT_FRAMES, SensorQueue
 
 _NOT_WORTH_LISTING = ("/fusion_perception/", "/diagnostics", "/parameter_events", "/rosout")
 
 
-def no_sensor(types: Mapping[str, str], kinds: Collection[Kind]) -> Problem:
+def no_sensor(types: Mapping[str, str], kinds: Collection[Kind]) -> Diagnostic:
     others = [f"{topic} ({kind})" for topic, kind in sorted(types.items()) if not topic.startswith(_NOT_WORTH_LISTING)]
     fix = "Use a driver that publishes clouds or images, or name the topic in a rig file."
     if any("Packet" in kind or kind.endswith("VelodyneScan") for kind in types.values()):
@@ -21,36 +21,36 @@ def no_sensor(types: Mapping[str, str], kinds: Collection[Kind]) -> Problem:
         fix = "Start the drivers, and check that ROS_DOMAIN_ID and RMW_IMPLEMENTATION are theirs."
     seen = ", ".join(others[:12]) or "none"
     text = "No " + " found, and no ".join(kinds).replace("lidar", "LiDAR") + f" found (topics: {seen})."
-    return Problem("sensors", "missing", f"{text} {fix}", error=True)
+    return Diagnostic("sensors", "missing", f"{text} {fix}", error=True)
 
 
-def frozen(name: str, sensor: SensorEntry, for_ns: int) -> Problem:
+def frozen(name: str, sensor: SensorEntry, for_ns: int) -> Diagnostic:
     text = f"{sensor.topic} has carried the same data for {for_ns / 1e9:.1f} s while other sensors' changed"
-    return Problem(name, "frozen", f"{text}, so it is not used. Restart its driver.")
+    return Diagnostic(name, "frozen", f"{text}, so it is not used. Restart its driver.")
 
 
 def absence(
-    name: str, sensor: SensorEntry, channel: Channel, types: Mapping[str, str], stamp_ns: int | None, slop_ms: float
-) -> Problem:
+    name: str, sensor: SensorEntry, channel: SensorQueue, types: Mapping[str, str], stamp_ns: int | None, slop_ms: float
+) -> Diagnostic:
     """From the frame of this stamp, or else from all."""
     topic, published = sensor.topic, types.get(sensor.topic)
     if published is None:
         known = ", ".join(t for t, kind in types.items() if kind in TYPES[sensor.kind]) or "none"
-        return Problem(name, "silent", f"There is no topic {topic}. Check the rig file; these would fit: {known}.")
+        return Diagnostic(name, "silent", f"There is no topic {topic}. Check the rig file; these would fit: {known}.")
     if published not in TYPES[sensor.kind]:
         text = f"{topic} carries {published}, and a {sensor.kind} needs {' or '.join(TYPES[sensor.kind])}."
-        return Problem(name, "silent", f"{text} Check the rig file.")
+        return Diagnostic(name, "silent", f"{text} Check the rig file.")
     if channel.stamp_ns is None:
-        return Problem(name, "silent", f"No message has come on {topic} yet. Check its driver.")
+        return Diagnostic(name, "silent", f"No message has come on {topic} yet. Check its driver.")
     if channel.refused >= SILENT_FRAMES:
         text = f"The stamps on {topic} are stuck at {channel.stamp_ns / 1e9:.3f} s. Fix its driver's clock."
-        return Problem(name, "stamps", text)
+        return Diagnostic(name, "stamps", text)
     if stamp_ns is None or channel.unheard_frames > SILENT_FRAMES:
         text = f"{topic} has been silent since its stamp {channel.stamp_ns / 1e9:.3f} s. Check its driver."
-        return Problem(name, LOST_LIDAR if sensor.kind == "lidar" else "lost", text)
+        return Diagnostic(name, LOST_LIDAR if sensor.kind == "lidar" else "lost", text)
     text = (
         f"{topic} has no message within {slop_ms:g} ms of the sweep; its newest is "
         f"{(channel.stamp_ns - stamp_ns) / 1e9:+.3f} s from it. "
         "Check its rate and clock, or raise slop_ms or wait_ms in a rig file."
     )
-    return Problem(name, "sync", text)
+    return Diagnostic(name, "sync", text)

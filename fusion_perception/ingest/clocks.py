@@ -10,7 +10,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from statistics import median_low
 
-from fusion_perception.frames import Problem
+from fusion_perception.frames import Diagnostic
 
 S = 1_000_000_000
 MOTION, ARRIVAL = "TF and odometry", "the computer"
@@ -48,8 +48,8 @@ class Clocks:
     def offset_ns(self, name: str) -> int:
         return self._clocks[name].offset_ns if name in self._clocks else 0
 
-    def problem(self, name: str) -> Problem | None:
-        return Problem(name, "clock", self._clocks[name].text) if self.offset_ns(name) else None
+    def diagnostic(self, name: str) -> Diagnostic | None:
+        return Diagnostic(name, "clock", self._clocks[name].text) if self.offset_ns(name) else None
 
     def hear(self, name: str, stamp_ns: int, arrival_ns: int) -> None:
         """The stamp is that of the end of the measurement. The name is a sensor's, or MOTION."""

@@ -9,13 +9,13 @@ import numpy as np
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.ingest.point_times import TIME_FIELDS, seconds_from_stamp
-from fusion_perception.limits import MOST_CLOUD_POINTS, MOST_RADAR_RETURNS
+from fusion_perception.limits import MAX_CLOUD_POINTS, MAX_RADAR_RETURNS
 
 DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
 INTENSITY_FIELDS = ("intensity", "reflectivity", "i")
 DOPPLER_FIELDS = ("doppler_velocity", "doppler", "range_rate", "radial_speed", "radial_velocity", "velocity", "v")
 RADAR_FIELDS = (*DOPPLER_FIELDS, "rcs", "vx")
-MOST_RADAR_POINTS = 10_000  # more with a velocity field is an FMCW LiDAR
+MAX_RADAR_POINTS = 10_000  # more with a velocity field is an FMCW LiDAR
 FARTHEST_M = 10_000.0
 
 
@@ -24,7 +24,7 @@ def stamp_of(message: Any) -> int:
 
 
 def looks_like_radar(cloud: Any) -> bool:
-    return cloud.width * cloud.height <= MOST_RADAR_POINTS and any(f.name.lower() in RADAR_FIELDS for f in cloud.fields)
+    return cloud.width * cloud.height <= MAX_RADAR_POINTS and any(f.name.lower() in RADAR_FIELDS for f in cloud.fields)
 
 
 def time_field(cloud: Any) -> str | None:
@@ -39,7 +39,7 @@ def decode_lidar(cloud: Any) -> Array:
 
 def decode_sweep(cloud: Any) -> tuple[Array, Array | None]:
     """The points, and each one's time in seconds from the cloud's stamp, if the cloud tells that."""
-    columns = _Columns(cloud, MOST_CLOUD_POINTS)
+    columns = _Columns(cloud, MAX_CLOUD_POINTS)
     table = columns.table(INTENSITY_FIELDS, 0.0)
     table[3, ~np.isfinite(table[3])] = 0
     real = _is_return(table)
@@ -63,7 +63,7 @@ def decode_radar(message: Any) -> Array:
             x, y, z, vx, vy = np.array(rows, np.float32).reshape(-1, 5).T
             table = np.stack([x, y, z, _along_ray(x, y, vx, vy)])
         else:
-            columns = _Columns(message, MOST_RADAR_RETURNS)
+            columns = _Columns(message, MAX_RADAR_RETURNS)
             table = columns.table(DOPPLER_FIELDS, np.nan)
             if table.size and {"vx", "vy"} <= columns.fields.keys() and np.isnan(table[3]).all():
                 table[3] = _along_ray(table[0], table[1], columns["vx"].reshape(-1), columns["vy"].reshape(-1))
@@ -122,10 +122,8 @@ class _Columns:
 
 
 def _few(returns: Any) -> Any:
-    if len(returns) > MOST_RADAR_RETURNS:
-        raise PerceptionError(
-            f"It has {len(returns)} returns, and the limit is {MOST_RADAR_RETURNS}. Check the driver."
-        )
+    if len(returns) > MAX_RADAR_RETURNS:
+        raise PerceptionError(f"It has {len(returns)} returns, and the limit is {MAX_RADAR_RETURNS}. Check the driver.")
     return returns
 
 

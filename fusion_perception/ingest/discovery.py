@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from fusion_perception.calibration.rig import Rig, SensorEntry
+from fusion_perception.config.rig import Rig, SensorEntry
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import KINDS, Kind
 from fusion_perception.ingest.livox import LIVOX_TYPES

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fusion_perception.ingest.synchroniser import Entry
+from fusion_perception.ingest.matching import Entry
 
 FROZEN_NS = 250_000_000
 SAMPLED_BYTES = 20_000

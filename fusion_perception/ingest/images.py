@@ -10,8 +10,8 @@ import numpy as np
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.lens import Lens
-from fusion_perception.limits import MOST_PIXELS
+from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.limits import MAX_PIXELS
 
 # Channels, and OpenCV's conversion to RGB.
 _ANY_DEPTH: dict[str, tuple[int, int | None]] = {
@@ -46,19 +46,21 @@ _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 def image_size(message: Any) -> tuple[int, int]:
     """Width and height by the header alone, so that nothing is allocated for an image that is too large."""
     width, height = (message.width, message.height) if hasattr(message, "encoding") else _packed_size(message)
-    if min(width, height) < SMALLEST_PX or width * height > MOST_PIXELS:
+    if min(width, height) < SMALLEST_PX or width * height > MAX_PIXELS:
         raise PerceptionError(
             f"The image claims {width} x {height} pixels, and must have {SMALLEST_PX} a side and at most "
-            f"{MOST_PIXELS} in all. Check the driver, or scale the image."
+            f"{MAX_PIXELS} in all. Check the driver, or scale the image."
         )
     return width, height
 
 
-def reduction(message: Any, lens: Lens) -> int:
+def reduction(message: Any, intrinsics: CameraModel) -> int:
     """By how much `decode_image` may shrink this image at no loss to the detector."""
     if hasattr(message, "encoding") or bytes(message.data[:2]) != _JPEG or _mosaic(message):
         return 1
-    most = min(min(lens.fx, lens.fy) / ENOUGH_FOCAL_PX, max(lens.width, lens.height) / ENOUGH_SIDE_PX)
+    most = min(
+        min(intrinsics.fx, intrinsics.fy) / ENOUGH_FOCAL_PX, max(intrinsics.width, intrinsics.height) / ENOUGH_SIDE_PX
+    )
     return next((factor for factor in _REDUCED if factor <= most), 1)
 
 

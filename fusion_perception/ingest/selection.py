@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from fusion_perception.calibration.rig import SensorEntry
+from fusion_perception.config.rig import SensorEntry
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import Problem, Reading, SyncedFrame
+from fusion_perception.frames import Diagnostic, Reading, SyncedFrame
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ingest import discovery
+from fusion_perception.ingest.camera_info import decode_intrinsics, fit_intrinsics, reduced_intrinsics
 from fusion_perception.ingest.clouds import decode_radar, decode_sweep
 from fusion_perception.ingest.images import decode_image, image_size, reduction
-from fusion_perception.ingest.lenses import decode_lens, fit_lens, reduced_lens
 
 FARTHEST_USUAL_M = 250.0
 
@@ -39,22 +39,22 @@ class Selection:
     stamp_ns: int
     epoch: int
     chosen: tuple[Chosen, ...]
-    problems: tuple[Problem, ...]
+    diagnostics: tuple[Diagnostic, ...]
     has_lidar: bool = False
 
 
 def decode(selection: Selection) -> SyncedFrame:
     """A message that cannot be read costs only its own sensor, in this frame."""
-    readings, problems = [], list(selection.problems)
+    readings, diagnostics = [], list(selection.diagnostics)
     for chosen in selection.chosen:
         if chosen.entry.kind == "camera" and not chosen.entry.lens and chosen.info is None:
-            problems.append(_no_lens(chosen))
+            diagnostics.append(_no_intrinsics(chosen))
             continue
         try:
             readings.append(_reading(chosen))
         except PerceptionError as error:
-            problems.append(Problem(chosen.sensor, "decode", f"{chosen.entry.topic}: {error}"))
-    return SyncedFrame(selection.stamp_ns, selection.epoch, tuple(readings), tuple(problems), selection.has_lidar)
+            diagnostics.append(Diagnostic(chosen.sensor, "decode", f"{chosen.entry.topic}: {error}"))
+    return SyncedFrame(selection.stamp_ns, selection.epoch, tuple(readings), tuple(diagnostics), selection.has_lidar)
 
 
 def _reading(chosen: Chosen) -> Reading:
@@ -71,14 +71,16 @@ def _reading(chosen: Chosen) -> Reading:
         return reading(points, times_s=times_s if deskew else None)
     size = image_size(chosen.message)
     if sensor.lens:
-        lens, shift = sensor.lens.lens(), None
+        intrinsics, shift = sensor.lens.camera_model(), None
     else:
         rectified = discovery.is_rectified(sensor.topic) if sensor.rectified is None else sensor.rectified
-        lens, shift = decode_lens(chosen.info, rectified, frame_id, size)
-    lens = fit_lens(lens, *size)
-    image = decode_image(chosen.message, factor := reduction(chosen.message, lens))
+        intrinsics, shift = decode_intrinsics(chosen.info, rectified, frame_id, size)
+    intrinsics = fit_intrinsics(intrinsics, *size)
+    image = decode_image(chosen.message, factor := reduction(chosen.message, intrinsics))
     pose = chosen.stated_pose and Transform(chosen.stated_pose.dst, frame_id, chosen.stated_pose.matrix)
-    return reading(image, reduced_lens(lens, factor, image.shape[1], image.shape[0]), shift, stated_pose=pose)
+    return reading(
+        image, reduced_intrinsics(intrinsics, factor, image.shape[1], image.shape[0]), shift, stated_pose=pose
+    )
 
 
 def _check_sweep(points: Array) -> None:
@@ -91,7 +93,7 @@ def _check_sweep(points: Array) -> None:
         )
 
 
-def _no_lens(chosen: Chosen) -> Problem:
+def _no_intrinsics(chosen: Chosen) -> Diagnostic:
     expected = chosen.entry.info_topic or f"{discovery.camera_namespace(chosen.entry.topic)}/camera_info"
     text = f"No CameraInfo has come on {expected}. Publish it, or give info_topic, lens or calibration in a rig file."
-    return Problem(chosen.sensor, "lens", text)
+    return Diagnostic(chosen.sensor, "lens", text)

@@ -7,12 +7,12 @@ from statistics import median
 
 import numpy as np
 
-from fusion_perception.frames import Kind, Problem
+from fusion_perception.frames import Diagnostic, Kind
 
 WINDOW = 100  # messages
 OUTAGE_NS, OUTAGE_PERIODS = 1_000_000_000, 5  # a gap over both is a stop, and no loss on the way
 SLOWEST_NS = 500_000_000  # what is slower is single frames, not a stream
-FEWEST_GAPS, FEWEST_LOST, NOTABLE_SHARE = 4, 2, 0.02
+MIN_GAPS, MIN_LOST, NOTABLE_SHARE = 4, 2, 0.02
 LATE_NS = 300_000_000
 _FAST_DDS = "start the driver with FASTRTPS_DEFAULT_PROFILES_FILE set to params/fastdds_large_messages.xml"
 _CYCLONE = "raise net.core.rmem_max and SocketReceiveBufferSize to 64 MB"
@@ -67,27 +67,27 @@ class Stream:
     def lost(self) -> int:
         return self._lost + self._lost_in(self._uncounted)
 
-    def problems(self, name: str, topic: str, middleware: str, recent: bool) -> list[Problem]:
+    def diagnostics(self, name: str, topic: str, middleware: str, recent: bool) -> list[Diagnostic]:
         """Of the last messages, or of all."""
         found, period_ns, gaps = [], self.period_ns or 0, len(self._gaps_ns)
         lost, came = (self._lost_in(gaps), gaps + 1) if recent else (self.lost, self.count)
-        if lost >= max(FEWEST_LOST, NOTABLE_SHARE * (lost + came)):
+        if lost >= max(MIN_LOST, NOTABLE_SHARE * (lost + came)):
             text = f"{topic} lost {lost} of {lost + came} messages, by the gaps in its {1e9 / period_ns:.1f} Hz stamps."
-            found.append(Problem(name, "loss", f"{text} {remedy(middleware)}"))
+            found.append(Diagnostic(name, "loss", f"{text} {remedy(middleware)}"))
         if 0 < period_ns < SLOWEST_NS and self._is_outage(self.longest_gap_ns, period_ns) and not recent:
             text = f"{topic} stopped for {self.longest_gap_ns / 1e9:.1f} s. Check its driver, its cable and its power."
-            found.append(Problem(name, "gap", text))
-        if gaps >= FEWEST_GAPS and (delay_ns := self.delay_ns or 0) > LATE_NS:
+            found.append(Diagnostic(name, "gap", text))
+        if gaps >= MIN_GAPS and (delay_ns := self.delay_ns or 0) > LATE_NS:
             text = (
                 f"{topic} arrives {delay_ns / 1e6:.0f} ms after its stamps, where under {LATE_NS / 1e6:.0f} is usual. "
                 "Check its driver's load and the network; if its clock is behind, set time_offset_ms in a rig file."
             )
-            found.append(Problem(name, "delay", text))
+            found.append(Diagnostic(name, "delay", text))
         return found
 
     def _lost_in(self, newest: int) -> int:
         period_ns = self.period_ns
-        if not newest or not period_ns or period_ns > SLOWEST_NS or len(self._gaps_ns) < FEWEST_GAPS:
+        if not newest or not period_ns or period_ns > SLOWEST_NS or len(self._gaps_ns) < MIN_GAPS:
             return 0
         gaps = [gap for gap in list(self._gaps_ns)[-newest:] if not self._is_outage(gap, period_ns)]
         return sum(max(int(gap / period_ns + 0.3) - 1, 0) for gap in gaps)

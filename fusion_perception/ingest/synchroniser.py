@@ -1,173 +1,154 @@
-"""Gives each sweep of the leading LiDAR the nearest message of every other sensor.
-
-A sweep leaves as soon as no nearer message can come, and at the latest `wait_ns` after it arrived. A sensor that
-has fallen silent is not waited for, and when the leader falls silent the next LiDAR leads, or with none left
-another sensor.
-"""
+"""Takes sensor messages, chooses those that make a frame, and says what is wrong with their streams."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
-from fusion_perception.limits import MOST_QUEUED, MOST_QUEUED_BYTES
+from fusion_perception.config.calibration_files import read_calibration
+from fusion_perception.config.rig import Rig, SensorEntry
+from fusion_perception.frames import KINDS, Diagnostic, Kind
+from fusion_perception.ingest import discovery
+from fusion_perception.ingest.absence import absence, frozen, no_sensor
+from fusion_perception.ingest.frozen import Frozen
+from fusion_perception.ingest.intrinsics_sources import IntrinsicsSources
+from fusion_perception.ingest.matching import JUMP_NS, SILENT_FRAMES, Entry, Match, TimeMatcher
+from fusion_perception.ingest.selection import Chosen, Selection
+from fusion_perception.ingest.timing import Timing
+from fusion_perception.ingest.traits import Traits, sift
+from fusion_perception.limits import MAX_SENSORS
 
-SILENT_FRAMES = 3  # a sensor unheard for so many frames is no longer waited for
-SILENT_NS, SILENT_PERIODS = 350_000_000, 2.5  # a LiDAR unheard for both no longer leads
-STARTING_NS = 1_500_000_000  # while a LiDAR's period is unknown, no other kind of sensor leads for so long
-JUMP_NS = 500_000_000  # a smaller step back is only a late message
-LEAP_NS = 2_000_000_000  # a stamp that gains so much on the arrivals is believed once the next follows it
-
-
-@dataclass(frozen=True)
-class Entry:
-    stamp_ns: int
-    arrival_ns: int
-    message: Any
-    correction_ns: int = 0
-
-
-@dataclass(frozen=True)
-class Match:
-    stamp_ns: int
-    epoch: int
-    entries: dict[str, Entry]  # the leader's first
-
-
-@dataclass
-class Channel:
-    queue: deque[Entry] = field(default_factory=lambda: deque(maxlen=MOST_QUEUED))
-    gaps_ns: deque[int] = field(default_factory=lambda: deque(maxlen=5))
-    stamp_ns: int | None = None  # the newest
-    arrival_ns: int | None = None
-    lag_ns: int = 0  # arrival less stamp, of the newest
-    used_ns: int | None = None  # the stamp that was last in a frame
-    unheard_frames: int = 0
-    refused: int = 0  # messages in a row whose stamp did not advance
-    suspect: Entry | None = None  # from beyond a jump that a second message has yet to confirm
-
-    def append(self, entry: Entry) -> None:
-        if self.stamp_ns is not None:
-            self.gaps_ns.append(entry.stamp_ns - self.stamp_ns)
-        self.queue.append(entry)
-        while len(self.queue) > max(MOST_QUEUED_BYTES // (len(getattr(entry.message, "data", ())) + 1), 2):
-            self.queue.popleft()
-        self.lag_ns = entry.arrival_ns - entry.stamp_ns
-        self.stamp_ns, self.refused, self.suspect = entry.stamp_ns, 0, None
-
-    def restart(self) -> None:
-        rewound = self.suspect and self.suspect.stamp_ns < (self.stamp_ns or 0)
-        self.queue.clear()
-        self.stamp_ns = self.used_ns = None
-        if self.suspect and rewound:
-            self.append(self.suspect)
-
-    def has_nearest(self, stamp_ns: int) -> bool:
-        if self.stamp_ns is None:
-            return False
-        # A little under half the shortest period, since stamps jitter.
-        return self.stamp_ns + min(self.gaps_ns, default=0) * 2 // 5 >= stamp_ns
+SILENCE_NS = 1_500_000_000
+LAST_STAMP_NS = 2**31 * 10**9  # that a header can hold
 
 
 class Synchroniser:
-    def __init__(self, slop_ns: int, wait_ns: int) -> None:
-        self.channels: dict[str, Channel] = {}
-        self._slop_ns, self._wait_ns = slop_ns, wait_ns
-        self._lidars: list[str] = []
-        self._epoch = 0
-        self._sent_ns: int | None = None
-        self._first_ns: dict[bool, int] = {}  # the first arrival from a LiDAR, and from another sensor
-        self._last_arrival_ns = 0
+    def __init__(self, rig: Rig, kinds: Collection[Kind], middleware: str = "") -> None:
+        self.sensors: dict[str, SensorEntry] = {}
+        self.left_out: dict[str, str] = {}  # why, by topic
+        self.timing, self._frozen = Timing(), Frozen()
+        self._rig, self._kinds, self._middleware = rig, kinds, middleware
+        self._sync = TimeMatcher(round(rig.slop_ms * 1e6), round(rig.wait_ms * 1e6))
+        self._intrinsics = IntrinsicsSources(read_calibration(rig.calibration).cameras)
+        self._types: dict[str, str] = {}
+        self._traits: dict[str, Traits] = {}
+        self._corrections_ns: dict[str, int] = {}
+        self._offsets_ns: dict[str, int] = {}  # that the queued messages have had from the clocks
+        self._found, self._started = 0, False
 
-    def expect(self, is_lidar: Mapping[str, bool]) -> None:
-        """Set the sensors. The first LiDAR leads, and the others follow in their order."""
-        self.channels = {name: self.channels.get(name, Channel()) for name in is_lidar}
-        self._lidars = [name for name in is_lidar if is_lidar[name]]
+    def connect(self, types: Mapping[str, str]) -> dict[str, str]:
+        """Learn of topics and their types; a topic that vanishes stays expected. Returns those to `offer`."""
+        self._types |= types
+        sensors = discovery.choose_sensors(self._rig, self._types)
+        if not self._rig.sensors:
+            sensors, self.left_out = sift(sensors, self._traits, self._rig.base_frame)
+        sensors = {name: sensor for name, sensor in sensors.items() if sensor.kind in self._kinds}
+        self._found, self.sensors = len(sensors), sensors if len(sensors) <= MAX_SENSORS else {}
+        self._sync.expect({name: self.sensors[name].kind == "lidar" for name in self.by_rank()})
+        self._intrinsics.expect({name: sensor for name, sensor in self.sensors.items() if sensor.kind == "camera"})
+        wanted = {s.topic for s in self.sensors.values() if self._types.get(s.topic) in discovery.TYPES[s.kind]}
+        cameras = any(sensor.kind == "camera" for sensor in self.sensors.values())
+        return {
+            t: kind for t, kind in self._types.items() if t in wanted or (cameras and kind == discovery.CAMERA_INFO)
+        }
 
-    def add(self, name: str, entry: Entry) -> None:
-        if entry.arrival_ns < self._last_arrival_ns - JUMP_NS:  # simulated time began again
-            self.channels, self._first_ns = {name: Channel() for name in self.channels}, {}
-            self._restart()
-        self._last_arrival_ns = entry.arrival_ns
-        self._first_ns.setdefault(name in self._lidars, entry.arrival_ns)
-        channel = self.channels[name]
-        channel.arrival_ns, channel.unheard_frames = entry.arrival_ns, 0
-        if channel.stamp_ns is not None and entry.stamp_ns <= channel.stamp_ns:
-            jumped = entry.stamp_ns < channel.stamp_ns - JUMP_NS
-            if not (jumped and channel.suspect and entry.stamp_ns > channel.suspect.stamp_ns):
-                channel.refused, channel.suspect = channel.refused + 1, entry if jumped else None
-                return
-            if name == self._leader():
-                self._restart()
-            else:
-                channel.restart()
-        elif channel.stamp_ns is not None and entry.arrival_ns - entry.stamp_ns < channel.lag_ns - LEAP_NS:
-            if not (channel.suspect and channel.stamp_ns < channel.suspect.stamp_ns < entry.stamp_ns):
-                channel.refused, channel.suspect = channel.refused + 1, entry
-                return
-            channel.append(channel.suspect)
-        channel.append(entry)
+    def by_rank(self) -> list[str]:
+        """The sensors, in the order in which they would lead."""
+        return sorted(self.sensors, key=lambda name: KINDS.index(self.sensors[name].kind))
 
-    def shift(self, name: str, by_ns: int) -> None:
-        """Move what a sensor has queued, now that its clock is better known."""
-        channel = self.channels[name]
-        for index, entry in enumerate(list(channel.queue)):
-            channel.queue[index] = replace(entry, stamp_ns=entry.stamp_ns + by_ns)
-        if channel.stamp_ns is not None:
-            channel.stamp_ns, channel.lag_ns, channel.suspect = channel.stamp_ns + by_ns, channel.lag_ns - by_ns, None
+    def classify(self, topic: str, message: Any) -> None:
+        """A topic that was taken for a sensor of its own may prove to be something else."""
+        if not self._rig.sensors and (traits := Traits.of(message, self._traits.get(topic))) != self._traits.get(topic):
+            self._traits[topic] = traits
+            self.connect({})
 
-    def poll(self, now_ns: int, patient: bool = False) -> list[Match]:
-        """The sweeps that are ready, oldest first. A patient poll keeps each until its deadline."""
-        leader, matches = self._leader(), []
-        while leader is not None and self.channels[leader].queue:
-            sweep = self.channels[leader].queue[0]
-            if self._sent_ns is not None and sweep.stamp_ns < self._sent_ns - 2 * JUMP_NS:
-                self._epoch, self._sent_ns = self._epoch + 1, None  # its clock is not the last leader's
-            if sweep.stamp_ns == self.channels[leader].used_ns or (
-                self._sent_ns is not None and sweep.stamp_ns <= self._sent_ns
-            ):
-                self.channels[leader].queue.popleft()  # another sensor already led this instant
-                continue
-            others = {name: channel for name, channel in self.channels.items() if name != leader}
-            settled = all(c.has_nearest(sweep.stamp_ns) or c.unheard_frames >= SILENT_FRAMES for c in others.values())
-            if (patient or not settled) and now_ns <= sweep.arrival_ns + self._wait_ns:
-                break
-            entries = {leader: self.channels[leader].queue.popleft()}
-            for name, channel in others.items():
-                while channel.queue and channel.queue[0].stamp_ns < sweep.stamp_ns - self._slop_ns:
-                    channel.queue.popleft()
-                nearest = min(channel.queue, key=lambda entry: abs(entry.stamp_ns - sweep.stamp_ns), default=None)
-                if nearest and abs(nearest.stamp_ns - sweep.stamp_ns) <= self._slop_ns:
-                    entries[name], channel.used_ns = nearest, nearest.stamp_ns
-                channel.unheard_frames = 1 if name in entries else channel.unheard_frames + 1
-            self._sent_ns = sweep.stamp_ns
-            matches.append(Match(sweep.stamp_ns, self._epoch, entries))
-        return matches
+    def correct_clock(self, sensor: str, offset_ns: int) -> None:
+        """Add this to the sensor's stamps from now on, beside the rig's offset. It replaces the last correction."""
+        self._corrections_ns[sensor] = offset_ns
 
-    def _leader(self) -> str | None:
-        arrivals_ns = {name: c.arrival_ns for name, c in self.channels.items() if c.arrival_ns is not None}
-        if not arrivals_ns:
-            return None
+    def offset_ns(self, name: str) -> int:
+        """What is added to a sensor's stamps, as stated and as found from arrival times. A correction comes on top."""
+        return self._stated_ns(name) + self._offsets_ns.get(name, 0)
 
-        def first_alive(names: list[str]) -> str:
-            """Judged among themselves."""
-            heard_ns = [arrivals_ns[name] for name in names if name in arrivals_ns]
-            began_ns = self._first_ns.get(names == self._lidars, 0)
-            newest_ns = max(heard_ns, default=began_ns)
-            return next(n for n in names if newest_ns - arrivals_ns.get(n, began_ns) <= self._patience_ns(n, SILENT_NS))
+    def _stated_ns(self, name: str) -> int:
+        in_file = self._intrinsics.stated.get(name)
+        return round(self.sensors[name].time_offset_ms * 1e6) or (in_file.time_offset_ns if in_file else 0)
 
-        newest_ns, began_ns = max(arrivals_ns.values()), min(self._first_ns.values())
-        if any(newest_ns - arrivals_ns.get(n, began_ns) <= self._patience_ns(n, STARTING_NS) for n in self._lidars):
-            return first_alive(self._lidars)
-        return first_alive([name for name in self.channels if name not in self._lidars])
+    def offer(self, topic: str, message: Any, now_ns: int) -> None:
+        if self._types[topic] == discovery.CAMERA_INFO:
+            self._intrinsics.add(topic, message)
+            return
+        self.classify(topic, message)
+        if name := next((name for name, sensor in self.sensors.items() if sensor.topic == topic), None):
+            sensor, correction_ns = self.sensors[name], self._corrections_ns.get(name, 0)
+            stamp_ns = self.timing.hear(name, sensor, message, now_ns, self._stated_ns(name))
+            newest_ns, offset_ns = self._sync.channels[name].stamp_ns, self.timing.clocks.offset_ns(name)
+            if newest_ns is not None and abs(stamp_ns + offset_ns - newest_ns) < JUMP_NS:
+                self._offsets_ns[name] = offset_ns  # what is queued already lies in line with this
+            self._follow_clocks()
+            stamp_ns += self._offsets_ns[name] + correction_ns
+            if abs(stamp_ns) < LAST_STAMP_NS:
+                self._sync.add(name, Entry(stamp_ns, now_ns, message, correction_ns))
 
-    def _patience_ns(self, name: str, at_first_ns: int) -> float:
-        gaps_ns = self.channels[name].gaps_ns
-        return max(SILENT_NS, SILENT_PERIODS * min(gaps_ns)) if gaps_ns else at_first_ns
+    def offer_motion(self, message: Any, now_ns: int) -> None:
+        """TF, odometry or a twist, of which only the clock matters here."""
+        self.timing.hear_motion(message, now_ns)
+        self._follow_clocks()
 
-    def _restart(self) -> None:
-        self._epoch, self._sent_ns = self._epoch + 1, None
-        for channel in self.channels.values():
-            channel.restart()
+    def poll(self, now_ns: int) -> list[Selection]:
+        # CameraInfo may trail the first image. Waiting longer than it takes would send two sweeps at once.
+        matches = self._sync.poll(now_ns, patient=not self._started and self._camera_info_is_due())
+        self._started |= bool(matches)
+        return list(map(self._selection, matches))
+
+    def faults(self, now_ns: int | None) -> list[Diagnostic]:
+        """What is wrong with the inputs even when no frame comes out. Without a time, it is of the whole run."""
+        if self._found > MAX_SENSORS:
+            text = f"There are {self._found} sensors, and the limit is {MAX_SENSORS}. List those to use in a rig file."
+            return [Diagnostic("sensors", "limit", text, error=True)]
+        if not self.sensors:
+            return [no_sensor(self._types, self._kinds)]
+        needed = {name for name, sensor in self.sensors.items() if sensor.kind == "lidar"} or set(self.sensors)
+        absent = {}
+        for name, channel in self._sync.channels.items():
+            silent = channel.arrival_ns is None or (now_ns is not None and now_ns - channel.arrival_ns > SILENCE_NS)
+            if silent or channel.refused >= SILENT_FRAMES:
+                absent[name] = self._absence(name, None)
+        found = [replace(p, error=needed <= absent.keys() and p.source in needed) for p in absent.values()]
+        for name, sensor in self.sensors.items():
+            if stream := self.timing.streams.get(name):
+                found += stream.diagnostics(name, sensor.topic, self._middleware, recent=now_ns is not None)
+        return found + self._intrinsics.diagnostics()
+
+    def _follow_clocks(self) -> None:
+        for name in self.sensors:
+            offset_ns = self.timing.clocks.offset_ns(name)
+            if change_ns := offset_ns - self._offsets_ns.get(name, 0):
+                self._sync.shift(name, change_ns)
+            self._offsets_ns[name] = offset_ns
+
+    def _selection(self, match: Match) -> Selection:
+        stuck = {n: ns for n, ns in self._frozen.check(match.entries).items() if self.sensors[n].kind != "lidar"}
+        chosen = tuple(self._chosen(name, entry) for name, entry in match.entries.items() if name not in stuck)
+        diagnostics = [self._absence(name, match.stamp_ns) for name in self.sensors if name not in match.entries]
+        diagnostics += [frozen(name, self.sensors[name], for_ns) for name, for_ns in stuck.items()]
+        diagnostics += filter(None, map(self.timing.diagnostic, self.sensors))
+        has_lidar = any(sensor.kind == "lidar" for sensor in self.sensors.values())
+        return Selection(match.stamp_ns, match.epoch, chosen, tuple(diagnostics), has_lidar)
+
+    def _absence(self, name: str, stamp_ns: int | None) -> Diagnostic:
+        return absence(name, self.sensors[name], self._sync.channels[name], self._types, stamp_ns, self._rig.slop_ms)
+
+    def _camera_info_is_due(self) -> bool:
+        return any(
+            sensor.kind == "camera" and not sensor.lens and queue and self._chosen(name, queue[-1]).info is None
+            for name, sensor in self.sensors.items()
+            for queue in [self._sync.channels[name].queue]
+        )
+
+    def _chosen(self, name: str, entry: Entry) -> Chosen:
+        sensor = self.sensors[name]
+        info = self._intrinsics.info(name, entry.message.header.frame_id) if sensor.kind == "camera" else None
+        pose = in_file.pose if (in_file := self._intrinsics.stated.get(name)) else None
+        return Chosen(name, sensor, entry.stamp_ns, entry.message, info, entry.correction_ns, pose)

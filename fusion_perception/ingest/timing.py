@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from fusion_perception.calibration.rig import SensorEntry
+from fusion_perception.config.rig import SensorEntry
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import Problem
+from fusion_perception.frames import Diagnostic
 from fusion_perception.ingest.clocks import MOTION, Clocks
 from fusion_perception.ingest.clouds import decode_sweep, stamp_of, time_field
 from fusion_perception.ingest.streams import Stream
@@ -49,10 +49,12 @@ class Timing:
         self.streams[name].add(stamp_ns, now_ns, delay_ns if abs(delay_ns) < SAME_CLOCK_NS else None)
         return stamp_ns
 
-    def problem(self, name: str) -> Problem | None:
+    def diagnostic(self, name: str) -> Diagnostic | None:
         if len(set(self._unstamped_ns.get(name, ()))) > 1:
-            return Problem(name, "clock", "Its stamps are 0, so arrival times stand in. Make its driver set the stamp.")
-        return self.clocks.problem(name)
+            return Diagnostic(
+                name, "clock", "Its stamps are 0, so arrival times stand in. Make its driver set the stamp."
+            )
+        return self.clocks.diagnostic(name)
 
 
 def _end_ns(message: Any) -> int:

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fusion_perception.calibration.rig import SensorEntry
+from fusion_perception.config.rig import SensorEntry
 from fusion_perception.ingest.clouds import looks_like_radar, time_field
 
 WORLD_FRAMES = ("map", "odom", "world", "earth", "camera_init")
 SHARED_FRAMES = ("", "base_link", "base_footprint", "livox_frame")  # drivers move several sensors' data into these
-FEWEST_SWEEP_POINTS, DENSER = 500, 20  # a cloud under the one, beside another so much denser, is no LiDAR's
+MIN_SWEEP_POINTS, DENSER = 500, 20  # a cloud under the one, beside another so much denser, is no LiDAR's
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Traits:
             frame_id,
             known.radar_fields or looks_like_radar(message),
             known.timed or time_field(message) is not None,
-            known.dense or count >= FEWEST_SWEEP_POINTS * DENSER,
-            known.sparse and count < FEWEST_SWEEP_POINTS,
+            known.dense or count >= MIN_SWEEP_POINTS * DENSER,
+            known.sparse and count < MIN_SWEEP_POINTS,
         )
 
 

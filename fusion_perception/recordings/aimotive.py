@@ -12,7 +12,7 @@ import numpy as np
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.cloud_files import read_sweep
 from fusion_perception.recordings.dataset_files import chosen, folders_with, read_json, reading, yaw_of
@@ -53,7 +53,7 @@ def _sequence(root: Path, need_clouds: bool) -> Iterator[Sample]:
         # Sweeps are stored in the vehicle's frame.
         origin_m = np.stack([mounts[name].inverse().translation_m for name in kinds if kinds[name] == "lidar"]).mean(0)
         base_from_cloud = Transform.from_parts("base_link", "lidar", np.eye(3), origin_m)
-        lenses = {name: camera_lens(sensors[name]) for name in kinds if kinds[name] == "camera"}
+        camera_models = {name: camera_lens(sensors[name]) for name in kinds if kinds[name] == "camera"}
     files = [*root.glob(f"{CLOUDS}/frame_*.laz"), *([] if need_clouds else root.glob(f"{LABELS}/frame_*.json"))]
     names = sorted({name for file in files if (name := file.stem.removeprefix("frame_")).isdecimal()})
     labelled = {name: _labels(path) for name in names if (path := root / f"{LABELS}/frame_{name}.json").exists()}
@@ -71,8 +71,10 @@ def _sequence(root: Path, need_clouds: bool) -> Iterator[Sample]:
             base_from_cloud,
             labels.moved(base_from_cloud.inverse()) if labels else None,
             cameras=tuple(
-                Camera(f"/camera/{camera.lower()}/image_raw", stamp, image, lens, mounts[camera] @ base_from_cloud)
-                for camera, lens in lenses.items()
+                Camera(
+                    f"/camera/{camera.lower()}/image_raw", stamp, image, intrinsics, mounts[camera] @ base_from_cloud
+                )
+                for camera, intrinsics in camera_models.items()
                 if (image := root / f"sensor/camera/{camera}/{camera}_{name}.jpg").exists()
             ),
             radars=tuple(
@@ -90,19 +92,21 @@ def _sequence(root: Path, need_clouds: bool) -> Iterator[Sample]:
         )
 
 
-def camera_lens(sensor: dict[str, Any]) -> Lens:
+def camera_lens(sensor: dict[str, Any]) -> CameraModel:
     (width, height), (fx, fy), (cx, cy) = (
         sensor[f"{key}_px"] for key in ("image_resolution", "focal_length", "principal_point")
     )
     k = tuple(map(float, sensor.get("distortion_coeffs", ())))
     if sensor["model"] != "mei":
-        return Lens(width, height, fx, fy, cx, cy, distortion=k)
+        return CameraModel(width, height, fx, fy, cx, cy, distortion=k)
     # CameraInfo has no such model, so the equidistant polynomial is fitted to its curve.
     angle = np.radians(np.arange(1, FISHEYE_REACH_DEG))
     ideal = np.sin(angle) / (np.cos(angle) + sensor["xi"])
     radius = ideal * (1 + k[0] * ideal**2 + k[1] * ideal**4)
     scale, *terms = np.linalg.lstsq(angle[:, None] ** np.arange(1, 10, 2), radius, rcond=None)[0].tolist()
-    return Lens(width, height, fx * scale, fy * scale, cx, cy, "equidistant", tuple(term / scale for term in terms))
+    return CameraModel(
+        width, height, fx * scale, fy * scale, cx, cy, "equidistant", tuple(term / scale for term in terms)
+    )
 
 
 def _labels(path: Path) -> tuple[int, Labels]:

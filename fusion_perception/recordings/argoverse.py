@@ -11,7 +11,7 @@ import numpy as np
 from fusion_perception.errors import PerceptionError, require
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.dataset_files import chosen, folders_with, numbered, reading, rigid, yaw_of
 from fusion_perception.recordings.sample import Camera, Labels, Sample, Source, Sweep
@@ -71,8 +71,10 @@ def _log(log: Path, need_clouds: bool) -> Iterator[Sample]:
         base_from_cloud = Transform.from_parts("base_link", "lidar", np.eye(3), mounts["up_lidar"].translation_m)
         poses, label_file = _table(log / "city_SE3_egovehicle.feather"), log / "annotations.feather"
         labelled_ns, labels = _labels(label_file) if label_file.exists() else (np.zeros(0, int), None)
-        lenses = _lenses(log / "calibration/intrinsics.feather")
-        shots = {camera: np.array(numbered(log / f"sensors/cameras/{camera}/*.jpg"), np.int64) for camera in lenses}
+        camera_models = _intrinsics(log / "calibration/intrinsics.feather")
+        shots = {
+            camera: np.array(numbered(log / f"sensors/cameras/{camera}/*.jpg"), np.int64) for camera in camera_models
+        }
         stamps = {*map(int, numbered(log / "sensors/lidar/*.feather")), *([] if need_clouds else labelled_ns.tolist())}
         for stamp in sorted(stamps):
             cloud = log / f"sensors/lidar/{stamp}.feather"
@@ -92,7 +94,7 @@ def _log(log: Path, need_clouds: bool) -> Iterator[Sample]:
                         f"/camera/{camera}/image_rect_color",
                         at,
                         log / f"sensors/cameras/{camera}/{at}.jpg",
-                        lenses[camera],
+                        camera_models[camera],
                         mounts[camera].inverse() @ base_from_cloud,
                     )
                     for camera, at in taken.items()
@@ -107,11 +109,13 @@ def _log(log: Path, need_clouds: bool) -> Iterator[Sample]:
             )
 
 
-def _lenses(path: Path) -> dict[str, Lens]:
+def _intrinsics(path: Path) -> dict[str, CameraModel]:
     """Of the ring cameras. Their images are published undistorted."""
     table = _table(path)
     columns = [table[f"{key}_px"].tolist() for key in ("width", "height", "fx", "fy", "cx", "cy")]
-    return {name: Lens(*row) for name, *row in zip(table["sensor_name"], *columns, strict=True) if "ring" in name}
+    return {
+        name: CameraModel(*row) for name, *row in zip(table["sensor_name"], *columns, strict=True) if "ring" in name
+    }
 
 
 def _labels(path: Path) -> tuple[Array, Labels]:

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.dataset_files import chosen, numbered, read_json, read_rows, reading
 from fusion_perception.recordings.sample import (
@@ -62,11 +62,11 @@ def _sample(root: Path, name: str) -> Sample:
             lidar_from_reference @ mounts[RADAR],
         )
         (fx, _, cx), (_, fy, cy), _ = sensors[CAMERA]["K"]
-    lens = Lens(*IMAGE_SIZE_PX, fx, fy, cx, cy)
+    intrinsics = CameraModel(*IMAGE_SIZE_PX, fx, fy, cx, cy)
     image, radar, labels = (
         root / part for part in (f"{CAMERA}/{name}.jpg", f"{RADAR}/{name}.txt", f"{LABELS}/{name}.json")
     )
-    camera = Camera("/camera/front/image_rect_color", stamp, image, lens, camera_from_lidar)
+    camera = Camera("/camera/front/image_rect_color", stamp, image, intrinsics, camera_from_lidar)
     return Sample(
         ASTYX,
         name,
@@ -76,7 +76,7 @@ def _sample(root: Path, name: str) -> Sample:
         partial(_sweep, cloud),
         Transform.identity(LIDAR),
         _labels(labels, lidar_from_reference) if labels.exists() else None,
-        Sight(lens, camera_from_lidar, camera_from_lidar),
+        Sight(intrinsics, camera_from_lidar, camera_from_lidar),
         (camera,) if image.exists() else (),
         (Radar("/radar/front/points", stamp, lidar_from_radar, partial(_table, radar, 4)),) if radar.exists() else (),
         has_cloud=cloud.exists(),

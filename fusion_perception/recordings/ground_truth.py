@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusion_perception.geometry.boxes import LABELS, Boxes
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.dataset_files import yaw_of
@@ -70,7 +70,7 @@ def read_boxes(message: Any, tracks: dict[str, int]) -> Labels:
 def details_message(sample: Sample) -> Any:
     assert sample.labels is not None
     sight = sample.sight and {
-        "lens": asdict(sample.sight.lens),
+        "lens": asdict(sample.sight.intrinsics),
         "camera_from_cloud": sample.sight.camera_from_cloud.matrix.tolist(),
         "rect_from_cloud": sample.sight.rect_from_cloud.matrix.tolist(),
     }
@@ -94,7 +94,7 @@ def with_details(sample: Sample, details: dict[str, Any]) -> Sample:
         labels=Labels(sample.labels.boxes, tuple(details["kinds"]), **columns),
         sight=sight
         and Sight(
-            Lens(**sight["lens"] | {"distortion": tuple(sight["lens"]["distortion"])}),
+            CameraModel(**sight["lens"] | {"distortion": tuple(sight["lens"]["distortion"])}),
             Transform("camera", cloud, np.array(sight["camera_from_cloud"])),
             Transform("rect", cloud, np.array(sight["rect_from_cloud"])),
         ),

@@ -165,12 +165,12 @@ def _sample(frame: KittiFrame, sequence: str) -> Sample:
             f"/camera/{CAMERAS[c]}/image_rect_color",
             stamp,
             path,
-            rig.lens(c, *_png_size(path)),
+            rig.intrinsics(c, *_png_size(path)),
             rig.camera_from_lidar(c),
         )
         for c, (stamp, path) in frame.images.items()
     }
-    lens = cameras[2].lens if 2 in cameras else rig.lens(2, *files.IMAGE_SIZE_PX)
+    intrinsics = cameras[2].intrinsics if 2 in cameras else rig.intrinsics(2, *files.IMAGE_SIZE_PX)
     pose = frame.pose
     return Sample(
         files.KITTI,
@@ -181,7 +181,7 @@ def _sample(frame: KittiFrame, sequence: str) -> Sample:
         partial(files.read_sweep, frame.cloud),
         BASE_FROM_LIDAR,
         frame.labels,
-        Sight(lens, rig.camera_from_lidar(2), rig.rect_from_lidar),
+        Sight(intrinsics, rig.camera_from_lidar(2), rig.rect_from_lidar),
         tuple(cameras.values()),
         poses=((pose[0], pose[1] @ (BASE_FROM_LIDAR @ rig.lidar_from_imu).inverse()),) if pose else (),
         topic="/velodyne_points",

@@ -10,7 +10,7 @@ import numpy as np
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.dataset_files import read_rows, reading
 from fusion_perception.recordings.sample import Labels, Source, Sweep
@@ -37,9 +37,9 @@ class Calibration:
     rect_from_lidar: Transform
     lidar_from_imu: Transform
 
-    def lens(self, camera: int, width: int, height: int) -> Lens:
+    def intrinsics(self, camera: int, width: int, height: int) -> CameraModel:
         p = self.projections[camera]
-        return Lens(width, height, float(p[0, 0]), float(p[1, 1]), float(p[0, 2]), float(p[1, 2]))
+        return CameraModel(width, height, float(p[0, 0]), float(p[1, 1]), float(p[0, 2]), float(p[1, 2]))
 
     def camera_from_lidar(self, camera: int) -> Transform:
         """The projection's fourth column is the camera's offset from the reference one."""

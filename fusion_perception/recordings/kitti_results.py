@@ -44,7 +44,7 @@ def kitti_writer(folder: Path, samples: Sequence[Sample]) -> Iterator[Callable[[
         stamp_ns = detected.frame.stamp_ns  # a rig's time offset may have moved it
         sample = by_stamp.get(stamp_ns) or min(samples, key=lambda each: abs(each.stamp_ns - stamp_ns))
         if detected.boxes is not None and sample.sight:
-            lidars = (placed.base_from_sensor for placed in detected.frame.placements if placed.kind == "lidar")
+            lidars = (placed.base_from_sensor for placed in detected.frame.sensor_poses if placed.kind == "lidar")
             boxes = detected.boxes.moved(next(lidars, sample.base_from_cloud).inverse())
             (folder / f"{sample.name}.txt").write_text(format_results(boxes, sample.sight))
 

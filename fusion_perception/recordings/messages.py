@@ -11,7 +11,7 @@ import numpy as np
 from fusion_perception.frames import Ego, Tracks
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.lens import COEFFICIENTS, Lens
+from fusion_perception.geometry.camera_model import COEFFICIENTS, CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.interfaces import typestore
 
@@ -48,12 +48,25 @@ def compressed_image(head: Any, file_format: str, data: bytes) -> Any:
     return new("sensor_msgs/CompressedImage", head, file_format, np.frombuffer(data, np.uint8))
 
 
-def camera_info(head: Any, lens: Lens) -> Any:
-    k = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
-    d = np.pad(np.array(lens.distortion, float), (0, COEFFICIENTS[lens.model] - len(lens.distortion)))
+def camera_info(head: Any, intrinsics: CameraModel) -> Any:
+    k = np.array([[intrinsics.fx, 0, intrinsics.cx], [0, intrinsics.fy, intrinsics.cy], [0, 0, 1]])
+    d = np.pad(np.array(intrinsics.distortion, float), (0, COEFFICIENTS[intrinsics.model] - len(intrinsics.distortion)))
     r, p = np.eye(3).ravel(), np.column_stack([k, np.zeros(3)]).ravel()
     whole = new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-    return new("sensor_msgs/CameraInfo", head, lens.height, lens.width, lens.model, d, k.ravel(), r, p, 0, 0, whole)
+    return new(
+        "sensor_msgs/CameraInfo",
+        head,
+        intrinsics.height,
+        intrinsics.width,
+        intrinsics.model,
+        d,
+        k.ravel(),
+        r,
+        p,
+        0,
+        0,
+        whole,
+    )
 
 
 def tf(stamp_ns: int, links: Iterable[Transform]) -> Any:

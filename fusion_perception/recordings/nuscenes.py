@@ -11,7 +11,7 @@ import numpy as np
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.cloud_files import read_columns, read_sweep
 from fusion_perception.recordings.dataset_files import chosen, read_json, reading, rigid, yaw_of
@@ -123,9 +123,11 @@ class _Tables:
         mount, optics = self._mount(row), self._follow(row, "calibrated_sensor")
         (fx, _, cx), (_, fy, cy), _ = optics["camera_intrinsic"]
         k = tuple(optics.get("camera_distortion") or ())[:8]
-        lens = Lens(row["width"], row["height"], fx, fy, cx, cy, "rational_polynomial" if k[5:] else "plumb_bob", k)
+        intrinsics = CameraModel(
+            row["width"], row["height"], fx, fy, cx, cy, "rational_polynomial" if k[5:] else "plumb_bob", k
+        )
         topic = f"/camera/{mount.src.lower().removeprefix('cam_')}/image_raw"
-        return Camera(topic, _stamp_ns(row), self.file(row), lens, mount.inverse() @ base_from_cloud)
+        return Camera(topic, _stamp_ns(row), self.file(row), intrinsics, mount.inverse() @ base_from_cloud)
 
     def _radar(self, row: Row, base_from_cloud: Transform) -> Radar:
         mount = self._mount(row)

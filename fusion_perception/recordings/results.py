@@ -14,7 +14,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fusion_perception.drawing.montage import draw_montage
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import TrackedFrame, Tracks
 from fusion_perception.geometry.arrays import Array
@@ -22,6 +21,7 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.bag_writer import bag_writer
 from fusion_perception.recordings.recording import Message
+from fusion_perception.visualisation.montage import draw_montage
 
 Write = Callable[[TrackedFrame], None]
 _RATE_FRAMES = 5

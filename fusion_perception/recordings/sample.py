@@ -10,7 +10,7 @@ import numpy as np
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import LABELS, Boxes
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 
 FIRST_STAMP_NS = 1_000_000_000  # for the layouts that have no time stamps
@@ -95,7 +95,7 @@ class Camera:
     topic: str
     stamp_ns: int
     image: Path
-    lens: Lens
+    intrinsics: CameraModel
     camera_from_cloud: Transform  # as mounted
 
 
@@ -111,7 +111,7 @@ class Radar:
 class Sight:
     """The camera whose width the labels cover. It is known even where its image is absent."""
 
-    lens: Lens
+    intrinsics: CameraModel
     camera_from_cloud: Transform
     rect_from_cloud: Transform  # the frame of KITTI's label files: the camera's own, but for a stereo offset
 
@@ -120,12 +120,15 @@ class Sight:
 
         NaN for a box whose centre lies beside the image: a LiDAR sees it whole, and labels may leave it out.
         """
-        lens, optical = self.lens, self.camera_from_cloud.apply(boxes.corners())
-        pixels = optical[..., :2] / optical[..., 2:].clip(0.1) * (lens.fx, lens.fy) + (lens.cx, lens.cy)
-        pixels = pixels.clip(0, (lens.width - 1, lens.height - 1))
+        intrinsics, optical = self.intrinsics, self.camera_from_cloud.apply(boxes.corners())
+        pixels = optical[..., :2] / optical[..., 2:].clip(0.1) * (intrinsics.fx, intrinsics.fy) + (
+            intrinsics.cx,
+            intrinsics.cy,
+        )
+        pixels = pixels.clip(0, (intrinsics.width - 1, intrinsics.height - 1))
         low, high = pixels.min(axis=1), pixels.max(axis=1)
-        u = lens.project(optical.mean(axis=1))[:, 0]
-        shows = (u >= 0) & (u < lens.width) & (high > low).all(axis=1)
+        u = intrinsics.project(optical.mean(axis=1))[:, 0]
+        shows = (u >= 0) & (u < intrinsics.width) & (high > low).all(axis=1)
         return np.where(shows[:, None], np.hstack([low, high]), np.nan)
 
 
@@ -157,8 +160,8 @@ class Sample:
         """Which of (N, 3) points lie where objects were labelled."""
         if self.sight is None:
             return np.ones(len(points), bool)
-        u = self.sight.lens.project(self.sight.camera_from_cloud.apply(points[:, :3]))[:, 0]
-        return np.asarray((u >= 0) & (u < self.sight.lens.width))
+        u = self.sight.intrinsics.project(self.sight.camera_from_cloud.apply(points[:, :3]))[:, 0]
+        return np.asarray((u >= 0) & (u < self.sight.intrinsics.width))
 
     @property
     def odom_from_cloud(self) -> Transform | None:

@@ -60,7 +60,7 @@ def _events(sample: Sample, mounts_move: bool) -> Iterator[Event]:
     for camera in sample.cameras:
         at, head = camera.stamp_ns, messages.header(camera.stamp_ns, camera.camera_from_cloud.dst)
         namespace = camera.topic.rpartition("/")[0]
-        yield at, f"{namespace}/camera_info", CAMERA_INFO, partial(messages.camera_info, head, camera.lens)
+        yield at, f"{namespace}/camera_info", CAMERA_INFO, partial(messages.camera_info, head, camera.intrinsics)
         yield at, f"{camera.topic}/compressed", COMPRESSED_IMAGE, partial(_image, head, camera.image)
     for radar in sample.radars:
         yield radar.stamp_ns, radar.topic, CLOUD, partial(_radar, radar)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from fusion_perception.files import Strict
-from fusion_perception.frames import DetectedFrame, Problem
+from fusion_perception.frames import DetectedFrame, Diagnostic
 
 EDGE_FRAMES = 3
 
@@ -40,28 +40,28 @@ class ProblemTally:
     def __init__(self) -> None:
         self.frames = 0
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._first: dict[tuple[str, str], Problem] = {}
+        self._first: dict[tuple[str, str], Diagnostic] = {}
 
-    def add(self, problems: Iterable[Problem]) -> None:
+    def add(self, problems: Iterable[Diagnostic]) -> None:
         """Those of one frame."""
-        found = {(problem.source, problem.check): problem for problem in problems}
+        found = {(diagnostic.source, diagnostic.check): diagnostic for diagnostic in problems}
         self.frames, self._first = self.frames + 1, found | self._first if found else self._first
         self._counts.update(found.keys())
 
-    def counted(self, at_end: Iterable[Problem]) -> list[tuple[Problem, int]]:
+    def counted(self, at_end: Iterable[Diagnostic]) -> list[tuple[Diagnostic, int]]:
         """Each as first reported, with its number of frames."""
-        lasting = {(problem.source, problem.check): problem for problem in at_end}
+        lasting = {(diagnostic.source, diagnostic.check): diagnostic for diagnostic in at_end}
         first = {key: self._first[key] for key in self._counts}
         return [
-            (problem, self._counts[key])
-            for key, problem in (first | lasting).items()
-            if key in lasting or not self._is_ragged_edge(problem, self._counts[key])
+            (diagnostic, self._counts[key])
+            for key, diagnostic in (first | lasting).items()
+            if key in lasting or not self._is_ragged_edge(diagnostic, self._counts[key])
         ]
 
-    def _is_ragged_edge(self, problem: Problem, frames: int) -> bool:
+    def _is_ragged_edge(self, diagnostic: Diagnostic, frames: int) -> bool:
         """No recording starts and ends with all its topics at once."""
-        waits = problem.check in ("silent", "sync", "lens", "required") or (
-            problem.source == "ego motion" and problem.check != "value"
+        waits = diagnostic.check in ("silent", "sync", "lens", "required") or (
+            diagnostic.source == "ego motion" and diagnostic.check != "value"
         )
         return waits and frames <= EDGE_FRAMES and 2 * frames <= self.frames
 
@@ -81,9 +81,9 @@ class Tally:
             self._frame_ids.add(detected.frame.frame_id)
             self._with_camera += "camera" in detected.sensors
             self._objects.update(map(detected.boxes.class_name, range(len(detected.boxes))))
-        self._problems.add(detected.problems)
+        self._problems.add(detected.diagnostics)
 
-    def summary(self, name: str, at_end: Iterable[Problem]) -> InputSummary:
+    def summary(self, name: str, at_end: Iterable[Diagnostic]) -> InputSummary:
         return InputSummary(
             name=name,
             frames=self._frames,

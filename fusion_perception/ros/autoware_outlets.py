@@ -7,7 +7,7 @@ from typing import Any
 
 from rclpy.node import Node
 
-from fusion_perception.frames import MAP_FRAME, Problem, TrackedFrame
+from fusion_perception.frames import MAP_FRAME, Diagnostic, TrackedFrame
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.interfaces import AUTOWARE
 from fusion_perception.ros import autoware
@@ -29,9 +29,9 @@ class AutowareOutlets:
         self._target = node.create_publisher(kinds[mode], AUTOWARE_TOPICS[mode][1], DEPTH) if mode in kinds else None
         self._started_ns = time.time_ns()
 
-    def publish(self, item: TrackedFrame) -> list[Problem]:
+    def publish(self, item: TrackedFrame) -> list[Diagnostic]:
         world = item.frame.ego.world_from_base if item.frame.ego else None
-        problems = []
+        diagnostics = []
         for stage, shadow in self._shadows.items():
             outlets = [shadow] if shadow.get_subscription_count() else []
             if stage == self._mode and (stage == "detections" or (world and world.dst == MAP_FRAME)):
@@ -41,14 +41,14 @@ class AutowareOutlets:
                     f"{AUTOWARE_TOPICS[stage][1]} must be in {MAP_FRAME!r}, and TF has no current path from there to "
                     f"{item.frame.frame_id!r}, so nothing is published on it. Start the localisation."
                 )
-                problems.append(Problem("autoware", "map", text, error=True))
+                diagnostics.append(Diagnostic("autoware", "map", text, error=True))
             if outlets:
                 data = messages.serialised(self._message(stage, item))
                 for outlet in outlets:
                     outlet.publish(data)
-        return problems
+        return diagnostics
 
-    def rivals(self) -> list[Problem]:
+    def rivals(self) -> list[Diagnostic]:
         if self._target is None:
             return []
         topic = AUTOWARE_TOPICS[self._mode][1]
@@ -60,7 +60,7 @@ class AutowareOutlets:
             f"{topic} has {len(names)} publishers ({', '.join(sorted(names))}), and its reader expects one. "
             "Stop the other, or set autoware:=shadow."
         )
-        return [Problem("autoware", "rival", text)] if names[1:] else []
+        return [Diagnostic("autoware", "rival", text)] if names[1:] else []
 
     def _message(self, stage: str, item: TrackedFrame) -> Any:
         assert item.seen and item.tracks

@@ -8,9 +8,9 @@ from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from fusion_perception.calibration.calibrator import Calibrator, warm_up
-from fusion_perception.frames import CalibratedFrame, Problem, SyncedFrame
+from fusion_perception.frames import CalibratedFrame, Diagnostic, SyncedFrame
 from fusion_perception.ingest.discovery import TF, choose_motion
+from fusion_perception.preprocess.preprocessor import Preprocessor, warm_up
 from fusion_perception.ros.drift_watch import DriftWatch
 from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import HOPS
@@ -27,13 +27,13 @@ class CalibrationNode(Stage):
     def __init__(self) -> None:
         super().__init__("calibration")
         self._rig = self.settings.load_rig()
-        self._calibrator = Calibrator(self._rig)
-        self._watch = DriftWatch(self, self._calibrator, self._rig)
+        self._preprocessor = Preprocessor(self._rig)
+        self._watch = DriftWatch(self, self._preprocessor, self._rig)
         warm_up()
         tf, latched = message_class(TF), QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self.create_subscription(tf, "/tf", lambda message: self._calibrator.add_tf(message, False), ANY_PUBLISHER)
+        self.create_subscription(tf, "/tf", lambda message: self._preprocessor.add_tf(message, False), ANY_PUBLISHER)
         for qos in (latched, ANY_PUBLISHER):  # a bag that is played without its QoS does not latch
-            self.create_subscription(tf, "/tf_static", lambda message: self._calibrator.add_tf(message, True), qos)
+            self.create_subscription(tf, "/tf_static", lambda message: self._preprocessor.add_tf(message, True), qos)
         self._motion: tuple[str, Any] | None = None  # topic and subscription
         self.every(DISCOVERY_S, self._discover)
 
@@ -45,7 +45,7 @@ class CalibrationNode(Stage):
         self._watch.close()
         super().close()
 
-    def faults(self) -> Iterable[Problem]:
+    def faults(self) -> Iterable[Diagnostic]:
         return self._watch.report()
 
     def _discover(self) -> None:
@@ -55,12 +55,12 @@ class CalibrationNode(Stage):
             return
         if self._motion:
             self.destroy_subscription(self._motion[1])
-        receive = partial(self._calibrator.add_motion, topic)
+        receive = partial(self._preprocessor.add_motion, topic)
         self._motion = topic, self.create_subscription(message_class(published[topic]), topic, receive, ANY_PUBLISHER)
         self.get_logger().info(f"Ego motion, where TF has no odom: {topic}")
 
     def process(self, item: SyncedFrame) -> CalibratedFrame:
-        frame = self._calibrator.calibrate(item)
+        frame = self._preprocessor.calibrate(item)
         self.diagnostics.facts = {
             "frame_id": frame.frame_id,
             "ego_motion": (frame.ego and frame.ego.source) or "unknown",

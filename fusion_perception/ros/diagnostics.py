@@ -12,7 +12,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from fusion_perception.errors import printable
-from fusion_perception.frames import Problem
+from fusion_perception.frames import Diagnostic
 from fusion_perception.ros.settings import NAMESPACE
 
 LINGER_S = 2.0  # a problem stays so long after its last report, so that a 1 Hz reader sees it
@@ -21,7 +21,7 @@ LOG_AGAIN_S = 30.0
 TIMED_FRAMES = 6000
 
 
-class Diagnostics:
+class DiagnosticPublisher:
     def __init__(self, node: Node) -> None:
         self.facts: dict[str, str] = {}
         self.sources: set[str] = set()  # each has a status of its own, OK while it has no problem
@@ -29,39 +29,41 @@ class Diagnostics:
         self._node = node
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._lock = threading.Lock()
-        self._problems: dict[tuple[str, str], tuple[float, Problem]] = {}
+        self._problems: dict[tuple[str, str], tuple[float, Diagnostic]] = {}
         self._logged_s: dict[tuple[str, str], float] = {}
         self._frames = self._dropped = 0
         self._times_s: deque[float] = deque(maxlen=TIMED_FRAMES)
         self._took_s, self._last_frame_s = 0.0, time.monotonic()
 
-    def note(self, problems: Iterable[Problem]) -> None:
+    def note(self, diagnostics: Iterable[Diagnostic]) -> None:
         with self._lock:
-            self._problems |= {(p.source, p.check): (time.monotonic(), p) for p in problems}
+            self._problems |= {(p.source, p.check): (time.monotonic(), p) for p in diagnostics}
 
     def count_frame(self, took_s: float) -> None:
         with self._lock:
             self._times_s.append(took_s)
         self._frames, self._took_s, self._last_frame_s = self._frames + 1, took_s, time.monotonic()
 
-    def publish(self, faults: Iterable[Problem], dropped: int) -> None:
+    def publish(self, faults: Iterable[Diagnostic], dropped: int) -> None:
         name, now_s = self._node.get_name(), time.monotonic()
         self.note(faults)
         if dropped > self._dropped:
             text = f"Too slow: {dropped} frames dropped so far. Lower range_m or the replay rate, or use a GPU."
-            self.note([Problem(name, "overload", text)])
+            self.note([Diagnostic(name, "overload", text)])
         self._dropped = dropped
         with self._lock:
-            current = {key: problem for key, (at_s, problem) in self._problems.items() if now_s - at_s < LINGER_S}
+            current = {key: diagnostic for key, (at_s, diagnostic) in self._problems.items() if now_s - at_s < LINGER_S}
             times_s = list(self._times_s)
-        for key, problem in current.items():
+        for key, diagnostic in current.items():
             if now_s - self._logged_s.get(key, -LOG_AGAIN_S) >= LOG_AGAIN_S:
                 self._logged_s[key] = now_s
-                self._node.get_logger().warning(printable(f"{problem.source}: {problem.text}"))
+                self._node.get_logger().warning(printable(f"{diagnostic.source}: {diagnostic.text}"))
 
-        problems, idle_s = list(current.values()), now_s - self._last_frame_s
-        self.sources |= ({problem.source for problem in problems} | self.details.keys()) - {name}
-        own = self._status("frames", [problem for problem in problems if problem.error or problem.source == name])
+        diagnostics, idle_s = list(current.values()), now_s - self._last_frame_s
+        self.sources |= ({diagnostic.source for diagnostic in diagnostics} | self.details.keys()) - {name}
+        own = self._status(
+            "frames", [diagnostic for diagnostic in diagnostics if diagnostic.error or diagnostic.source == name]
+        )
         if own.level != DiagnosticStatus.ERROR and (idle_s > STALE_S or not self._frames):
             own.level, own.message = (
                 DiagnosticStatus.STALE,
@@ -72,17 +74,19 @@ class Diagnostics:
             spread_ms = np.percentile(times_s, (50, 99, 100)) * 1e3
             values |= dict(zip(("p50_ms", "p99_ms", "worst_ms"), spread_ms.round(1).tolist(), strict=True))
         own.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
-        others = [self._status(source, [p for p in problems if p.source == source]) for source in sorted(self.sources)]
+        others = [
+            self._status(source, [p for p in diagnostics if p.source == source]) for source in sorted(self.sources)
+        ]
         array = DiagnosticArray(status=[own, *others])
         array.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(array)
 
-    def _status(self, check: str, problems: list[Problem]) -> DiagnosticStatus:
-        level = DiagnosticStatus.WARN if problems else DiagnosticStatus.OK
+    def _status(self, check: str, diagnostics: list[Diagnostic]) -> DiagnosticStatus:
+        level = DiagnosticStatus.WARN if diagnostics else DiagnosticStatus.OK
         return DiagnosticStatus(
-            level=DiagnosticStatus.ERROR if any(problem.error for problem in problems) else level,
+            level=DiagnosticStatus.ERROR if any(diagnostic.error for diagnostic in diagnostics) else level,
             name=f"{NAMESPACE}/{self._node.get_name()}: {check}",
-            message=" ".join(problem.text for problem in problems) or "OK",
+            message=" ".join(diagnostic.text for diagnostic in diagnostics) or "OK",
             hardware_id=NAMESPACE,
             values=[KeyValue(key=key, value=value) for key, value in self.details.get(check, {}).items()],
         )

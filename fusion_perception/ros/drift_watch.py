@@ -10,29 +10,29 @@ from contextlib import suppress
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String, UInt8MultiArray
 
-from fusion_perception.calibration.calibrator import Calibrator
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.calibration.monitor import CalibrationMonitor
+from fusion_perception.calibration.store import CorrectionStore, default_folder
+from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import CalibratedFrame, DetectedFrame, Problem
+from fusion_perception.frames import CalibratedFrame, DetectedFrame, Diagnostic
+from fusion_perception.preprocess.preprocessor import Preprocessor
 from fusion_perception.ros import wire
 from fusion_perception.ros.mailbox import Mailbox
 from fusion_perception.ros.ring import Overwritten
 from fusion_perception.ros.settings import CLOCKS, HOPS
 from fusion_perception.ros.stage import Stage
-from fusion_perception.selfcal.guard import Guard
-from fusion_perception.selfcal.store import Store, default_folder
 
 PLAYER = "rosbag2_player"  # without --clock, only its name tells a bag from a drive
 
 
 class DriftWatch:
-    def __init__(self, node: Stage, calibrator: Calibrator, rig: Rig) -> None:
+    def __init__(self, node: Stage, preprocessor: Preprocessor, rig: Rig) -> None:
         self._node, self._rig = node, rig
-        self._guard = Guard(calibrator, self._correct_clock, rig.drift_watch)
+        self._guard = CalibrationMonitor(preprocessor, self._correct_clock, rig.drift_watch)
         self._samples, self._detections, self._closing = Mailbox(), Mailbox(), threading.Event()
         self._thread = threading.Thread(target=self._work, name="drift watch")
         self._offsets_ns: dict[str, int] = {}
-        self._failure: list[Problem] = []
+        self._failure: list[Diagnostic] = []
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._clocks = node.create_publisher(String, CLOCKS, latched)
         self._clocks.publish(String(data="{}"))  # ingest may still hold those of a node that died
@@ -55,7 +55,7 @@ class DriftWatch:
             self._samples.put(sample)
         return self._guard.screen(frame)
 
-    def report(self) -> Iterable[Problem]:
+    def report(self) -> Iterable[Diagnostic]:
         """Puts each sensor's drift on its status, and returns the faults that no frame carries."""
         watch, diagnostics = self._guard.watch, self._node.diagnostics
         diagnostics.details = {
@@ -68,7 +68,7 @@ class DriftWatch:
             }
             for name, drift in watch.drifts.items()
         }
-        return [*self._failure, *(watch.store.problems.values() if watch.store else ())]
+        return [*self._failure, *(watch.store.diagnostics.values() if watch.store else ())]
 
     def _correct_clock(self, sensor: str, offset_ns: int) -> None:
         self._offsets_ns[sensor] = offset_ns
@@ -84,7 +84,7 @@ class DriftWatch:
             while not self._closing.is_set():
                 sample, detected = self._samples.take(0.1), self._detections.take(0)
                 if sample and first and self._rig.drift_watch == "correct" and self._is_live():
-                    watch.store = Store(default_folder(), self._rig)
+                    watch.store = CorrectionStore(default_folder(), self._rig)
                 if sample:
                     first = False
                     watch.observe(sample)
@@ -94,5 +94,5 @@ class DriftWatch:
                         watch.add_boxes(detected if whole else wire.decode(detected.data, DetectedFrame))
         except Exception as error:  # boxes matter more than the watch, so the node goes on
             text = f"It has stopped with {error!r}, so drift goes unnoticed. Restart this node."
-            self._failure = [Problem("drift watch", "failure", text)]
+            self._failure = [Diagnostic("drift watch", "failure", text)]
             raise

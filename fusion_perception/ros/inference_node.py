@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import time
 
+from fusion_perception.detectors.load_shedding import LoadShedder
+from fusion_perception.detectors.pillar_fusion.detector import Detector
 from fusion_perception.frames import CalibratedFrame, DetectedFrame
-from fusion_perception.inference.detector import Detector
-from fusion_perception.inference.shedding import Shedder
 from fusion_perception.ros.process import spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
@@ -19,7 +19,7 @@ class InferenceNode(Stage):
         super().__init__("inference")
         self._detector = Detector(self.settings, self.get_logger().info)
         self._detector.warm_up()
-        self._shedder, self._done_s = Shedder(self._detector), 0.0
+        self._shedder, self._done_s = LoadShedder(self._detector), 0.0
         self.diagnostics.facts = {"model": self.settings.model, "backend": self._detector.backend}
 
     def process(self, item: CalibratedFrame) -> DetectedFrame:

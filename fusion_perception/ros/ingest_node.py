@@ -13,11 +13,11 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from std_msgs.msg import String
 
 from fusion_perception.errors import PerceptionError, printable
-from fusion_perception.frames import Problem, SyncedFrame
+from fusion_perception.frames import Diagnostic, SyncedFrame
 from fusion_perception.ingest.discovery import CAMERA_INFO, MOTION_TYPES, TF, choose_motion, parse_kinds
-from fusion_perception.ingest.intake import Intake
 from fusion_perception.ingest.livox import LIVOX_TYPES, livox_cloud
 from fusion_perception.ingest.selection import Selection, decode
+from fusion_perception.ingest.synchroniser import Synchroniser
 from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import CLOCKS, HOPS
 from fusion_perception.ros.stage import Stage
@@ -34,7 +34,9 @@ class IngestNode(Stage):
     def __init__(self) -> None:
         super().__init__("ingest")
         self._rig = self.settings.load_rig()
-        self._intake = Intake(self._rig, parse_kinds(self.settings.sensors), get_rmw_implementation_identifier())
+        self._synchroniser = Synchroniser(
+            self._rig, parse_kinds(self.settings.sensors), get_rmw_implementation_identifier()
+        )
         self._inputs: dict[str, tuple[QoSProfile, Any]] = {}
         self._announced: dict[str, str] = {}
         self._left_out: dict[str, str] = {}
@@ -47,31 +49,31 @@ class IngestNode(Stage):
     def process(self, item: Selection) -> SyncedFrame:
         return decode(item)
 
-    def faults(self) -> Iterable[Problem]:
+    def faults(self) -> Iterable[Diagnostic]:
         now_ns = self._now_ns()
         if not now_ns:  # simulated time has not begun
             self._changed_s = time.monotonic()
             text = "use_sim_time is set and sensors are publishing, but /clock is silent. Play the bag with --clock."
-            return [Problem("clock", "clock", text, error=True)] if self._heard else []
-        return self._intake.faults(now_ns) if time.monotonic() - self._changed_s > GRACE_S else []
+            return [Diagnostic("clock", "clock", text, error=True)] if self._heard else []
+        return self._synchroniser.faults(now_ns) if time.monotonic() - self._changed_s > GRACE_S else []
 
     def _correct_clocks(self, message: String) -> None:
         try:
             offsets_ns = TypeAdapter(dict[str, int]).validate_json(message.data)
         except ValidationError:
             text = f"{CLOCKS} holds {message.data!r:.60}, not offsets by sensor. Run one release on all nodes."
-            self.diagnostics.note([Problem("clock", "corrections", text)])
+            self.diagnostics.note([Diagnostic("clock", "corrections", text)])
             return
-        for sensor in offsets_ns.keys() | self._intake.sensors.keys():
-            self._intake.correct_clock(sensor, offsets_ns.get(sensor, 0))
+        for sensor in offsets_ns.keys() | self._synchroniser.sensors.keys():
+            self._synchroniser.correct_clock(sensor, offsets_ns.get(sensor, 0))
 
     def _now_ns(self) -> int:
         return int(self.get_clock().now().nanoseconds)
 
     def _discover(self) -> None:
         published = self.published_topics()
-        wanted = self._intake.connect(published)
-        if self._intake.timing.clocks.in_doubt:  # only then is TF worth its 100 callbacks a second
+        wanted = self._synchroniser.connect(published)
+        if self._synchroniser.timing.clocks.in_doubt:  # only then is TF worth its 100 callbacks a second
             wanted |= {t: published[t] for t in ("/tf", choose_motion(self._rig, published)) if t and t in published}
         for topic in self._inputs.keys() - wanted.keys():
             self.destroy_subscription(self._inputs.pop(topic)[1])
@@ -79,11 +81,11 @@ class IngestNode(Stage):
             try:
                 self._subscribe(topic, wanted[topic])
             except PerceptionError as error:
-                self.diagnostics.note([Problem(topic, "type", str(error))])
-        sensors = {name: f"{sensor.kind} on {sensor.topic}" for name, sensor in self._intake.sensors.items()}
-        for topic, why in sorted(self._intake.left_out.items() - self._left_out.items()):
+                self.diagnostics.note([Diagnostic(topic, "type", str(error))])
+        sensors = {name: f"{sensor.kind} on {sensor.topic}" for name, sensor in self._synchroniser.sensors.items()}
+        for topic, why in sorted(self._synchroniser.left_out.items() - self._left_out.items()):
             self.get_logger().info(printable(f"Not {topic}: {why}"))
-        self._left_out = self._intake.left_out
+        self._left_out = self._synchroniser.left_out
         for name, text in sorted(sensors.items() - self._announced.items()):
             self.get_logger().info(f"{name}: {text}")
             self._changed_s = time.monotonic()
@@ -103,16 +105,18 @@ class IngestNode(Stage):
     def _receive(self, topic: str, message: Any) -> None:
         self._heard = True
         try:
-            self._intake.offer(topic, livox_cloud(message) if isinstance(message, bytes) else message, self._now_ns())
+            self._synchroniser.offer(
+                topic, livox_cloud(message) if isinstance(message, bytes) else message, self._now_ns()
+            )
         except PerceptionError as error:
-            self.diagnostics.note([Problem(topic, "decode", str(error))])
+            self.diagnostics.note([Diagnostic(topic, "decode", str(error))])
         self._release()
 
     def _receive_motion(self, message: Any) -> None:
-        self._intake.offer_motion(message, self._now_ns())
+        self._synchroniser.offer_motion(message, self._now_ns())
 
     def _release(self) -> None:
-        for selection in self._intake.poll(self._now_ns()):
+        for selection in self._synchroniser.poll(self._now_ns()):
             self.mailbox.put(selection)
 
 

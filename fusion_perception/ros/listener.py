@@ -12,7 +12,7 @@ from mcap.writer import CompressionType, Writer
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.config.rig import Rig
 from fusion_perception.ingest import discovery
 from fusion_perception.recordings.bag_reader import Bag
 from fusion_perception.recordings.deserialising import presented_type

@@ -20,8 +20,6 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from fusion_perception.benchmark.figures import Live, Spread
-from fusion_perception.benchmark.offline import Job
 from fusion_perception.errors import PerceptionError
 from fusion_perception.ingest.discovery import TF
 from fusion_perception.recordings import messages
@@ -31,12 +29,14 @@ from fusion_perception.ros.environment import replay_environment
 from fusion_perception.ros.process import message_class, ros_session
 from fusion_perception.ros.settings import NAMESPACE, NODES
 from fusion_perception.ros.supervisor import node_command
+from fusion_perception.tools.bench.figures import Live, Spread
+from fusion_perception.tools.bench.offline import BenchJob
 
 LONGEST_LOOP_NS = 10 * 10**9  # it is held in memory, so that reading it costs the nodes no time
 SETTLING_S, DRAINING_S, LONGEST_START_S = 3.0, 2.0, 600.0
 
 
-def time_live(job: Job, seconds: float, separate: bool) -> dict[str, Live]:
+def time_live(job: BenchJob, seconds: float, separate: bool) -> dict[str, Live]:
     os.environ.update(replay_environment())
     parameters = job.settings.model_dump() | {"rig": str(job.rig or ""), "sensors": ",".join(job.kinds)}
     figures = {}
@@ -56,10 +56,10 @@ def time_live(job: Job, seconds: float, separate: bool) -> dict[str, Live]:
 
 
 class Probe(Node):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: BenchJob) -> None:
         super().__init__("bench", namespace=NAMESPACE)
         recording, pipeline = open_recording(job.recording), job.pipeline()
-        sensors = [sensor for sensor in pipeline.intake.sensors.values() if sensor.topic in pipeline.topics]
+        sensors = [sensor for sensor in pipeline.synchroniser.sensors.values() if sensor.topic in pipeline.topics]
         self._lead = next(sensor.topic for sensor in sensors if sensor.kind == "lidar")
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         static = self.create_publisher(message_class(TF), "/tf_static", latched)
@@ -139,9 +139,9 @@ class Probe(Node):
         start_ns = time.time_ns() - self._loop[0].arrival_ns
         # A stamp keeps its lag behind its arrival, unless the sensors' clock was another one.
         other_clock_ns = self._stamp_to_arrival_ns if abs(self._stamp_to_arrival_ns) > 10**9 else 0
-        for lap in count():
+        for timer in count():
             for message in self._loop:
-                shift_ns = start_ns + lap * self._loop_ns
+                shift_ns = start_ns + timer * self._loop_ns
                 value = _shifted(message.value, shift_ns + other_clock_ns)
                 data = messages.serialised(value)
                 if done.wait((message.arrival_ns + shift_ns - time.time_ns()) / 1e9):

@@ -8,10 +8,10 @@ from geometry_msgs.msg import Point
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from fusion_perception.drawing.overlay import COLOURS, SHOWN_MPS, caption, edges_of
 from fusion_perception.frames import TrackedFrame, Tracks
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.tracking.paths import predict_paths
+from fusion_perception.visualisation.overlay import COLOURS, SHOWN_MPS, caption, edges_of
 
 LINE_M, ARROW_M, TEXT_M = 0.08, 0.2, 0.7
 ARROW_S, PATH_S = 1.0, 3.0

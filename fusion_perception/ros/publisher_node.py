@@ -8,8 +8,7 @@ from typing import Any
 from sensor_msgs.msg import Image, PointCloud2
 from visualization_msgs.msg import MarkerArray
 
-from fusion_perception.drawing.overlay import draw_overlay
-from fusion_perception.frames import DetectedFrame, Problem, TrackedFrame
+from fusion_perception.frames import DetectedFrame, Diagnostic, TrackedFrame
 from fusion_perception.recordings import messages
 from fusion_perception.ros.autoware_outlets import AutowareOutlets
 from fusion_perception.ros.markers import box_markers
@@ -17,6 +16,7 @@ from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
 from fusion_perception.scene import Scene, warm_up
+from fusion_perception.visualisation.overlay import draw_overlay
 
 POINT_FIELDS = ("x", "y", "z", "intensity", "sensor")
 
@@ -35,7 +35,7 @@ class PublisherNode(Stage):
         self._scene = Scene(self.settings.load_rig())
         warm_up()
 
-    def faults(self) -> Iterable[Problem]:
+    def faults(self) -> Iterable[Diagnostic]:
         return self._autoware.rivals() if self._autoware else ()
 
     def process(self, detected: DetectedFrame) -> TrackedFrame:
@@ -51,12 +51,14 @@ class PublisherNode(Stage):
             self._markers.publish(box_markers(item))
         if self._points.get_subscription_count():
             self._points.publish(messages.serialised(messages.cloud(header, frame.points, POINT_FIELDS)))
-        for view in frame.views:
-            if view.sensor not in self._overlays:
-                self._overlays[view.sensor] = self.create_publisher(Image, f"{view.sensor}/overlay", 2)
-            if self._overlays[view.sensor].get_subscription_count():
-                image = messages.image(messages.header(view.stamp_ns, view.frame_id), draw_overlay(view, item.seen))
-                self._overlays[view.sensor].publish(messages.serialised(image))
+        for camera in frame.cameras:
+            if camera.sensor not in self._overlays:
+                self._overlays[camera.sensor] = self.create_publisher(Image, f"{camera.sensor}/overlay", 2)
+            if self._overlays[camera.sensor].get_subscription_count():
+                image = messages.image(
+                    messages.header(camera.stamp_ns, camera.frame_id), draw_overlay(camera, item.seen)
+                )
+                self._overlays[camera.sensor].publish(messages.serialised(image))
         self.diagnostics.facts = {
             "sensors": ",".join(item.sensors),
             "objects": str(len(item.boxes or ())),

@@ -6,9 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
-from fusion_perception.calibration.rig import Rig, load_rig
+from fusion_perception.config.rig import Rig, load_rig
+from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
 from fusion_perception.errors import PerceptionError
-from fusion_perception.inference.detector import DetectorSettings
 from fusion_perception.recordings.interfaces import AUTOWARE
 
 NAMESPACE = "fusion_perception"

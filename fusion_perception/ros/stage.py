@@ -15,9 +15,9 @@ from std_msgs.msg import UInt8MultiArray
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Model, validated
-from fusion_perception.frames import Problem
+from fusion_perception.frames import Diagnostic
 from fusion_perception.ros import wire
-from fusion_perception.ros.diagnostics import Diagnostics
+from fusion_perception.ros.diagnostics import DiagnosticPublisher
 from fusion_perception.ros.mailbox import Mailbox
 from fusion_perception.ros.ring import Overwritten, Ring
 from fusion_perception.ros.settings import NAMESPACE, NodeSettings
@@ -41,7 +41,7 @@ class Stage(Node, ABC):
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True)
         self.settings = read_settings(self, NodeSettings)
-        self.mailbox, self.diagnostics = Mailbox(), Diagnostics(self)
+        self.mailbox, self.diagnostics = Mailbox(), DiagnosticPublisher(self)
         self.listeners: list[Callable[[Any], None]] = []  # other stages of this process that read its frames
         self._ring: Ring | None = None
         self._closing = threading.Event()
@@ -51,7 +51,7 @@ class Stage(Node, ABC):
     def process(self, item: Any) -> Any:
         """The frame for the next stage, or for the last stage the frame that it published."""
 
-    def faults(self) -> Iterable[Problem]:
+    def faults(self) -> Iterable[Diagnostic]:
         """Problems that no frame carries."""
         return ()
 
@@ -98,11 +98,11 @@ class Stage(Node, ABC):
             except Overwritten:
                 self.mailbox.dropped += 1
             except PerceptionError as error:
-                self.diagnostics.note([Problem(self.get_name(), "failure", str(error), error=True)])
+                self.diagnostics.note([Diagnostic(self.get_name(), "failure", str(error), error=True)])
             else:
                 # Each stage reports what it added. An error is repeated, since it stops the output.
-                earlier = item.problems if self.upstream else ()
-                self.diagnostics.note(p for p in frame.problems if p.error or p not in earlier)
+                earlier = item.diagnostics if self.upstream else ()
+                self.diagnostics.note(p for p in frame.diagnostics if p.error or p not in earlier)
                 self.diagnostics.count_frame(time.monotonic() - began)
 
     def _hand_on(self, frame: Any) -> None:

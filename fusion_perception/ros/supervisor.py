@@ -15,7 +15,7 @@ from fusion_perception.errors import PerceptionError
 
 STOP_S = 10.0
 STARTING_S = 30.0  # a node that gives up so soon has refused its settings
-MOST_STARTS_A_MINUTE = 6
+MAX_STARTS_A_MINUTE = 6
 
 
 def node_command(name: str, parameters: Mapping[str, object]) -> list[str]:
@@ -42,7 +42,7 @@ def supervise(commands: Mapping[str, list[str]], environment: Mapping[str, str])
 
     def may_restart(name: str) -> bool:
         refused = children[name].returncode > 0 and time.monotonic() - starts_s[name][-1] < STARTING_S
-        return name != "player" and not refused and len(starts_s[name]) < MOST_STARTS_A_MINUTE
+        return name != "player" and not refused and len(starts_s[name]) < MAX_STARTS_A_MINUTE
 
     try:
         for name in commands:

@@ -13,8 +13,8 @@ from fusion_perception import frames
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import NAME, Boxes
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.ground import Ground
-from fusion_perception.geometry.lens import Lens
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ros import ring
 
@@ -24,15 +24,15 @@ _ALIGNMENT = 8
 _DTYPES = ("uint8", "int64", "float32", "float64", NAME)
 _FRAME_CLASSES = (frames.SyncedFrame, frames.CalibratedFrame, frames.DetectedFrame)
 _PART_CLASSES = (
-    frames.Problem,
+    frames.Diagnostic,
     frames.Reading,
-    frames.Placement,
-    frames.View,
+    frames.SensorPose,
+    frames.CameraImage,
     frames.Ego,
     frames.ImageBoxes,
     Boxes,
     Ground,
-    Lens,
+    CameraModel,
     Transform,
 )
 _CLASSES = {kind.__name__: kind for kind in (*_FRAME_CLASSES, *_PART_CLASSES)}

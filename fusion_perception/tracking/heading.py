@@ -13,7 +13,7 @@ STEERING_RPS = 0.25  # how much a second changes a yaw rate
 STRAIGHTENING_S = 6.0
 OUTLIER_CHI2 = 4.0
 # Each box is a vote for its end as the front. Motion outvotes any number of them.
-MOST_VOTES, MOTION_VOTES = 5.0, 100.0
+MAX_VOTES, MOTION_VOTES = 5.0, 100.0
 
 
 @dataclass(eq=False)
@@ -52,7 +52,7 @@ class Heading:
         self.covariance[tracks] -= gain[:, :, None] * before[:, None, 0]
         # Boxes that keep disagreeing must win in the end.
         self.covariance[tracks, 0, 0] += 0.05 * np.maximum(off**2 - OUTLIER_CHI2 * spread, 0)
-        votes = np.minimum(self.votes[tracks] + np.sign(np.cos(turn)) * score, MOST_VOTES)
+        votes = np.minimum(self.votes[tracks] + np.sign(np.cos(turn)) * score, MAX_VOTES)
         self.votes[tracks] = np.where(self.resolved[tracks], MOTION_VOTES, votes)
         self.mean[:, 0] += np.pi * (self.votes < 0)
         self.votes = abs(self.votes)

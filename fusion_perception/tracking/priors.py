@@ -36,5 +36,5 @@ def doubt(boxes: Boxes) -> Array:
 def centre_noise(boxes: Boxes) -> Array:
     sigma = NOISE_M + NOISE_SHARE[boxes.label, None] * boxes.size[:, :2]
     bearing = np.arctan2(boxes.center[:, 1], boxes.center[:, 0])
-    along_the_ray = ellipses(bearing, np.outer(boxes.range_doubt_m, (1, 0.15)))
+    along_the_ray = ellipses(bearing, np.outer(boxes.range_sigma_m, (1, 0.15)))
     return np.asarray(ellipses(boxes.yaw, sigma * doubt(boxes)[:, None]) + along_the_ray)

@@ -10,19 +10,19 @@ from dataclasses import replace
 import numpy as np
 from numba import njit
 
+from fusion_perception.detectors.pillar_fusion.camera import Network
+from fusion_perception.detectors.pillar_fusion.pillars import STANDING_M
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import fit_surface
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.inference.camera import Network
-from fusion_perception.inference.pillars import STANDING_M
 from fusion_perception.training.clutter import cut_out, find_decoys, mine_clutter, proposals_in, with_lacking
-from fusion_perception.training.pasting import SENSOR_HEIGHT_M, paste
-from fusion_perception.training.scenes import CLUTTER, RING, UNLABELLED, Piece, Scene
+from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M, paste
+from fusion_perception.training.scenes import CLUTTER, RING, UNLABELLED, Piece, TrainingScene
 
 CLASS_SHARES = np.array([0.53, 0.09, 0.21, 0.17])
 DONORS, PIECES_PER_DONOR = 4, 2
-MOST_CROP_SHARE = 0.002
+MAX_CROP_SHARE = 0.002
 WELL_SEEN = 40  # points
 NO_LIDAR_SHARE = 0.2  # of the wedges that have a radar
 _NO_RADAR = np.zeros((0, 3), np.float32)
@@ -33,7 +33,7 @@ class Augmenter:
 
     def __init__(
         self,
-        scenes: list[Scene],
+        scenes: list[TrainingScene],
         weights: Array,
         crops: list[Piece],
         proposer: Network | None,
@@ -42,19 +42,19 @@ class Augmenter:
         self._scenes, self._odds, self._proposer, self._lacking = scenes, np.cumsum(weights), proposer, lacking
         labels = np.array([crop.label for crop in crops], int)
         # One object keeps its size through a drive. Its many crops count for little more than a few.
-        sightings = Counter(crop.box[3:6].tobytes() for crop in crops)
-        odds = np.array([sightings[crop.box[3:6].tobytes()] ** -0.5 for crop in crops])
+        all_detections_2d = Counter(crop.box[3:6].tobytes() for crop in crops)
+        odds = np.array([all_detections_2d[crop.box[3:6].tobytes()] ** -0.5 for crop in crops])
         # A class with a handful of crops would be learnt by heart.
-        odds *= np.minimum(CLASS_SHARES[labels] / np.bincount(labels, odds)[labels], MOST_CROP_SHARE)
+        odds *= np.minimum(CLASS_SHARES[labels] / np.bincount(labels, odds)[labels], MAX_CROP_SHARE)
         self._crops, self._crop_odds = crops, np.cumsum(odds)
         frames = np.unique([crop.frame for crop in crops], return_inverse=True)[1]
         self._layouts: list[list[Piece]] = [[] for _ in set(frames)]
         for crop, frame in zip(crops, frames, strict=True):
             self._layouts[frame].append(crop)
         self._layout_odds = np.cumsum(np.bincount(frames, odds * np.where(labels == 0, 1, 0.3)))
-        self._mined: dict[int, tuple[Scene, list[Piece]]] = {}
+        self._mined: dict[int, tuple[TrainingScene, list[Piece]]] = {}
 
-    def wedge(self, rng: np.random.Generator, pasted: int, with_radar: bool = False) -> Scene:
+    def wedge(self, rng: np.random.Generator, pasted: int, with_radar: bool = False) -> TrainingScene:
         """Boxes include the clutter's. A score is how well the LiDAR sees its box, and unseen ones are unlabelled."""
         (scene, _), *donors = (self._mine(i) for i in _draw(self._odds, 1 + DONORS, rng))
         radar, sound = _other_radar(scene, [donor for donor, _ in donors], rng) if with_radar else (_NO_RADAR, False)
@@ -68,7 +68,7 @@ class Augmenter:
         scene = _thinned(paste(scene, [pieces[i] for i in rng.permutation(len(pieces))], rng, layouts=layouts), rng)
         return _labelled_where_seen(replace(scene, radar=radar), radar if sound else _NO_RADAR)
 
-    def radar_wedge(self, rng: np.random.Generator) -> Scene | None:
+    def radar_wedge(self, rng: np.random.Generator) -> TrainingScene | None:
         """One with nothing pasted, and a sound radar in place of its LiDAR. None where the draw gives no such radar."""
         if not (heard := [scene for scene in self._scenes if len(scene.radar)]):
             return None
@@ -76,7 +76,7 @@ class Augmenter:
         radar, sound = _other_radar(scene, [], rng)
         return _labelled_where_seen(replace(scene, points=scene.points[:0], radar=radar), radar) if sound else None
 
-    def _mine(self, index: int) -> tuple[Scene, list[Piece]]:
+    def _mine(self, index: int) -> tuple[TrainingScene, list[Piece]]:
         if index not in self._mined:
             scene = self._scenes[index]
             proposals = proposals_in(self._proposer, scene) if self._proposer else Boxes.of([], [])
@@ -91,7 +91,7 @@ def _draw(odds: Array, count: int, rng: np.random.Generator) -> list[int]:
     return list(np.searchsorted(odds, rng.random(count) * odds[-1]))
 
 
-def _labelled_where_seen(scene: Scene, radar: Array) -> Scene:
+def _labelled_where_seen(scene: TrainingScene, radar: Array) -> TrainingScene:
     boxes = scene.boxes
     hits = _count_hits(scene.points, np.column_stack([boxes.center, boxes.size, boxes.yaw]))
     boxes, seen = replace(boxes, score=hits / WELL_SEEN), hits >= 2
@@ -101,7 +101,7 @@ def _labelled_where_seen(scene: Scene, radar: Array) -> Scene:
     )
 
 
-def _other_radar(scene: Scene, others: list[Scene], rng: np.random.Generator) -> tuple[Array, bool]:
+def _other_radar(scene: TrainingScene, others: list[TrainingScene], rng: np.random.Generator) -> tuple[Array, bool]:
     """Absent, sparser, blind to height, or broken: turned on its mount, or showing another place. And whether sound."""
     if rng.random() < 0.15:
         return _NO_RADAR, False
@@ -121,7 +121,7 @@ def _other_radar(scene: Scene, others: list[Scene], rng: np.random.Generator) ->
     return radar, sound
 
 
-def _thinned(scene: Scene, rng: np.random.Generator) -> Scene:
+def _thinned(scene: TrainingScene, rng: np.random.Generator) -> TrainingScene:
     """Other LiDARs: fewer beams, a higher lowest beam, fewer firings, more noise."""
     points, boxes, ring_step = scene.points, scene.boxes, scene.ring_step
     rings = math.ceil(rng.choice([1, 2, 3, 4], p=[0.64, 0.18, 0.02, 0.16]) / ring_step)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fusion_perception.detectors.pillar_fusion.camera import Framing, Network, find_image_boxes
 from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES
-from fusion_perception.geometry.rectangles import overlaps
-from fusion_perception.inference.camera import Framing, Network, find_image_boxes
+from fusion_perception.geometry.rectangles import iou_2d
 from fusion_perception.training.camera_samples import Picture
 
 MATCH_IOU = 0.4
@@ -35,7 +35,7 @@ class CameraErrors:
         objects, alarms = [], [np.zeros((0, 4 + len(CLASSES)))]
         for picture in pictures:
             found = find_image_boxes(network, picture.image, Framing.of(picture.image, picture.focal_px))
-            overlap = overlaps(picture.boxes, found.corners_px)
+            overlap = iou_2d(picture.boxes, found.corners_px)
             for box, label, row in zip(picture.boxes, picture.labels, overlap, strict=True):
                 scores, jitter = np.zeros(len(CLASSES)), np.zeros(4)
                 if row.max(initial=0) >= MATCH_IOU:
@@ -43,7 +43,7 @@ class CameraErrors:
                     jitter = (found.corners_px[row.argmax()] - box) / np.tile(box[2:] - box[:2], 2)
                 objects.append([label, np.log((box[3] - box[1]) / picture.focal_px), *scores, *jitter])
             false = overlap.max(axis=0, initial=0) < MATCH_IOU
-            false &= overlaps(picture.dont_care, found.corners_px).max(axis=0, initial=0) < 0.2
+            false &= iou_2d(picture.dont_care, found.corners_px).max(axis=0, initial=0) < 0.2
             corners = found.corners_px[false] / np.tile(picture.image.shape[1::-1], 2)
             alarms.append(np.column_stack([corners, found.scores[false]]))
         table, wrong = np.array(objects), np.concatenate(alarms)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from fusion_perception.detectors.pillar_fusion.camera import FOCAL_PX, STRIDE
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes
-from fusion_perception.inference.camera import FOCAL_PX, STRIDE
 from fusion_perception.recordings.sample import Camera, Sample
 
 HEIGHT, WIDTH = 160, 256
@@ -38,7 +38,7 @@ class Picture:
             raise PerceptionError(f"{camera.image} is no readable image. Restore it from the download.")
         known = truth.label < len(CLASSES)
         if (lacking := np.isnan(boxes).any(axis=1)).any():
-            pixels = camera.lens.project(camera.camera_from_cloud.apply(truth.corners().reshape(-1, 3))).reshape(
+            pixels = camera.intrinsics.project(camera.camera_from_cloud.apply(truth.corners().reshape(-1, 3))).reshape(
                 -1, 8, 2
             )
             outline = np.column_stack([pixels.min(axis=1), pixels.max(axis=1)]).clip(0, image.shape[1::-1] * 2)
@@ -48,13 +48,15 @@ class Picture:
         dont_care = np.concatenate([sample.labels.dont_care, boxes[shown & ~known]])
         kept = shown & known & (camera.camera_from_cloud.apply(truth.center)[:, 2] > 1)
         solids = _solids(truth[kept], camera)
-        return Picture(image[:, :, ::-1].copy(), camera.lens.fy, boxes[kept], truth.label[kept], dont_care, solids)
+        return Picture(
+            image[:, :, ::-1].copy(), camera.intrinsics.fy, boxes[kept], truth.label[kept], dont_care, solids
+        )
 
 
 def _solids(truth: Boxes, camera: Camera) -> Array:
     optical = camera.camera_from_cloud.apply(truth.center)
     x, y, _ = (truth.center - camera.camera_from_cloud.inverse().translation_m).T
-    pixels, lowered = camera.lens.project(optical), camera.lens.project(optical + np.array([0, 0.01, 0]))
+    pixels, lowered = camera.intrinsics.project(optical), camera.intrinsics.project(optical + np.array([0, 0.01, 0]))
     return np.column_stack([pixels, truth.size, truth.yaw - np.arctan2(y, x), 0.01 / (lowered - pixels)[:, 1]])
 
 

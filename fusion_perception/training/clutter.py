@@ -9,23 +9,23 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from fusion_perception.detectors.pillar_fusion.bev import grid_side, propose
+from fusion_perception.detectors.pillar_fusion.camera import Network
 from fusion_perception.geometry.boxes import CLASSES, Boxes
-from fusion_perception.inference.birdseye import grid_side, propose
-from fusion_perception.inference.camera import Network
-from fusion_perception.training.scenes import CLUTTER, IGNORED, OBSTACLE_M, UNLABELLED, Piece, Scene
+from fusion_perception.training.scenes import CLUTTER, IGNORED, OBSTACLE_M, UNLABELLED, Piece, TrainingScene
 
-MOST_DECOYS = 10
+MAX_DECOYS = 10
 SUREST_DECOY = 0.6  # a surer box is more likely an object that the labels missed
 LIKELY = 0.35
 RANGE_M = 50.0
 
 
-def proposals_in(network: Network, scene: Scene) -> Boxes:
+def proposals_in(network: Network, scene: TrainingScene) -> Boxes:
     paint = np.zeros((len(scene.points), 1 + len(CLASSES)), np.float32)
     return propose(network, "cells", np.ascontiguousarray(scene.points[:, :3]), paint, grid_side(RANGE_M)).facing()
 
 
-def with_lacking(scene: Scene, proposals: Boxes, lacking: Sequence[int]) -> Scene:
+def with_lacking(scene: TrainingScene, proposals: Boxes, lacking: Sequence[int]) -> TrainingScene:
     """Labels with no pedestrian at all may simply leave them out. There the network's own word stands."""
     boxes = proposals[np.isin(proposals.label, lacking) & (proposals.score >= LIKELY)]
     boxes = boxes[scene.boxes.contains(boxes.center, 0.5).sum(axis=0) == 0]
@@ -33,17 +33,17 @@ def with_lacking(scene: Scene, proposals: Boxes, lacking: Sequence[int]) -> Scen
     return replace(scene, boxes=Boxes.join([scene.boxes, boxes]))
 
 
-def find_decoys(boxes: Boxes, scene: Scene) -> Boxes:
+def find_decoys(boxes: Boxes, scene: TrainingScene) -> Boxes:
     """The best false ones among the fusion network's proposals."""
-    boxes = boxes[boxes.score < SUREST_DECOY][: 4 * MOST_DECOYS]
+    boxes = boxes[boxes.score < SUREST_DECOY][: 4 * MAX_DECOYS]
     points = scene.points[scene.points[:, 2] > OBSTACLE_M]
     claimed = scene.boxes.contains(points, 0.3).any(axis=0) | (points[:, IGNORED] > 0)
     inside = boxes.contains(points, 0.3)
-    boxes = boxes[(inside.sum(axis=1) >= 3) & ~inside[:, claimed].any(axis=1)][:MOST_DECOYS]
+    boxes = boxes[(inside.sum(axis=1) >= 3) & ~inside[:, claimed].any(axis=1)][:MAX_DECOYS]
     return replace(boxes, label=np.full(len(boxes), CLUTTER))
 
 
-def mine_clutter(scene: Scene) -> list[Piece]:
+def mine_clutter(scene: TrainingScene) -> list[Piece]:
     """Object-sized clusters and walls that are no object. Pasting them too keeps "pasted" from meaning "object"."""
     points = scene.points[(scene.points[:, 2] > OBSTACLE_M) & (np.hypot(*scene.points[:, :2].T) < 45)]
     claimed = scene.boxes.contains(points, 0.5).any(axis=0) | (points[:, IGNORED] > 0)
@@ -64,7 +64,7 @@ def mine_clutter(scene: Scene) -> list[Piece]:
     return pieces
 
 
-def cut_out(scene: Scene, decoys: Boxes) -> list[Piece]:
+def cut_out(scene: TrainingScene, decoys: Boxes) -> list[Piece]:
     points = scene.points[scene.points[:, 2] > OBSTACLE_M / 2]
     rows = np.column_stack([decoys.center, decoys.size, decoys.yaw])
     return [Piece(points[held], row, CLUTTER) for row, held in zip(rows, decoys.contains(points, 0.7), strict=True)]

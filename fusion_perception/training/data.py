@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.evaluation.bag_truth import read_bag_truth
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.recordings import ground_truth, messages
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import bags_under, open_recording
 from fusion_perception.recordings.sample import Sample
+from fusion_perception.tools.evaluation.bag_truth import read_bag_truth
 
 MANY_DRIVES, HELD_SHARE = 5, 0.1
 GAP_NS = 2_000_000_000  # frames so near a held-out stretch show its objects

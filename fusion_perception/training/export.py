@@ -10,13 +10,7 @@ import numpy as np
 import torch
 from safetensors.torch import load, save
 
-from fusion_perception.errors import PerceptionError
-from fusion_perception.files import read_yaml, staged, write_yaml
-from fusion_perception.geometry.arrays import Array
-from fusion_perception.inference.networks.camera import monocular_head
-from fusion_perception.inference.networks.fusion import FusionNetwork
-from fusion_perception.inference.networks.refiner import RefinerNetwork
-from fusion_perception.inference.pack import (
+from fusion_perception.detectors.pack import (
     CARD,
     INPUT_SHAPES,
     Card,
@@ -27,7 +21,13 @@ from fusion_perception.inference.pack import (
     Role,
     load_pack,
 )
-from fusion_perception.inference.torch_backend import load_module, new_module
+from fusion_perception.detectors.pillar_fusion.networks.camera import monocular_head
+from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork
+from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
+from fusion_perception.detectors.pillar_fusion.torch_backend import load_module, new_module
+from fusion_perception.errors import PerceptionError
+from fusion_perception.files import read_yaml, staged, write_yaml
+from fusion_perception.geometry.arrays import Array
 from fusion_perception.training.checkpoint import load_checkpoint
 from fusion_perception.training.fusion_samples import circle_inputs
 from fusion_perception.training.onnx_graphs import plain_graph, sparse_graph

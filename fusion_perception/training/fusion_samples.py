@@ -12,25 +12,25 @@ from dataclasses import replace
 import numpy as np
 from numba import njit
 
-from fusion_perception.fusion.painting import RETURN_HEIGHT_M, Sighting, paint_points
+from fusion_perception.detectors.pillar_fusion.bev import OUTPUT_CELL_M, Form, fusion_inputs, grid_side
+from fusion_perception.detectors.pillar_fusion.cells import PLACE, STRIDE, Cells
+from fusion_perception.detectors.pillar_fusion.painting import RETURN_HEIGHT_M, Detections2D, paint_points
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.inference.birdseye import OUTPUT_CELL_M, Form, fusion_inputs, grid_side
-from fusion_perception.inference.cells import PLACE, STRIDE, Cells
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
-from fusion_perception.training.pasting import SENSOR_HEIGHT_M
+from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M
 from fusion_perception.training.refiner_samples import BOX_WEIGHT
 from fusion_perception.training.scenes import CLUTTER, IGNORED, RING, UNLABELLED
 
 SIDE = grid_side(72.0)
 RETURN = -1  # in place of a ring, for a point from a radar
-LEAST_WORTH = 0.15
+MIN_WORTH = 0.15
 CAMERA_SHARE = 0.55
 FINAL_PART = 0.9  # from here on fewer objects are pasted, so that scores settle on real crowding
-LENS = Lens(1242, 375, 720.0, 720.0, 620.0, 175.0)
+LENS = CameraModel(1242, 375, 720.0, 720.0, 620.0, 175.0)
 
 
 class FusionSamples:
@@ -49,7 +49,7 @@ class FusionSamples:
         boxes = boxes[boxes.label != CLUTTER]
         ignored = points[points[:, IGNORED] > 0]
         # A box that can only be guessed at would drown the centimetres of the others.
-        worth = np.sqrt(boxes.score).clip(LEAST_WORTH) * np.append(BOX_WEIGHT, 0)[boxes.label]
+        worth = np.sqrt(boxes.score).clip(MIN_WORTH) * np.append(BOX_WEIGHT, 0)[boxes.label]
         rows = np.column_stack([boxes.center, boxes.size, boxes.yaw, worth])
 
         cells = Cells(*circle_inputs("cells", points, SIDE))
@@ -67,10 +67,12 @@ class FusionSamples:
         scene = self._augmenter.wedge(rng, pasted, with_radar=True)
         returns = np.column_stack([scene.radar, np.tile((RETURN, 0), (len(scene.radar), 1))]).astype(np.float32)
         points, boxes = np.vstack([scene.points, returns]), scene.boxes
-        sightings = [_sighting(boxes, self._errors, rng)] if self._errors and rng.random() < CAMERA_SHARE else []
+        all_detections_2d = (
+            [_sighting(boxes, self._errors, rng)] if self._errors and rng.random() < CAMERA_SHARE else []
+        )
         shown = points[:, :3].copy()
         shown[len(scene.points) :, 2] = RETURN_HEIGHT_M
-        paint = paint_points(shown, sightings, len(scene.radar))
+        paint = paint_points(shown, all_detections_2d, len(scene.radar))
 
         side, scale = rng.choice([-1, 1]), rng.uniform(0.95, 1.06)
         move = scale * Transform.from_rpy("", "", [0, 0, azimuth], [0, 0, 0]).rotation * (1, side, 1)
@@ -85,7 +87,7 @@ def circle_inputs(form: Form, circle: Array, side: int) -> tuple[Array, ...]:
     return fusion_inputs(form, xyz, paint, side, int((circle[:, RING] == RETURN).sum()))
 
 
-def _sighting(boxes: Boxes, errors: CameraErrors, rng: np.random.Generator) -> Sighting:
+def _sighting(boxes: Boxes, errors: CameraErrors, rng: np.random.Generator) -> Detections2D:
     """A camera near the LiDAR: sometimes nearly blind, sometimes badly calibrated."""
     mount = np.array([0.2, 0, SENSOR_HEIGHT_M - 0.1]) + rng.normal(0, (0.4, 0.2, 0.15))
     optical = np.array([-np.pi / 2, 0, -np.pi / 2])
@@ -100,7 +102,7 @@ def _sighting(boxes: Boxes, errors: CameraErrors, rng: np.random.Generator) -> S
     shown = (corners[:, 2:] - corners[:, :2] > 4).all(axis=1) & (rng.random(len(boxes)) < chance)
     labels = np.where(is_object, boxes.label, rng.integers(len(CLASSES), size=len(boxes)))
     found = errors.replay(corners[shown], labels[shown], LENS.fy, (LENS.width, LENS.height), rng)
-    return Sighting(LENS, believed, found)
+    return Detections2D(LENS, believed, found)
 
 
 @njit(cache=True)

@@ -11,11 +11,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from fusion_perception.detectors.pack import CARD, INPUT_SHAPES, NetworkCard, Pack, PackFile, all_terms
+from fusion_perception.detectors.pillar_fusion.camera import STRIDE
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import brief, staged, write_yaml
 from fusion_perception.geometry.boxes import CLASSES
-from fusion_perception.inference.camera import STRIDE
-from fusion_perception.inference.pack import CARD, INPUT_SHAPES, NetworkCard, Pack, PackFile, all_terms
 from fusion_perception.training.hub_detector import UNKNOWN_LICENCE, HubDetector, load_detector
 from fusion_perception.training.onnx_graphs import plain_graph
 
@@ -25,7 +25,7 @@ NAMES = {
     "pedestrian": ("pedestrian", "person", "people", "human"),
     "cyclist": ("cyclist", "rider", "bicyclist", "motorcyclist", "bicycle", "bike", "motorcycle", "motorbike"),
 }
-MOST_ROWS = 100
+MAX_ROWS = 100
 IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -74,7 +74,7 @@ class HubCamera(nn.Module):
             scores = logits.softmax(dim=1)[:, :-1] @ self.ours
         else:
             scores = (logits.sigmoid()[:, :, None] * self.ours).amax(dim=1)
-        peaks, best = scores.amax(dim=1).topk(min(MOST_ROWS, len(scores)))
+        peaks, best = scores.amax(dim=1).topk(min(MAX_ROWS, len(scores)))
         x, y, across, down = boxes[best].unbind(dim=1)
         reach = [(across / 2 - x) * width, (down / 2 - y) * height, (x + across / 2) * width, (y + down / 2) * height]
         # Every box hangs on the first cell, whose centre is half a stride from the corner.

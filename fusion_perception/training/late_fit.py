@@ -10,20 +10,20 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from fusion_perception.frames import View
-from fusion_perception.fusion.late import FEATURES, features
+from fusion_perception.detectors.pack import Pack
+from fusion_perception.detectors.pillar_fusion.bev import DEFAULT_RANGE_M, grid_side
+from fusion_perception.detectors.pillar_fusion.finder import Measurements
+from fusion_perception.detectors.pillar_fusion.late import FEATURES, features
+from fusion_perception.detectors.pillar_fusion.stages import STAGES, Stages
+from fusion_perception.frames import CameraImage
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.geometry.ground import find_ground
-from fusion_perception.geometry.rectangles import areas, outlines, shared_areas
-from fusion_perception.inference.birdseye import DEFAULT_RANGE_M, grid_side
-from fusion_perception.inference.finder import Measurements
-from fusion_perception.inference.onnx_backend import cpu_finder
-from fusion_perception.inference.pack import Pack
-from fusion_perception.inference.stages import STAGES, Stages
+from fusion_perception.geometry.rectangles import areas, project_boxes, shared_areas
 from fusion_perception.recordings.sample import Sample
+from fusion_perception.runtime.onnx_backend import cpu_finder
 
-MOST_FRAMES, FEWEST_OBJECTS = 200, 100
+MAX_FRAMES, MIN_OBJECTS = 200, 100
 MATCH_M = 2.0
 LOOSE_WORTH = 0.5  # of a box on an object that fits it badly
 RIDGE = 1.0
@@ -34,9 +34,9 @@ def fit_late(pack: Pack, samples: Sequence[Sample]) -> tuple[float, ...] | None:
     """None where the frames show too few objects."""
     finder = cpu_finder(pack, "auto", grid_side(DEFAULT_RANGE_M))
     stages = Stages(finder, finder.networks["refiner"], None, STAGES, lambda _: None)
-    chosen = samples[:: len(samples) // MOST_FRAMES + 1]
+    chosen = samples[:: len(samples) // MAX_FRAMES + 1]
     rows = np.vstack([np.zeros((0, 2 + FEATURES)), *(part for sample in chosen for part in _rows(stages, sample))])
-    return fit_weights(rows) if (rows[:, 0] > 0).sum() >= FEWEST_OBJECTS else None
+    return fit_weights(rows) if (rows[:, 0] > 0).sum() >= MIN_OBJECTS else None
 
 
 def fit_weights(rows: Array) -> tuple[float, ...]:
@@ -63,7 +63,7 @@ def measurements(sample: Sample, step: int = 1) -> Measurements | None:
         sweep.points[:, :3] if sweep.beams is None else sweep.points[sweep.beams % step == 0, :3]
     )
     image = cv2.cvtColor(np.asarray(cv2.imread(str(camera.image))), cv2.COLOR_BGR2RGB)
-    view = View("front", "front", 0, image, camera.lens, replace(camera.camera_from_cloud, src="cloud"))
+    view = CameraImage("front", "front", 0, image, camera.intrinsics, replace(camera.camera_from_cloud, src="cloud"))
     returns = np.vstack([points[:0], *(radar.cloud_from_radar.apply(radar.read()[:, :3]) for radar in sample.radars)])
     ground = find_ground(points, "cloud")
     return Measurements(points, returns.astype(np.float32), ground, [view]) if ground else None
@@ -75,9 +75,9 @@ def _rows(stages: Stages, sample: Sample) -> Iterator[Array]:
     for step in (1, THINNING) if beams is not None and beams.max() >= MANY_BEAMS else (1,):
         if (given := measurements(sample, step)) is None or not (look := stages.look(given)).agreements:
             continue
-        boxes, sighting, agreement = look.boxes, look.sightings[0], look.agreements[0]
+        boxes, detections_2d, agreement = look.boxes, look.all_detections_2d[0], look.agreements[0]
         worth = _worth(boxes, sample.labels.boxes.moved(given.ground.level_from_cloud))
-        drawn, shown = outlines(boxes, sighting.lens, sighting.camera_from_cloud)
+        drawn, shown = project_boxes(boxes, detections_2d.intrinsics, detections_2d.camera_from_cloud)
         unlabelled = shared_areas(drawn, sample.labels.dont_care).sum(axis=1) > 0.3 * areas(drawn)
         judged = (worth > 0) | (np.isfinite(worth) & (shown > 0.5) & ~unlabelled)
         yield np.column_stack([worth, boxes.score, features(agreement, look.support)])[judged]

@@ -13,14 +13,14 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from fusion_perception.detectors.pack import Pack, Role
+from fusion_perception.detectors.pillar_fusion.networks.camera import CameraNetwork, monocular_head
+from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, SparseFusion
+from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
+from fusion_perception.detectors.pillar_fusion.torch_backend import TorchNetwork, load_module
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES
-from fusion_perception.inference.networks.camera import CameraNetwork, monocular_head
-from fusion_perception.inference.networks.fusion import FusionNetwork, SparseFusion
-from fusion_perception.inference.networks.refiner import RefinerNetwork
-from fusion_perception.inference.pack import Pack, Role
-from fusion_perception.inference.torch_backend import TorchNetwork, load_module
-from fusion_perception.training import losses, rehearsal, workers
+from fusion_perception.training import losses, replay, workers
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.camera_samples import CameraSamples, Picture
@@ -33,11 +33,11 @@ from fusion_perception.training.own_classes import NamerSamples
 from fusion_perception.training.plan import Plan
 from fusion_perception.training.refiner_samples import RefinerSamples
 from fusion_perception.training.run_folder import RunFile, samples_file
-from fusion_perception.training.scenes import Piece, Scene, crops_of, load_scenes
+from fusion_perception.training.scenes import Piece, TrainingScene, crops_of, load_scenes
 
 CALIBRATION_BATCHES = 4
-MOST_PICTURES = 1000
-FEWEST_OF_A_CLASS, RARE_SHARE, ENOUGH_OF_A_CLASS = 10, 0.03, 100
+MAX_PICTURES = 1000
+MIN_OF_A_CLASS, RARE_SHARE, ENOUGH_OF_A_CLASS = 10, 0.03, 100
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 
@@ -74,10 +74,10 @@ class Lessons:
         circles = [sweeps.circle(rng, 1)[0] for _ in range(2 * CALIBRATION_BATCHES)]
         batches: Batches = sweeps.batch
         if self._rehearses:
-            camera = rehearsal.any_camera() if "camera" in self.run.steps else None
-            old = FusionSamples(rehearsal.augmenter_of(self._simulated), camera)
+            camera = replay.any_camera() if "camera" in self.run.steps else None
+            old = FusionSamples(replay.augmenter_of(self._simulated), camera)
             circles[1::2] = [old.circle(rng, 1)[0] for _ in range(CALIBRATION_BATCHES)]
-            batches = rehearsal.mixed(batches, old.batch, self.plan.rehearsal)
+            batches = replay.mixed(batches, old.batch, self.plan.rehearsal)
         self._keep_for_int8("fusion", circles)
         distils = self.teacher is not None and self.teacher.card.width != self.run.width
         return Lesson(network, partial(losses.fusion_loss, network, self._teacher("fusion"), distils), batches)
@@ -86,8 +86,8 @@ class Lessons:
         network, proposer = RefinerNetwork(), self._loaded("fusion", FusionNetwork(self.run.width))
         batches: Batches = RefinerSamples(self._augmenter(proposer)).batch
         if self._rehearses:
-            old = RefinerSamples(rehearsal.augmenter_of(self._simulated))
-            batches = rehearsal.mixed(batches, old.batch, self.plan.rehearsal)
+            old = RefinerSamples(replay.augmenter_of(self._simulated))
+            batches = replay.mixed(batches, old.batch, self.plan.rehearsal)
         return Lesson(network, partial(losses.refiner_loss, network, self._teacher("refiner")), batches)
 
     def namer(self) -> Lesson:
@@ -103,9 +103,9 @@ class Lessons:
         return self.teacher is not None and self.plan.rehearsal > 0
 
     @cached_property
-    def _simulated(self) -> list[Scene]:
+    def _simulated(self) -> list[TrainingScene]:
         radar = self.teacher is not None and self.teacher.knows_radar
-        return rehearsal.simulated_scenes(self.plan.minutes, radar, workers.rank())
+        return replay.simulated_scenes(self.plan.minutes, radar, workers.rank())
 
     @cached_property
     def _lacking(self) -> list[int]:
@@ -113,16 +113,16 @@ class Lessons:
         boxes = [sample.labels.boxes for sample in self.data.train if sample.labels]
         counts = Counter(label for part in boxes for label in part.label[part.name == ""].tolist())
         counts.update(crop.label for crop in self.crops)
-        least = max(FEWEST_OF_A_CLASS, min(RARE_SHARE * counts.total(), ENOUGH_OF_A_CLASS))
+        least = max(MIN_OF_A_CLASS, min(RARE_SHARE * counts.total(), ENOUGH_OF_A_CLASS))
         return [label for label in range(len(CLASSES)) if counts[label] < least and self._rehearses]
 
     @cached_property
-    def _wedges(self) -> list[list[Scene]]:
+    def _wedges(self) -> list[list[TrainingScene]]:
         return [load_scenes(sample) for sample in self.data.train]
 
     @cached_property
     def _images(self) -> CameraSamples:
-        pictured, rng = spread(with_images(self.data.train), MOST_PICTURES), np.random.default_rng(0)
+        pictured, rng = spread(with_images(self.data.train), MAX_PICTURES), np.random.default_rng(0)
         images = CameraSamples(pictured, frame_weights(pictured))
         self._keep_for_int8(
             "camera", [one for _ in range(CALIBRATION_BATCHES) for one in images.batch(rng, 1)["image"]]
@@ -140,7 +140,7 @@ class Lessons:
     def _camera_errors(self) -> CameraErrors | None:
         if "camera" not in self.run.steps:
             return None
-        pictures = [Picture.of(sample) for sample in spread(with_images(self.data.held_out), MOST_PICTURES)]
+        pictures = [Picture.of(sample) for sample in spread(with_images(self.data.held_out), MAX_PICTURES)]
         if not any(len(picture.labels) for picture in pictures):
             self.report("warning: no held-out image shows an object, so this data teaches fusion nothing on cameras.")
             return None

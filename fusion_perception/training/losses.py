@@ -4,16 +4,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fusion_perception.fusion import monocular
-from fusion_perception.inference.birdseye import CODE, DOUBLE_YAW, FORWARD, HEIGHT, LOG_SIZE, OFFSET, QUALITY
-from fusion_perception.inference.cells import Cells
-from fusion_perception.inference.networks.camera import TYPICAL_REACH_PX, CameraNetwork
-from fusion_perception.inference.networks.fusion import FusionNetwork, SparseFusion
-from fusion_perception.inference.networks.layers import at_cells
-from fusion_perception.inference.networks.refiner import RefinerNetwork
-from fusion_perception.inference.refiner import POINTS
-from fusion_perception.training.imitation import like_fusion, like_heat, like_refiner
-from fusion_perception.training.rehearsal import REHEARSED
+from fusion_perception.detectors.pillar_fusion import monocular
+from fusion_perception.detectors.pillar_fusion.bev import CODE, DOUBLE_YAW, FORWARD, HEIGHT, LOG_SIZE, OFFSET, QUALITY
+from fusion_perception.detectors.pillar_fusion.cells import Cells
+from fusion_perception.detectors.pillar_fusion.networks.camera import TYPICAL_REACH_PX, CameraNetwork
+from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, SparseFusion
+from fusion_perception.detectors.pillar_fusion.networks.layers import at_cells
+from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
+from fusion_perception.detectors.pillar_fusion.refiner import POINTS
+from fusion_perception.training.distillation import like_fusion, like_heat, like_refiner
+from fusion_perception.training.replay import REHEARSED
 
 GROUP_POINTS = (16, 40, 80, POINTS)
 

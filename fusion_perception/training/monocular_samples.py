@@ -8,12 +8,12 @@ from __future__ import annotations
 import numpy as np
 import torch
 
+from fusion_perception.detectors.pillar_fusion.camera import STRIDE
+from fusion_perception.detectors.pillar_fusion.networks.camera import CameraNetwork
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.inference.camera import STRIDE
-from fusion_perception.inference.networks.camera import CameraNetwork
 from fusion_perception.training.camera_samples import SOLID_TARGET, CameraSamples
 
-BATCH, STEPS_PER_LOOK, MOST_KEPT = 256, 6, 100_000
+BATCH, STEPS_PER_LOOK, MAX_KEPT = 256, 6, 100_000
 CELLS_PER_OBJECT = 3
 
 
@@ -25,7 +25,7 @@ class MonocularSamples:
 
     def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
         while self._steps % STEPS_PER_LOOK == 0 or len(self._rows) < 2:
-            self._rows = self._rows[-MOST_KEPT:] + list(self._look(rng))
+            self._rows = self._rows[-MAX_KEPT:] + list(self._look(rng))
             self._steps = 1
         self._steps += 1
         rows = np.array([self._rows[i] for i in rng.integers(len(self._rows), size=BATCH)])

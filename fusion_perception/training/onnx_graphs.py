@@ -12,18 +12,18 @@ import onnx
 import torch
 from onnxscript import optimizer
 
+from fusion_perception.detectors.pack import INPUT, INPUT_SHAPES, OUTPUT, Role
+from fusion_perception.detectors.pillar_fusion import bev, camera
+from fusion_perception.detectors.pillar_fusion.cells import Cells
+from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, SparseFusion
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES
-from fusion_perception.inference import birdseye, camera
-from fusion_perception.inference.cells import Cells
-from fusion_perception.inference.networks.fusion import FusionNetwork, SparseFusion
-from fusion_perception.inference.onnx_backend import OnnxNetwork
-from fusion_perception.inference.pack import INPUT, INPUT_SHAPES, OUTPUT, Role
+from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
 OPSET = 18
 IR_VERSION = 8  # what JetPack 6's TensorRT and older ONNX Runtimes read
-_FREE_AXES = {"camera": ((2, 3), camera.MULTIPLE), "fusion": ((1, 2), birdseye.MULTIPLE), "refiner": ((1,), 1)}
+_FREE_AXES = {"camera": ((2, 3), camera.MULTIPLE), "fusion": ((1, 2), bev.MULTIPLE), "refiner": ((1,), 1)}
 
 
 def plain_graph(module: torch.nn.Module, role: Role) -> bytes:
@@ -40,7 +40,7 @@ def plain_graph(module: torch.nn.Module, role: Role) -> bytes:
 def sparse_graph(network: FusionNetwork) -> bytes:
     def cells(count: int) -> Sequence[Array]:
         points = np.random.default_rng(0).uniform((-20, -20, 0), (20, 20, 2), (count, 3)).astype(np.float32)
-        return birdseye.fusion_inputs("cells", points, np.zeros((count, 1 + len(CLASSES)), np.float32), 200)
+        return bev.fusion_inputs("cells", points, np.zeros((count, 1 + len(CLASSES)), np.float32), 200)
 
     free = [{0: torch.export.Dim.DYNAMIC}] * len(Cells._fields)
     return _export(SparseFusion(network).eval(), "fusion", Cells(*cells(500))._asdict(), free, cells(5))

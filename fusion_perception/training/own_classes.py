@@ -9,17 +9,17 @@ from dataclasses import replace
 import numpy as np
 from pydantic import RootModel
 
+from fusion_perception.detectors.pack import Likes
+from fusion_perception.detectors.pillar_fusion.refiner import CONTEXT_M, encode
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, NAME, TYPICAL_SIZE_M, Boxes
-from fusion_perception.inference.pack import Likes
-from fusion_perception.inference.refiner import CONTEXT_M, encode
 from fusion_perception.recordings.labelled.label_files import class_name
 from fusion_perception.recordings.sample import Sample
-from fusion_perception.training.scenes import Scene
+from fusion_perception.training.scenes import TrainingScene
 
-FEWEST_EXAMPLES, BATCH = 5, 48
+MIN_EXAMPLES, BATCH = 5, 48
 
 
 def choose(samples: Sequence[Sample], asked: Sequence[str], before: Likes, report: Callable[[str], None]) -> Likes:
@@ -34,8 +34,8 @@ def choose(samples: Sequence[Sample], asked: Sequence[str], before: Likes, repor
     for name, like in (dict.fromkeys(sorted(found - set(before)), "") | wanted).items():
         if name in CLASSES:
             raise PerceptionError(f"--own-class {name} is a built-in class. Leave it out.")
-        if len(sizes[name]) < FEWEST_EXAMPLES:
-            text = f"The class {name} has {len(sizes[name])} boxes to learn from, and needs {FEWEST_EXAMPLES}."
+        if len(sizes[name]) < MIN_EXAMPLES:
+            text = f"The class {name} has {len(sizes[name])} boxes to learn from, and needs {MIN_EXAMPLES}."
             if name in wanted:
                 raise PerceptionError(f"{text} The labels have: {', '.join(str(k) for k, v in sizes.items() if v)}.")
             report(f"warning: {text} They are ignored. Check its spelling, or label more.")
@@ -57,7 +57,7 @@ def named(sample: Sample, likes: Likes) -> Sample:
 class NamerSamples:
     """As many of each class. `scenes` also hold plain objects of the classes that they are like."""
 
-    def __init__(self, scenes: Sequence[Scene], likes: Likes) -> None:
+    def __init__(self, scenes: Sequence[TrainingScene], likes: Likes) -> None:
         self._names, self._likes = ["", *likes], np.array([CLASSES.index(like) for like in likes.values()])
         self._objects: dict[tuple[int, str], list[tuple[Boxes, Array]]] = defaultdict(list)
         for scene in scenes:

@@ -17,17 +17,17 @@ from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.kitti_results import format_results
-from fusion_perception.training.pasting import paste
+from fusion_perception.training.gt_sampling import paste
 from fusion_perception.training.scenes import load_crops, load_scenes
 
 TRIES = {"truck": 1, "pedestrian": 4, "cyclist": 3}  # in each frame; one that finds no free ground is left out
-FEWEST_POINTS = 10
+MIN_POINTS = 10
 
 
 def write_pasted(kitti: Path, split: Path, drives: list[str], out: Path) -> None:
     """`kitti` holds `object` and `gt_database`. The crops come from `drives`, which no model may have trained on."""
     crops = load_crops(kitti / "gt_database", lambda drive: any(name in drive for name in drives))
-    pools = {name: [c for c in crops if CLASSES[c.label] == name and len(c.points) >= FEWEST_POINTS] for name in TRIES}
+    pools = {name: [c for c in crops if CLASSES[c.label] == name and len(c.points) >= MIN_POINTS] for name in TRIES}
     rng, source = np.random.default_rng(0), kitti / "object/training"
     with staged(out) as scratch:
         for folder in ("velodyne", "label_2", "calib"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.config.rig import Rig
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ import onnx
 import onnxruntime
 from onnxruntime import quantization
 
+from fusion_perception.detectors.pack import INPUT, OUTPUT, RANGES_KEY
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.inference.pack import INPUT, OUTPUT, RANGES_KEY
 
 _MULTIPLYING = ("Conv", "Gemm", "MatMul")
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from fusion_perception.detectors.pillar_fusion.bev import CODE, DOUBLE_YAW, LOG_SIZE
+from fusion_perception.detectors.pillar_fusion.refiner import POINTS, UNTURNED, encode
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, TYPICAL_SIZE_M, Boxes
-from fusion_perception.inference.birdseye import CODE, DOUBLE_YAW, LOG_SIZE
-from fusion_perception.inference.refiner import POINTS, UNTURNED, encode
 from fusion_perception.training.augment import Augmenter
-from fusion_perception.training.scenes import CLUTTER, UNLABELLED, Scene
+from fusion_perception.training.scenes import CLUTTER, UNLABELLED, TrainingScene
 
 WEDGES, RADAR_DECOYS = 4, 8
 TRUCK, SHORTEST_WALL_M = CLASSES.index("truck"), 7.0
@@ -38,7 +38,7 @@ class RefinerSamples:
         return _sample(scene.points, truth, _spoilt(truth, rng))
 
 
-def _from_radar(scene: Scene, rng: np.random.Generator) -> dict[str, Array]:
+def _from_radar(scene: TrainingScene, rng: np.random.Generator) -> dict[str, Array]:
     """As a frustum proposes them: rough boxes on the objects, and on other returns."""
     objects = scene.boxes[scene.boxes.label != UNLABELLED]
     spots = scene.radar[rng.integers(len(scene.radar), size=RADAR_DECOYS), :2]

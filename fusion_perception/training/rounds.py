@@ -6,16 +6,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.config.rig import Rig
+from fusion_perception.detectors.pack import load_pack
+from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import staged
-from fusion_perception.inference.detector import DetectorSettings
-from fusion_perception.inference.pack import load_pack
-from fusion_perception.labelling.teacher import Teacher
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.labelled.label_files import read_label_file, write_label_file
 from fusion_perception.recordings.sample import Sample, sequences
 from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.tools.autolabel.teacher import Teacher
 from fusion_perception.training import workers
 from fusion_perception.training.data import gather
 from fusion_perception.training.plan import Plan

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import torch
 
+from fusion_perception.detectors.pack import CARD, ROLES, Pack, Role, load_pack
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import write_yaml
-from fusion_perception.inference.pack import CARD, ROLES, Pack, Role, load_pack
 from fusion_perception.training import own_classes, workers
 from fusion_perception.training.checkpoint import Position, finished
 from fusion_perception.training.curves import Curves
@@ -24,13 +24,13 @@ from fusion_perception.training.plan import Plan
 from fusion_perception.training.run_folder import CHECKPOINTS, LATE_FILE, LateFile, RunFile, claim
 from fusion_perception.training.scenes import load_crops
 from fusion_perception.training.start import lay_checkpoints, origin_of
-from fusion_perception.training.verdict import compare_packs
+from fusion_perception.training.validation import compare_packs
 
 # With few images, more time only makes the camera network overfit.
 TIME_SHARES = {"camera": 0.1, "monocular": 0.05, "fusion": 0.55, "refiner": 0.3, "namer": 0.06}
 RATES = {"camera": 1e-3, "monocular": 3e-3, "fusion": 4e-3, "refiner": 2.5e-3, "namer": 1e-3}
 FINE_TUNING = 0.4  # of those rates
-MOST_SCORED_FRAMES = 100
+MAX_SCORED_FRAMES = 100
 
 
 def train_round(
@@ -123,7 +123,7 @@ def _finish(data: TrainingData, first: Pack | None, out: Path, curves: Curves, r
     if not data.held_out:
         report("warning: there are too few frames to hold any out, so the pack has no scores.")
         return
-    verdict = compare_packs(out, first.folder if first else None, spread(data.held_out, MOST_SCORED_FRAMES))
+    verdict = compare_packs(out, first.folder if first else None, spread(data.held_out, MAX_SCORED_FRAMES))
     write_yaml(load_pack(str(out.absolute())).card.model_copy(update={"scores": verdict.scores}), out / CARD)
     curves.write_page(verdict.title, verdict.table)
     report(verdict.title)

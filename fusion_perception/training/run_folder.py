@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal
 
+from fusion_perception.detectors.pack import CARD, Likes, Origin, Role, Width
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml, write_yaml
-from fusion_perception.inference.pack import CARD, Likes, Origin, Role, Width
 
 CHECKPOINTS = "checkpoints"
 RUN_FILE, LATE_FILE = "run.yaml", "late.yaml"

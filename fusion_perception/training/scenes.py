@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from fusion_perception.detectors.pillar_fusion.pillars import HIGHEST_M
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.inference.pillars import HIGHEST_M
 from fusion_perception.recordings import kitti_files
 from fusion_perception.recordings.kitti import object_drives
 from fusion_perception.recordings.sample import Sample
@@ -24,13 +24,13 @@ CLUTTER = -1
 OBSTACLE_M = 0.3
 CROP_FLOOR_M = 0.1  # the road inside a crop would give away its box
 FULL_BEAMS, RING_DEG = 64, 0.4
-FEWEST_CROP_POINTS = 10
+MIN_CROP_POINTS = 10
 # Columns of a training cloud after x, y and z.
 RING, IGNORED = 3, 4
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class TrainingScene:
     """A labelled wedge of at most a quarter circle, about +x."""
 
     points: Array  # (N, 5) float32
@@ -51,7 +51,7 @@ class Piece:
     ring_step: int = 1
 
 
-def load_scenes(sample: Sample) -> list[Scene]:
+def load_scenes(sample: Sample) -> list[TrainingScene]:
     """The labelled view, or the four quarters where labels go all round."""
     assert sample.labels is not None
     sweep = sample.read()
@@ -73,20 +73,30 @@ def load_scenes(sample: Sample) -> list[Scene]:
     radar = np.concatenate([cloud[:0], *returns]).astype(np.float32)
     if sample.source.by_model and sample.cameras:  # a teacher finds what only a radar hears by a camera's help
         radar = radar[
-            np.any([c.lens.sees(c.lens.project(c.camera_from_cloud.apply(radar))) for c in sample.cameras], 0)
+            np.any(
+                [c.intrinsics.sees(c.intrinsics.project(c.camera_from_cloud.apply(radar))) for c in sample.cameras], 0
+            )
         ]
     radar = ground.flatten(radar[sample.in_view(radar)])
     low = points[:, 2] < HIGHEST_M + 0.9
     if sample.sight is None:
         return [_quarter(points[low], boxes, radar, turns, step) for turns in range(4)]
-    lens = sample.sight.lens
-    u, v = lens.project(sample.sight.camera_from_cloud.apply(cloud)).T
+    intrinsics = sample.sight.intrinsics
+    u, v = intrinsics.project(sample.sight.camera_from_cloud.apply(cloud)).T
     for left, top, right, bottom in sample.labels.dont_care:
         # Such regions hold far objects. What stands in front of them is still background.
-        far = cloud[:, 0] > 0.6 * lens.fy / max(bottom - top, 1)
+        far = cloud[:, 0] > 0.6 * intrinsics.fy / max(bottom - top, 1)
         points[(u > left) & (u < right) & (v > top) & (v < bottom) & far & (points[:, 2] > OBSTACLE_M), IGNORED] = 1
     shown = sample.in_view(cloud) | boxes.contains(points, 0.2).any(axis=0)
-    return [Scene(points[shown & low], boxes, 0.96 * min(math.atan(lens.width / 2 / lens.fx), np.pi / 4), step, radar)]
+    return [
+        TrainingScene(
+            points[shown & low],
+            boxes,
+            0.96 * min(math.atan(intrinsics.width / 2 / intrinsics.fx), np.pi / 4),
+            step,
+            radar,
+        )
+    ]
 
 
 def _layers(cloud: Array) -> tuple[Array, int]:
@@ -100,26 +110,26 @@ def _layers(cloud: Array) -> tuple[Array, int]:
     return rings // step, step
 
 
-def crops_of(scenes: Sequence[Scene]) -> list[Piece]:
+def crops_of(scenes: Sequence[TrainingScene]) -> list[Piece]:
     """The scenes' own objects, of those that show enough to be told without their surroundings."""
     pieces = []
     for number, scene in enumerate(scenes):
         boxes, points = scene.boxes[scene.boxes.label < UNLABELLED], scene.points[scene.points[:, 2] > CROP_FLOOR_M]
         for row, inside in enumerate(boxes.contains(points, 0.05)):
-            if inside.sum() >= FEWEST_CROP_POINTS:
+            if inside.sum() >= MIN_CROP_POINTS:
                 box = np.array([*boxes.center[row], *boxes.size[row], boxes.yaw[row]])
                 pieces.append(Piece(points[inside], box, int(boxes.label[row]), str(number), scene.ring_step))
     return pieces
 
 
-def _quarter(points: Array, boxes: Boxes, radar: Array, turns: int, step: int) -> Scene:
+def _quarter(points: Array, boxes: Boxes, radar: Array, turns: int, step: int) -> TrainingScene:
     turn = Transform.from_rpy("", "", [0, 0, turns * np.pi / 2], [0, 0, 0])
     points, boxes = np.column_stack([turn.apply(points[:, :3]), points[:, 3:]]), boxes.moved(turn)
     corners = boxes.corners()
     boxes = boxes[np.flatnonzero((corners[:, :, 0] > abs(corners[:, :, 1])).any(axis=1))]
     points = points[(points[:, 0] > abs(points[:, 1])) | boxes.contains(points, 0.2).any(axis=0)]
     radar = turn.apply(radar)
-    return Scene(points, boxes, 0.96 * np.pi / 4, step, radar[radar[:, 0] > abs(radar[:, 1])])
+    return TrainingScene(points, boxes, 0.96 * np.pi / 4, step, radar[radar[:, 0] > abs(radar[:, 1])])
 
 
 def _training_cloud(xyz: Array, rings: Array) -> Array:

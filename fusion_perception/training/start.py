@@ -8,10 +8,10 @@ from pathlib import Path
 import torch
 from safetensors.torch import load
 
-from fusion_perception.inference.networks.camera import BACKBONE, CameraNetwork
-from fusion_perception.inference.networks.refiner import RefinerNetwork
-from fusion_perception.inference.pack import Origin, Pack, Run, all_terms
-from fusion_perception.inference.torch_backend import load_module, new_module
+from fusion_perception.detectors.pack import Origin, Pack, TrainingRun, all_terms
+from fusion_perception.detectors.pillar_fusion.networks.camera import BACKBONE, CameraNetwork
+from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
+from fusion_perception.detectors.pillar_fusion.torch_backend import load_module, new_module
 from fusion_perception.recordings.sample import Sample
 from fusion_perception.training.checkpoint import Position, save_checkpoint
 from fusion_perception.training.run_folder import RunFile, kept_files
@@ -20,7 +20,7 @@ from fusion_perception.training.run_folder import RunFile, kept_files
 def origin_of(samples: list[Sample], summary: str, command: str, parent: Pack | None, camera: bool) -> Origin:
     """The terms of the data, of the teachers that labelled it, and of the pack that the run starts from."""
     sources = {(sample.source.name, sample.source.licence): sample.source for sample in samples}.values()
-    run = Run(data=f"{', '.join(f'{s.name} ({s.credit})' for s in sources)}: {summary}", command=command)
+    run = TrainingRun(data=f"{', '.join(f'{s.name} ({s.credit})' for s in sources)}: {summary}", command=command)
     before = parent.card.origin if parent else Origin(licence="", derived_from=(), runs=())
     backbone = [f"{BACKBONE} (Apache-2.0)"] if camera else []
     derived = (*before.derived_from, *backbone, *(each for source in sources for each in source.derived_from))

@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fusion_perception.benchmark import baseline
-from fusion_perception.benchmark.floor import CountingNetwork
-from fusion_perception.benchmark.graphs import Graph
-from fusion_perception.inference.pack import INPUT
+from fusion_perception.detectors.pack import INPUT
+from fusion_perception.tools.bench import baseline
+from fusion_perception.tools.bench.floor import CountingNetwork
+from fusion_perception.tools.bench.graphs import Graph
 from support import cli
 
 

@@ -7,11 +7,10 @@ import cv2
 import numpy as np
 import pytest
 
-from fusion_perception.calibration.rig import Rig
 from fusion_perception.cli.convert import convert
 from fusion_perception.cli.eval import evaluate
+from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.evaluation.subjects import open_subject
 from fusion_perception.geometry.boxes import LABELS
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.bag_writer import write_bag
@@ -19,6 +18,7 @@ from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE, open_recording
 from fusion_perception.recordings.kitti_results import format_results
 from fusion_perception.recordings.recording import Message
+from fusion_perception.tools.evaluation.subjects import open_subject
 from support import cli
 
 NAME = "<script>&[bold]"

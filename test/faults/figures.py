@@ -12,14 +12,14 @@ import numpy as np
 from faults import layouts, rewrites
 from faults.rewrites import S, is_camera, is_sweep, remounted, restamped, with_link, with_points
 
-from fusion_perception.evaluation.centre_ap import CENTRE
-from fusion_perception.evaluation.pool import Case, Pool, count_points
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.geometry.boxes import LABELS
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
-from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.ingest.clouds import stamp_of
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.sample import Labels
+from fusion_perception.tools.evaluation.centre_ap import CENTRE
+from fusion_perception.tools.evaluation.pool import Case, Pool, count_points
 from support import calibrate_all
 
 SAME_M = 1e-3
@@ -70,14 +70,14 @@ def is_same(frame, other):
         frame.points.shape == other.points.shape
         and abs(frame.points - other.points)[:, :3].max() < SAME_M
         and np.allclose(
-            frame.placements[0].base_from_sensor.translation_m,
-            other.placements[0].base_from_sensor.translation_m,
+            frame.sensor_poses[0].base_from_sensor.translation_m,
+            other.sensor_poses[0].base_from_sensor.translation_m,
             atol=SAME_M,
         )
-        and len(frame.views) == len(other.views)
+        and len(frame.cameras) == len(other.cameras)
         and all(
             abs(a.camera_from_base.matrix - b.camera_from_base.matrix).max() < SAME_M
-            for a, b in zip(frame.views, other.views, strict=True)
+            for a, b in zip(frame.cameras, other.cameras, strict=True)
         )
     )
 
@@ -113,7 +113,7 @@ def main():
                 back = turn @ sample.base_from_cloud.inverse()
             found = Labels.of(boxes.moved(back), [LABELS[label] for label in boxes.label])
             cases, runs = [*cases, Case(sample, sample.labels, counts[index], found)], runs + ran
-        checks = ", ".join(sorted({problem.check for frame in frames for problem in frame.problems})) or "-"
+        checks = ", ".join(sorted({diagnostic.check for frame in frames for diagnostic in frame.diagnostics})) or "-"
         ap = CENTRE.score(Pool(cases)).rows["car"]["ap"]
         print(f"{name:<40} AP {ap:5.1f}  {runs:>3} frames differed  findings: {checks}", flush=True)
         return {frame.stamp_ns: frame.ego.twist for frame in frames}

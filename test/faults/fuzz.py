@@ -19,12 +19,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from calibration import test_imported
+from config import test_calibration_files
 from faults import layouts
 from faults.containers import WRITERS
 from faults.rewrites import with_points
 
-from fusion_perception.calibration.rig import Rig, load_rig
+from fusion_perception.config.rig import Rig, load_rig
 from fusion_perception.errors import PerceptionError
 from fusion_perception.ingest.clouds import decode_radar, decode_sweep
 from fusion_perception.ingest.images import ENCODINGS, decode_image
@@ -53,9 +53,12 @@ TOKENS = [
 ]
 KITTI = "".join(f"P{i}: 700 0 600 0 0 700 170 0 0 0 1 0\n" for i in range(4)) + "Tr: 0 -1 0 0 0 0 -1 0 1 0 0 0\n"
 TEXTS = [
-    *(("a.yaml", text) for text in (test_imported.KIT, test_imported.INFO, test_imported.KALIBR)),
+    *(
+        ("a.yaml", text)
+        for text in (test_calibration_files.KIT, test_calibration_files.INFO, test_calibration_files.KALIBR)
+    ),
     ("a.yaml", (ROOT / "params/example_rig.yaml").read_text() + "calibration: []\n"),
-    ("a.urdf", test_imported.URDF),
+    ("a.urdf", test_calibration_files.URDF),
     ("a.txt", KITTI),
 ]
 
@@ -141,7 +144,7 @@ def drives(rng, _):
     recorded = [replace(m, value=few_times(rng, m.value)) if rng.random() < 0.2 else m for m in short_drive()]
     for frame in Pipeline(Memory(recorded), Rig()).calibrated():
         assert np.isfinite(frame.points).all() and np.isfinite(frame.ego.odom_from_base.matrix).all()
-        assert all(np.isfinite(view.camera_from_base.matrix).all() for view in frame.views)
+        assert all(np.isfinite(camera.camera_from_base.matrix).all() for camera in frame.cameras)
         messages.serialised(messages.header(frame.stamp_ns, frame.frame_id))
 
 

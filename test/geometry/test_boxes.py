@@ -1,6 +1,6 @@
 import numpy as np
 
-from fusion_perception.geometry.boxes import Boxes, suppress_overlaps
+from fusion_perception.geometry.boxes import Boxes, nms
 from fusion_perception.geometry.transform import Transform
 
 CAR = Boxes.of([10, 5, 1, 4.5, 1.8, 1.5, np.radians(30)], [0])
@@ -22,4 +22,4 @@ def test_contains_follows_the_heading():
 def test_the_weaker_of_two_overlapping_boxes_goes_and_a_neighbour_stays():
     boxes = Boxes.of([[0, 0, 0, 4, 2, 1, 0], [1, 0, 0, 4, 2, 1, 0.2], [0, 2.6, 0, 4, 2, 1, 0]], [0, 1, 0])
     boxes.score[:] = 0.5, 0.9, 0.7
-    assert suppress_overlaps(boxes).tolist() == [1, 2]
+    assert nms(boxes).tolist() == [1, 2]

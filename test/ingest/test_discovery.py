@@ -1,4 +1,4 @@
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.config.rig import Rig
 from fusion_perception.ingest.discovery import CLOUD, COMPRESSED_IMAGE, IMAGE, RADAR_SCAN, choose_sensors
 
 

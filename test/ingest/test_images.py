@@ -2,17 +2,17 @@ import cv2
 import numpy as np
 import pytest
 
-from fusion_perception.calibration.rig import SensorEntry
+from fusion_perception.config.rig import SensorEntry
 from fusion_perception.errors import PerceptionError
-from fusion_perception.geometry.lens import Lens
+from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.ingest.camera_info import decode_intrinsics, fit_intrinsics
 from fusion_perception.ingest.images import decode_image
-from fusion_perception.ingest.lenses import decode_lens, fit_lens
 from fusion_perception.ingest.selection import Chosen, Selection, decode
 from fusion_perception.recordings.messages import camera_info, compressed_image, header, new
 
 R, G, B = 200, 100, 30
 Y, U, V = 121, 82, 177  # that colour in BT.601
-LENS = Lens(640, 480, 500.0, 500.0, 320.0, 240.0, "plumb_bob", (-0.3, 0.1))
+LENS = CameraModel(640, 480, 500.0, 500.0, 320.0, 240.0, "plumb_bob", (-0.3, 0.1))
 
 
 def raw(encoding, tile, pixels_per_tile=1):
@@ -63,22 +63,22 @@ def test_an_unreadable_image_is_named(message, reason):
 def test_raw_images_use_k_and_d_and_rectified_ones_use_p():
     info = camera_info(header(0, "camera"), LENS)
     info.p = np.array([400.0, 0, 300, -200, 0, 400, 250, 0, 0, 0, 1, 0])
-    assert decode_lens(info, False, "camera") == (LENS, None)
-    lens, shift = decode_lens(info, True, "camera")
-    np.testing.assert_allclose(lens.project(shift.apply(np.array([[1.0, 1, 10]]))), [[320, 290]])
+    assert decode_intrinsics(info, False, "camera") == (LENS, None)
+    intrinsics, shift = decode_intrinsics(info, True, "camera")
+    np.testing.assert_allclose(intrinsics.project(shift.apply(np.array([[1.0, 1, 10]]))), [[320, 290]])
 
 
 def test_an_uncalibrated_camera_is_named():
     info = camera_info(header(0, "camera"), LENS)
     info.k = np.zeros(9)
     with pytest.raises(PerceptionError, match="uncalibrated"):
-        decode_lens(info, False, "camera")
+        decode_intrinsics(info, False, "camera")
 
 
 def test_a_scaled_image_keeps_its_lens_and_a_cropped_one_is_refused():
-    assert fit_lens(LENS, 320, 240).fx == 250
+    assert fit_intrinsics(LENS, 320, 240).fx == 250
     with pytest.raises(PerceptionError, match="640 x 360, but its lens was calibrated at 640 x 480"):
-        fit_lens(LENS, 640, 360)
+        fit_intrinsics(LENS, 640, 360)
 
 
 @pytest.mark.parametrize("order", ["<", ">"])
@@ -108,10 +108,10 @@ def test_a_jpeg_is_decoded_no_finer_than_is_needed_and_its_lens_follows(focal_px
     picture = np.zeros((1203, 2101, 3), np.uint8)
     picture[1000:1016, 1800:1816] = 255
     message = compressed_image(header(0, "camera"), "jpeg", cv2.imencode(".jpg", picture)[1].tobytes())
-    info = camera_info(message.header, Lens(2101, 1203, focal_px, focal_px, 1807.5, 1007.5))
+    info = camera_info(message.header, CameraModel(2101, 1203, focal_px, focal_px, 1807.5, 1007.5))
     chosen = Chosen("camera", SensorEntry(kind="camera", topic="/image"), 0, message, info)
     (reading,) = decode(Selection(0, 0, (chosen,), ())).readings
-    assert reading.data.shape[1] == reading.lens.width == width
+    assert reading.data.shape[1] == reading.intrinsics.width == width
     np.testing.assert_allclose(
-        np.argwhere(reading.data[:, :, 0] > 128).mean(axis=0), (reading.lens.cy, reading.lens.cx)
+        np.argwhere(reading.data[:, :, 0] > 128).mean(axis=0), (reading.intrinsics.cy, reading.intrinsics.cx)
     )

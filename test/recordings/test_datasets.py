@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.evaluation.bag_truth import read_bag_truth
-from fusion_perception.evaluation.pool import count_points
 from fusion_perception.frames import DetectedFrame
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.aimotive import CALIBRATION, camera_lens
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import open_recording, open_recordings
+from fusion_perception.tools.evaluation.bag_truth import read_bag_truth
+from fusion_perception.tools.evaluation.pool import count_points
 from recordings import nuscenes_tables
 
 RADAR_PCD = (
@@ -65,7 +65,7 @@ def test_a_converted_bag_holds_every_sensor_and_the_labels(folders, tmp_path, na
     bag = open_recording(tmp_path / "bag")
 
     (frame,) = (detected.frame for detected in Pipeline(bag, Rig()).detect(Blind()))
-    assert (len(frame.views), len(frame.placements) - 1, bool(sample.poses)) == (cameras, radars, posed)
+    assert (len(frame.cameras), len(frame.sensor_poses) - 1, bool(sample.poses)) == (cameras, radars, posed)
     assert len(frame.radar) == sum(len(radar.read()) for radar in sample.radars)
 
     (again,) = read_bag_truth(tmp_path / "bag", bag, Rig(), "/ground_truth")
@@ -94,7 +94,7 @@ def test_argoverse_takes_the_nearest_image_and_gives_a_recording_for_each_log(fo
     first, second = open_recordings(tmp_path)
     (camera,) = first.samples[0].cameras
     assert camera.stamp_ns - stamp_ns == 12 * 10**6 and not first.samples[1].cameras and not second.samples[0].cameras
-    ahead = camera.lens.project(camera.camera_from_cloud.apply(np.array([[100.0, 0, 0]])))
+    ahead = camera.intrinsics.project(camera.camera_from_cloud.apply(np.array([[100.0, 0, 0]])))
     np.testing.assert_allclose(ahead, [[778, 1013]], atol=15)
     with pytest.raises(PerceptionError, match="holds 2 sequences"):
         open_recording(tmp_path)
@@ -111,9 +111,9 @@ def test_nuscenes_tables_give_the_info_files_boxes_and_projections(key_frame):
     np.testing.assert_allclose(sample.radars[0].read(), [[30, 40, 0, -10]])
     # Each camera fired at its own time, so this needs the poses too.
     (frame,) = (detected.frame for detected in Pipeline(open_recording(root), Rig()).detect(Blind()))
-    for view in frame.views:
-        camera_from_cloud = view.camera_from_base @ sample.base_from_cloud
-        np.testing.assert_allclose(camera_from_cloud.matrix, info["images"][view.frame_id]["lidar2cam"], atol=2e-3)
+    for camera in frame.cameras:
+        camera_from_cloud = camera.camera_from_base @ sample.base_from_cloud
+        np.testing.assert_allclose(camera_from_cloud.matrix, info["images"][camera.frame_id]["lidar2cam"], atol=2e-3)
 
 
 def test_the_t4_samples_one_label_is_the_info_files_first(folders, key_frame):

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from fusion_perception.calibration.calibrator import Calibrator
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.config.rig import Rig
 from fusion_perception.frames import KINDS
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.ingest.intake import Intake
 from fusion_perception.ingest.selection import decode
+from fusion_perception.ingest.synchroniser import Synchroniser
+from fusion_perception.preprocess.preprocessor import Preprocessor
 from fusion_perception.recordings.dataset_files import read_rows
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import open_recording
@@ -17,11 +17,11 @@ RAW = "raw/2011_09_26/2011_09_26_drive_{}_sync"
 
 
 def test_projection_from_the_converted_bag_agrees_with_kittis_own_matrices(kitti, drive_bag):
-    bag, intake, calibrator = open_recording(drive_bag), Intake(Rig(), KINDS), Calibrator(Rig())
-    calibrator.add_tf(next(bag.messages(["/tf_static"])).value, static=True)
-    for topic in intake.connect(bag.types):
-        intake.offer(topic, next(bag.messages([topic])).value, 0)
-    frame = calibrator.calibrate(decode(intake.poll(10**9)[0]))
+    bag, synchroniser, preprocessor = open_recording(drive_bag), Synchroniser(Rig(), KINDS), Preprocessor(Rig())
+    preprocessor.add_tf(next(bag.messages(["/tf_static"])).value, static=True)
+    for topic in synchroniser.connect(bag.types):
+        synchroniser.offer(topic, next(bag.messages([topic])).value, 0)
+    frame = preprocessor.calibrate(decode(synchroniser.poll(10**9)[0]))
 
     rows = [
         line.split() for line in (kitti / "tracking/training/calib/0001.txt").read_text().splitlines() if line.strip()
@@ -29,10 +29,10 @@ def test_projection_from_the_converted_bag_agrees_with_kittis_own_matrices(kitti
     matrix = {row[0].rstrip(":"): np.array(row[1:], float).reshape(3, -1) for row in rows}
     cloud = np.fromfile(kitti / RAW.format("0009") / "velodyne_points/data/0000000000.bin", "<f4").reshape(-1, 4)
     rect = matrix["R0_rect"] @ matrix["Tr_velo_to_cam"] @ np.vstack([cloud[:, :3].T, np.ones(len(cloud))])
-    for view, name in zip(frame.views, ("P2", "P3"), strict=True):
+    for camera, name in zip(frame.cameras, ("P2", "P3"), strict=True):
         u, v, depth = matrix[name] @ np.vstack([rect, np.ones(len(cloud))])
-        pixels = view.lens.project(view.camera_from_base.apply(frame.points[:, :3]))
-        seen = view.lens.sees(pixels)
+        pixels = camera.intrinsics.project(camera.camera_from_base.apply(frame.points[:, :3]))
+        seen = camera.intrinsics.sees(pixels)
         assert seen.sum() > 15000
         np.testing.assert_allclose(pixels[seen], np.column_stack([u, v])[seen] / depth[seen, None], atol=0.01)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from tracking.world import boxes, ego_at, frame_of, pose
 
-from fusion_perception.calibration.rig import Rig
+from fusion_perception.config.rig import Rig
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings import messages
 from fusion_perception.ros import autoware
@@ -72,7 +72,7 @@ def test_without_map_autowares_topic_gets_nothing_and_the_reason_is_an_error(gra
     graph.spin_until(lambda: graph.node.count_subscribers(target))
     for k, root in enumerate(("odom", "map")):
         ego = replace(ego_at(k / 10), world_from_base=pose(0, 0, dst=root))
-        problems = outlets.publish(scene.update(frame_of(k / 10, boxes((20, 0, 0)), ego)))
-        assert [problem.error for problem in problems] == [True] * (root == "odom")
+        diagnostics = outlets.publish(scene.update(frame_of(k / 10, boxes((20, 0, 0)), ego)))
+        assert [diagnostic.error for diagnostic in diagnostics] == [True] * (root == "odom")
     graph.spin_until(lambda: heard)
     assert [array.header.frame_id for array in heard] == ["map"] and not outlets.rivals()

@@ -6,7 +6,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from selfcal.faults import Knocked
+from calibration.faults import Knocked
 from tracking.figures import RAW
 
 from fusion_perception.recordings import messages

@@ -13,9 +13,9 @@ from fusion_perception.geometry.boxes import EDGES, LABELS, Boxes
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
-from fusion_perception.training.simulator.sensors import drive
-from fusion_perception.training.simulator.shuttle import SHUTTLE
-from fusion_perception.training.simulator.street import Street
+from fusion_perception.simulator.sensors import drive
+from fusion_perception.simulator.shuttle import SHUTTLE
+from fusion_perception.simulator.street import Street
 from support import ROOT, assert_same_boxes, boxes_of, cli, read_lines, run_pipeline, sample_messages, share_found
 
 pytestmark = pytest.mark.slow

@@ -107,7 +107,7 @@ def test_no_marker_lingers():
     from tracking.world import boxes, frame_of
     from visualization_msgs.msg import Marker
 
-    from fusion_perception.calibration.rig import Rig
+    from fusion_perception.config.rig import Rig
     from fusion_perception.ros.markers import box_markers
     from fusion_perception.scene import Scene
 

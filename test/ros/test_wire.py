@@ -36,9 +36,9 @@ def test_a_frame_arrives_unchanged(detected, shared, inline):
     assert (len(message) > 1e6) if inline else (len(message) < 16_000)
     assert_same_boxes(got.boxes, detected.boxes, 0)
     np.testing.assert_array_equal(got.frame.points, detected.frame.points)
-    np.testing.assert_array_equal(got.frame.views[0].image, detected.frame.views[0].image)
-    assert (got.frame.views[0].lens, got.frame.stamp_ns, got.sensors) == (
-        detected.frame.views[0].lens,
+    np.testing.assert_array_equal(got.frame.cameras[0].image, detected.frame.cameras[0].image)
+    assert (got.frame.cameras[0].intrinsics, got.frame.stamp_ns, got.sensors) == (
+        detected.frame.cameras[0].intrinsics,
         detected.frame.stamp_ns,
         detected.sensors,
     )

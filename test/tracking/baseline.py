@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from fusion_perception.evaluation.overlaps import box_ious
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.sample import Labels
+from fusion_perception.tools.evaluation.overlaps import box_ious
 
-LEAST_GIOU, LEAST_HITS, MOST_AGE = -0.2, 3, 2
-LEAST_MEAN_SCORE = 3.240738  # for its submissions, it removes whole tracks under this afterwards
+MIN_GIOU, MIN_HITS, MAX_AGE = -0.2, 3, 2
+MIN_MEAN_SCORE = 3.240738  # for its submissions, it removes whole tracks under this afterwards
 # The state is centre, size, yaw, and the centre's step in a frame.
 ADVANCE, FIRST, DRIFT = np.eye(10) + np.eye(10, k=7), np.diag([10.0] * 7 + [1e4] * 3), np.diag([1] * 7 + [0.01] * 3)
 
@@ -52,14 +52,14 @@ def track(samples, detections):
             each.state[:3], each.age = step.apply(each.state[:3]), each.age + 1
         rows = np.column_stack([found.boxes.center, found.boxes.size, found.boxes.yaw])
         likeness = giou(found.boxes, Boxes.of([each.state[:7] for each in tracks], [0] * len(tracks)))
-        pairs = {i: j for i, j in zip(*linear_sum_assignment(-likeness), strict=True) if likeness[i, j] >= LEAST_GIOU}
+        pairs = {i: j for i, j in zip(*linear_sum_assignment(-likeness), strict=True) if likeness[i, j] >= MIN_GIOU}
         for i, row in enumerate(rows):
             if i in pairs:
                 tracks[pairs[i]].see(row, found[np.array([i])])
             else:
                 tracks.append(Track(count := count + 1, np.pad(row, (0, 3)), FIRST, found[np.array([i])]))
-        tracks = [each for each in tracks if each.age < MOST_AGE]
-        shown = [each for each in tracks if each.hits >= LEAST_HITS or index < LEAST_HITS]
+        tracks = [each for each in tracks if each.age < MAX_AGE]
+        shown = [each for each in tracks if each.hits >= MIN_HITS or index < MIN_HITS]
         told = Labels.join([each.last for each in shown])
         boxes = replace(Boxes.of([each.state[:7] for each in shown], [0] * len(shown)), score=told.boxes.score)
         velocity = np.reshape([each.state[7:9] * 10 for each in shown], (-1, 2))
@@ -69,5 +69,5 @@ def track(samples, detections):
 
 def with_hindsight(results):
     every = Labels.join(results)
-    good = [n for n in np.unique(every.ids) if every.boxes.score[every.ids == n].mean() >= LEAST_MEAN_SCORE]
+    good = [n for n in np.unique(every.ids) if every.boxes.score[every.ids == n].mean() >= MIN_MEAN_SCORE]
     return [each[np.isin(each.ids, good)] for each in results]

@@ -9,22 +9,22 @@ from pathlib import Path
 import numpy as np
 from tracking import baseline, peers, planted
 
-from fusion_perception.calibration.earlier_sweeps import EarlierSweeps
-from fusion_perception.calibration.ego_motion import EgoMotion
-from fusion_perception.calibration.pose_sources import PoseSources
-from fusion_perception.calibration.rig import Rig
-from fusion_perception.evaluation.centre_ap import CENTRE, FAR, FAR_CENTRE, judge
-from fusion_perception.evaluation.pool import Case, Pool, count_points
-from fusion_perception.evaluation.tracking import KITTI_TRACKING, TRACKING, true_velocities
+from fusion_perception.config.rig import Rig
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.frames import DetectedFrame
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import TransformTree
-from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.pipeline import Pipeline
+from fusion_perception.preprocess.ego_motion import EgoMotion
+from fusion_perception.preprocess.pose_sources import PoseSources
+from fusion_perception.preprocess.sweep_accumulation import SweepAccumulator
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.sample import Labels, Sweep
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.scene import Scene
+from fusion_perception.tools.evaluation.centre_ap import CENTRE, FAR, FAR_CENTRE, judge
+from fusion_perception.tools.evaluation.pool import Case, Pool, count_points
+from fusion_perception.tools.evaluation.tracking import KITTI_TRACKING, TRACKING, true_velocities
 from fusion_perception.tracking.columns import joined
 
 RAW = "kitti/raw/2011_09_26/2011_09_26_drive_{}_sync"
@@ -183,13 +183,13 @@ def on_cost(data, rounds=15):
 
     def ego_motion(poses):
         """All that calibration does for it: reading the sources, the step, and judging the need for earlier sweeps."""
-        tree, motion, earlier = TransformTree(), EgoMotion(), EarlierSweeps("auto")
+        tree, motion, earlier = TransformTree(), EgoMotion(), SweepAccumulator("auto")
         sources = PoseSources(tree, None)
         for stamp_ns, pose in (each for sample in samples for each in sample.poses * poses):
             tree.add(pose, stamp_ns)
 
         def work(frame):
-            stamps = motion.stamps_needed(frame.stamp_ns) | {view.stamp_ns for view in frame.views}
+            stamps = motion.stamps_needed(frame.stamp_ns) | {camera.stamp_ns for camera in frame.cameras}
             fixes, world = sources.read(frame.frame_id, frame.stamp_ns, stamps, max(stamps | {frame.stamp_ns}), [])
             sweep = frame.points, Transform.identity(frame.frame_id)
             earlier.fill(frame.stamp_ns, motion.advance(frame.stamp_ns, frame.frame_id, fixes, sweep, world), sweep[0])

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from fusion_perception.evaluation.pool import Case, Pool
 from fusion_perception.frames import Ego
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.kitti_files import parse_labels
 from fusion_perception.recordings.sample import Labels
+from fusion_perception.tools.evaluation.pool import Case, Pool
 from fusion_perception.tracking.columns import rows
 from fusion_perception.tracking.tracker import Tracker
 

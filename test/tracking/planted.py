@@ -6,13 +6,13 @@ from itertools import product
 import cv2
 import numpy as np
 
-from fusion_perception.fusion.obstacles import find_obstacles
 from fusion_perception.geometry.boxes import LABELS
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.training.simulator.rays import Solid, cast
+from fusion_perception.obstacles.unknown_objects import find_obstacles
+from fusion_perception.simulator.rays import Solid, cast
 
-HALF_WIDTH_M, RANGE_NOISE_M, FEWEST_HITS = 0.9, 0.02, 5
+HALF_WIDTH_M, RANGE_NOISE_M, MIN_HITS = 0.9, 0.02, 5
 
 
 def block(length, width, height):
@@ -50,7 +50,7 @@ def plant(points, origin, vertices):
 
 def trial(detected, path, shape, rng):
     """The distance, and whether it was found. None where the spot is taken or hidden, or too few points hit."""
-    frame, origin = detected.frame, detected.frame.placements[0].base_from_sensor.translation_m
+    frame, origin = detected.frame, detected.frame.sensor_poses[0].base_from_sensor.translation_m
     spots = path[(abs(np.hypot(*path[:, :2].T) - 17.5) < 12.5)]
     if not len(spots):
         return None
@@ -62,7 +62,7 @@ def trial(detected, path, shape, rng):
     points, hits = plant(frame.points, origin, pose.apply(shape))
     frame = replace(frame, points=points)
     known = detected.boxes[detected.boxes.label != LABELS.index("unknown")]
-    if len(hits) < FEWEST_HITS or known.contains(hits, 0.5).any():
+    if len(hits) < MIN_HITS or known.contains(hits, 0.5).any():
         return None
     ground = find_ground(frame.points[:, :3] - origin.astype(np.float32), "cloud")
     shift = Transform.from_parts("cloud", frame.frame_id, np.eye(3), -origin)

@@ -9,11 +9,11 @@ import pytest
 from tracking import baseline, figures, peers, planted
 
 from fusion_perception.cli.eval import evaluate
-from fusion_perception.evaluation.result_files import read_results
-from fusion_perception.evaluation.tracking import KITTI_TRACKING, TRACKING
 from fusion_perception.frames import DetectedFrame
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.recordings.kitti_results import format_results
+from fusion_perception.tools.evaluation.result_files import read_results
+from fusion_perception.tools.evaluation.tracking import KITTI_TRACKING, TRACKING
 from support import foreign_environment
 
 TRACKEVAL = ("--no-deps trackeval==1.3.0", "scipy tabulate")

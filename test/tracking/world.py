@@ -6,14 +6,14 @@ from functools import cache
 import numpy as np
 from tracking.planted import SHAPES, plant
 
-from fusion_perception.frames import CalibratedFrame, DetectedFrame, Ego, Placement
+from fusion_perception.frames import CalibratedFrame, DetectedFrame, Ego, SensorPose
 from fusion_perception.geometry.boxes import LABELS, TYPICAL_SIZE_M, Boxes
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.recording import Message
-from fusion_perception.training.simulator.sensors import START_NS, Lidar, drive
-from fusion_perception.training.simulator.street import EGO_SPEED_MPS, odom_from_base
+from fusion_perception.simulator.sensors import START_NS, SimulatedLidar, drive
+from fusion_perception.simulator.street import EGO_SPEED_MPS, odom_from_base
 
 MOUNT = Transform.from_rpy("base_link", "lidar", (0, 0, 0), (1, 0, 1.875))
 CUBE_X_M = 15.0  # in the lane of the simulated street
@@ -43,9 +43,9 @@ def frame_of(seconds, found, ego=None, points=None, sensors=("lidar",), epoch=0,
     ring = 10 * np.exp(1j * np.linspace(0, 2 * np.pi, 3600, endpoint=False))
     xyz = np.column_stack([ring.real, ring.imag, np.zeros(3600)]) if points is None else points
     stamp_ns, radar = round(seconds * 1e9), more.pop("radar", np.zeros((0, 5)))
-    placements = tuple(Placement(name, "radar" if name == "radar" else "lidar", stamp_ns, MOUNT) for name in sensors)
+    sensor_poses = tuple(SensorPose(name, "radar" if name == "radar" else "lidar", stamp_ns, MOUNT) for name in sensors)
     cloud = np.pad(xyz, ((0, 0), (0, 2))).astype(np.float32)
-    frame = CalibratedFrame(stamp_ns, epoch, "base_link", cloud, radar.astype(np.float32), placements, (), ego, ())
+    frame = CalibratedFrame(stamp_ns, epoch, "base_link", cloud, radar.astype(np.float32), sensor_poses, (), ego, ())
     return DetectedFrame(frame, found, ("lidar",), (), **more)
 
 
@@ -67,7 +67,7 @@ def map_from_base(seconds):
 def autoware_drive():
     """One second towards a cube, with Autoware's tree, which has no `odom`, and its twist topic."""
     recorded = []
-    for message in drive([Lidar("/points", MOUNT)], 1.0):
+    for message in drive([SimulatedLidar("/points", MOUNT)], 1.0):
         at_ns, seconds = message.arrival_ns, (message.arrival_ns - START_NS) / 1e9
         if message.topic == "/tf":
             recorded.append(Message("/vehicle/twist", at_ns, twist_message(at_ns, (EGO_SPEED_MPS, 0, 0))))

@@ -9,11 +9,11 @@ from safetensors.torch import load_file, save_file
 
 from fusion_perception.cli.export import export
 from fusion_perception.cli.train import train
+from fusion_perception.detectors.pack import load_pack
+from fusion_perception.detectors.pillar_fusion.camera import Framing
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.errors import PerceptionError
-from fusion_perception.inference.camera import Framing
-from fusion_perception.inference.detector import Detector, DetectorSettings
-from fusion_perception.inference.onnx_backend import OnnxNetwork
-from fusion_perception.inference.pack import load_pack
+from fusion_perception.runtime.onnx_backend import OnnxNetwork
 from fusion_perception.training.hub_camera import HubCamera
 from fusion_perception.training.hub_detector import load_detector
 

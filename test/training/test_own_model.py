@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from fusion_perception.detectors.pack import load_pack
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.inference.detector import Detector, DetectorSettings
-from fusion_perception.inference.pack import load_pack
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.labelled.sets import label_paths, sequence_folders
 from fusion_perception.recordings.results import objects
@@ -90,14 +90,14 @@ def test_an_own_class_is_like_the_one_nearest_in_size_unless_told():
 
 @pytest.fixture(scope="module")
 def streets():
-    from fusion_perception.training.rehearsal import simulated_scenes
+    from fusion_perception.training.replay import simulated_scenes
 
     return simulated_scenes(0, radar=True, seed=0)
 
 
 def test_a_class_that_the_labels_lack_is_labelled_by_the_pack_and_not_taught_as_clutter(streets):
-    from fusion_perception.inference.networks.fusion import SparseFusion
-    from fusion_perception.inference.torch_backend import TorchNetwork, load_module
+    from fusion_perception.detectors.pillar_fusion.networks.fusion import SparseFusion
+    from fusion_perception.detectors.pillar_fusion.torch_backend import TorchNetwork, load_module
     from fusion_perception.training.augment import Augmenter
 
     network = TorchNetwork(SparseFusion(load_module(load_pack("default"), "fusion")))
@@ -113,16 +113,16 @@ def test_a_class_that_the_labels_lack_is_labelled_by_the_pack_and_not_taught_as_
 def test_a_narrow_network_learns_to_answer_like_a_wide_one(streets):
     import torch
 
-    from fusion_perception.inference.networks.fusion import FusionNetwork
-    from fusion_perception.inference.torch_backend import load_module
-    from fusion_perception.training import rehearsal
+    from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork
+    from fusion_perception.detectors.pillar_fusion.torch_backend import load_module
+    from fusion_perception.training import replay
     from fusion_perception.training.fusion_samples import FusionSamples
     from fusion_perception.training.losses import fusion_loss
     from fusion_perception.training.start import take_over
 
     teacher, same, narrow = load_module(load_pack("default"), "fusion").eval(), FusionNetwork(), FusionNetwork(0.5)
-    samples = FusionSamples(rehearsal.augmenter_of(streets), rehearsal.any_camera())
-    batch = rehearsal.mixed(None, samples.batch, 1.0)(np.random.default_rng(0), 0)
+    samples = FusionSamples(replay.augmenter_of(streets), replay.any_camera())
+    batch = replay.mixed(None, samples.batch, 1.0)(np.random.default_rng(0), 0)
     batch = {name: torch.from_numpy(array) for name, array in batch.items()}
     for student in (same, narrow):
         take_over(student, teacher.state_dict())

@@ -1,9 +1,9 @@
 import numpy as np
 
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.inference.detector import Detector, DetectorSettings
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.recording import Message

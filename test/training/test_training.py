@@ -4,13 +4,13 @@ import subprocess
 import numpy as np
 import pytest
 
-from fusion_perception.inference import pillars
-from fusion_perception.inference.birdseye import CODE, OFFSET
-from fusion_perception.inference.cells import PLACE
-from fusion_perception.inference.detector import Detector, DetectorSettings
-from fusion_perception.inference.onnx_backend import OnnxNetwork
-from fusion_perception.inference.pack import ROLES, load_pack
+from fusion_perception.detectors.pack import ROLES, load_pack
+from fusion_perception.detectors.pillar_fusion import pillars
+from fusion_perception.detectors.pillar_fusion.bev import CODE, OFFSET
+from fusion_perception.detectors.pillar_fusion.cells import PLACE
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.recordings.datasets import read_dataset
+from fusion_perception.runtime.onnx_backend import OnnxNetwork
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.data import gather

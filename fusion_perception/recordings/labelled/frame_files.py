@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from fusion_perception.calibration.rig import LensEntry
+from fusion_perception.config.rig import IntrinsicsEntry
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, validated
 from fusion_perception.frames import CalibratedFrame
@@ -29,7 +29,7 @@ Sensor = Annotated[str, Field(pattern=r"^\w+$")]
 
 
 class StoredCamera(Strict):
-    lens: LensEntry
+    lens: IntrinsicsEntry
     camera_from_cloud: Matrix
 
 
@@ -43,7 +43,7 @@ class FrameFile(Strict):
 
 def base_from_cloud(frame: CalibratedFrame) -> Transform:
     """The vehicle's axes, amid its LiDARs."""
-    lidars = [placed.base_from_sensor.translation_m for placed in frame.placements if placed.kind == "lidar"]
+    lidars = [placed.base_from_sensor.translation_m for placed in frame.sensor_poses if placed.kind == "lidar"]
     return Transform.from_parts(frame.frame_id, CLOUD, np.eye(3), np.mean(lidars, axis=0))
 
 
@@ -51,17 +51,19 @@ def write_frame(frame: CalibratedFrame, folder: Path, name: str) -> None:
     base = base_from_cloud(frame)
     arrays = {CLOUD: _moved(frame.points, base.inverse())}
     radars, cameras = {}, {}
-    for index, placed in enumerate(frame.placements):
+    for index, placed in enumerate(frame.sensor_poses):
         if placed.kind == "radar":
             returns = frame.radar[frame.radar[:, 4] == index]
             arrays[f"radar.{placed.sensor}"] = _moved(returns, placed.base_from_sensor.inverse())
             radars[placed.sensor] = (base.inverse() @ placed.base_from_sensor).matrix.tolist()
     np.savez(folder / f"{name}.npz", **arrays)  # type: ignore[arg-type]
-    for view in frame.views:
-        jpeg = cv2.imencode(".jpg", view.image[:, :, ::-1], [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
-        (folder / f"{name}.{view.sensor}.jpg").write_bytes(jpeg.tobytes())
-        matrix = (view.camera_from_base @ base).matrix.tolist()
-        cameras[view.sensor] = StoredCamera(lens=LensEntry(**asdict(view.lens)), camera_from_cloud=matrix)
+    for camera in frame.cameras:
+        jpeg = cv2.imencode(".jpg", camera.image[:, :, ::-1], [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
+        (folder / f"{name}.{camera.sensor}.jpg").write_bytes(jpeg.tobytes())
+        matrix = (camera.camera_from_base @ base).matrix.tolist()
+        cameras[camera.sensor] = StoredCamera(
+            lens=IntrinsicsEntry(**asdict(camera.intrinsics)), camera_from_cloud=matrix
+        )
     stored = FrameFile(
         stamp_ns=frame.stamp_ns,
         base_from_cloud=base.matrix.tolist(),
@@ -82,7 +84,7 @@ def read_frame(folder: Path, name: str, source: Source) -> Sample:
             f"/{sensor}/image_raw",
             at,
             folder / f"{name}.{sensor}.jpg",
-            camera.lens.lens(),
+            camera.lens.camera_model(),
             Transform(sensor, CLOUD, np.array(camera.camera_from_cloud)),
         )
         for sensor, camera in stored.cameras.items()

@@ -15,7 +15,7 @@ from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
 from rosbags.typesys.msg import normalize_msgtype
 
-from fusion_perception.limits import MOST_RECORD_BYTES
+from fusion_perception.limits import MAX_RECORD_BYTES
 from fusion_perception.recordings.storage.part import Block, Channel, ChunkedPart, Record, read_at_most, unpacked
 
 MAGIC = b"\x89MCAP0\r\n"
@@ -40,7 +40,7 @@ class McapFile(ChunkedPart):
             yield from self._record(opcode, size, body)
             return
         whole_size, crc, length = _CHUNK.unpack_from(body)
-        if whole_size > MOST_RECORD_BYTES:
+        if whole_size > MAX_RECORD_BYTES:
             raise ValueError(f"a chunk of {whole_size} bytes")
         at = _CHUNK.size + length
         data, cut_off = memoryview(unpacked(str(body[_CHUNK.size : at], "ascii"), body[at + 8 :])), len(body) < size
@@ -74,7 +74,7 @@ class McapFile(ChunkedPart):
     def _index(self, file: BinaryIO) -> bool:
         try:
             file.seek(0)
-            summary = SeekingReader(file, record_size_limit=MOST_RECORD_BYTES).get_summary()
+            summary = SeekingReader(file, record_size_limit=MAX_RECORD_BYTES).get_summary()
         except Exception:  # whatever is wrong with it, the records still tell
             return False
         if not (summary and summary.chunk_indexes and summary.channels and summary.statistics):

@@ -16,7 +16,7 @@ from typing import BinaryIO
 import lz4.frame
 import zstandard
 
-from fusion_perception.limits import MOST_RECORD_BYTES
+from fusion_perception.limits import MAX_RECORD_BYTES
 
 Record = tuple[int, int, bytes | memoryview]  # arrival, channel and message
 
@@ -92,7 +92,7 @@ class ChunkedPart(Part):
 
 
 def read_at_most(file: BinaryIO, size: int) -> bytes:
-    if size > MOST_RECORD_BYTES:
+    if size > MAX_RECORD_BYTES:
         raise ValueError(f"a record of {size} bytes")
     return file.read(size)
 
@@ -102,13 +102,13 @@ def unpacked(compression: str, data: bytes | memoryview) -> bytes | memoryview:
     if compression in ("", "none"):
         return data
     if compression == "bz2":
-        return bz2.BZ2Decompressor().decompress(data, MOST_RECORD_BYTES)
+        return bz2.BZ2Decompressor().decompress(data, MAX_RECORD_BYTES)
     packed = io.BytesIO(data)
     pieces, size = [], 0
     reader = {"zstd": zstandard.ZstdDecompressor().stream_reader, "lz4": lz4.frame.open}[compression](packed)
     with suppress(EOFError):
         while piece := reader.read1(1 << 20):
             pieces.append(piece)
-            if (size := size + len(piece)) > MOST_RECORD_BYTES:
-                raise ValueError(f"a record of over {MOST_RECORD_BYTES} bytes")
+            if (size := size + len(piece)) > MAX_RECORD_BYTES:
+                raise ValueError(f"a record of over {MAX_RECORD_BYTES} bytes")
     return b"".join(pieces)

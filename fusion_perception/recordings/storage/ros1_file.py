@@ -10,7 +10,7 @@ from typing import BinaryIO
 from rosbags.rosbag1.reader import Header, Reader, ReaderError, RecordType, read_bytes, read_uint32
 from rosbags.typesys.msg import normalize_msgtype
 
-from fusion_perception.limits import MOST_RECORD_BYTES
+from fusion_perception.limits import MAX_RECORD_BYTES
 from fusion_perception.recordings.storage.part import Block, Channel, ChunkedPart, Record, read_at_most, unpacked
 
 MAGIC = b"#ROSBAG V2.0\n"
@@ -28,7 +28,7 @@ class Ros1File(ChunkedPart):
     def read_block(self, file: BinaryIO) -> Iterator[Record]:
         compression = Header.read(file, RecordType.CHUNK).get_string("compression")
         # A chunk's size is filled in when it is closed.
-        size = read_uint32(file) or min(self.path.stat().st_size - file.tell(), MOST_RECORD_BYTES)
+        size = read_uint32(file) or min(self.path.stat().st_size - file.tell(), MAX_RECORD_BYTES)
         data = unpacked(compression, read_at_most(file, size))
         chunk = io.BytesIO(data)
         while chunk.tell() < len(data):

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion_perception.limits import MOST_RECORD_BYTES
+from fusion_perception.limits import MAX_RECORD_BYTES
 from fusion_perception.recordings.storage.part import Channel, Part, Record
 
-MOST_LOST_ROWS = 20_000  # in a row, before the rest counts as gone
+MAX_LOST_ROWS = 20_000  # in a row, before the rest counts as gone
 _PAGE_SIZE, _PAGE_COUNT = slice(16, 18), slice(28, 32)
 
 
@@ -43,7 +43,7 @@ class SqliteFile(Part):
                 number, channel, arrival_ns = row.tolist()
                 try:
                     query = "SELECT data FROM messages WHERE id = ? AND typeof(data) = 'blob' AND length(data) <= ?"
-                    (data,) = database.execute(query, (number, MOST_RECORD_BYTES)).fetchone()
+                    (data,) = database.execute(query, (number, MAX_RECORD_BYTES)).fetchone()
                 except (sqlite3.Error, TypeError):
                     self.damaged.add(number)
                 else:
@@ -62,7 +62,7 @@ class SqliteFile(Part):
             raise ValueError("it has no table of messages")
         values, first, failures = array("q"), 0, 0
         query = "SELECT id, topic_id, timestamp FROM messages WHERE id >= ? ORDER BY id"
-        while failures < MOST_LOST_ROWS:
+        while failures < MAX_LOST_ROWS:
             # One row alone, after a failure: the driver reads a row ahead, and would lose the last good one.
             with suppress(sqlite3.Error, TypeError):
                 for row in database.execute(query + (" LIMIT 1" if failures else ""), (first,)):

@@ -1,1 +1,1 @@
-"""Ray-cast drives with exact truth: for `simulate`, the demo and test rigs. They stand in for no real figure."""
+"""The script that ray-casts the demo's drive."""

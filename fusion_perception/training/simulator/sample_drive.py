@@ -1,4 +1,4 @@
-"""Makes the drive that `demo` plays: python -m fusion_perception.training.simulator.sample_drive"""
+"""Makes the drive that `demo` plays: python -m fusion_perception.simulator.sample_drive"""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from mcap.writer import Writer
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
-from fusion_perception.training.simulator.sensors import Camera, Lidar, drive
+from fusion_perception.simulator.sensors import SimulatedCamera, SimulatedLidar, drive
 
 SECONDS = 2.0
-RIG: list[Lidar | Camera] = [
-    Lidar("/simulated/lidar/points", Transform.from_rpy("base_link", "lidar", (0, 0, 0), (1.0, 0, 1.875))),
-    Camera(
+RIG: list[SimulatedLidar | SimulatedCamera] = [
+    SimulatedLidar("/simulated/lidar/points", Transform.from_rpy("base_link", "lidar", (0, 0, 0), (1.0, 0, 1.875))),
+    SimulatedCamera(
         "/simulated/camera/image_raw/compressed",
         Transform.from_parts("base_link", "camera_optical", BODY_FROM_OPTICAL, (1.4, 0, 1.6)),
         phase_ms=10,

@@ -1,0 +1,1 @@
+"""The rig file, calibration file formats and the class table."""

@@ -1,0 +1,1 @@
+"""The detector seam, model packs, and one folder for each architecture."""

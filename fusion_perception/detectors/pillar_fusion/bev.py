@@ -1,0 +1,80 @@
+"""Painted points into the fusion network, and its output back to proposed 3D boxes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from fusion_perception.detectors.pillar_fusion.camera import Network
+from fusion_perception.detectors.pillar_fusion.cells import STRIDE, active_cells, link_cells
+from fusion_perception.detectors.pillar_fusion.pillars import CELL_M, CHANNELS, FORMAT_1_CHANNELS, SKIPPED, make_pillars
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import CLASSES, Boxes, nms
+
+MULTIPLE = 8
+RANGE_M = (10.0, 120.0)  # least and most
+DEFAULT_RANGE_M = 70.0
+OUTPUT_CELL_M = CELL_M * STRIDE
+# The columns of the network's box code.
+OFFSET, HEIGHT, LOG_SIZE, DOUBLE_YAW, FORWARD, QUALITY = slice(0, 2), 2, slice(3, 6), slice(6, 8), slice(8, 10), 10
+CODE = 11
+PEAKS = 300
+LOG_SIZE_LIMITS = (-2.0, 4.0)
+WEAKEST_PROPOSAL, PROPOSAL_OVERLAP = 0.17, 0.5
+# What a graph takes: its active cells, a grid that marks the others, or a grid of which it needs every cell.
+# The last is such a grid without the radars' channels.
+Form = Literal["cells", "marked grid", "grid", "format 1"]
+RADAR_FORMS = ("cells", "marked grid")
+
+
+def grid_side(range_m: float) -> int:
+    return math.ceil(2 * range_m / CELL_M / MULTIPLE) * MULTIPLE
+
+
+def grid_shape(range_m: float) -> tuple[int, int, int, int]:
+    return 1, grid_side(range_m), grid_side(range_m), CHANNELS
+
+
+def fusion_inputs(form: Form, points: Array, paint: Array, side: int, returns: int = 0) -> tuple[Array, ...]:
+    """From flattened points around the sensor, of which the last `returns` are radars'."""
+    pillars, rows = make_pillars(points, paint, side, returns)
+    if form == "cells":
+        return link_cells(pillars, rows)
+    grid = pillars[:, : FORMAT_1_CHANNELS if form == "format 1" else CHANNELS].take(rows, axis=0)
+    if form == "marked grid":
+        grid[::STRIDE, ::STRIDE, SKIPPED] = ~active_cells(pillars, rows)
+    return (grid[None],)
+
+
+@dataclass(frozen=True, eq=False)
+class Proposals:
+    boxes: Boxes  # with z as height above the ground
+    class_scores: Array  # (N, classes)
+    forward: Array  # (N, 2): its product with a heading gives the log odds that this end is the front
+
+    def facing(self) -> Boxes:
+        """The boxes, turned to their likelier front."""
+        yaw = self.boxes.yaw
+        backwards = self.forward[:, 0] * np.cos(yaw) + self.forward[:, 1] * np.sin(yaw) < 0
+        return replace(self.boxes, yaw=yaw - backwards * np.copysign(np.pi, yaw))
+
+
+def propose(network: Network, form: Form, points: Array, paint: Array, side: int, returns: int = 0) -> Proposals:
+    """The network's peaks, best first, from flattened points in a grid of this many pillars a side."""
+    inputs = fusion_inputs(form, points, paint, side, returns)
+    found = network(*inputs).astype(np.float64) if len(inputs[0]) else np.zeros((0, 2 + len(CLASSES) + CODE))
+    code, class_scores = found[:, -CODE:], found[:, 2 : 2 + len(CLASSES)]
+    cell = np.column_stack(np.divmod(found[:, 0], side // STRIDE))
+    boxes = Boxes(
+        center=np.column_stack([(cell + 0.5) * OUTPUT_CELL_M - side * CELL_M / 2 + code[:, OFFSET], code[:, HEIGHT]]),
+        size=np.exp(np.clip(code[:, LOG_SIZE], *LOG_SIZE_LIMITS)),
+        yaw=np.arctan2(*code[:, DOUBLE_YAW].T) / 2,
+        label=class_scores.argmax(axis=1),
+        score=np.sqrt(found[:, 1] * np.clip(code[:, QUALITY], 0, 1)),
+    )
+    kept = np.flatnonzero(boxes.score >= WEAKEST_PROPOSAL)
+    kept = kept[nms(boxes[kept], PROPOSAL_OVERLAP)]
+    return Proposals(boxes[kept], class_scores[kept], code[kept, FORWARD])

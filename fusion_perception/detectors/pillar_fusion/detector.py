@@ -1,0 +1,152 @@
+"""The inference stage: a calibrated frame in, and its boxes out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from fusion_perception.detectors.pack import Precision, load_pack
+from fusion_perception.detectors.pillar_fusion.backends import Backend, load_finder
+from fusion_perception.detectors.pillar_fusion.bev import DEFAULT_RANGE_M, RANGE_M, grid_side
+from fusion_perception.detectors.pillar_fusion.finder import Finder, HostFinder, Measurements, Timer
+from fusion_perception.detectors.pillar_fusion.gathering import gather
+from fusion_perception.detectors.pillar_fusion.gpu.fallback import Fallback
+from fusion_perception.detectors.pillar_fusion.own_class_head import OwnClassHead
+from fusion_perception.detectors.pillar_fusion.stages import CAMERA_STAGES, USUAL_STAGES, Stages, parse_stages
+from fusion_perception.files import Strict
+from fusion_perception.frames import CalibratedFrame, CameraImage, DetectedFrame, Diagnostic, SensorPose
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
+from fusion_perception.runtime.onnx_backend import OnnxNetwork
+
+WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker
+LONGEST_RIDER_M = 2.5
+# This close, even 16 beams put hundreds of points on a person.
+ARMS_LENGTH_M, MIN_NEAR_POINTS = 2.5, 50
+BEYOND_M = 2.0  # a centre may lie this far outside the grid
+BLANK_LEVELS = 3.0  # the spread of an image's values, under which it shows nothing
+_BLIND = Diagnostic(
+    "detector",
+    "blind",
+    "No sensor that could find objects gave usable data. See each sensor's own message. Without a LiDAR, that takes "
+    "a camera that is not dark or covered, with the stage `monocular`; or a radar, with the stage `radar`; and a pack "
+    "that was trained with that sensor.",
+    error=True,
+)
+
+
+class DetectorSettings(Strict):
+    model: str = "default"
+    backend: Backend = "auto"
+    precision: Precision = "auto"
+    stages: Annotated[str, AfterValidator(parse_stages)] = USUAL_STAGES
+    min_score: Annotated[float, Field(ge=0, le=1)] = 0.4
+    range_m: Annotated[float, Field(ge=RANGE_M[0], le=RANGE_M[1])] = DEFAULT_RANGE_M
+
+
+class Detector:
+    """No frame changes the boxes of another."""
+
+    def __init__(
+        self,
+        settings: DetectorSettings,
+        report: Callable[[str], None],
+        timer: Timer = lambda _: None,
+        finder: Finder | None = None,
+    ) -> None:
+        self._settings, self._timer = settings, timer
+        pack, side = load_pack(settings.model), grid_side(settings.range_m)
+        self._finder = finder or load_finder(pack, settings.backend, settings.precision, side, report)
+        names, late = set(settings.stages.split(",")), np.array(pack.card.late) if pack.card.late else None
+        if not pack.card.camera:
+            names -= CAMERA_STAGES
+            report(f"The pack {settings.model} has no camera network, so images add nothing to its boxes.")
+        own = pack.card.own_classes
+        self._namer = OwnClassHead(OnnxNetwork(pack.read(own.namer.onnx)), own.like) if own else None
+        if isinstance(self._finder, HostFinder):
+            refiner = self._finder.networks["refiner"]
+        else:
+            refiner = OnnxNetwork(pack.read(pack.card.refiner.onnx))
+        self._stages = Stages(self._finder, refiner, late, names, timer, pack.knows_radar)
+        # Whether cameras or radars can find an object by themselves.
+        self._finds = {"camera": "monocular" in names, "radar": pack.knows_radar}
+
+    @property
+    def backend(self) -> str:
+        return self._finder.name
+
+    def detect(self, frame: CalibratedFrame) -> DetectedFrame:
+        names = self._stages.names
+        gathered, diagnostics = gather(frame, cameras=not CAMERA_STAGES.isdisjoint(names), radar="radar" in names)
+        self._timer("ground")
+        if gathered is None or not self._can_see(gathered.given):
+            return DetectedFrame(frame, None, (), (*frame.diagnostics, *(diagnostics or [_BLIND])))
+        fused, least = self._stages.fuse(gathered.given, gathered.ground_sigma), self._settings.min_score
+
+        boxes = fused.boxes[fused.boxes.score >= WEAK_SHARE * least]
+        level_from_base = gathered.given.ground.level_from_cloud @ gathered.base_from_cloud.inverse()
+        boxes = boxes[abs(boxes.center[:, :2]).max(axis=1) <= self._settings.range_m + BEYOND_M]
+        if self._namer:
+            boxes = self._namer.name(boxes, gathered.given.points, gathered.given.ground)
+        boxes = boxes.moved(level_from_base.inverse())
+        ground = None
+        if "lidar" in fused.sensors:
+            boxes = boxes[~_own_vehicle(boxes, frame)]
+            ground = replace(gathered.given.ground, level_from_cloud=level_from_base)
+        diagnostics += self._finder.diagnostics if isinstance(self._finder, Fallback) else ()
+        strong = boxes.score >= least
+        self._timer("boxes")
+        return DetectedFrame(
+            frame,
+            boxes[strong],
+            fused.sensors,
+            (*frame.diagnostics, *diagnostics),
+            ground,
+            boxes[~strong],
+            least,
+            fused.image_boxes,
+        )
+
+    def _can_see(self, given: Measurements) -> bool:
+        """A dark or covered camera must not pass for one that sees a clear road."""
+        return bool(
+            len(given.points)
+            or (self._finds["radar"] and len(given.returns))
+            or (
+                self._finds["camera"] and any(camera.image[::16, ::16].std() > BLANK_LEVELS for camera in given.cameras)
+            )
+        )
+
+    def warm_up(self) -> None:
+        """Compile the loops and allocate, so that the first real frame is no slower than the rest."""
+        rng = np.random.default_rng(0)
+        floor, car = (
+            rng.uniform((-20, -20, -2), (20, 20, -2), (500, 3)),
+            rng.uniform((6, 1, -2), (10, 2.7, -0.5), (500, 3)),
+        )
+        points = np.pad(np.vstack([floor, car]), ((0, 0), (0, 2))).astype(np.float32)
+        camera_from_base = Transform.from_parts("camera", "base", BODY_FROM_OPTICAL.T, (0, 0, 0))
+        intrinsics = CameraModel(64, 8, 64.0, 64.0, 32.0, 4.0)
+        camera = CameraImage("camera", "camera", 0, np.zeros((8, 64, 3), np.uint8), intrinsics, camera_from_base)
+        lidar = SensorPose("lidar", "lidar", 0, Transform.identity("base"))
+        if isinstance(self._finder, Fallback):
+            self._finder.rehearse()
+        self.detect(CalibratedFrame(0, 0, "base", points, points[:0], (lidar,), (camera,), None, ()))
+
+
+def _own_vehicle(boxes: Boxes, frame: CalibratedFrame) -> Array:
+    """Boxes on our own body: a vehicle under one of our LiDARs, or a few stray returns right beside one."""
+    lidars = np.array(
+        [placed.base_from_sensor.translation_m for placed in frame.sensor_poses if placed.kind == "lidar"]
+    )
+    columns = replace(boxes, size=boxes.size * (1, 1, 100))
+    own = columns.contains(lidars).any(axis=1) & (boxes.size[:, 0] > LONGEST_RIDER_M)
+    near = np.linalg.norm(boxes.center[:, None, :2] - lidars[:, :2], axis=2).min(axis=1) < ARMS_LENGTH_M
+    own[near] |= boxes[near].contains(frame.points, 0.1).sum(axis=1) < MIN_NEAR_POINTS
+    return np.asarray(own)

@@ -1,0 +1,80 @@
+"""The networks and the work between them: from points, their ground and images to boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from fusion_perception.detectors.pack import Role
+from fusion_perception.detectors.pillar_fusion.bev import RADAR_FORMS, Form, propose
+from fusion_perception.detectors.pillar_fusion.camera import Framing, Network, find_image_boxes
+from fusion_perception.detectors.pillar_fusion.painting import RETURN_HEIGHT_M, Detections2D, paint_points
+from fusion_perception.detectors.pillar_fusion.refiner import refine
+from fusion_perception.frames import CameraImage, ImageBoxes
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.ground import Ground
+
+Timer = Callable[[str], None]  # told the name of each step as it ends, so that a benchmark can read its clock
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """All in one frame, which is centred on the sensors. Any part may be empty."""
+
+    points: Array  # (N, 3) float32, from LiDARs
+    returns: Array  # (M, 3) float32, from radars
+    ground: Ground
+    cameras: Sequence[CameraImage]
+    painted: bool = True  # if not, the views give 2D boxes and no more
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    boxes: Boxes  # in the ground's level frame, with z as height above the ground. They may overlap.
+    proposals: Boxes  # row by row, as they were before the refiner
+    support: Array  # row by row, how many voxels of LiDAR points lie on the proposal
+    image_boxes: tuple[ImageBoxes, ...]  # one for each view
+
+
+class Finder(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def find(self, given: Measurements, timer: Timer) -> Findings: ...
+
+
+@dataclass(frozen=True)
+class HostFinder:
+    """Prepares each network's input in the computer's own memory."""
+
+    name: str
+    networks: dict[Role, Network]
+    form: Form
+    side: int  # of the grid, in pillars
+
+    def find(self, given: Measurements, timer: Timer) -> Findings:
+        ground, cameras, points = given.ground, given.cameras, given.points
+        found = tuple(
+            find_image_boxes(self.networks["camera"], v.image, Framing.of(v.image, v.intrinsics.fy, v.zoom))
+            for v in cameras
+        )
+        timer("camera network")
+        returns = len(given.returns) if self.form in RADAR_FORMS else 0
+        flat = ground.flatten(points := np.vstack([points, given.returns]) if returns else points)
+        if returns:
+            up = ground.level_from_cloud.rotation[2].astype(np.float32)
+            points[-returns:] += (RETURN_HEIGHT_M - flat[-returns:, 2:]) * up
+        all_detections_2d = [
+            Detections2D(v.intrinsics, v.camera_from_base, boxes) for v, boxes in zip(cameras, found, strict=True)
+        ]
+        paint = paint_points(points, all_detections_2d if given.painted else [], returns)
+        timer("painting")
+        proposals = propose(self.networks["fusion"], self.form, flat, paint, self.side, returns)
+        timer("fusion network")
+        boxes, support = refine(self.networks["refiner"], flat[: len(given.points)], proposals)
+        timer("refiner")
+        return Findings(boxes, proposals.facing(), support, found)

@@ -1,0 +1,1 @@
+"""This architecture's kernels, and its networks on the device."""

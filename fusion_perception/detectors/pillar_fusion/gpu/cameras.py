@@ -1,0 +1,101 @@
+"""All the cameras' images up, and through the camera network in one batch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fusion_perception.detectors.pillar_fusion.camera import SOLID, Framing
+from fusion_perception.detectors.pillar_fusion.gpu import layouts
+from fusion_perception.frames import CameraImage, ImageBoxes
+from fusion_perception.geometry.camera_model import _widest_angle
+from fusion_perception.runtime.gpu.cuda import Buffer, Gpu
+from fusion_perception.runtime.gpu.network import DeviceNetwork, expect_shape
+
+
+@dataclass(frozen=True)
+class DeviceDetections2D:
+    """On the device: a record for each view, and room for `peaks` 2D boxes of each, with their solids."""
+
+    cameras: Buffer
+    boxes: Buffer
+    solids: Buffer
+    count: int
+    peaks: int
+    solid_columns: int
+
+    @staticmethod
+    def room(gpu: Gpu, views: int, peaks: int = 0, solid_columns: int = 0) -> DeviceDetections2D:
+        cameras = gpu.buffer("cameras", layouts.Camera, views, pinned=True)
+        boxes = gpu.buffer("image boxes", layouts.ImageBox, views * peaks, pinned=True)
+        solids = gpu.buffer("solids", np.float32, views * peaks * solid_columns, pinned=True)
+        return DeviceDetections2D(cameras, boxes, solids, views, peaks, solid_columns)
+
+    def downloaded(self) -> tuple[ImageBoxes, ...]:
+        shape = self.count, self.peaks, self.solid_columns
+        boxes = self.boxes.host[: self.count * self.peaks].reshape(shape[:2])
+        solids = self.solids.host[: math.prod(shape)].reshape(shape)
+        return tuple(
+            ImageBoxes(boxes["corners"][i, :n].astype(np.float64), boxes["scores"][i, :n].copy(), solids[i, :n].copy())
+            for i, n in enumerate(self.cameras.host["found"][: self.count])
+        )
+
+
+def sight(gpu: Gpu, network: DeviceNetwork, views: Sequence[CameraImage]) -> DeviceDetections2D:
+    """Queues the work. The batch has the largest width and height among the framed images."""
+    count, seen = len(views), DeviceDetections2D.room(gpu, len(views))
+    cameras, start, framings = (
+        seen.cameras,
+        0,
+        [Framing.of(camera.image, camera.intrinsics.fy, camera.zoom) for camera in views],
+    )
+    room = 1 << sum(camera.image.size for camera in views).bit_length()  # to spare, since a view's height varies
+    pixels = gpu.buffer("pixels", np.uint8, room, pinned=True)
+    for i, (camera, framing) in enumerate(zip(views, framings, strict=True)):
+        pixels.host[start : start + camera.image.size].reshape(camera.image.shape)[:] = camera.image
+        gpu.upload(pixels, camera.image.size, start)  # it travels while the next is copied
+        for field, value in _describe(camera, framing, start).items():
+            cameras.host[field][i] = value
+        start += camera.image.size
+    gpu.upload(cameras, count)
+
+    largest = tuple(max(framing.padded[axis] for framing in framings) for axis in range(2))
+    batch = math.ceil(count / math.ceil(count / network.largest_batch))  # even parts keep one shape
+    for first in range(0, count, batch):
+        columns, rows = framings[first].padded if batch == 1 else largest
+        shape = batch, 3, rows, columns
+        images = gpu.buffer("images", np.float32, batch * 3 * math.prod(largest))
+        part = cameras, first, min(first + batch, count)
+        gpu.launch("frame_images", math.prod(shape), *part, batch, rows, columns, pixels, images)
+        output, given = network(images, shape)
+        peaks, width = max(given[0] // batch, 1), max(given[-1], SOLID.start)
+        expect_shape("camera", given, (batch * peaks, width))
+        seen = DeviceDetections2D.room(gpu, count, peaks, width - SOLID.start)
+        gpu.launch("read_image_boxes", batch, *part, rows, columns, peaks, width, output, seen.boxes, seen.solids)
+    return seen
+
+
+def _describe(camera: CameraImage, framing: Framing, first_byte: int) -> dict[str, Any]:
+    intrinsics, (width, height), block = camera.intrinsics, framing.original, 1
+    while min(width / framing.resampled[0], height / framing.resampled[1]) >= 2:
+        width, height, block = round(width / 2), round(height / 2), 2 * block
+    k = intrinsics.distortion + (0.0,) * (layouts.Camera["k"].shape[0] - len(intrinsics.distortion))
+    return {
+        "first_byte": first_byte,
+        "original": framing.original,
+        "resampled": framing.resampled,
+        "padded": framing.padded,
+        "block": block,
+        "reduced": (width, height),
+        "camera_from_cloud": camera.camera_from_base.matrix[:3],
+        "size": (intrinsics.width, intrinsics.height),
+        "focal": (intrinsics.fx, intrinsics.fy),
+        "centre": (intrinsics.cx, intrinsics.cy),
+        "k": k,
+        "fisheye": intrinsics.model == "equidistant",
+        "widest_angle": _widest_angle(intrinsics.model, k),
+    }

@@ -1,0 +1,43 @@
+"""Going on with the CPU when the GPU is lost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+from fusion_perception.detectors.pillar_fusion.finder import Finder, Findings, Measurements, Timer
+from fusion_perception.frames import Diagnostic
+from fusion_perception.runtime.gpu import GpuError
+
+
+class Fallback:
+    """A GPU's finder until it fails, and the CPU's from that very frame on. CUDA cannot recover within a process."""
+
+    def __init__(self, gpu: Finder, make_cpu: Callable[[], Finder]) -> None:
+        self._gpu = gpu  # kept even when lost: freeing the memory of a hung GPU would hang too
+        self._make_cpu, self._rehearsing = make_cpu, False
+        self.diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return (self._cpu if self.diagnostics else self._gpu).name
+
+    @cached_property
+    def _cpu(self) -> Finder:
+        return self._make_cpu()
+
+    def rehearse(self) -> None:
+        """The next frame runs on the CPU too, so that a loss costs no time for loading and compiling."""
+        self._rehearsing = True
+
+    def find(self, given: Measurements, timer: Timer) -> Findings:
+        if self._rehearsing:
+            self._rehearsing = False
+            self._cpu.find(given, lambda _: None)
+        if not self.diagnostics:
+            try:
+                return self._gpu.find(given, timer)
+            except GpuError as error:
+                text = f"The GPU was lost, so the CPU goes on, more slowly, until a restart. {error}"
+                self.diagnostics = (Diagnostic("gpu", "lost", text),)
+        return self._cpu.find(given, timer)

@@ -1,0 +1,125 @@
+"""The finder on the device: points and images go up once, and only boxes come down."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from fusion_perception.detectors.pack import Role
+from fusion_perception.detectors.pillar_fusion.bev import PEAKS, RADAR_FORMS, Form, Proposals
+from fusion_perception.detectors.pillar_fusion.finder import Findings, Measurements, Timer
+from fusion_perception.detectors.pillar_fusion.gpu import layouts
+from fusion_perception.detectors.pillar_fusion.gpu.cameras import DeviceDetections2D, sight
+from fusion_perception.detectors.pillar_fusion.painting import DEPTH_BINS
+from fusion_perception.detectors.pillar_fusion.pillars import CHANNELS, FORMAT_1_CHANNELS
+from fusion_perception.detectors.pillar_fusion.refiner import FEATURES, POINTS
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.runtime.gpu.cuda import Buffer, Gpu
+from fusion_perception.runtime.gpu.network import DeviceNetwork, expect_shape
+from fusion_perception.runtime.gpu.replay import Replay
+
+ROOM_FOR_POINTS = 2**18  # at first. It doubles when a sweep needs more.
+REFINER_SHAPE = 1, PEAKS, POINTS, FEATURES
+
+
+class DeviceFinder:
+    """Counts of points and proposals stay on the device, so each frame queues the same steps and waits only once."""
+
+    def __init__(self, name: str, gpu: Gpu, networks: Mapping[Role, DeviceNetwork], form: Form, side: int) -> None:
+        self.name, self._gpu, self._networks, self._form, self._side = name, gpu, networks, form, side
+        self._replays = {step: Replay(gpu, f"{step} step") for step in ("pillar", "proposal", "box")}
+        self._sweep = gpu.buffer("sweep", layouts.Sweep, 1, pinned=True)
+        self._proposals = gpu.buffer("proposals", layouts.Proposal, PEAKS, pinned=True)
+        self._around = gpu.buffer("around", layouts.Around, PEAKS)
+        self._refined = gpu.buffer("boxes", layouts.Box, PEAKS, pinned=True)
+        self._count = gpu.buffer("count of proposals", np.int32, 1, pinned=True)
+
+    def find(self, given: Measurements, timer: Timer) -> Findings:
+        gpu = self._gpu
+        gpu.enter()
+        seen = sight(gpu, self._networks["camera"], given.cameras) if given.cameras else DeviceDetections2D.room(gpu, 0)
+        cloud = self._upload(given)
+        timer("upload")
+        flat = gpu.buffer("flat", layouts.Point, cloud.count)
+        self._refine(self._encode(self._propose(cloud, flat, seen, given.painted), flat), seen)
+        gpu.wait()
+        timer("gpu")
+        refined, proposed = (buffer.host[: self._count.host[0]].copy() for buffer in (self._refined, self._proposals))
+        scores = proposed["class_scores"]
+        proposals = Proposals(_boxes(proposed, scores.argmax(axis=1)), scores, proposed["forward"]).facing()
+        return Findings(_boxes(refined, refined["label"]), proposals, refined["support"] * 1.0, seen.downloaded())
+
+    def _upload(self, given: Measurements) -> Buffer:
+        gpu, sweep, count = self._gpu, self._sweep.host, len(given.points)
+        returns = given.returns[: None if self._form in RADAR_FORMS else 0]
+        total = count + len(returns)
+        cloud = gpu.buffer("points", layouts.Point, max(ROOM_FOR_POINTS, 1 << total.bit_length()), pinned=True)
+        rows = cloud.host.view(np.float32).reshape(-1, 3)
+        rows[:count], rows[count:total] = given.points, returns
+        sweep["count"], sweep["total"], sweep["surface_m"] = count, total, given.ground.surface_m
+        sweep["level_from_cloud"] = given.ground.level_from_cloud.matrix[:3]
+        gpu.upload(cloud, total)
+        gpu.upload(self._sweep, 1)
+        return cloud
+
+    def _propose(self, cloud: Buffer, flat: Buffer, seen: DeviceDetections2D, painted: bool) -> Buffer:
+        """From points to the fusion network's peaks."""
+        gpu, sweep, side = self._gpu, self._sweep, self._side
+        channels = FORMAT_1_CHANNELS if self._form == "format 1" else CHANNELS
+        grid = gpu.buffer("grid", np.float32, side * side * channels)
+        depths = gpu.buffer("depths", np.int32, seen.boxes.count * DEPTH_BINS)
+        paint = seen.cameras, seen.count if painted else 0, seen.boxes, seen.peaks
+        marks = ("skip_all_cells", "activate_cells") if self._form == "marked grid" else ()
+        self._replays["pillar"](
+            *((gpu.fill, buffer, 0) for buffer in (grid, depths)),
+            (gpu.launch, "flatten", flat.count, sweep, cloud, flat),
+            (gpu.launch, "count_depths", flat.count, sweep, cloud, *paint, depths),
+            (gpu.launch, "find_backs", seen.boxes.count, *paint, depths),
+            (gpu.launch, "fill_pillars", flat.count, sweep, cloud, flat, *paint, side, channels, grid),
+            (gpu.launch, "finish_pillars", side**2, side, channels, grid),
+            *((gpu.launch, kernel, side**2, side, grid) for kernel in marks),
+        )
+        peaks, given = self._networks["fusion"](grid, (1, side, side, channels))
+        expect_shape("fusion", given, (PEAKS, layouts.FUSION_COLUMNS))
+        return peaks
+
+    def _encode(self, peaks: Buffer, flat: Buffer) -> Buffer:
+        """From peaks to proposals, and the refiner's input."""
+        gpu, sweep, proposals, count, room = self._gpu, self._sweep, self._proposals, self._count, flat.count
+        ranked = gpu.buffer("ranked peaks", layouts.Proposal, PEAKS)
+        overlaps = gpu.buffer("overlaps", np.uint32, PEAKS * layouts.WORDS)
+        voxels, firsts = gpu.buffer("voxels", np.uint64, 2 * room), gpu.buffer("firsts", np.uint32, 2 * room)
+        slots, lots = gpu.buffer("slots", np.int32, room), gpu.buffer("lots", np.float32, room)
+        around, inputs = self._around, gpu.buffer("refiner's input", np.float32, math.prod(REFINER_SHAPE))
+        self._replays["proposal"](
+            *((gpu.fill, buffer, byte) for buffer, byte in ((overlaps, 0), (voxels, 0), (firsts, 255), (around, 0))),
+            (gpu.launch, "read_peaks", PEAKS, peaks, self._side, ranked),
+            (gpu.launch, "find_overlaps", PEAKS**2, ranked, overlaps),
+            (gpu.launch, "keep_proposals", 1, ranked, overlaps, proposals, count),
+            (gpu.launch, "hash_voxels", room, sweep, flat, voxels.count, voxels, firsts, slots),
+            (gpu.launch, "draw_lots", room, sweep, voxels, firsts, slots, lots),
+            (gpu.launch, "gather_points", room, sweep, flat, lots, proposals, count, 0, around),
+            (gpu.launch, "find_last_bins", PEAKS, count, around),
+            (gpu.launch, "gather_points", room, sweep, flat, lots, proposals, count, 1, around),
+            (gpu.launch, "rank_candidates", PEAKS * layouts.MAX_CANDIDATES, count, around),
+            (gpu.launch, "encode_points", PEAKS * POINTS, flat, proposals, count, around, inputs),
+        )
+        return inputs
+
+    def _refine(self, inputs: Buffer, seen: DeviceDetections2D) -> None:
+        """From the refiner's input to boxes on the host."""
+        gpu, results = self._gpu, (self._refined, self._proposals, self._count, seen.cameras, seen.boxes, seen.solids)
+        output, given = self._networks["refiner"](inputs, REFINER_SHAPE)
+        expect_shape("refiner", given, (PEAKS, layouts.REFINER_COLUMNS))
+        self._replays["box"](
+            (gpu.launch, "read_refined", PEAKS, output, self._proposals, self._count, self._around, self._refined),
+            *((gpu.download, buffer) for buffer in results),
+        )
+
+
+def _boxes(rows: Array, label: Array) -> Boxes:
+    center, size, yaw, score = (rows[field].astype(np.float64) for field in ("center", "size", "yaw", "score"))
+    return Boxes(center, size, yaw, label.astype(np.int64), score)

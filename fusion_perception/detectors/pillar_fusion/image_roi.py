@@ -1,0 +1,73 @@
+"""The rows of an image that are worth the camera network's time. From here on, they pass for the whole camera."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fusion_perception.detectors.pillar_fusion.camera import MULTIPLE, SIDE_PX, STRIDE, Framing
+from fusion_perception.frames import CameraImage, ImageBoxes
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.ground import Ground
+
+TALLEST_M = 3.0
+# From these ranges on, an object is in the band from head to foot. Nearer ones are cut, and a LiDAR sees them well.
+WITH_LIDAR_M, ALONE_M = (22.0, 9.0), (12.0, 1.0)
+_AROUND = np.exp(1j * np.radians(np.arange(0, 360, 5)))
+
+
+@dataclass(frozen=True, eq=False)
+class ImageRoi:
+    camera: CameraImage  # of the band alone
+    top_px: int
+    whole_height: int
+
+    @staticmethod
+    def of(camera: CameraImage, ground: Ground, lidar: bool) -> ImageRoi:
+        """It follows the road uphill and down."""
+        intrinsics, (heads_m, feet_m) = camera.intrinsics, WITH_LIDAR_M if lidar else ALONE_M
+        camera_from_level = camera.camera_from_base @ ground.level_from_cloud.inverse()
+
+        def rows(nearest_m: float, height_m: float) -> Array:
+            """Of all the far rings in view, and of the near one's middle: its ends curve away in a wide lens."""
+            ring = np.outer((nearest_m, 30, 45, 70), _AROUND).ravel()
+            points = ground.lift(np.column_stack([ring.real, ring.imag, np.full(len(ring), height_m)]))
+            u, v = intrinsics.project(camera_from_level.apply(points)).T
+            shown, near = (u >= 0) & (u < intrinsics.width), np.arange(len(ring)) < len(_AROUND)
+            middle = [np.median(v[shown & near])] if (shown & near).any() else []
+            return np.append(v[shown & ~near], middle).clip(0, intrinsics.height)
+
+        heads, feet = rows(heads_m, TALLEST_M), rows(feet_m, 0)
+        if (
+            not (len(heads) and len(feet)) or intrinsics.height > intrinsics.width
+        ):  # an upright image is scaled by its height
+            return ImageRoi(camera, 0, intrinsics.height)
+        top, bottom = heads.min(), feet.max() if lidar else intrinsics.height
+        scale = Framing.of(camera.image, intrinsics.fy, camera.zoom).resampled[0] / intrinsics.width
+        height = min(
+            int(max(round((bottom - top) * scale / MULTIPLE) * MULTIPLE, SIDE_PX[0]) / scale), intrinsics.height
+        )
+        top = (
+            min(max(round((top + bottom - height) / 2), 0), intrinsics.height - height)
+            if lidar
+            else intrinsics.height - height
+        )
+        cut = replace(
+            camera,
+            image=camera.image[top : top + height],
+            intrinsics=replace(intrinsics, height=height, cy=intrinsics.cy - top),
+        )
+        return ImageRoi(cut, top, intrinsics.height)
+
+    def in_whole_image(self, found: ImageBoxes) -> ImageBoxes:
+        """A box that reaches the cut may go on beyond it, like one at the image's edge."""
+        corners, intrinsics = found.corners_px.copy(), self.camera.intrinsics
+        margin = (
+            STRIDE / 2 * intrinsics.width / Framing.of(self.camera.image, intrinsics.fy, self.camera.zoom).resampled[0]
+        )
+        corners[:, 1] = np.where(corners[:, 1] < margin, 0, corners[:, 1] + self.top_px)
+        corners[:, 3] = np.where(
+            corners[:, 3] > intrinsics.height - margin, self.whole_height, corners[:, 3] + self.top_px
+        )
+        return replace(found, corners_px=corners)

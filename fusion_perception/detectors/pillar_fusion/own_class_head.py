@@ -1,0 +1,32 @@
+"""A pack's own classes. The networks find each as the built-in class that it is like, and a point network names it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from fusion_perception.detectors.pillar_fusion.camera import Network
+from fusion_perception.detectors.pillar_fusion.refiner import encode
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import CLASSES, NAME, Boxes
+from fusion_perception.geometry.ground import Ground
+
+
+class OwnClassHead:
+    def __init__(self, network: Network, likes: Mapping[str, str]) -> None:
+        self._network, self._names = network, np.array(["", *likes], NAME)
+        self._likes = np.array([CLASSES.index(like) for like in likes.values()])
+
+    def name(self, boxes: Boxes, points: Array, ground: Ground) -> Boxes:
+        """The boxes are in the ground's level frame. One whose range is a camera's guess has no points to go by."""
+        rows = np.flatnonzero(np.isin(boxes.label, self._likes) & (boxes.range_sigma_m == 0))
+        if not len(rows) or not len(points):
+            return boxes
+        chosen, names = boxes[rows], boxes.name.copy()
+        chosen.center[:, 2] -= ground.z_m(chosen.center)
+        odds = self._network(encode(ground.flatten(points), chosen)[0])[:, : len(self._likes)]
+        odds = np.where(chosen.label[:, None] == self._likes, odds, -np.inf)
+        names[rows] = self._names[np.pad(odds, ((0, 0), (1, 0))).argmax(axis=1)]  # the built-in class has odds of 0
+        return replace(boxes, name=names)

@@ -1,0 +1,114 @@
+"""The fusion stages in their order. docs/fusion.md says what each adds."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from fusion_perception.detectors.pillar_fusion.agreement import Agreement, compare
+from fusion_perception.detectors.pillar_fusion.camera import Network
+from fusion_perception.detectors.pillar_fusion.cascade import Cascade
+from fusion_perception.detectors.pillar_fusion.finder import Finder, Measurements, Timer
+from fusion_perception.detectors.pillar_fusion.image_roi import ImageRoi
+from fusion_perception.detectors.pillar_fusion.late import rescore
+from fusion_perception.detectors.pillar_fusion.monocular import GroundSigma
+from fusion_perception.detectors.pillar_fusion.painting import Detections2D
+from fusion_perception.detectors.pillar_fusion.radar import with_returns
+from fusion_perception.detectors.pillar_fusion.refiner import SCORE_POWER
+from fusion_perception.frames import ImageBoxes, Kind
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes, nms
+
+STAGES = ("early", "cascade", "late", "radar", "monocular")
+USUAL_STAGES = "early,late,radar,monocular"  # docs/fusion.md says why the cascade is off
+CAMERA_STAGES = {"early", "cascade", "late", "monocular"}
+WEAKEST = 0.03  # no camera lifts a box from below this
+
+
+def parse_stages(text: str) -> str:
+    """A list with commas, in a fixed order and spelling."""
+    named = set(text.lower().replace(",", " ").split()) - {"none"}
+    if unknown := named - set(STAGES):
+        raise ValueError(f"{min(unknown)!r} is no stage. Choose from {', '.join(STAGES)}, or none")
+    return ",".join(stage for stage in STAGES if stage in named) or "none"
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """The networks' boxes in the ground's level frame, and the cameras that are believed."""
+
+    boxes: Boxes
+    support: Array
+    all_detections_2d: list[Detections2D]
+    agreements: list[Agreement]
+    image_boxes: tuple[ImageBoxes, ...]  # of all views
+
+
+@dataclass(frozen=True, eq=False)
+class Fused:
+    boxes: Boxes  # in the ground's level frame
+    sensors: tuple[Kind, ...]
+    image_boxes: tuple[ImageBoxes, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Stages:
+    finder: Finder
+    refiner: Network  # for the few boxes of the cascade
+    late_weights: Array | None
+    names: Collection[str]
+    timer: Timer
+    knows_radar: bool = True
+
+    def fuse(self, given: Measurements, ground_sigma: GroundSigma) -> Fused:
+        look = self.look(given)
+        boxes = look.boxes
+        if "late" in self.names and self.late_weights is not None:
+            boxes = replace(boxes, score=rescore(boxes, look.support, look.agreements, self.late_weights))
+        self.timer("late fusion")
+        if look.all_detections_2d and (len(given.returns) or {"cascade", "monocular"} & set(self.names)):
+            cascade = Cascade(self.refiner, given, ground_sigma, self.names, self.knows_radar)
+            boxes = cascade.add_boxes(boxes, look.all_detections_2d)
+        self.timer("cascade")
+        used: dict[Kind, int] = {
+            "lidar": len(given.points),
+            "camera": len(look.all_detections_2d),
+            "radar": len(given.returns),
+        }
+        return Fused(boxes, tuple(kind for kind, count in used.items() if count), look.image_boxes)
+
+    def look(self, given: Measurements) -> Look:
+        """Where the LiDAR's boxes show a camera to be broken, the frame is done again without its paint."""
+        bands = [ImageRoi.of(camera, given.ground, lidar=len(given.points) > 0) for camera in given.cameras]
+        given = replace(given, cameras=[band.camera for band in bands], painted="early" in self.names)
+        look = self._once(given)
+        look = replace(look, image_boxes=tuple(map(ImageRoi.in_whole_image, bands, look.image_boxes)))
+        believed = [not len(given.points) or agreement.believed for agreement in look.agreements]
+        if all(believed):
+            return look
+        if given.painted:
+            rest = self._once(replace(given, cameras=list(compress(given.cameras, believed))))
+            return replace(rest, image_boxes=look.image_boxes)
+        return replace(
+            look,
+            all_detections_2d=list(compress(look.all_detections_2d, believed)),
+            agreements=list(compress(look.agreements, believed)),
+        )
+
+    def _once(self, given: Measurements) -> Look:
+        found, ground = self.finder.find(given, self.timer), given.ground
+        boxes = found.boxes
+        if len(given.returns):
+            boxes = with_returns(boxes, found.proposals, found.support, ground.flatten(given.returns), SCORE_POWER)
+        kept = np.flatnonzero(boxes.score >= WEAKEST)
+        kept = kept[nms(boxes[kept])]
+        boxes = replace(boxes[kept], center=ground.lift(boxes.center[kept]))
+        all_detections_2d = [
+            Detections2D(camera.intrinsics, camera.camera_from_base @ ground.level_from_cloud.inverse(), image_boxes)
+            for camera, image_boxes in zip(given.cameras, found.image_boxes, strict=True)
+        ]
+        agreements = [compare(boxes, detections_2d) for detections_2d in all_detections_2d]
+        return Look(boxes, found.support[kept], all_detections_2d, agreements, found.image_boxes)

@@ -1,1 +1,0 @@
-"""What one sensor adds to another."""

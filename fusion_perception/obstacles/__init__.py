@@ -1,0 +1,1 @@
+"""Ground segmentation, and the obstacles that no detector has a class for."""

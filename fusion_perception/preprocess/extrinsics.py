@@ -1,0 +1,172 @@
+"""Where each sensor is on the vehicle: by the rig file, by a calibration file, or by TF."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+
+from fusion_perception.config.formats.file_calibration import FROM_IMU, FROM_LIDAR
+from fusion_perception.config.rig import DEFAULT_BASE_FRAME, Rig
+from fusion_perception.frames import Diagnostic, Reading
+from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
+from fusion_perception.geometry.tree import NoTransform
+from fusion_perception.health.slips import Slip, slips
+from fusion_perception.preprocess.pose_sources import Lookup
+from fusion_perception.preprocess.tf_buffer import TfBuffer
+
+UPRIGHT = 0.5  # the least that an image's down must point down: cos 60 degrees
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    """A slip in one of the links that place a sensor."""
+
+    slip: Slip
+    link: Transform  # as it is given
+    pose: Transform  # the sensor's, had the link been as meant
+    rig_sensor: str = ""  # whose mount in the rig file the link is
+
+    @property
+    def text(self) -> str:
+        where = "Its mount in the rig file" if self.rig_sensor else f"The link {self.link.dst} -> {self.link.src}"
+        return f"{where} {self.slip.what}"
+
+
+class Extrinsics:
+    """`choose_base` comes first in each frame."""
+
+    def __init__(self, rig: Rig, links: TfBuffer) -> None:
+        self._rig, self._links, self._tree = rig, links, links.tree
+        self._mounts = {name: sensor.mount for name, sensor in rig.sensors.items() if sensor.mount}
+        self._repaired: dict[str, Transform] = {}  # in place of the rig's mounts
+        self._base = rig.base_frame
+        self._lone: Transform | None = None  # from a camera that nothing places
+
+    def choose_base(self, readings: Sequence[Reading], lookup: Lookup, diagnostics: list[Diagnostic]) -> str:
+        last_base, reasons = self._base, []
+        self._readings, self._lookup, self._base, self._lone = readings, lookup, self._rig.base_frame, None
+        leaders = [reading for reading in readings if reading.kind == "lidar"] or sorted(readings, key=lambda r: r.kind)
+        for leader in leaders:
+            try:
+                return self.pose(leader).dst
+            except NoTransform as error:
+                reasons.append(error)
+        if not leaders:
+            return last_base
+        expected = self._tree.knows(self._base) or self._mounts or self._base != DEFAULT_BASE_FRAME
+        self._base = leaders[0].frame_id if leaders[0].kind == "lidar" else self._upright_frame(leaders[0], last_base)
+        if expected:
+            text = f"{reasons[0]}, so boxes are in {self._base!r}. Publish that link, or give its mount in a rig file."
+            diagnostics.append(Diagnostic(leaders[0].sensor, "base", text))
+        return self._base
+
+    def _upright_frame(self, sensor: Reading, last_base: str) -> str:
+        """A frame on the vehicle whose z points up: the last one, one of TF, or else the sensor's own body axes."""
+        on_vehicle = takewhile(lambda frame: not self._tree.steps(frame), self._tree.ancestry(sensor.frame_id)[:-1])
+        parents = [link.dst for link in map(self._tree.link, on_vehicle) if link]
+        if not parents:  # a mount that is sent again with each frame, as in data sets of single frames
+            parents = [f for f in self._tree.ancestry(sensor.frame_id)[1:2] if not re.search("odom|map|world|earth", f)]
+        for frame in (last_base, *reversed(parents)):
+            with suppress(NoTransform):
+                z_axis = self._lookup(frame, sensor.frame_id, sensor.stamp_ns).rotation[2]
+                if (-z_axis[1] if sensor.kind == "camera" else abs(z_axis[2])) > UPRIGHT:
+                    return frame
+        if sensor.kind == "radar":
+            return sensor.frame_id
+        name = re.sub(r"_?optical(_frame|_link)?$", "", sensor.frame_id) or "camera"
+        self._lone = Transform.from_parts(f"{name}_body", sensor.frame_id, BODY_FROM_OPTICAL, (0, 0, 0))
+        return self._lone.dst
+
+    def pose(self, reading: Reading) -> Transform:
+        """`base_from_sensor`"""
+        stated = reading.stated_pose
+        if stated is None or self._in_rig(reading):
+            return self._linked(reading)
+        with suppress(NoTransform):
+            return self._anchor(stated.dst, reading.stamp_ns) @ stated
+        with suppress(NoTransform):
+            return self._linked(reading)
+        for other in self._readings:  # another camera of the same file
+            if other.stated_pose and other.stated_pose.dst == stated.dst:
+                with suppress(NoTransform):
+                    return self._linked(other) @ other.stated_pose.inverse() @ stated
+        raise NoTransform(f"Its calibration file gives its pose from the {stated.dst[1:-1]}, which TF does not place")
+
+    def is_given(self, reading: Reading) -> bool:
+        """False where its data is in the base frame, or in one that the vehicle moves in."""
+        above = self._tree.ancestry(self._base)
+        moving = reading.frame_id in above[1:] and self._tree.moves(self._base)
+        return self._in_rig(reading) or not (reading.frame_id == self._base or moving)
+
+    def hangs_from_base(self, reading: Reading, other: Reading) -> bool:
+        """Whether the two are placed each on its own, so that an error in one parts them."""
+        if reading.stated_pose and reading.stated_pose.dst == FROM_LIDAR:
+            return False
+        if self._in_rig(reading) or self._in_rig(other):
+            return self._in_rig(reading) or self._base in self._tree.ancestry(reading.frame_id)
+        shared = set(self._tree.ancestry(reading.frame_id)) & set(self._tree.ancestry(other.frame_id))
+        return shared <= set(self._tree.ancestry(self._base))
+
+    def suspects(self, reading: Reading, pose: Transform) -> Iterator[Suspect]:
+        if self._in_rig(reading):
+            mount = self._mounts[reading.sensor]
+            link = Transform.from_rpy(pose.dst, pose.src, np.radians(mount.rpy_deg), mount.xyz_m)
+            rest = link.inverse() @ mount.base_from_sensor(pose.dst, pose.src, reading.kind)
+            yield from (Suspect(slip, link, slip.meant @ rest, reading.sensor) for slip in slips(link, True))
+            return
+        own, others = self._tree.ancestry(reading.frame_id), self._tree.ancestry(self._base)
+        for child in [*(f for f in own if f not in others), *(f for f in others if f not in own)]:
+            if (found := self._tree.link(child)) is None or (child in others and reading.kind != "lidar"):
+                continue
+            link = found
+            with suppress(NoTransform):
+                near = self._lookup(child if child in own else link.dst, reading.frame_id, reading.stamp_ns)
+                for slip in slips(link):
+                    change = link.inverse() @ slip.meant if child in own else link @ slip.meant.inverse()
+                    yield Suspect(slip, link, pose @ near.inverse() @ change @ near)
+
+    def repair(self, suspect: Suspect, undo: bool = False) -> None:
+        if not suspect.rig_sensor:
+            self._links.replace(suspect.link, suspect.link if undo else suspect.slip.meant)
+        elif undo:
+            self._repaired.pop(suspect.rig_sensor, None)
+        else:
+            self._repaired[suspect.rig_sensor] = suspect.pose
+
+    def _in_rig(self, reading: Reading) -> bool:
+        return reading.sensor in self._mounts and self._base == self._rig.base_frame
+
+    def _mounted(self, reading: Reading) -> Transform:
+        pose = self._mounts[reading.sensor].base_from_sensor(self._base, reading.frame_id, reading.kind)
+        return Transform(pose.dst, pose.src, self._repaired.get(reading.sensor, pose).matrix)
+
+    def _linked(self, reading: Reading) -> Transform:
+        if self._in_rig(reading):
+            return self._mounted(reading)
+        if self._lone and (reading.frame_id or len(self._readings) == 1):
+            return self._lone @ self._lookup(self._lone.src, reading.frame_id, reading.stamp_ns)
+        if not reading.frame_id and reading.kind != "lidar" and len(self._readings) > 1:
+            raise NoTransform("Its header.frame_id is empty")
+        return self._by_tf(reading.frame_id, reading.stamp_ns)
+
+    def _by_tf(self, frame_id: str, stamp_ns: int) -> Transform:
+        """Straight to the base, or by way of a sensor that has a mount."""
+        for anchor in map(self._mounted, filter(self._in_rig, self._readings)):
+            with suppress(NoTransform):
+                if self._base not in self._tree.ancestry(frame_id):
+                    return anchor @ self._lookup(anchor.src, frame_id, stamp_ns)
+        return self._lookup(self._base, frame_id, stamp_ns)
+
+    def _anchor(self, name: str, stamp_ns: int) -> Transform:
+        if name == FROM_LIDAR and (lidars := [reading for reading in self._readings if reading.kind == "lidar"]):
+            return Transform(self._base, name, self._linked(lidars[0]).matrix)
+        imus = [frame for frame in self._tree.frames() if re.search(r"(?<![a-z])imu(?![a-z])", frame.lower())]
+        imus = [frame for frame in imus if frame in ("imu", "imu0", "imu_link")] or imus
+        if name == FROM_IMU and len(imus) == 1:
+            return Transform(self._base, name, self._by_tf(imus[0], stamp_ns).matrix)
+        raise NoTransform(f"TF has no frame for {name}")

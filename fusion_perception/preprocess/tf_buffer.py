@@ -1,0 +1,63 @@
+"""The transform tree, fed by TF and by calibration files, with the links that proved wrong replaced."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fusion_perception.config.formats.file_calibration import FileCalibration
+from fusion_perception.frames import Diagnostic
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.geometry.tree import NoTransform, TransformTree
+
+FARTHEST_M = 1e8
+MAX_PROBLEMS = 20
+RIVAL_FLIPS = 3  # one change of parent is a new tree
+
+
+class TfBuffer:
+    def __init__(self, stated: FileCalibration) -> None:
+        self.tree = TransformTree()
+        self._refused: dict[str, Diagnostic] = {}
+        self._flips: dict[str, int] = {}
+        self._from_files = {link.src for link in stated.links}
+        self._replaced: dict[str, tuple[Transform, Transform]] = {}  # as published and as used, by child
+        for link in (*stated.links, *stated.implied):
+            self.tree.add(link)
+
+    def diagnostics(self) -> list[Diagnostic]:
+        found, self._refused = list(self._refused.values()), {c: p for c, p in self._refused.items() if p.check == c}
+        return found
+
+    def add_tf(self, entry: Any, static: bool) -> None:
+        """Take a geometry_msgs/TransformStamped."""
+        parent, child = entry.header.frame_id.lstrip("/"), entry.child_frame_id.lstrip("/")
+        q, t, stamp = entry.transform.rotation, entry.transform.translation, entry.header.stamp
+        xyzw, xyz = [q.x, q.y, q.z, q.w], [t.x, t.y, t.z]
+        if child in self._from_files:
+            return
+        try:
+            if not (all(abs(v) < FARTHEST_M for v in (*xyz, *xyzw)) and abs(np.linalg.norm(xyzw) - 1) < 0.05):
+                raise NoTransform(f"TF {parent} -> {child} is no rigid motion: {xyz}, quaternion {xyzw}")
+            link, before = Transform.from_quaternion(parent, child, xyzw, xyz), self.tree.link(child)
+            if child in self._replaced and np.allclose(link.matrix, self._replaced[child][0].matrix):
+                link = self._replaced[child][1]
+            # A link that is stamped 0 holds at any time, wherever it is published.
+            self.tree.add(link, None if static else stamp.sec * 10**9 + stamp.nanosec or None)
+        except NoTransform as error:
+            if len(self._refused) < MAX_PROBLEMS:
+                self._refused[child] = Diagnostic("tf", child, f"{error}, so it is ignored. Fix its publisher.")
+            return
+        if child in self._refused and self._refused[child].check == child:
+            del self._refused[child]
+        if before and before.dst != parent:
+            self._flips[child] = self._flips.get(child, 0) + 1
+            if self._flips[child] >= RIVAL_FLIPS:
+                text = f"TF gives {child!r} two parents in turn, {before.dst!r} and {parent!r}. Stop one publisher."
+                self._refused[child] = Diagnostic("tf", f"parents of {child}", text)
+
+    def replace(self, published: Transform, used: Transform) -> None:
+        """For as long as TF goes on giving that value."""
+        self._replaced[published.src] = published, used
+        self.tree.add(used)

@@ -1,0 +1,23 @@
+"""What the finder needs of TensorRT or torch."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from fusion_perception.detectors.pack import Role, Shape
+from fusion_perception.runtime.gpu import GpuError
+from fusion_perception.runtime.gpu.cuda import Buffer
+
+
+class DeviceNetwork(Protocol):
+    @property
+    def largest_batch(self) -> int: ...
+
+    def __call__(self, source: Buffer, shape: Shape) -> tuple[Buffer, tuple[int, ...]]:
+        """Queues a run on the stream. Gives the buffer that will hold the output, and the output's shape."""
+
+
+def expect_shape(role: Role, given: tuple[int, ...], expected: tuple[int, int]) -> None:
+    """A kernel would read past the end of anything else."""
+    if given != expected:
+        raise GpuError(f"The {role} network's output has the shape {given}, not {expected}. Export the pack again.")

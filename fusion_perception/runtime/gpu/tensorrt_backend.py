@@ -1,0 +1,83 @@
+"""TensorRT engines on the finder's stream."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from fusion_perception.detectors.pack import INPUT, OUTPUT, Role, Shape
+from fusion_perception.detectors.pillar_fusion.gpu.engines import Engines
+from fusion_perception.runtime.gpu import GpuError
+from fusion_perception.runtime.gpu.builder import Builder
+from fusion_perception.runtime.gpu.cuda import ADVICE, Buffer, Gpu
+from fusion_perception.runtime.gpu.replay import Replay
+
+
+class _Loaded:
+    """An engine with its one context."""
+
+    def __init__(self, name: str, gpu: Gpu, builder: Builder, *plans: Callable[[], bytes]) -> None:
+        """It takes the first of the plans that TensorRT accepts."""
+        self._name, self._gpu, self._replay = name, gpu, Replay(gpu, name)
+        self._runtime = builder.trt.Runtime(builder.logger)
+        for plan in plans:
+            if (engine := self._runtime.deserialize_cuda_engine(plan())) is not None:
+                break
+        self._check(engine is not None, "load")
+        self._engine, self._context = engine, engine.create_execution_context()
+        self._check(self._context is not None, "get its memory")
+
+    def _attach(self, tensor: str, buffer: Buffer | None = None) -> Buffer:
+        """To the buffer, or to one of its own."""
+        shape = tuple(self._context.get_tensor_shape(tensor))
+        self._check(min(shape, default=1) > 0, f"give a size for {tensor}, but {shape},")
+        buffer = buffer or self._gpu.buffer(f"{tensor} of the {self._name}", np.float32, math.prod(shape))
+        self._check(self._context.set_tensor_address(tensor, buffer.address), f"bind {tensor}")
+        return buffer
+
+    def _run(self, _binding: object = None) -> None:
+        """A binding that may change is part of the step, so that a new one is recorded anew."""
+        self._check(self._context.execute_async_v3(self._gpu.stream), "run")
+
+    def _check(self, succeeded: bool, action: str) -> None:
+        if not succeeded:
+            raise GpuError(f"The {self._name} did not {action} on {self._gpu.name}. TensorRT's log says why. {ADVICE}")
+
+
+class TensorRtNetwork(_Loaded):
+    def __init__(self, gpu: Gpu, engines: Engines, role: Role) -> None:
+        plans = lambda: engines.plan(role), lambda: engines.build(role, "TensorRT refused the cached one")
+        super().__init__(f"{role} engine", gpu, engines.builder, *plans)
+        self._bound: tuple[Buffer, Shape] | None = None
+
+    @cached_property
+    def largest_batch(self) -> int:
+        return int(self._engine.get_tensor_profile_shape(INPUT, 0)[2][0])
+
+    def __call__(self, source: Buffer, shape: Shape) -> tuple[Buffer, tuple[int, ...]]:
+        if self._bound != (source, shape):  # a recorded context must be left as it is
+            self._gpu.wait()
+            self._check(self._context.set_input_shape(INPUT, shape), f"take the shape {shape}")
+            self._attach(INPUT, source)
+            self._output = self._attach(OUTPUT), tuple(self._context.get_tensor_shape(OUTPUT))
+            self._bound = source, shape
+        self._replay((self._run, self._bound))
+        return self._output
+
+
+class FixedRun(_Loaded):
+    """For timing: any float32 graph of fixed shapes, run on zeros and awaited."""
+
+    def __init__(self, graph: bytes, report: Callable[[str], None]) -> None:
+        gpu, builder = Gpu(report), Builder(report)
+        super().__init__("timed engine", gpu, builder, lambda: builder.build("the timed graph", graph))
+        for i in range(self._engine.num_io_tensors):
+            gpu.fill(self._attach(self._engine.get_tensor_name(i)), 0)
+
+    def __call__(self) -> None:
+        self._gpu.enter()
+        self._replay((self._run,))
+        self._gpu.wait()

@@ -1,0 +1,124 @@
+"""Cars, vans, lorries and buses, each drawn at random."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fusion_perception.simulator.rays import Model, Solid, Surface
+from fusion_perception.simulator.shapes import GLASS, STEEL, TYRE, block, rod, wheel
+from fusion_perception.simulator.street import PAINTS
+
+RUBBER, HUB, SEAT = Surface(TYRE, 0.07), Surface(STEEL, 0.3), Surface((50, 50, 55), 0.08)
+PLATE, LAMP = Surface((225, 225, 220), 3.0), Surface((190, 25, 25), 1.5)
+SLACK_M = 0.04  # a label is this much longer and wider than the body. It leaves out the mirrors.
+# Share; length, width and height; then as parts of the length: bonnet, windscreen, rear window and boot.
+BODIES = {
+    "two-seater": (0.02, 2.7, 1.55, 1.54, 0.14, 0.22, 0.06, 0.01),
+    "city car": (0.14, 3.5, 1.6, 1.48, 0.19, 0.2, 0.1, 0.01),
+    "hatchback": (0.24, 4.05, 1.7, 1.46, 0.23, 0.2, 0.14, 0.02),
+    "saloon": (0.16, 4.55, 1.76, 1.43, 0.25, 0.18, 0.17, 0.13),
+    "estate": (0.13, 4.55, 1.76, 1.47, 0.25, 0.17, 0.11, 0.01),
+    "coupe": (0.03, 4.25, 1.76, 1.32, 0.29, 0.18, 0.22, 0.1),
+    "suv": (0.11, 4.55, 1.85, 1.7, 0.24, 0.15, 0.09, 0.01),
+    "people carrier": (0.08, 4.35, 1.78, 1.68, 0.17, 0.21, 0.06, 0.01),
+    "pickup": (0.02, 5.4, 1.92, 1.83, 0.24, 0.12, 0.03, 0.32),
+    "van": (0.05, 4.9, 1.9, 1.95, 0.15, 0.14, 0.02, 0.005),
+    "tall van": (0.02, 5.7, 2.0, 2.5, 0.13, 0.14, 0.01, 0.005),
+}
+
+
+def _rounded(layers: list[tuple[float, float, float, float]], nose_m: float, surface: Surface) -> Solid:
+    """The hull of outlines, each given as height, rear, front and half width, whose ends bulge by `nose_m`."""
+    vertices = [
+        (x, side * across * half, z)
+        for z, rear, front, half in layers
+        for across, back in ((0.4, 0), (0.82, 0.35), (1, 1.3))
+        for x in (rear + 0.7 * back * nose_m, front - back * nose_m)
+        for side in (-1, 1)
+    ]
+    return Solid.hull(np.array(vertices), surface)
+
+
+def _paint(rng: np.random.Generator) -> Surface:
+    reflectance = np.exp(rng.uniform(*np.log((0.003, 0.08) if rng.random() < 0.3 else (0.08, 0.8))))
+    colour = (35, 36, 40) if reflectance < 0.05 else PAINTS[rng.integers(len(PAINTS))]
+    return Surface(colour, reflectance, rng.uniform(0.8, 1), depth_m=rng.uniform(0, 0.045))  # for grilles and creases
+
+
+def _glass(rng: np.random.Generator) -> Surface:
+    return Surface(GLASS, np.exp(rng.uniform(-8, -3)), 0.95, passes=rng.uniform(0.3, 0.9))
+
+
+def car(rng: np.random.Generator) -> Model:
+    row = np.array(list(BODIES.values())[rng.choice(len(BODIES), p=[body[0] for body in BODIES.values()])])
+    length, width, height = row[1:4] * (1 + rng.normal(0, 0.02) + rng.normal(0, (0.03, 0.015, 0.02)))
+    bonnet, screen, slope, boot = row[4:] * length * rng.uniform(0.85, 1.15, 4)
+    end, half, paint, nose = length / 2, width / 2, _paint(rng), rng.uniform(0.18, 0.42)
+    belt, radius = min(height * rng.uniform(0.61, 0.69), 1.3), 0.2 + 0.07 * min(height, 2)
+    floor, lip, eaves = rng.uniform(0.13, 0.27), belt * rng.uniform(0.68, 0.86), height - rng.uniform(0.07, 0.13)
+    body = [
+        (floor, rng.uniform(0.1, 0.6) - end, end - rng.uniform(0.05, 0.25), half - 0.05),
+        (0.48, -end, end, half),
+        (lip, rng.uniform(0.03, 0.12) - end, end - rng.uniform(0.08, 0.22), half),
+        (belt, 0.14 - end, end - 0.8 * bonnet, half - 0.06),
+    ]
+    sill = (0.14 + boot - end, end - bonnet, half - 0.07)
+    roof = (sill[0] + slope, sill[1] - screen, half - rng.uniform(0.14 if height > 1.8 else 0.2, 0.29))
+    parts = [
+        _rounded(body, nose, paint),
+        _rounded([(belt, *sill), (eaves, *roof)], 0.18, _glass(rng)),
+        _rounded([(eaves, *roof), (height, roof[0] + 0.25, roof[1] - 0.35, roof[2] - 0.14)], 0.15, paint),
+        block((0.03 - end, 0.15 - end), (-0.26, 0.26), np.add((0, 0.12), rng.uniform(0.42, 0.8)).tolist(), PLATE),
+        block((0.03 - end, 0.3 - end), (0.3 - half, half - 0.3), (floor + 0.1, 0.5), RUBBER),
+        block((end - 0.1, end + 0.005), (-0.26, 0.26), (0.36, 0.48), PLATE),
+        block(np.add(sill[0], (0.6, 0.75)).tolist(), (-0.55, 0.55), (belt, belt + rng.uniform(0.05, 0.25)), SEAT),
+    ]
+    if row[3] > 1.9 and rng.random() < 0.65:  # no windows behind the driver
+        cab = roof[1] - 0.6
+        parts.append(_rounded([(belt, sill[0] - 0.02, cab, half - 0.05), (eaves, roof[0], cab, roof[2])], 0.05, paint))
+    for side in (-1, 1):
+        low, high, seat = side * (sill[2] - 0.05), side * (roof[2] - 0.03), (side * 0.25, side * 0.5)
+        middle, lamp = (roof[0] + roof[1]) / 2 + 0.1, (side * (half - 0.45), side * (half - 0.15))
+        parts += [
+            rod((sill[1] - 0.2, low, belt), (roof[1] - 0.15, high, eaves), 0.09, paint),
+            rod((middle, low, belt), (middle, high, eaves), 0.11, paint),
+            rod((sill[0] + 0.2, low, belt), (roof[0] + 0.15, high, eaves), 0.18, paint),
+            block((middle - 0.1, middle + 0.05), seat, (belt, belt + 0.28), SEAT),
+            block((sill[1] - 0.55, sill[1] - 0.45), (low, side * (half + 0.13)), (belt, belt + 0.13), paint),
+            block((0.14 - end, 0.35 - end), lamp, (belt - 0.25, belt - 0.08), LAMP),
+            block((end - 0.45, end - 0.17), lamp, (lip - 0.14, lip), HUB),
+        ]
+        for x in (0.18 * length - end, end - 0.19 * length):
+            parts += [wheel(x, side * (half - 0.1), radius, 0.21, RUBBER)]
+            parts += [wheel(x, side * (half - 0.08), 0.6 * radius, 0.19, HUB, radius)]
+    return Model(parts, "car", (length + SLACK_M, width + SLACK_M, height + SLACK_M / 2))
+
+
+def truck(rng: np.random.Generator) -> Model:
+    """A bus or a tram, or a lorry with a box or an open bed."""
+    paint, half = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.15, 0.8), 0.6), rng.uniform(1.1, 1.28)
+    if rng.random() < 0.35:
+        end, height, half, sill = rng.uniform(4.5, 7.5), rng.uniform(2.9, 3.5), half + 0.04, rng.uniform(1.1, 1.6)
+        parts = [
+            _rounded([(low, -end, end, half), (high, -end, end, half)], 0.15, surface)
+            for low, high, surface in ((0.3, sill, paint), (sill, 2.5, _glass(rng)), (2.5, height, paint))
+        ]
+        posts = np.linspace(0.15 - end, end - 0.3, 8)
+        parts += [block((x, x + 0.15), (y, y + 0.08), (sill, 2.5), paint) for x in posts for y in (-half, half - 0.08)]
+    else:
+        end = rng.uniform(2.9, 5) if rng.random() < 0.8 else rng.uniform(5, 8)
+        cab, roof, bed = end - rng.uniform(1.6, 2.2), min(1.6 + 0.25 * end, 3.5), rng.uniform(0.85, 1.2)
+        top = roof + rng.uniform(0.2, 0.8) if rng.random() < 0.7 else bed + rng.uniform(0.4, 1.2)
+        height, sill = max(top, roof), 0.6 * roof
+        parts = [
+            block((-end, cab - 0.15), (-half, half), (bed, top), Surface((215, 215, 210), rng.uniform(0.2, 0.8))),
+            block((0.2 - end, cab), (0.3 - half, half - 0.3), (0.45, bed), RUBBER),
+            _rounded([(0.4, cab, end, half - 0.05), (sill, cab, end - 0.05, half - 0.05)], 0.15, paint),
+            _rounded(
+                [(sill, cab, end - 0.1, half - 0.07), (roof - 0.2, cab, end - 0.4, half - 0.15)], 0.1, _glass(rng)
+            ),
+            block((cab, cab + 0.6), (0.07 - half, half - 0.07), (sill, roof), paint),
+            block((cab, end - 0.4), (0.15 - half, half - 0.15), (roof - 0.2, roof), paint),
+        ]
+    parts += [wheel(x, y, 0.47, 0.35, RUBBER) for x in (-0.55 * end, 0.7 * end) for y in (0.17 - half, half - 0.17)]
+    return Model(parts, "truck", (2 * end + SLACK_M, 2 * half + SLACK_M, height + SLACK_M))

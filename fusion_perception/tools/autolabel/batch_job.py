@@ -1,0 +1,58 @@
+"""Labelling as a job for the fleet. A worker never touches the set, so it cannot meet a correction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from fusion_perception.frames import CalibratedFrame, Kind
+from fusion_perception.pipeline import Pipeline
+from fusion_perception.recordings.labelled import sets
+from fusion_perception.tools.autolabel.job import label_recording
+from fusion_perception.tools.autolabel.review import REVIEW, refresh_review
+from fusion_perception.tools.autolabel.teacher import Teacher
+from fusion_perception.tools.batch.jobs import Job, Recipe, Reporter
+from fusion_perception.tools.batch.sources import BatchInput
+
+_loaded: dict[str, Teacher] = {}  # a worker keeps its networks from one recording to the next
+
+
+@dataclass(frozen=True)
+class Labelling:
+    kinds: tuple[Kind, ...]
+    every: int
+
+    def job(self, source: BatchInput, recipe: Recipe, out: Path) -> Job:
+        sequence, move = out / source.folder_name(), partial(_move, recipe.settings.range_m)
+        work = partial(self._work, sequence.absolute())
+        return Job(source, sequence, recipe, work, move, (f"{sets.LABELS}/*", REVIEW))
+
+    def _work(self, sequence: Path, source: BatchInput, recipe: Recipe, folder: Path, watch: Reporter) -> None:
+        sets.corrected_frames(sequence)  # one that cannot be read stops the job now, and not after its long part
+        recording = source.open()
+        pipeline = Pipeline(recording, recipe.rig, self.kinds)
+        if recipe.key not in _loaded:
+            _loaded.clear()
+            _loaded[recipe.key] = Teacher(recipe.settings, watch.say)
+
+        def frames() -> Iterator[CalibratedFrame]:
+            for frame in watch.progress(pipeline.calibrated(), pipeline.sweeps, "Labelling"):
+                if watch.stopped():
+                    raise InterruptedError  # a part of a drive must not replace the whole
+                yield frame
+
+        done = label_recording(recording, frames(), _loaded[recipe.key], folder, self.every)
+        for diagnostic in done.diagnostics:
+            watch.say(f"warning: {diagnostic}")
+        objects = ", ".join(f"{count} {name}" for name, count in done.objects.items()) or "no objects"
+        watch.say(f"{source.name}: {done.frames} frames model-labelled, {done.left_out} left out: {objects}")
+
+
+def _move(range_m: float, made: Path, sequence: Path) -> None:
+    with sets.replacing(sequence) as scratch:
+        for path in made.iterdir():
+            path.replace(scratch / path.name)
+    if sets.corrected_frames(sequence):
+        refresh_review(sequence, range_m)

@@ -1,0 +1,50 @@
+"""A video of a labelled sequence, as it is stored."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from fusion_perception.files import staged
+from fusion_perception.frames import CalibratedFrame, CameraImage, TrackedFrame, Tracks
+from fusion_perception.geometry.boxes import NAME
+from fusion_perception.recordings.labelled.label_files import UNSURE
+from fusion_perception.recordings.labelled.sets import read_labelled
+from fusion_perception.recordings.results import video_writer
+from fusion_perception.recordings.sample import Camera, Sample
+
+REVIEW = "review.mp4"
+
+
+def refresh_review(sequence: Path, range_m: float) -> None:
+    with staged(sequence) as scratch:
+        write_review(sequence, scratch / REVIEW, range_m)
+
+
+def write_review(sequence: Path, video: Path, range_m: float) -> None:
+    samples = read_labelled(sequence)
+    cameras = list(dict.fromkeys(camera.camera_from_cloud.dst for sample in samples for camera in sample.cameras))
+    with video_writer(video, cameras, range_m) as write:
+        for sample in samples:
+            write(_shown(sample))
+
+
+def _shown(sample: Sample) -> TrackedFrame:
+    assert sample.labels is not None
+    points, count = sample.cloud(), len(sample.labels.boxes)
+    returns = np.vstack([points[:0, :3], *(each.cloud_from_radar.apply(each.read()[:, :3]) for each in sample.radars)])
+    frame = CalibratedFrame(sample.stamp_ns, 0, "cloud", points, returns, (), (*map(_view, sample.cameras),), None, ())
+    boxes = replace(sample.labels.boxes, name=np.array(sample.labels.kinds, NAME))
+    boxes.name[boxes.name == UNSURE] = ""  # drawn as unknown, with no caption
+    nan, no = np.full(count, np.nan), np.zeros(count, bool)
+    tracks = Tracks(boxes, sample.labels.ids, sample.labels.velocity, nan, nan, nan, nan, no, no, nan, nan)
+    return TrackedFrame(frame, boxes, (), (), seen=tracks, tracks=tracks)
+
+
+def _view(camera: Camera) -> CameraImage:
+    image = cv2.cvtColor(np.asarray(cv2.imread(str(camera.image))), cv2.COLOR_BGR2RGB)
+    name = camera.camera_from_cloud.dst
+    return CameraImage(name, name, camera.stamp_ns, image, camera.intrinsics, camera.camera_from_cloud)

@@ -1,0 +1,109 @@
+"""The work of `detect` on one recording."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.errors import PerceptionError
+from fusion_perception.frames import Kind
+from fusion_perception.pipeline import Pipeline
+from fusion_perception.recordings import output, results
+from fusion_perception.recordings.kitti_results import kitti_writer
+from fusion_perception.recordings.recording import Recording
+from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.recordings.summary import InputSummary, Summary, Tally
+from fusion_perception.tools.batch.jobs import Recipe, Reporter
+from fusion_perception.tools.batch.sources import BatchInput
+
+_loaded: dict[str, Detector] = {}
+
+
+def detector_of(recipe: Recipe, say: Callable[[str], None]) -> Detector:
+    """A worker keeps its networks from one recording to the next."""
+    if recipe.key not in _loaded:
+        _loaded.clear()
+        _loaded[recipe.key] = Detector(recipe.settings, say)
+    return _loaded[recipe.key]
+
+
+@dataclass(frozen=True)
+class Detecting:
+    kinds: tuple[Kind, ...]
+    formats: tuple[str, ...]
+    shown: tuple[results.Write, ...] = ()
+
+    def __call__(self, source: BatchInput, recipe: Recipe, folder: Path, watch: Reporter) -> None:
+        """Makes a results folder. On a full disk that holds the whole lines so far, and the error is raised."""
+        recording, tally = source.open(), Tally()
+        pipeline = Pipeline(recording, recipe.rig, self.kinds)
+        output.reserve(folder)
+        detector = detector_of(recipe, watch.say)
+
+        def sum_up(part: InputSummary, stopped: str | None) -> None:
+            summary = Summary(model=recipe.settings.model, backend=detector.backend, inputs=[part], stopped=stopped)
+            output.write_summary(folder, summary)
+
+        try:
+            with ExitStack() as stack:
+                writers = map(stack.enter_context, self._writers(folder, recording, pipeline, recipe.settings.range_m))
+                part = run_recording(source.name, pipeline, detector, [*writers, *self.shown], watch, tally)
+        except OSError as error:
+            if error.errno in output.NO_ROOM and (lines := output.keep_whole_lines(folder)):
+                part = tally.summary(source.name, pipeline.faults())
+                sum_up(part.model_copy(update={"frames": lines}), error.strerror)
+            raise
+        sum_up(part, output.INTERRUPTED if watch.stopped() else None)
+
+    def _writers(
+        self, folder: Path, recording: Recording, pipeline: Pipeline, range_m: float
+    ) -> Iterator[AbstractContextManager[results.Write]]:
+        if "jsonl" in self.formats:
+            yield results.jsonl_writer(folder / output.LINES)
+        if "mcap" in self.formats:
+            yield results.mcap_writer(folder / "detections")
+        if "kitti" in self.formats and isinstance(recording, SampleRecording):
+            yield kitti_writer(folder / "kitti", recording.samples)
+        if "video" in self.formats:
+            cameras = [name for name, sensor in pipeline.synchroniser.sensors.items() if sensor.kind == "camera"]
+            yield results.video_writer(folder / "video.mp4", cameras, range_m)
+
+
+def run_recording(
+    name: str,
+    pipeline: Pipeline,
+    detector: Detector,
+    writers: Sequence[results.Write],
+    watch: Reporter,
+    tally: Tally | None = None,
+) -> InputSummary:
+    began, tally, say = time.monotonic(), tally or Tally(), watch.say
+    say(f"{name}, by {detector.backend}:")
+    for sensor, entry in pipeline.synchroniser.sensors.items():
+        say(f"  {entry.kind:<6} {sensor}: {entry.topic}")
+    for topic, why in pipeline.synchroniser.left_out.items():
+        say(f"  not {topic}: {why}")
+    with closing(pipeline.run(detector)) as frames:  # its threads read ahead, and must rest before it is asked
+        for detected in watch.progress(frames, pipeline.sweeps, "Detecting"):
+            tally.add(detected)
+            for write in writers:
+                write(detected)
+            if watch.stopped():
+                break
+    summary = tally.summary(name, pipeline.faults())
+    if watch.stopped():
+        return summary
+    if not summary.frames:
+        reasons = " ".join(f"{diagnostic.source}: {diagnostic.text}" for diagnostic in summary.problems)
+        raise PerceptionError(f"{name} gave no usable frame. {reasons}")
+    for diagnostic in summary.problems:
+        frames = f", in {diagnostic.frames} frames" if diagnostic.frames else ""
+        say(f"warning: {diagnostic.source}{frames}: {diagnostic.text}")
+    objects = ", ".join(f"{count} {label}" for label, count in summary.objects.items()) or "no objects"
+    say(f"{summary.frames} frames in {time.monotonic() - began:.1f} s, {summary.with_camera} of them with a camera")
+    say(f"Boxes in {' and '.join(summary.frame_ids)}: {objects}")
+    return summary

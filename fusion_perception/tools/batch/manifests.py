@@ -1,0 +1,93 @@
+"""`done.json` vouches for a folder's files. It is removed before they change, and written after."""
+
+from __future__ import annotations
+
+import fcntl
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.files import Strict
+from fusion_perception.tools.batch.jobs import Job
+
+RECEIPT, SCRATCH = "done.json", ".partial-fleet"
+
+
+class Manifest(Strict):
+    format_version: Literal[1] = 1
+    key: str | None
+    files: dict[str, tuple[int, int] | None]  # size and time of modification; None if it need only exist
+
+
+def is_done(folder: Path, key: str | None) -> bool:
+    receipt = _read(folder)
+    if key is None or receipt is None or receipt.key != key:
+        return False
+    return all((now := _stamp(folder / name)) and stamp in (now, None) for name, stamp in receipt.files.items())
+
+
+def files_of(folder: Path) -> list[str]:
+    """Those of its latest result."""
+    receipt = _read(folder)
+    return list(receipt.files) if receipt else _files(folder)
+
+
+def deliver(made: Path, job: Job, key: str | None) -> None:
+    """Moves a result in. What only the earlier result had goes; files that people added stay."""
+    folder, names, earlier = job.folder, _files(made), _read(job.folder)
+    (folder / RECEIPT).unlink(missing_ok=True)
+    if job.move:
+        job.move(made, folder)
+    else:
+        for name in set(_files(folder)) - set(names):
+            if earlier and earlier.files.get(name) == _stamp(folder / name):
+                (folder / name).unlink()
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (made / name).replace(folder / name)
+    stamps = {name: stamp for name in names if (stamp := _stamp(folder / name))}
+    files = {name: None if any(map(Path(name).match, job.editable)) else stamp for name, stamp in stamps.items()}
+    (made / RECEIPT).write_text(Manifest(key=key, files=files).model_dump_json(), encoding="utf-8")
+    folder.mkdir(parents=True, exist_ok=True)
+    (made / RECEIPT).replace(folder / RECEIPT)
+
+
+@contextmanager
+def locked_scratch(out: Path) -> Iterator[Path]:
+    """For results in the making. It lies in `out`, so that workers see it and a move is a rename."""
+    if out.exists() and not out.is_dir():
+        raise PerceptionError(f"{out} is a file. Name a folder for the output.")
+    (scratch := out.absolute() / SCRATCH).mkdir(parents=True, exist_ok=True)
+    with (scratch / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PerceptionError(f"Another run is writing to {out}. Wait for it, or name another folder.") from None
+        for left in scratch.iterdir():  # by a run that was killed
+            shutil.rmtree(left, ignore_errors=True)
+        (own := scratch / uuid.uuid4().hex).mkdir()  # not mkdtemp, whose mode would shut out Ray's user
+        try:
+            yield own
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _read(folder: Path) -> Manifest | None:
+    try:
+        return Manifest.model_validate_json((folder / RECEIPT).read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def _files(folder: Path) -> list[str]:
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    return (file.stat().st_size, file.stat().st_mtime_ns) if file.is_file() else None

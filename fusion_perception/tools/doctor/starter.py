@@ -1,0 +1,36 @@
+"""A starter rig file: the sensors that were found, and the mounts that would mend what was wrong."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from fusion_perception.config.rig import Mount, Rig, SensorEntry
+from fusion_perception.pipeline import Pipeline
+from fusion_perception.tools.doctor.report import Report
+
+
+def starter_rig(rig: Rig, pipeline: Pipeline, report: Report) -> tuple[Rig, str]:
+    """And the comment to put above it."""
+    notes = [
+        "A starter rig file. Use it with --rig, or rig:= in a launch file.",
+        "Add the vehicle's outline, as in  body: {x_m: [-1.0, 3.7], y_m: [-1.0, 1.0], height_m: 2.0}",
+    ]
+    sensors, suggested = {}, pipeline.preprocessor.checks.suggested
+    for name, found in pipeline.synchroniser.sensors.items():
+        values = found.model_dump() | ({} if rig.sensors else {"required": found.kind == "lidar"})
+        pose, faults = suggested.get(name), {f.check for f in report.findings if f.source == name}
+        with suppress(ValidationError):
+            if pose and (pose.dst == rig.base_frame or found.kind == "lidar"):
+                values["mount"] = Mount.of(pose, found.kind)
+                notes.append(f"{name}: the mount below is what would explain its fault. Check it.")
+        if faults & {"transform", "base", "mount", "optical frame"} and not values["mount"]:
+            notes.append(f"{name}: add  mount: {{xyz_m: [X, Y, Z], rpy_deg: [ROLL, PITCH, YAW]}}")
+        if "lens" in faults:
+            notes.append(f"{name}: add  lens: {{width: W, height: H, fx: FX, fy: FY, cx: CX, cy: CY}}")
+        try:
+            sensors[name] = SensorEntry.model_validate(values)
+        except ValidationError:
+            notes.append(f"{found.topic!r} is left out, since that is no valid name of a ROS 2 topic.")
+    return rig.model_copy(update={"sensors": sensors}), "\n".join(notes)

@@ -1,0 +1,84 @@
+"""The detector's runs for `eval`: a job for each subject and variant."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fusion_perception.config.rig import Rig
+from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.frames import Kind
+from fusion_perception.pipeline import Pipeline
+from fusion_perception.recordings.inputs import is_bag
+from fusion_perception.recordings.output import BY_BAG, LINES
+from fusion_perception.recordings.recording import Recording
+from fusion_perception.recordings.results import jsonl_writer
+from fusion_perception.recordings.sample import Labels
+from fusion_perception.tools.batch.detecting import detector_of, run_recording
+from fusion_perception.tools.batch.jobs import Job, Recipe, Reporter
+from fusion_perception.tools.batch.sources import BatchInput
+from fusion_perception.tools.evaluation.faults.clean_run import CleanRun
+from fusion_perception.tools.evaluation.scorer import own_boxes
+from fusion_perception.tools.evaluation.subjects import Subject, open_subject
+from fusion_perception.tools.evaluation.variants import Variant
+
+BACKEND = "backend.txt"
+
+
+@dataclass(frozen=True)
+class _Detecting:
+    kinds: tuple[Kind, ...]
+    beam_step: int
+
+    def __call__(self, source: BatchInput, recipe: Recipe, folder: Path, watch: Reporter) -> None:
+        if is_bag(source.path):
+            recordings = [source.open()]
+        else:
+            recordings = open_subject(source.path, source.split, recipe.rig, "", [], True).recordings(self.beam_step)
+        detector = detector_of(recipe, watch.say)
+        detect(recordings, self.kinds, detector, recipe.rig, folder, watch)
+
+
+def jobs_of(subjects: Sequence[Subject], variant: Variant, rig: Rig, out: Path) -> dict[Subject, Job]:
+    work = _Detecting(variant.kinds, variant.beam_step)
+    recipe, jobs = Recipe.of(variant.settings, rig, work), {}
+    for subject in subjects:
+        source = BatchInput(str(subject.path), subject.path, subject.split)
+        name = source.folder_name(recipe.settings, work, subject.split and subject.split.resolve())
+        jobs[subject] = Job(source, out / BY_BAG / name, recipe, work)
+    return jobs
+
+
+def detect(
+    recordings: Sequence[Recording],
+    kinds: tuple[Kind, ...],
+    detector: Detector,
+    rig: Rig,
+    folder: Path,
+    watch: Reporter,
+    surveying: bool = False,
+) -> list[CleanRun]:
+    """Writes the lines that `detect` would."""
+    surveys = []
+    with jsonl_writer(folder / LINES) as write:
+        for recording in recordings:
+            pipeline = Pipeline(recording, rig, kinds)
+            surveys.append(
+                CleanRun({n: s for n, s in pipeline.synchroniser.sensors.items() if s.topic in pipeline.topics})
+            )
+            run_recording(recording.name, pipeline, detector, [write, surveys[-1].add] if surveying else [write], watch)
+            if watch.stopped():
+                break
+    (folder / BACKEND).write_text(detector.backend, encoding="utf-8")
+    return surveys
+
+
+def gathered(subjects: Sequence[Subject], folders: Sequence[Path], joined: Path) -> tuple[list[Labels | None], str]:
+    """All frames' boxes, and what made them. Each subject is matched alone, since two may share their stamps."""
+    with joined.open("wb") as file:
+        file.writelines((folder / LINES).read_bytes() for folder in folders)
+    found = [
+        boxes for s, folder in zip(subjects, folders, strict=True) for boxes in own_boxes(folder / LINES, s.samples)
+    ]
+    return found, ", ".join(sorted({(folder / BACKEND).read_text(encoding="utf-8") for folder in folders}))

@@ -1,0 +1,42 @@
+"""The labelled frames of all subjects, against which each run's boxes are scored."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.recordings.sample import Labels, Sample
+from fusion_perception.tools.evaluation.pool import Case, Pool
+from fusion_perception.tools.evaluation.result_files import read_results
+from fusion_perception.tools.evaluation.subjects import Subject
+
+NOTHING = Labels.join([])
+Found = Sequence[Labels | None]  # for each frame. None is no answer, and its objects count as missed.
+
+
+class Scorer:
+    def __init__(self, points: Mapping[Subject, Sequence[Array]]) -> None:
+        """`points` are those in each labelled box, frame by frame."""
+        self.subjects, self._points = list(points), [counts for frames in points.values() for counts in frames]
+        self.samples = [sample for subject in points for sample in subject.samples]
+
+    def cases(self, found: Found, tracked_from: float = -math.inf) -> list[list[Case]]:
+        """For each subject."""
+        frames = zip(self.samples, self._points, found, strict=True)
+        each = (Case(s, s.labels or NOTHING, n, f or NOTHING, tracked_from) for s, n, f in frames)
+        return [[next(each) for _ in subject.samples] for subject in self.subjects]
+
+    def pool(self, found: Found) -> Pool:
+        return Pool([case for part in self.cases(found) for case in part])
+
+    def own_boxes(self, path: Path) -> list[Labels | None]:
+        return own_boxes(path, self.samples)
+
+
+def own_boxes(path: Path, samples: Sequence[Sample]) -> list[Labels | None]:
+    """From a file of the detector's, which may have been blind throughout."""
+    if not path.stat().st_size:
+        return [None] * len(samples)
+    return read_results(path).assign(samples, may_miss_all=True)

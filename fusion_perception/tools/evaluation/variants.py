@@ -1,0 +1,53 @@
+"""The runs of the detector that `eval`'s repeatable options ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.files import validated
+from fusion_perception.frames import KINDS, Kind
+from fusion_perception.ingest.discovery import parse_kinds
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    settings: DetectorSettings
+    kinds: tuple[Kind, ...]
+    beam_step: int
+
+
+def variants(
+    options: dict[str, object],
+    models: Sequence[str],
+    sensors: Sequence[str],
+    stages: Sequence[str],
+    beam_steps: Sequence[int],
+) -> list[Variant]:
+    """Every combination. A name tells the model, and of the rest what differs between runs."""
+    named = zip(short_names([Path(model) for model in models]), models, strict=True)
+    kinds_asked = list(dict.fromkeys(map(parse_kinds, sensors))) or [KINDS]
+    found = []
+    for (name, model), kinds, chosen, step in product(
+        named, kinds_asked, stages or [DetectorSettings().stages], beam_steps or [1]
+    ):
+        settings = validated(DetectorSettings, options | {"model": model, "stages": chosen}, "Options")
+        parts = [
+            name,
+            "+".join(kinds) if kinds_asked[1:] else "",
+            f"stages {settings.stages.replace(',', '+')}" if stages[1:] else "",
+            f"1 beam in {step}" if step > 1 else "",
+        ]
+        found.append(Variant(", ".join(filter(None, parts)), settings, kinds, step))
+    return found
+
+
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """As few of their last parts as tell them apart."""
+    parts = [path.absolute().parts for path in paths]
+    depth = next((n for n in range(1, 9) if len({each[-n:] for each in parts}) == len(set(parts))), 0)
+    return [str(Path(*each[-depth:])) for each in parts]

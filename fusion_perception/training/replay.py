@@ -1,0 +1,54 @@
+"""Against forgetting: simulated streets with every class and sensor, on which a network must answer as it used to.
+
+The pack's own answers are the targets, not the simulator's truth, so nothing is learnt from the simulation itself.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.simulator.sweeps import random_sweeps
+from fusion_perception.training.augment import Augmenter
+from fusion_perception.training.camera_errors import CameraErrors
+from fusion_perception.training.loop import Batches
+from fusion_perception.training.scenes import OBSTACLE_M, TrainingScene, crops_of, load_scenes
+
+REHEARSED = "rehearsed"  # the key that marks a batch
+SWEEPS_A_MINUTE, MAX_SWEEPS = 8, 200
+RETURNS, RADAR_SHARE = 200, 0.3
+
+
+def simulated_scenes(minutes: float, radar: bool, seed: int) -> list[TrainingScene]:
+    rng, count = np.random.default_rng(seed), min(2 + round(SWEEPS_A_MINUTE * minutes), MAX_SWEEPS)
+    scenes = [scene for sample in random_sweeps(count, seed) for scene in load_scenes(sample)]
+    return [_with_radar(scene, rng) if radar and rng.random() < RADAR_SHARE else scene for scene in scenes]
+
+
+def _with_radar(scene: TrainingScene, rng: np.random.Generator) -> TrainingScene:
+    standing = scene.points[scene.points[:, 2] > OBSTACLE_M, :3]
+    odds = (standing[:, :2] ** 2).sum(axis=1)  # a radar's returns thin out far less with range
+    return replace(scene, radar=standing[rng.random(len(standing)) * odds.sum() < RETURNS * odds])
+
+
+def augmenter_of(scenes: list[TrainingScene]) -> Augmenter:
+    return Augmenter(scenes, np.ones(len(scenes)), crops_of(scenes), None)
+
+
+def any_camera() -> CameraErrors:
+    """Scores from a miss to a sure hit."""
+    rng, count = np.random.default_rng(0), 200
+    label = rng.integers(len(CLASSES), size=count)
+    scores = np.eye(len(CLASSES))[label] * rng.uniform(-0.2, 0.9, (count, 1)).clip(0)
+    jitter, none = rng.normal(0, 0.04, (count, 4)), np.zeros((0, 4))
+    return CameraErrors(label, rng.uniform(-4, -1, count), scores, jitter, none, none, 1)
+
+
+def mixed(new: Batches, old: Batches, share: float) -> Batches:
+    def batch(rng: np.random.Generator, progress: float) -> dict[str, Array]:
+        return old(rng, progress) | {REHEARSED: np.ones(1)} if rng.random() < share else new(rng, progress)
+
+    return batch

@@ -1,0 +1,53 @@
+"""A frame from above, with the vehicle in the middle, heading up."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from fusion_perception.frames import TrackedFrame
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import LABELS
+from fusion_perception.visualisation.overlay import COLOURS, SHOWN_MPS, put_text
+
+BACKGROUND = (16, 18, 24)
+_RING, _LOW, _HIGH, _RADAR, _TEXT = (44, 48, 58), (62, 70, 88), (205, 212, 225), (220, 110, 255), (150, 155, 165)
+RING_M = 20
+
+
+def draw_birdseye(detected: TrackedFrame, side_px: int, range_m: float) -> Array:
+    image = np.full((side_px, side_px, 3), BACKGROUND, np.uint8)
+    middle, px_per_m = side_px // 2, side_px / (2 * range_m)
+
+    def pixels(xy: Array) -> Array:
+        return np.asarray(np.round(middle - xy[..., 1::-1] * px_per_m).astype(np.int32))
+
+    for radius_m in range(RING_M, int(range_m * 1.4), RING_M):
+        cv2.circle(image, (middle, middle), round(radius_m * px_per_m), _RING, 1, cv2.LINE_AA)
+        put_text(image, f"{radius_m} m", (middle + round(radius_m * px_per_m) + 4, middle), _TEXT, 0.35)
+    points = detected.frame.points
+    points = points[(abs(points[:, :2]) < range_m - 0.5).all(axis=1)]
+    if len(points):
+        high = points[:, 2] > np.percentile(points[:, 2], 15) + 0.5
+        for chosen, colour in ((~high, _LOW), (high, _HIGH)):
+            u, v = pixels(points[chosen, :2]).clip(0, side_px - 1).T
+            image[v, u] = colour
+    for at in pixels(detected.frame.radar[:, :2]).tolist():
+        cv2.circle(image, at, 2, _RADAR, -1)
+    cv2.drawMarker(image, (middle, middle), (255, 255, 255), cv2.MARKER_TRIANGLE_UP, 9)
+    if detected.seen is None:
+        put_text(image, "BLIND: no usable sweep", (12, 28), COLOURS[2], 0.7)
+        return image
+    boxes = detected.seen.boxes
+    for corners, label, velocity in zip(boxes.corners()[:, :4, :2], boxes.label, detected.seen.velocity, strict=True):
+        centre, front = corners.mean(axis=0), corners[[0, 3]].mean(axis=0)
+        lines = [corners] if LABELS[label] == "unknown" else [corners, np.stack([centre, front])]
+        cv2.polylines(image, [pixels(line) for line in lines], True, COLOURS[label], 1, cv2.LINE_AA)
+        if np.hypot(*velocity) > SHOWN_MPS:  # to where it will be in a second
+            start, end = pixels(np.stack([centre, centre + velocity])).tolist()
+            cv2.arrowedLine(image, start, end, COLOURS[label], 1, cv2.LINE_AA, tipLength=0.15)
+    if detected.tracks is None:
+        put_text(image, "PARTLY BLIND: nothing goes to a planner", (12, 28), COLOURS[2], 0.7)
+    for row, name in enumerate(LABELS):
+        put_text(image, name, (10, side_px - 82 + 18 * row), COLOURS[row])
+    return image

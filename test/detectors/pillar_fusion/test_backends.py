@@ -1,0 +1,145 @@
+"""What needs no GPU: choosing a backend, compiling the kernels, and building the engines."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from detectors.pillar_fusion.agreement import precisions
+from detectors.pillar_fusion.simulated_gpu import has_gpu
+
+from fusion_perception.detectors.pack import load_pack
+from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.pillar_fusion.gpu.compiler import compiled_kernels, kernel_source
+from fusion_perception.detectors.pillar_fusion.gpu.engines import Engines
+from fusion_perception.detectors.pillar_fusion.gpu.graphs import derive_graph
+from fusion_perception.detectors.pillar_fusion.gpu.layouts import OUTSIDE
+from fusion_perception.detectors.pillar_fusion.gpu.torch_backend import Batched
+from fusion_perception.detectors.pillar_fusion.torch_backend import load_module
+from fusion_perception.errors import PerceptionError
+from fusion_perception.runtime.onnx_backend import OnnxNetwork
+from support import ROOT, assert_same_boxes, cli, run_pipeline, sample_messages
+
+pytestmark = pytest.mark.slow
+PACK = load_pack("default")
+without_gpu = pytest.mark.skipif(has_gpu(), reason="there is a GPU")
+
+
+@pytest.fixture(autouse=True)
+def engine_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return tmp_path / "fusion_perception/engines"
+
+
+def boxes_by(backend):
+    detector = Detector(DetectorSettings(backend=backend, precision="fp32", range_m=40), print)
+    return run_pipeline(detector, sample_messages(1))[0].boxes
+
+
+@without_gpu
+def test_torch_gives_the_boxes_of_onnx_runtime():
+    expected = boxes_by("onnxruntime")
+    assert len(expected) > 5
+    assert_same_boxes(boxes_by("torch"), expected)
+
+
+@without_gpu
+def test_without_a_gpu_auto_says_why_it_takes_the_cpu_and_tensorrt_refuses():
+    said = []
+    assert Detector(DetectorSettings(), said.append).backend == "onnxruntime"
+    assert re.search("No NVIDIA driver|NO_DEVICE", said[0])
+    with pytest.raises(PerceptionError, match="TensorRT cannot run here"):
+        Detector(DetectorSettings(backend="tensorrt"), print)
+
+
+@pytest.mark.parametrize(("architecture", "mark"), [(87, b"\x7fELF"), (990, b".target sm_")])
+def test_every_kernel_compiles_for_an_orin_and_for_a_gpu_newer_than_nvrtc(architecture, mark, engine_cache):
+    image, kernels = compiled_kernels(architecture, print), re.findall(r"^KERNEL (\w+)", kernel_source(), re.MULTILINE)
+    assert mark in image and len(kernels) > 10 and all(name.encode() in image for name in kernels)
+    assert [path.read_bytes() for path in engine_cache.glob("*.bin")] == [image]
+
+
+@pytest.mark.parametrize("model", [card.parent.name for card in ROOT.glob("models/*/model.yaml")])
+def test_every_engine_of_a_shipped_pack_builds_and_shows_its_progress(model, engine_cache):
+    pack, said = load_pack(model), []
+    first, *others = precisions(pack)
+    done = cli("build-engine", "--model", model, "--precision", first)
+    assert done.returncode == 0 and re.search(r" \d+/\d+\n", done.stderr)
+    for precision in others:
+        for role in pack.roles:
+            Engines(pack, precision, said.append).plan(role)
+    sizes = {"-".join(path.name.split("-")[:2]): path.stat().st_size for path in engine_cache.glob("*.engine")}
+    large = [role for role in pack.roles if role != "refiner"]
+    assert set(sizes) == {"refiner-fp32", *(f"{r}-{p}" for r in large for p in precisions(pack))}
+    assert min(sizes.values()) > 3e5
+    assert "camera" not in large or sizes["camera-fp16"] < 0.7 * sizes["camera-fp32"]
+
+
+def test_an_engine_is_rebuilt_once_when_cut_short_or_from_another_version():
+    said = []
+    engines = Engines(PACK, "auto", said.append)
+
+    def reasons_to_build():
+        said.clear()
+        for _ in range(2):
+            engines.plan("refiner")
+        return [line for line in said if line.startswith("Building")]
+
+    assert len(reasons_to_build()) == 1 and not reasons_to_build()
+    engines.path("refiner").write_bytes(engines.plan("refiner")[:1000])
+    assert ["cut short" in line for line in reasons_to_build()] == [True]
+    engines.builder.target = "TensorRT 99 on another GPU"
+    assert ["another GPU" in line for line in reasons_to_build()] == [True]
+
+
+def test_another_onnx_file_has_another_engine():
+    other = replace(
+        PACK,
+        card=PACK.card.model_copy(
+            update={"fusion": PACK.card.fusion.model_copy(update={"onnx": PACK.card.camera.onnx})}
+        ),
+    )
+    assert Engines(other, "auto", print).path("fusion") != Engines(PACK, "auto", print).path("fusion")
+
+
+def test_int8_is_refused_for_a_pack_with_no_ranges():
+    old = replace(PACK, card=PACK.card.model_copy(update={"fusion": PACK.card.fusion.model_copy(update={"cpu": None})}))
+    with pytest.raises(PerceptionError, match=r"no INT8 range .* fusion network.* Use fp16"):
+        Engines(old, "int8", print).plan("fusion")
+
+
+@pytest.mark.parametrize("precision", precisions(PACK)[1:])
+@pytest.mark.parametrize(("role", "heads"), [("camera", 2), ("fusion", 1)])
+def test_only_the_trunk_leaves_fp32(role, heads, precision):
+    model = onnx.shape_inference.infer_shapes(
+        onnx.load_from_string(derive_graph(PACK, role, precision).graph), True, True
+    )
+    onnx.checker.check_model(model)
+    graph = model.graph
+    half = {v.name for v in graph.value_info if v.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16}
+    kinds = {node.op_type for node in graph.node if node.output[0] in half}
+    assert not kinds & {"Sigmoid", "ReduceMax", "Where", "TopK", "Exp", "Gemm", "Concat"}
+    convs = [node for node in graph.node if node.op_type == "Conv"]
+    assert [node.output[0] in half for node in convs] == [True] * (len(convs) - heads) + [False] * heads
+    rounded = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    assert all((set(node.input[:2]) <= rounded) == (precision == "int8") for node in convs[:-heads])
+
+
+def test_a_batch_of_images_of_any_sizes_gives_the_peaks_of_each_alone():
+    rng, alone = np.random.default_rng(0), OnnxNetwork(PACK.read(PACK.card.camera.onnx))
+    images = [rng.uniform(0, 255, (1, 3, *size)).astype(np.float32) for size in ((64, 128), (96, 64), (96, 128))]
+    batch = np.full((3, 3, 96, 128), OUTSIDE, np.float32)
+    for place, image in zip(batch, images, strict=True):
+        place[:, : image.shape[2], : image.shape[3]] = image[0]
+    with torch.inference_mode():
+        by_torch = Batched(load_module(PACK, "camera")).eval()(torch.from_numpy(batch)).numpy()
+    for rows in (OnnxNetwork(derive_graph(PACK, "camera", "fp32").graph)(batch), by_torch):
+        for got, image in zip(np.split(rows, 3), images, strict=True):
+            expected = alone(image)
+            got, expected = got[got[:, 1] > 0], expected[expected[:, 1] > 0]
+            np.testing.assert_allclose(got[:, 1:], expected[:, 1:], rtol=1e-3, atol=1e-4)
+            np.testing.assert_equal(
+                np.divmod(got[:, 0] % (12 * 16), 16), np.divmod(expected[:, 0], image.shape[3] // 8)
+            )
