@@ -12,7 +12,9 @@ from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Float32
 
-FRONT_M, HALF_WIDTH_M = 3.0, 1.0  # of the vehicle, from base_link
+# of the vehicle, from base_link
+FRONT_M = 3.0
+HALF_WIDTH_M = 1.0
 TIMEOUT_S = 0.5
 
 
@@ -22,7 +24,8 @@ def time_to_collision(tracks):
     # An object that is new has no velocity yet, and counts as standing.
     closing = tracks["ego_vx"] - np.nan_to_num(tracks["vx"])
     drift = np.nan_to_num(tracks["vy"]) - tracks["ego_vy"]
-    cos, sin = abs(np.cos(tracks["yaw"])), abs(np.sin(tracks["yaw"]))
+    cos = abs(np.cos(tracks["yaw"]))
+    sin = abs(np.sin(tracks["yaw"]))
     gap = tracks["x"] - (tracks["length"] * cos + tracks["width"] * sin) / 2 - FRONT_M
     seconds = gap.clip(0) / closing.clip(1e-3)
     beside = abs(tracks["y"] + drift * seconds) - (tracks["length"] * sin + tracks["width"] * cos) / 2

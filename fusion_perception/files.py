@@ -91,7 +91,8 @@ def write_yaml(model: BaseModel, path: Path) -> None:
 
 def write_values(values: object, path: Path, comment: str = "") -> None:
     yaml = YAML()
-    yaml.default_flow_style, yaml.width = None, 4096
+    yaml.default_flow_style = None
+    yaml.width = 4096
     with path.open("w", encoding="utf-8") as file:
         file.writelines(f"# {printable(line)}\n" for line in comment.splitlines())
         yaml.dump(values, file)

@@ -42,7 +42,9 @@ class Pipeline:
     ) -> None:
         """`lap` is told the name of each step that ends, on that step's thread. Idling is "wait"."""
         self._timer = timer
-        self.synchroniser, self.preprocessor, self._recording = Synchroniser(rig, kinds), Preprocessor(rig), recording
+        self.synchroniser = Synchroniser(rig, kinds)
+        self.preprocessor = Preprocessor(rig)
+        self._recording = recording
         for topic, kind in self.synchroniser.connect(recording.types).items():
             if kind != CAMERA_INFO and not rig.sensors and (first := next(recording.messages([topic]), None)):
                 self.synchroniser.classify(topic, first.value)

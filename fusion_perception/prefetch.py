@@ -13,7 +13,8 @@ class Prefetch(Generic[Item]):
     """Runs a generator on a thread of its own, and no further than it is asked to."""
 
     def __init__(self, items: Iterator[Item]) -> None:
-        self._items, self._thread = items, ThreadPoolExecutor(1)
+        self._items = items
+        self._thread = ThreadPoolExecutor(1)
         self._next: Future[Item | None] | None = None
 
     def prepare(self) -> None:
@@ -25,7 +26,8 @@ class Prefetch(Generic[Item]):
             while True:
                 self.prepare()
                 assert self._next is not None
-                item, self._next = self._next.result(), None
+                item = self._next.result()
+                self._next = None
                 if item is None:
                     return
                 yield item

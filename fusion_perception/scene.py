@@ -21,23 +21,28 @@ from fusion_perception.tracking.tracker import Tracker
 
 class Scene:
     def __init__(self, rig: Rig) -> None:
-        self._rig, self._body = rig, Outline(**rig.body.model_dump()) if rig.body else None
+        self._rig = rig
+        self._body = Outline(**rig.body.model_dump()) if rig.body else None
         self._epoch: int | None = None
         self._frame_id = ""
 
     def update(self, detected: DetectedFrame) -> TrackedFrame:
         frame = detected.frame
         if frame.epoch != self._epoch:
-            self._epoch, self._frame_id, self._tracker = frame.epoch, "", Tracker()
+            self._epoch = frame.epoch
+            self._frame_id = ""
+            self._tracker = Tracker()
             self._images = ImageCheck()
             self._coverage = Coverage([name for name, sensor in self._rig.sensors.items() if sensor.required])
         if detected.boxes is None:
             return TrackedFrame(**vars(detected))
         if frame.frame_id != self._frame_id:
-            self._frame_id, self._radars = frame.frame_id, DopplerEstimator()
+            self._frame_id = frame.frame_id
+            self._radars = DopplerEstimator()
             self._tracker.forget()
 
-        unknown, outlines = Boxes.of([], []), None
+        unknown = Boxes.of([], [])
+        outlines = None
         if self._rig.unknown_obstacles and detected.ground and len(frame.points):
             unknown, outlines = find_obstacles(frame, detected.ground, detected.boxes, self._body, detected.weak)
         boxes = Boxes.join([detected.boxes, *([detected.weak] if detected.weak else []), unknown])

@@ -15,14 +15,17 @@ from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.tools.bench.offline import BenchJob, time_offline
 
-FRAMES, PERIOD_NS = 20, 100_000_000
+FRAMES = 20
+PERIOD_NS = 100_000_000
 
 
 def clouds(sweeps, frames, copies):
     """The sweeps back and forth, so that the scene never jumps. Copies of a point lie a few centimetres apart."""
-    rng, order = np.random.default_rng(0), [*sweeps, *sweeps[-2:0:-1]]
+    rng = np.random.default_rng(0)
+    order = [*sweeps, *sweeps[-2:0:-1]]
     for i in range(frames):
-        sweep, stamp_ns = order[i % len(order)], stamp_of(sweeps[0].value) + i * PERIOD_NS
+        sweep = order[i % len(order)]
+        stamp_ns = stamp_of(sweeps[0].value) + i * PERIOD_NS
         points = np.tile(decode_lidar(sweep.value)[:, :3], (copies, 1))
         points += 0.03 * (copies > 1) * rng.standard_normal(points.shape, np.float32)
         cloud = messages.cloud(messages.header(stamp_ns, "lidar"), points, "xyz")

@@ -13,7 +13,8 @@ from fusion_perception.simulator.sensors import SimulatedLidar, drive
 from fusion_perception.simulator.street import Street
 from support import assert_same_boxes, run_pipeline, sample_messages, share_found
 
-LIDAR, IMAGE = "/simulated/lidar/points", "/simulated/camera/image_raw/compressed"
+LIDAR = "/simulated/lidar/points"
+IMAGE = "/simulated/camera/image_raw/compressed"
 
 
 def near_truth():

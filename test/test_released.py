@@ -52,13 +52,15 @@ def test_a_run_that_it_stopped_goes_on_from_its_weights_and_step(released, tmp_p
     from fusion_perception.training.loop import Schedule, fit
 
     pack = load_pack(str(released / "models/default"))
-    weights, path = load(pack.read(pack.weights("fusion"))), tmp_path / "fusion.pt"
+    weights = load(pack.read(pack.weights("fusion")))
+    path = tmp_path / "fusion.pt"
     momentum = {"state": {0: {"momentum": torch.zeros(32, 32, 3, 3)}}, "param_groups": []}
     state = {"averaged": weights, "network": weights, "adam": momentum, "muon": momentum}
     torch.save({"format_version": 1, "steps": 500, "seconds": 59.99, **state}, path)
 
     points = np.random.default_rng(0).uniform((-5, -5, 0), (5, 5, 2), (99, 3)).astype(np.float32)
-    cells, network = fusion_inputs("cells", points, np.zeros((99, 5), np.float32), 80)._asdict(), FusionNetwork()
+    cells = fusion_inputs("cells", points, np.zeros((99, 5), np.float32), 80)._asdict()
+    network = FusionNetwork()
 
     def loss(batch):
         (*_, mixed), logits = (sparse := SparseFusion(network)).maps(*batch.values())

@@ -14,7 +14,10 @@ import numpy as np
 from fusion_perception.geometry.arrays import Array
 
 SIZE = 8
-TURN, SHIFT, TIME, SWEEP = slice(0, 3), slice(3, 6), 6, 7
+TURN = slice(0, 3)
+SHIFT = slice(3, 6)
+TIME = 6
+SWEEP = 7
 TURN_AND_TIME = [0, 1, 2, TIME]
 
 
@@ -56,7 +59,8 @@ _VAGUE = np.eye(SIZE) * 1e-2
 
 def fit(errors: Callable[[Array], Array], start: Array, prior: Belief, rounds: int = 4) -> Belief:
     """Rotation and time by Gauss-Newton with Cauchy weights. Errors are in sigmas. The prior only steadies it."""
-    change, information = start, np.zeros((SIZE, SIZE))
+    change = start
+    information = np.zeros((SIZE, SIZE))
     for _ in range(rounds):
         error = errors(change)
         slopes = np.zeros((len(error), SIZE))

@@ -13,9 +13,12 @@ from fusion_perception.calibration.keyframes import Keyframe, Seats
 from fusion_perception.geometry.arrays import Array
 
 DEPTH_M = (4.0, 60.0)
-FARTHEST_RAD, VOTE_RAD = np.radians(10.0), np.radians(1.0)
+FARTHEST_RAD = np.radians(10.0)
+VOTE_RAD = np.radians(1.0)
 SIZE_RATIO = np.array([0.45, 0.3])  # logarithms, of width and height
-NOISE_RAD, NOISE_SHARE = np.radians(0.2), 0.04  # of a box's centre: a floor, and a share of its size
+# of a box's centre: a floor, and a share of its size
+NOISE_RAD = np.radians(0.2)
+NOISE_SHARE = 0.04
 FEWEST = 8
 REPEATS = 4  # one object is seen in many frames, with much the same error
 BIAS = spread((0.35, 0.25, 0.5), 0, 25)
@@ -28,7 +31,8 @@ def box_belief(keyframes: Sequence[Keyframe], name: str, seats: Seats, prior: Be
         shot = keyframe.shots.get(name)
         if shot is None or shot.boxes is None or not keyframe.boxes:
             continue
-        intrinsics, camera = shot.intrinsics, to_camera(keyframe, shot, shot.late_s, seats, name)
+        intrinsics = shot.intrinsics
+        camera = to_camera(keyframe, shot, shot.late_s, seats, name)
         flat = shot.boxes.corners_px
         flat = flat[((flat[:, :2] > 3) & (flat[:, 2:] < (intrinsics.width - 4, intrinsics.height - 4))).all(axis=1)]
         points = keyframe.boxes.corners()
@@ -42,7 +46,8 @@ def box_belief(keyframes: Sequence[Keyframe], name: str, seats: Seats, prior: Be
     if intrinsics is None or count < FEWEST:
         return None
     solid, speed, flat, box = map(np.concatenate, (corners, speeds, seen, owner))
-    centre, size = (flat[:, :2] + flat[:, 2:]) / 2 / intrinsics.fx, (flat[:, 2:] - flat[:, :2]).clip(1) / intrinsics.fx
+    centre = (flat[:, :2] + flat[:, 2:]) / 2 / intrinsics.fx
+    size = (flat[:, 2:] - flat[:, :2]).clip(1) / intrinsics.fx
     noise = NOISE_RAD + NOISE_SHARE * size
 
     def project(change: Array) -> tuple[Array, Array]:
@@ -58,7 +63,8 @@ def box_belief(keyframes: Sequence[Keyframe], name: str, seats: Seats, prior: Be
         return None
     voters = apart[alike][:: alike.sum() // 300 + 1]
     common = voters[np.exp(-(((voters[:, None] - voters) / VOTE_RAD) ** 2).sum(axis=2) / 2).sum(axis=1).argmax()]
-    apart, belief = apart - common, prior
+    apart = apart - common
+    belief = prior
     for slack in (4.0, 2.0, 1.0):
         distance = np.where(alike, np.linalg.norm(apart / noise, axis=1), np.inf)
         order = np.lexsort((distance, box))

@@ -21,10 +21,12 @@ PRIOR = Belief.around(np.zeros(SIZE), spread((3, 3, 3), 0.3, 100, 12))
 EDGE_BIAS = spread((0.06, 0.06, 0.06), 0.03, 4)  # beam width, the lens and the shutter
 CLEAR_PEAK = 6.0  # chance reaches about 4 somewhere on the grid
 # A sparse LiDAR's false peaks stand only a little above the true one: in squared height, and as a share.
-CLEAR_GAIN, CLEAR_SHARE = 120.0, 0.72
+CLEAR_GAIN = 120.0
+CLEAR_SHARE = 0.72
 UNTIMED_YAW_RAD = np.radians(0.25)
 MIN_FRAMES = 4
-MOVING_MPS, MOVING_RPS = 1.0, 0.05
+MOVING_MPS = 1.0
+MOVING_RPS = 0.05
 ADVICE = {
     **dict.fromkeys((ROLL, PITCH, YAW), "Record 20 s or more by daylight, past poles, parked cars and lane markings."),
     **dict.fromkeys((X, Y, Z), "Record an unbroken drive close past poles and parked cars, at changing speed."),
@@ -54,7 +56,8 @@ def estimate_camera(keyframes: Sequence[Keyframe], name: str, seats: Seats, effo
     guide = PRIOR
     for belief in cues.values():
         guide &= belief
-    names, belief = list(cues), guide
+    names = list(cues)
+    belief = guide
     peak = _edge_peak(keyframes, name, seats, guide, effort)
     if cues and not peak:  # they may have misled the search
         peak = _edge_peak(keyframes, name, seats, PRIOR, effort)
@@ -67,7 +70,8 @@ def estimate_camera(keyframes: Sequence[Keyframe], name: str, seats: Seats, effo
         return Estimate(advice=ADVICE)  # the watch acts only on what the edges confirm
     elif len(cues) < 2 or cues["boxes"].surprise(guide.mean) + cues["motion"].surprise(guide.mean) > 16:
         belief = Belief(guide.mean, guide.information / 4)  # nothing confirms it
-    change, sigma = belief.mean.copy(), belief.sigma
+    change = belief.mean.copy()
+    sigma = belief.sigma
     if not moving(keyframes):
         sigma[TIME] = np.inf
     if all(keyframe.twist is None for keyframe in keyframes):
@@ -105,7 +109,8 @@ def in_body_axes(change: Array, sigma: Array, rectified_from_sensor: Array, cues
 
 
 def _edge_peak(keyframes: Sequence[Keyframe], name: str, seats: Seats, guide: Belief, effort: Effort) -> Peak | None:
-    cue, axes = EdgeCue(keyframes, name, seats, guide.mean[TIME], effort.points), free_axes(keyframes)
+    cue = EdgeCue(keyframes, name, seats, guide.mean[TIME], effort.points)
+    axes = free_axes(keyframes)
     if cue.frames < MIN_FRAMES:
         return None
     landscape = Landscape(cue, guide.mean)
@@ -134,5 +139,6 @@ def _with_translation(
     free = peak.belief.blurred(EDGE_BIAS) & loose
     if (abs(free.mean[SHIFT]) > SIGMAS * free.sigma[SHIFT]).any():
         return free.mean, np.where(np.isfinite(sigma), free.sigma, np.inf)
-    change[SHIFT], sigma[SHIFT] = free.mean[SHIFT], free.sigma[SHIFT]
+    change[SHIFT] = free.mean[SHIFT]
+    sigma[SHIFT] = free.sigma[SHIFT]
     return change, sigma

@@ -13,8 +13,12 @@ from fusion_perception.calibration.estimate import middle
 from fusion_perception.calibration.keyframes import Keyframe, Seats
 from fusion_perception.geometry.arrays import Array
 
-MAX_RETURNS, MIN_RETURNS, MIN_FRAMES = 150, 8, 4
-SLOWEST_MPS, AGREES_MPS, MIN_SHARE = 2.0, 0.3, 0.35
+MAX_RETURNS = 150
+MIN_RETURNS = 8
+MIN_FRAMES = 4
+SLOWEST_MPS = 2.0
+AGREES_MPS = 0.3
+MIN_SHARE = 0.35
 YAWS_RAD = np.radians(np.arange(-8, 8.1, 1))
 SPEEDS_MPS = np.arange(-40, 40.01, 0.2)
 MAJORITY = 0.85
@@ -67,7 +71,8 @@ def _echoes(keyframes: Sequence[Keyframe], name: str, seats: Seats) -> Iterator[
     period = 2 * max([float(abs(m.scans[name].points[rows, 3]).max()) for m, rows in heard], default=0)
     origin = seats[name].base_from_sensor.translation_m
     for keyframe, rows in heard if period > 2 * SLOWEST_MPS else ():
-        rows, table = rows[:: len(rows) // MAX_RETURNS + 1], keyframe.scans[name].points
+        rows = rows[:: len(rows) // MAX_RETURNS + 1]
+        table = keyframe.scans[name].points
         points = seats[name].base_from_sensor.apply(table[rows, :3])
         rays = (points - origin) / np.linalg.norm(points - origin, axis=1, keepdims=True).clip(1e-6)
         velocity = None if keyframe.twist is None else keyframe.twist[:3] + np.cross(keyframe.twist[3:], origin)
@@ -84,7 +89,8 @@ def _standing_world(echoes: _Echoes) -> tuple[int, float] | None:
     flipped, best = np.unravel_index(shares.argmax(), shares.shape)
     if shares.max() < max(MIN_SHARE, 1.5 * shares[1 - flipped].max(), echoes.share(np.zeros(1))):
         return None
-    sign, fit = 1 - 2 * int(flipped), np.array([1.0, YAWS_RAD[best]])
+    sign = 1 - 2 * int(flipped)
+    fit = np.array([1.0, YAWS_RAD[best]])
     for _ in range(4):
         error = echoes.off(sign * fit @ model) * sign
         weighted = model / (1 + (error / AGREES_MPS) ** 2) ** 2
@@ -94,12 +100,14 @@ def _standing_world(echoes: _Echoes) -> tuple[int, float] | None:
 
 def _followed(before: _Echoes, after: _Echoes) -> int:
     """The sign by which moving returns lead to the next scan's, at rest or where the own motion is taken out."""
-    seconds, moving = after.keyframe.time_s - before.keyframe.time_s, abs(before.doppler) > SLOWEST_MPS
+    seconds = after.keyframe.time_s - before.keyframe.time_s
+    moving = abs(before.doppler) > SLOWEST_MPS
     if after.velocity is None or seconds > 0.25 or not moving.any():
         return 0
     if np.linalg.norm(after.velocity) > AGREES_MPS and after.share(np.zeros(1)) < MIN_SHARE:
         return 0
-    tree, step = cKDTree(np.column_stack([after.points[:, :2], after.doppler])), before.rays * before.doppler[:, None]
+    tree = cKDTree(np.column_stack([after.points[:, :2], after.doppler]))
+    step = before.rays * before.doppler[:, None]
     ahead, behind = (
         tree.query(
             np.column_stack([(before.points + (sign * step - after.velocity) * seconds)[:, :2], before.doppler])

@@ -19,7 +19,9 @@ HARMFUL = {
     "lidar": np.array([0.4, 0.4, 0.4, 0.15, 0.15, 0.15, 30]) / UNITS,
     "radar": np.array([np.inf, np.inf, 0.8, np.inf, np.inf, np.inf, np.inf]) / UNITS,
 }
-ALARM, CONFIDENT = 2, 4  # estimates in a row that agree
+# estimates in a row that agree
+ALARM = 2
+CONFIDENT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +96,13 @@ class Drift:
             amounts.append(f"{shift_m:.2f} m")
         if self.timed:
             amounts.append(f"{self.milliseconds:+.0f} ms")
-        check, action = "drift", "Nothing is changed, since drift_watch is `report`."
+        check = "drift"
+        action = "Nothing is changed, since drift_watch is `report`."
         if acting and self.withheld:
             action = "It is left out of fusion until a correction is sure."
         elif acting:
-            check, action = "drift corrected", "A correction is in use here; TF is unchanged."
+            check = "drift corrected"
+            action = "A correction is in use here; TF is unchanged."
         text = (
             f"This {self.rig.kind} has drifted by {' and '.join(amounts)} from its calibration. {action} "
             "Check its mount and its clock, then record a drive and run `fusion-perception calibrate`."

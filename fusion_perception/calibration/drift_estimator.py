@@ -19,13 +19,20 @@ from fusion_perception.frames import CalibratedFrame, DetectedFrame
 from fusion_perception.geometry.ground import Ground
 
 SETTLE_NS = 1_000_000_000  # the start belongs to the first boxes
-RECENT, RECENT_POINTS = 5, 1500  # a knock shows in so many moments, or in more of a sparse LiDAR's
-KEPT, MIN_KEPT = 32, 8  # moments for all cameras together, and for each: a faint drift needs them all
-CHECK_EVERY, SETTLED_EVERY, GROUND_EVERY = 3, 24, 3
+# a knock shows in so many moments, or in more of a sparse LiDAR's
+RECENT = 5
+RECENT_POINTS = 1500
+# moments for all cameras together, and for each: a faint drift needs them all
+KEPT = 32
+MIN_KEPT = 8
+CHECK_EVERY = 3
+SETTLED_EVERY = 24
+GROUND_EVERY = 3
 QUICK = Effort(lookups=1e6, reach_deg=2.0, reach_ms=0, finalists=1, points=3500)
 SETTLED = Effort(lookups=2e6, reach_deg=1.0, reach_ms=120, finalists=1, points=7000)
 LOST = Effort(lookups=5e6, reach_deg=4.0, reach_ms=0, finalists=2, points=7000)
-CLOUDS_EVERY, CLOUDS = 4, {"lidar": 3, "radar": 10}
+CLOUDS_EVERY = 4
+CLOUDS = {"lidar": 3, "radar": 10}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +53,8 @@ class DriftEstimator:
         self._start = frame and (frame.epoch, frame.stamp_ns)
         self._keyframes: dict[str, deque[Keyframe]] = defaultdict(deque)
         self._counts: dict[str, int] = defaultdict(int)
-        self._leader, self._turn = LeaderDriftEstimator(), 0
+        self._leader = LeaderDriftEstimator()
+        self._turn = 0
         self._ground: Ground | None = None
 
     @property
@@ -113,13 +121,16 @@ class DriftEstimator:
 
     def _check_camera(self, name: str) -> None:
         self._counts[name] += 1
-        keyframes, count, drift = self._keyframes[name], self._counts[name], self.drifts[name]
+        keyframes = self._keyframes[name]
+        count = self._counts[name]
+        drift = self.drifts[name]
         if len(keyframes) < MIN_FRAMES or count % (2 if drift.doubts else CHECK_EVERY):
             return
         settled = count % SETTLED_EVERY == 0 and len(keyframes) >= 2 * RECENT
         effort = SETTLED if settled or drift.mistimed else QUICK
         if drift.lost and count % (2 * CHECK_EVERY) == 0:
-            effort, settled = LOST if count % SETTLED_EVERY else effort, True
+            effort = LOST if count % SETTLED_EVERY else effort
+            settled = True
         points = np.cumsum(
             [sum(len(s.outlines.points) for s in m.scans.values() if s.outlines) for m in reversed(keyframes)]
         )
@@ -133,7 +144,8 @@ class DriftEstimator:
                 keyframes.popleft()
 
     def _check_other(self, name: str) -> None:
-        kind, keyframes = self.drifts[name].rig.kind, self._keyframes[name]
+        kind = self.drifts[name].rig.kind
+        keyframes = self._keyframes[name]
         if len(keyframes) >= CLOUDS[kind]:
             window = list(keyframes)
             keyframes.clear()

@@ -55,14 +55,17 @@ class EdgeCue:
             if own.twist is None or gaps.min() < LONGEST_GAP_S:
                 camera = to_camera(keyframe, shot, own.time_s + shot.late_s - keyframe.time_s, seats, name)
                 self._pairs.append(_pair(keyframe, camera, seats, shot.picture, most_points // len(swept)))
-        self.frames, self.points = len(self._pairs), sum(len(pair.channel) for pair in self._pairs)
+        self.frames = len(self._pairs)
+        self.points = sum(len(pair.channel) for pair in self._pairs)
 
     def scores(self, changes: Array, coarse: bool = False, share: float = 1.0) -> Array:
         """(frames, changes), from that share of the points."""
         trials = np.ascontiguousarray(changes, np.float32)
-        scores, scale = np.zeros((self.frames, len(changes)), np.float32), 0.5 if coarse else 1.0
+        scores = np.zeros((self.frames, len(changes)), np.float32)
+        scale = 0.5 if coarse else 1.0
         for row, pair in zip(scores, self._pairs, strict=True):
-            intrinsics, count = pair.picture.pinhole, min(int(len(pair.channel) * share) + 1, len(pair.channel))
+            intrinsics = pair.picture.pinhole
+            count = min(int(len(pair.channel) * share) + 1, len(pair.channel))
             pinhole = np.array([intrinsics.fx, intrinsics.cx, intrinsics.cy], np.float32) * np.float32(scale)
             _score(pair.table, pair.channel[:count], pair.picture.edges[coarse], pinhole, trials, row)
         return scores
@@ -93,31 +96,48 @@ def _pair(keyframe: Keyframe, camera: Array, seats: Seats, picture: EdgeImage, m
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _score(table: Array, channel: Array, edges: Array, pinhole: Array, trials: Array, scores: Array) -> None:
-    u, v = np.empty(len(channel), np.float32), np.empty(len(channel), np.float32)
-    focal, cx, cy, nearest = pinhole[0], pinhole[1], pinhole[2], np.float32(0.5)
+    u = np.empty(len(channel), np.float32)
+    v = np.empty(len(channel), np.float32)
+    focal = pinhole[0]
+    cx = pinhole[1]
+    cy = pinhole[2]
+    nearest = np.float32(0.5)
     for k in range(len(trials)):
         rx, ry, rz, dx, dy, dz, late, sweep = trials[k]
         # Rodrigues' formula by its series, which is exact enough for small turns.
         square = rx * rx + ry * ry + rz * rz
-        sine, fall = np.float32(1 - square / 6), np.float32(0.5 - square / 24)
+        sine = np.float32(1 - square / 6)
+        fall = np.float32(0.5 - square / 24)
         cosine = np.float32(1) - fall * square
-        xx, xy, xz = cosine + fall * rx * rx, fall * rx * ry - sine * rz, fall * rx * rz + sine * ry
-        yx, yy, yz = fall * rx * ry + sine * rz, cosine + fall * ry * ry, fall * ry * rz - sine * rx
-        zx, zy, zz = fall * rx * rz - sine * ry, fall * ry * rz + sine * rx, cosine + fall * rz * rz
+        xx = cosine + fall * rx * rx
+        xy = fall * rx * ry - sine * rz
+        xz = fall * rx * rz + sine * ry
+        yx = fall * rx * ry + sine * rz
+        yy = cosine + fall * ry * ry
+        yz = fall * ry * rz - sine * rx
+        zx = fall * rx * rz - sine * ry
+        zy = fall * ry * rz + sine * rx
+        zz = cosine + fall * rz * rz
         for i in range(len(channel)):
             seconds = late - sweep * table[6, i]
             x = table[0, i] + table[3, i] * seconds - dx
             y = table[1, i] + table[4, i] * seconds - dy
             z = table[2, i] + table[5, i] * seconds - dz
             scale = focal / max(xz * x + yz * y + zz * z, nearest)
-            u[i], v[i] = (xx * x + yx * y + zx * z) * scale + cx, (xy * x + yy * y + zy * z) * scale + cy
+            u[i] = (xx * x + yx * y + zx * z) * scale + cx
+            v[i] = (xy * x + yy * y + zy * z) * scale + cy
         total = np.float32(0)
         for i in range(len(channel)):
             if 0 <= u[i] < edges.shape[2] - 1 and 0 <= v[i] < edges.shape[1] - 1:
-                c, column, row, one = np.uint32(channel[i]), np.uint32(u[i]), np.uint32(v[i]), np.uint32(1)
+                c = np.uint32(channel[i])
+                column = np.uint32(u[i])
+                row = np.uint32(v[i])
+                one = np.uint32(1)
                 a, b = u[i] - np.float32(column), v[i] - np.float32(row)
-                p, q = np.float32(edges[c, row, column]), np.float32(edges[c, row, column + one])
-                r, s = np.float32(edges[c, row + one, column]), np.float32(edges[c, row + one, column + one])
+                p = np.float32(edges[c, row, column])
+                q = np.float32(edges[c, row, column + one])
+                r = np.float32(edges[c, row + one, column])
+                s = np.float32(edges[c, row + one, column + one])
                 upper = p + a * (q - p)
                 total += table[7, i] * (upper + b * (r + a * (s - r) - upper))
         scores[k] = total

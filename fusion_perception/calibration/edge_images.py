@@ -31,7 +31,8 @@ class EdgeImage:
         Each is relative to its surroundings and averages zero, so that foliage attracts no more than a bare wall.
         """
         light = cv2.GaussianBlur(cv2.LUT(self.grey, _LOGARITHM), (5, 5), 0.8)
-        right, down = cv2.Sobel(light, -1, 1, 0, ksize=1), cv2.Sobel(light, -1, 0, 1, ksize=1)
+        right = cv2.Sobel(light, -1, 1, 0, ksize=1)
+        down = cv2.Sobel(light, -1, 0, 1, ksize=1)
         sides, tops = abs(right), abs(down)
         gain = 1 / (cv2.blur(sides + tops, AROUND_PX) + 0.02)
         marks = [mark - cv2.blur(mark, AROUND_PX) for mark in (cv2.sqrt(sides * gain), cv2.sqrt(tops * gain))]
@@ -74,7 +75,8 @@ def _resampling(intrinsics: CameraModel) -> tuple[CameraModel, int, tuple[Array,
             np.sqrt(MAX_PIXELS / (right - left) / (bottom - top)),
         )
     )
-    width, height = max(int((right - left) * focal), 32), max(int((bottom - top) * focal), 32)
+    width = max(int((right - left) * focal), 32)
+    height = max(int((bottom - top) * focal), 32)
     v, u = np.mgrid[:height, :width].reshape(2, -1) / focal
     halvings = int(np.log2(intrinsics.fx / focal))
     pixels = intrinsics.project(np.column_stack([u + left, v + top, np.ones(len(u))])) / 2**halvings

@@ -43,7 +43,8 @@ class Estimate:
     @property
     def sure(self) -> Array:
         """The change to make: each group in which a value is clearly off. A good calibration stays as it is."""
-        change, off = self.measured, (abs(self.measured) > SIGMAS * self.sigma) & self.convincing
+        change = self.measured
+        off = (abs(self.measured) > SIGMAS * self.sigma) & self.convincing
         for group in GROUPS:
             change[group] *= off[group].any()
         return change

@@ -69,16 +69,20 @@ def calibrate_rig(
     leader, *others = present
     first = _leader(keyframes, leader, present[leader], base_height_m)
     shift = first.after.base_from_sensor @ first.before.base_from_sensor.inverse()
-    seats, findings = dict(present), [first]
+    seats = dict(present)
+    findings = [first]
     for name in sorted(others, key=lambda name: present[name].kind != "lidar"):  # the others use the LiDARs' points
-        before, note = present[name], ""
+        before = present[name]
+        note = ""
         estimate = ESTIMATORS[before.kind](keyframes, name, seats)
         if first.applied.any():
             note = f"It moves with {leader}, whose mount was corrected."
             if not estimate.shown[:X].any():  # perhaps only the leader's mount was wrong, and by much
                 kept = replace(before, base_from_sensor=shift.inverse() @ before.base_from_sensor)
                 if (again := ESTIMATORS[before.kind](keyframes, name, seats | {name: kept})).shown[:X].any():
-                    estimate, seats[name], note = again, kept, ""
+                    estimate = again
+                    seats[name] = kept
+                    note = ""
         for shot in (keyframe.shots[name] for keyframe in keyframes if name in keyframe.shots):
             shot.picture.forget_edges()
         seats[name] = seats[name].changed(estimate.own(estimate.sure))

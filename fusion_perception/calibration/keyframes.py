@@ -82,7 +82,8 @@ class Keyframe:
     def add_boxes(self, detected: DetectedFrame) -> None:
         if detected.boxes is not None:
             # One that rests on a camera or a radar alone would only confirm that sensor's present calibration.
-            boxes, points = detected.boxes[detected.boxes.score > SURE_BOX], detected.frame.points
+            boxes = detected.boxes[detected.boxes.score > SURE_BOX]
+            points = detected.frame.points
             self.boxes = boxes[boxes.contains(points[:: len(points) // 15_000 + 1, :3]).sum(axis=1) >= 3]
         for camera, found in zip(detected.frame.cameras, detected.image_boxes, strict=False):
             if camera.sensor in self.shots:
@@ -134,8 +135,10 @@ def capture(
             keyframe.shots[camera.sensor].picture.pinhole, camera.camera_from_base.apply(frame.points[:, :3])
         )
     for index, placed in enumerate(frame.sensor_poses):
-        table, pose = frame.points if placed.kind == "lidar" else frame.radar, placed.base_from_sensor
-        own, scan = table[:, 4] == index, Scan(late_s[placed.sensor], np.zeros((0, 4), np.float32))
+        table = frame.points if placed.kind == "lidar" else frame.radar
+        pose = placed.base_from_sensor
+        own = table[:, 4] == index
+        scan = Scan(late_s[placed.sensor], np.zeros((0, 4), np.float32))
         if clouds if placed.kind == "lidar" else placed.sensor in sensors:
             rows = np.flatnonzero(own)
             rows = rows[:: len(rows) // MAX_POINTS + 1]

@@ -15,8 +15,12 @@ from fusion_perception.frames import CalibratedFrame, Ego
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.preprocess.lidar_odometry import LidarOdometry, Sweep
 
-FEWEST, KEPT, CHECK_EVERY = 20, 80, 10  # moments while driving
-REGISTER_EVERY, LONGEST_STEP_S = 10, 0.7
+# moments while driving
+FEWEST = 20
+KEPT = 80
+CHECK_EVERY = 10
+REGISTER_EVERY = 10
+LONGEST_STEP_S = 0.7
 HARMFUL_RAD = np.radians(1.5)  # a load alone can give half of that
 
 
@@ -57,8 +61,10 @@ class LeaderDriftEstimator:
 
     def _register(self, keyframe: Keyframe, stamp_ns: int, ego: Ego, sweep: Sweep) -> None:
         """Now and then, the motion as the LiDAR sees it. Poses cannot tell where it points."""
-        before, self._before = self._before, (stamp_ns, ego, sweep) if self._count % REGISTER_EVERY == 0 else None
+        before = self._before
+        self._before = (stamp_ns, ego, sweep) if self._count % REGISTER_EVERY == 0 else None
         if before and before[1].since_ns == ego.since_ns and (seconds := (stamp_ns - before[0]) / 1e9) < LONGEST_STEP_S:
             guess = before[1].odom_from_base.inverse() @ ego.odom_from_base
             if (step := LidarOdometry().step(before[2], sweep, seconds, guess.matrix)) is not None:
-                keyframe.twist, keyframe.lidar_step_s = Transform("", "", step).twist(seconds), seconds
+                keyframe.twist = Transform("", "", step).twist(seconds)
+                keyframe.lidar_step_s = seconds

@@ -16,15 +16,21 @@ from fusion_perception.geometry.transform import Transform
 
 RANGE_M = (2.5, 60.0)
 VOXELS_M = (0.25, 1.0)  # only large patches span the rings on the far road
-NEIGHBOURS, THICKEST_M = 10, 0.04
+NEIGHBOURS = 10
+THICKEST_M = 0.04
 WIDEST_SHIFT_M = 0.35  # along the way, more is likelier a clock's error
 KERNELS_M = (0.8, 0.8, 0.5, 0.3, 0.2, 0.1, 0.06, 0.04, 0.04, 0.04)
-ON_M, MIN_SHARE, MIN_ON = 0.06, 0.4, 100  # of the patches within reach, so many must end on a surface
+# of the patches within reach, so many must end on a surface
+ON_M = 0.06
+MIN_SHARE = 0.4
+MIN_ON = 100
 NOISE_SHARE = 0.001
 FARTHEST = np.array([8, 8, 8, 0.75, 0.75, 0.75, 250]) / UNITS  # beyond this, it has slid onto other surfaces
 PRIOR = np.array([5, 5, 5, 0.5, 0.5, 0.5, 100]) / UNITS
 BIAS = np.array([0.02, 0.02, 0.02, 0.007, 0.007, 0.007, 2]) / UNITS
-MAP_S, MAP_BIAS = 1.5, 7.0  # without a shared view, the leader's sweeps so near in time are joined by its odometry
+# without a shared view, the leader's sweeps so near in time are joined by its odometry
+MAP_S = 1.5
+MAP_BIAS = 7.0
 ADVICE = {
     **dict.fromkeys((ROLL, PITCH, YAW, X, Y, Z), "Record a slow drive past buildings that both LiDARs see."),
     LATE: "Record an unbroken drive with turns and changes of speed.",
@@ -80,17 +86,18 @@ def _patches(cloud: Array, voxel_m: float, most: int) -> tuple[Array, Array]:
 
 def _map(keyframes: Sequence[Keyframe], at: Keyframe, seats: Seats, span_s: float, voxel_m: float) -> cKDTree:
     leader = next(iter(seats))
-    parts, index = [at.cloud(leader, seats)], keyframes.index(at)
+    parts = [at.cloud(leader, seats)]
+    index = keyframes.index(at)
     for direction in (1, -1):
-        pose, here = Transform.identity("base"), index
+        pose = Transform.identity("base")
+        here = index
         while 0 <= here + direction < len(keyframes) and abs(keyframes[here + direction].time_s - at.time_s) < span_s:
-            earlier, later = keyframes[min(here, here + direction)], keyframes[max(here, here + direction)]
+            earlier = keyframes[min(here, here + direction)]
+            later = keyframes[max(here, here + direction)]
             if later.twist is None or not 0 < later.time_s - earlier.time_s < 1.5 * later.lidar_step_s:
                 break
-            pose, here = (
-                pose @ Transform.from_twist("base", later.twist, direction * later.lidar_step_s),
-                here + direction,
-            )
+            pose = pose @ Transform.from_twist("base", later.twist, direction * later.lidar_step_s)
+            here = here + direction
             if keyframes[here].has_cloud(leader):
                 parts.append(pose.apply(keyframes[here].cloud(leader, seats)))
     return cKDTree(_thinned(np.vstack(parts), voxel_m), balanced_tree=False)
@@ -102,12 +109,14 @@ def _register(overlaps: Sequence[_Overlap], seat: SensorCalibration, bias: float
     sigma[LATE] = np.inf
     if np.isfinite(sigma[0]) and any(overlap.keyframe.twist is not None for overlap in overlaps):
         timed, wider = _descend(overlaps, seat, change, PRIOR, KERNELS_M[-7:])
-        change[LATE], sigma[LATE] = timed[LATE], wider[LATE]
+        change[LATE] = timed[LATE]
+        sigma[LATE] = wider[LATE]
         if abs(timed[LATE]) > SIGMAS * np.hypot(wider[LATE], BIAS[LATE] * bias) or abs(change[X]) > WIDEST_SHIFT_M:
             # Then the mount is believed along the way, since the clock can stand in for it.
             speed = np.median([o.keyframe.twist[0] for o in overlaps if o.keyframe.twist is not None])
             if abs(speed) > 1:
-                timed[LATE], timed[X] = timed[LATE] + timed[X] / speed, 0
+                timed[LATE] = timed[LATE] + timed[X] / speed
+                timed[X] = 0
             change, sigma = _descend(overlaps, seat, timed, np.where(np.arange(7) == X, 0.01, PRIOR), KERNELS_M[-5:])
             sigma[X] = wider[X]
             both, wider = _descend(overlaps, seat, change, PRIOR, KERNELS_M[-4:])
@@ -123,10 +132,14 @@ def _descend(
 ) -> tuple[Array, Array]:
     axes = Estimate(sensor_from_axes=seat.base_from_sensor.rotation.T)
     for kernel_m in kernels_m:
-        moved, bend, pulls, errors = seat.changed(axes.own(change)), np.diag(prior**-2), [], []
+        moved = seat.changed(axes.own(change))
+        bend = np.diag(prior**-2)
+        pulls = []
+        errors = []
         for overlap in overlaps:
             pose = overlap.keyframe.to_base(moved, overlap.late_s)
-            points, normals = pose.apply(overlap.patches), overlap.normals @ pose.rotation.T
+            points = pose.apply(overlap.patches)
+            normals = overlap.normals @ pose.rotation.T
             # In the end against the middle of several: the nearest alone would draw the rings onto each other.
             ranks = range(1, (NEIGHBOURS // 2 if kernel_m < 0.15 else 1) + 1)
             distance, nearest = overlap.leader.query(

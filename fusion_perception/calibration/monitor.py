@@ -12,14 +12,20 @@ from fusion_perception.calibration.drift_estimator import DriftEstimator, DriftS
 from fusion_perception.frames import CalibratedFrame, DetectedFrame
 from fusion_perception.preprocess.preprocessor import Preprocessor
 
-PERIOD_NS, URGENT_PERIOD_NS = 480_000_000, 280_000_000  # the latter from a first doubt until the correction
-USUAL_POINTS, USUAL_PIXELS = 150_000, 4_000_000  # a frame with more is sampled less often
+# the latter from a first doubt until the correction
+PERIOD_NS = 480_000_000
+URGENT_PERIOD_NS = 280_000_000
+# a frame with more is sampled less often
+USUAL_POINTS = 150_000
+USUAL_PIXELS = 4_000_000
 
 
 class CalibrationMonitor:
     def __init__(self, preprocessor: Preprocessor, correct_clock: Callable[[str, int], None], mode: str) -> None:
         self.watch = DriftEstimator()
-        self._preprocessor, self._correct_clock, self._mode = preprocessor, correct_clock, mode
+        self._preprocessor = preprocessor
+        self._correct_clock = correct_clock
+        self._mode = mode
         self._due: tuple[int, int] | None = None  # epoch and stamp
         self._applied: dict[str, Drift] = {}
 
@@ -47,7 +53,8 @@ class CalibrationMonitor:
 
     def screen(self, frame: CalibratedFrame) -> CalibratedFrame:
         """The frame without its drifted sensors. Corrections take effect from the next one."""
-        drifts, acting = self.watch.drifts, self._mode == "correct"
+        drifts = self.watch.drifts
+        acting = self._mode == "correct"
         drifted = {name: drift for name, drift in drifts.items() if drift.state == "drifted"}
         if not drifted and not self._applied:
             return frame

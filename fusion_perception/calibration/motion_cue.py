@@ -13,7 +13,9 @@ from fusion_perception.calibration.keyframes import Keyframe, Seats
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 
-FEATURES, MIN_FEATURES, MIN_STEPS = 250, 40, 15
+FEATURES = 250
+MIN_FEATURES = 40
+MIN_STEPS = 15
 SLOWEST_MPS = 1.5
 OFFSETS_S = np.arange(-0.3, 0.301, 0.01)
 BIAS = spread((0.6, 0.4, 0.5), 0, 12)
@@ -39,17 +41,21 @@ def visual_step(before: EdgeImage, after: EdgeImage) -> Array | None:
     if essential is None or essential.shape != (3, 3) or agree.sum() < MIN_FEATURES:
         return None
     *turns, travel = cv2.decomposeEssentialMat(essential)
-    turn, heading = max(turns, key=np.trace), travel[:, 0]
+    turn = max(turns, key=np.trace)
+    heading = travel[:, 0]
     now, then = (np.column_stack([rays, np.ones(len(rays))]) for rays in (now, then))
     for _ in range(5):  # RANSAC's own answer is several times too coarse
-        rays, aside = now @ turn.T, np.linalg.svd(heading[None])[2][1:]
-        normal, other = np.cross(heading, rays), np.cross(then, heading)
+        rays = now @ turn.T
+        aside = np.linalg.svd(heading[None])[2][1:]
+        normal = np.cross(heading, rays)
+        other = np.cross(then, heading)
         scale = intrinsics.fx / np.sqrt((normal[:, :2] ** 2 + other[:, :2] ** 2).sum(axis=1) + 1e-9)
         error = (then * normal).sum(axis=1) * scale
         slopes = np.column_stack([np.cross(rays, other), np.cross(rays, then) @ aside.T]) * scale[:, None]
         weighted = slopes.T / (1 + (error / 0.25) ** 2) ** 2
         move = np.linalg.solve(weighted @ slopes + np.eye(5), -weighted @ error)
-        turn, heading = cv2.Rodrigues(move[:3])[0] @ turn, heading + move[3:] @ aside
+        turn = cv2.Rodrigues(move[:3])[0] @ turn
+        heading = heading + move[3:] @ aside
         heading /= np.linalg.norm(heading)
     return np.roll(Transform.from_parts("", "", turn, heading).twist(1), 3)
 
@@ -66,13 +72,16 @@ def motion_belief(keyframes: Sequence[Keyframe], name: str, seats: Seats, prior:
     path = CubicSpline(ends, np.cumsum(twists * np.diff(ends, prepend=ends[0])[:, None], axis=0))
     gaps = np.cumsum(np.diff(ends, prepend=-np.inf) > 1.5 * steps)
     at = np.array([m.time_s + shot.late_s + seats[name].offset_s for m, shot, _ in shots])
-    seconds, seen = np.array([flow[0] for *_, flow in shots]), np.array([flow[1] for *_, flow in shots])
+    seconds = np.array([flow[0] for *_, flow in shots])
+    seen = np.array([flow[1] for *_, flow in shots])
     first, last = np.searchsorted(ends, [at - seconds + OFFSETS_S[0], at + OFFSETS_S[-1]])
     usable = (first > 0) & (last < len(ends)) & (gaps[first - 1] == gaps[last.clip(0, len(ends) - 1)])
     usable &= np.linalg.norm(path(at, 1)[:, :3], axis=1) > SLOWEST_MPS
     if usable.sum() < MIN_STEPS:
         return None
-    at, seconds, seen = at[usable], seconds[usable], seen[usable]
+    at = at[usable]
+    seconds = seconds[usable]
+    seen = seen[usable]
     mount = seats[name].base_from_sensor.matrix @ np.linalg.inv(shots[0][1].rectified_from_sensor)
 
     smooth = np.exp(-0.5 * ((at[:, None] - at) / SMOOTH_S) ** 2)

@@ -16,10 +16,14 @@ from fusion_perception.geometry.arrays import Array
 
 RANGE_M = (3.0, 80.0)  # nearer points may be the vehicle's own
 CELL_RAD = np.radians([0.15, 0.25])  # of the range image, in azimuth and elevation
-ALONG_CELLS, ACROSS_CELLS = 5, 10  # how far to look for a neighbour, along a ring and across the rings
+# how far to look for a neighbour, along a ring and across the rings
+ALONG_CELLS = 5
+ACROSS_CELLS = 10
 SEE_THROUGH_RAD = math.radians(0.25)
 LEFT, RIGHT, UP, DOWN = range(4)
-OPEN, HIDDEN = -1, -2  # in place of a neighbour: the surface ends, or goes on behind a nearer one
+# in place of a neighbour: the surface ends, or goes on behind a nearer one
+OPEN = -1
+HIDDEN = -2
 WIDEST_STEP_RAD = math.radians(0.9)  # between sparser rings, a top edge could be anywhere
 MIN_CONTRAST = 0.2
 ROAD_M = 0.3
@@ -47,7 +51,8 @@ def find_outlines(points: Array, intensity: Array, height_m: Callable[[Array], A
     column = ((azimuth - azimuth.min()) / CELL_RAD[0]).astype(np.int32) + ALONG_CELLS
     row = ((elevation - elevation.min()) / CELL_RAD[1]).astype(np.int32) + ACROSS_CELLS
     columns = int(column.max()) + ALONG_CELLS + 1
-    grid, cell = np.full((row.max() + ACROSS_CELLS + 1) * columns, -1, np.int32), row * columns + column
+    grid = np.full((row.max() + ACROSS_CELLS + 1) * columns, -1, np.int32)
+    cell = row * columns + column
     grid[cell] = np.arange(len(cell))
     near = np.full((4, len(cell)), HIDDEN, np.int32)
     for way, (offsets, cost) in enumerate(_PROBES):
@@ -61,10 +66,12 @@ def find_outlines(points: Array, intensity: Array, height_m: Callable[[Array], A
     sideways = np.array([1, -1, 0, 0], np.float32)[side]
     upward = (side == UP).astype(np.float32)
     # The edge lies somewhere between this beam and the next.
-    a, e = azimuth[rows] + sideways * step / 2, elevation[rows] + upward * step / 2
+    a = azimuth[rows] + sideways * step / 2
+    e = elevation[rows] + upward * step / 2
     ray = np.column_stack([np.cos(e) * np.cos(a), np.cos(e) * np.sin(a), np.sin(e)])
     across = np.column_stack([-np.sin(a) * sideways, np.cos(a) * sideways, upward])
-    edges, painted = ray * distance[rows, None], contrast != 0
+    edges = ray * distance[rows, None]
+    painted = contrast != 0
     # Road markings look alike to both sensors, and other paint seldom does. Low tops are grass and kerbs.
     above = height_m(edges)
     weight = np.select([painted, side == UP], [np.where(above < ROAD_M, 1, 0.25), np.clip(above, 0.2, 1.5)], 1)
@@ -73,7 +80,8 @@ def find_outlines(points: Array, intensity: Array, height_m: Callable[[Array], A
 
 def _depth_steps(near: Array, side: int, angle: Array) -> tuple[Array, Array, Array, Array]:
     """Where a solid surface ends, and ends alike beside it. Foliage does neither for long."""
-    back, beside = side ^ 1, (LEFT, RIGHT) if side == UP else (UP, DOWN)
+    back = side ^ 1
+    beside = (LEFT, RIGHT) if side == UP else (UP, DOWN)
     ends = np.append(near[side] == OPEN, [False, False])
     rows = np.flatnonzero(ends[:-2] & (near[back] >= 0))
     support = ends[near[beside[0], rows]].astype(int) + ends[near[beside[1], rows]]
@@ -84,7 +92,8 @@ def _depth_steps(near: Array, side: int, angle: Array) -> tuple[Array, Array, Ar
 
 def _lone_steps(near: Array, side: int, azimuth: Array, distance: Array) -> tuple[Array, Array, Array, Array]:
     """Where a smooth stretch of one ring ends with no other ring near, as on the sloping outline of a car."""
-    ends, back = np.append(near[side] == OPEN, [False, False]), near[side ^ 1]
+    ends = np.append(near[side] == OPEN, [False, False])
+    back = near[side ^ 1]
     rows = np.flatnonzero(ends[:-2])
     chain = [rows := rows[~ends[near[UP, rows]] & ~ends[near[DOWN, rows]]]]
     for _ in range(3):
@@ -98,7 +107,8 @@ def _paint_steps(near: Array, azimuth: Array, intensity: Array) -> tuple[Array, 
     """Only along a ring, since each laser has a gain of its own. Relative, since each driver has its own scale."""
     left, right = near[LEFT], near[RIGHT]
     level = np.nan_to_num(intensity.astype(np.float32), posinf=0).clip(0)
-    here, there = level + level[right], level[left] + level[left[left]]
+    here = level + level[right]
+    there = level[left] + level[left[left]]
     usual = 2 * np.median(level[::16])
     bright = np.maximum(here, there) > usual  # steps among dark returns are noise
     whole = (left >= 0) & (right >= 0) & (left[left] >= 0)
@@ -127,7 +137,9 @@ def _neighbours(grid: Array, cell: Array, distance: Array, probes: Array, cost: 
     for i in range(len(cell)):
         if grid[cell[i]] != i:
             continue
-        found, limit, depth = empty, 1.0, 0.25 + 0.02 * distance[i]
+        found = empty
+        limit = 1.0
+        depth = 0.25 + 0.02 * distance[i]
         for k in range(len(probes)):
             if cost[k] > limit:
                 break
@@ -137,5 +149,6 @@ def _neighbours(grid: Array, cell: Array, distance: Array, probes: Array, cost: 
                 break
             if j >= 0 and limit == 1.0:
                 # Look on a little: the lasers do not share an origin, so what lies behind may show through.
-                found, limit = OPEN if distance[j] - distance[i] > 2 * depth else HIDDEN, cost[k] + SEE_THROUGH_RAD
+                found = OPEN if distance[j] - distance[i] > 2 * depth else HIDDEN
+                limit = cost[k] + SEE_THROUGH_RAD
         near[i] = found

@@ -38,7 +38,8 @@ class Landscape:
     def __init__(self, cue: EdgeCue, centre: Array) -> None:
         self._cue = cue
         chance = cue.scores(centre + _CHANCE).sum(axis=0)
-        self._level, self._unit = float(chance.mean()), float(chance.std()) + 1e-6
+        self._level = float(chance.mean())
+        self._unit = float(chance.std()) + 1e-6
 
     def heights(self, changes: Array) -> Array:
         return np.asarray((self._cue.scores(changes).sum(axis=0) - self._level) / self._unit)
@@ -58,7 +59,8 @@ class Landscape:
             grid = grid[np.argsort(-odds)]
             if share >= 1 or len(grid) < 100:
                 break
-            grid, lookups = grid[: max(len(grid) // 12, 50)], lookups / 3
+            grid = grid[: max(len(grid) // 12, 50)]
+            lookups = lookups / 3
         best: list[Array] = []
         while len(grid) and len(best) < most:
             best.append(grid[0])
@@ -67,7 +69,9 @@ class Landscape:
 
     def climb(self, start: Array, prior: Belief, axes: Sequence[int], widths: Sequence[float]) -> Peak:
         """Newton's method on parabolas through probes around the present best, one round for each width."""
-        change, shape, (probes, solver) = start, np.diag(PROBE)[list(axes)], _probes(len(axes))
+        change = start
+        shape = np.diag(PROBE)[list(axes)]
+        probes, solver = _probes(len(axes))
         for width in widths:
             basis = shape * width
             scores = self._cue.scores(change + probes @ basis).astype(np.float64) / self._unit

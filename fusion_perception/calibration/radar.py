@@ -12,12 +12,15 @@ from fusion_perception.calibration.estimate import BLOCKS, YAW, Estimate
 from fusion_perception.calibration.keyframes import Keyframe, Seats
 from fusion_perception.geometry.arrays import Array
 
-STEP_RAD, STEP_M, RANGE_M = np.radians(0.25), 0.5, (4.0, 70.0)
+STEP_RAD = np.radians(0.25)
+STEP_M = 0.5
+RANGE_M = (4.0, 70.0)
 REACH = 32  # steps to either side: 8 degrees
 COLUMNS = round(2 * np.pi / STEP_RAD)
 UPRIGHT_M = (0.35, 3.0)
 OBJECT_WEIGHT = 2.0  # a detected vehicle is a surer echo than a hedge
-CLEAR_PEAK, MIN_FRAMES = 4.0, 4
+CLEAR_PEAK = 4.0
+MIN_FRAMES = 4
 BIAS_RAD = np.radians(0.2)
 ADVICE = {YAW: "Record an unbroken drive at over 3 m/s past parked cars and poles that the LiDAR sees too."}
 
@@ -28,7 +31,8 @@ def estimate_radar(keyframes: Sequence[Keyframe], name: str, seats: Seats) -> Es
         "static returns": doppler_yaw(keyframes, name, seats),
     }
     cues = {cue: value for cue, value in found.items() if value}
-    change, sigma = np.zeros(7), np.full(7, np.inf)
+    change = np.zeros(7)
+    sigma = np.full(7, np.inf)
     if cues:
         yaws, sigmas = np.array(list(cues.values())).T
         weights = np.hypot(sigmas, BIAS_RAD) ** -2

@@ -17,7 +17,9 @@ from fusion_perception.calibration.survey import Survey
 from fusion_perception.frames import CameraImage
 from fusion_perception.geometry.arrays import Array
 
-GREY, MARK, LINE = (150, 150, 150), (255, 120, 40), (70, 190, 255)
+GREY = (150, 150, 150)
+MARK = (255, 120, 40)
+LINE = (70, 190, 255)
 PLOT_PX = (900, 450)
 
 
@@ -39,7 +41,9 @@ def _pictures(
     found: SensorResult, survey: Survey, findings: Sequence[SensorResult]
 ) -> Iterator[tuple[str, Array, Array]]:
     """Captions, each with a picture before and one after."""
-    name, leader, both = found.name, findings[0].name, (survey.seats, {f.name: f.relative for f in findings})
+    name = found.name
+    leader = findings[0].name
+    both = (survey.seats, {f.name: f.relative for f in findings})
     for keyframe, cameras in survey.exhibits:
         when = f"At {keyframe.time_s:.1f} s"
         if name == leader:
@@ -55,8 +59,10 @@ def _pictures(
 
 
 def _overlay(keyframe: Keyframe, view: CameraImage, seats: Seats) -> Array:
-    shot, lidars = keyframe.shots[view.sensor], [name for name in keyframe.scans if seats[name].kind == "lidar"]
-    camera, image = to_camera(keyframe, shot, shot.late_s, seats, view.sensor), view.image.copy()
+    shot = keyframe.shots[view.sensor]
+    lidars = [name for name in keyframe.scans if seats[name].kind == "lidar"]
+    camera = to_camera(keyframe, shot, shot.late_s, seats, view.sensor)
+    image = view.image.copy()
     optical = np.vstack([keyframe.cloud(name, seats) for name in lidars]) @ camera[:3, :3].T + camera[:3, 3]
     shades = (255 - 70 * np.log(np.linalg.norm(optical, axis=1).clip(3) / 3)).clip(0, 255).astype(np.uint8)
     _dots(
@@ -79,7 +85,8 @@ def _plan(keyframe: Keyframe, name: str, leader: str, seats: Seats, before: Seat
     image = np.full((*PLOT_PX[::-1], 3), 20, np.uint8)
     centre = np.median(keyframe.cloud(name, before)[:, :2], axis=0).clip((-35, -15), (35, 15))
     for sensor, colour in ((leader, GREY), (name, MARK)):
-        points, radar = keyframe.cloud(sensor, seats), seats[sensor].kind == "radar"
+        points = keyframe.cloud(sensor, seats)
+        radar = seats[sensor].kind == "radar"
         if keyframe.ground and not radar:
             points = points[keyframe.ground.flatten(points)[:, 2] > 0.3]
         _dots(image, (points[:, :2] - centre) * (10, -10) + np.divide(PLOT_PX, 2), np.array(colour), 2 + radar)
@@ -87,7 +94,8 @@ def _plan(keyframe: Keyframe, name: str, leader: str, seats: Seats, before: Seat
 
 
 def _elevation(keyframe: Keyframe, name: str, seats: Seats) -> Array:
-    image, points = np.full((*PLOT_PX[::-1], 3), 20, np.uint8), keyframe.cloud(name, seats)
+    image = np.full((*PLOT_PX[::-1], 3), 20, np.uint8)
+    points = keyframe.cloud(name, seats)
     for along, level_px in ((0, 150), (1, 375)):
         near = points[(abs(points[:, 1 - along]) < (4, 15)[along]) & (abs(points[:, 2]) < 2.5)]
         image[level_px] = LINE

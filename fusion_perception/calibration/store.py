@@ -32,11 +32,14 @@ def default_folder() -> Path:
 class CorrectionStore:
     def __init__(self, folder: Path, rig: Rig) -> None:
         self.diagnostics: dict[str, Diagnostic] = {}
-        self._folder, self._rig = folder, rig
+        self._folder = folder
+        self._rig = rig
         self._known: dict[str, tuple[Path, SensorCalibration, list[float]]] = {}
 
     def restore(self, reading: Reading, seat: SensorCalibration, leader: Transform) -> SensorCalibration | None:
-        name, mount, intrinsics = reading.sensor, seat.base_from_sensor, reading.intrinsics
+        name = reading.sensor
+        mount = seat.base_from_sensor
+        intrinsics = reading.intrinsics
         entry = self._rig.sensors.get(name)
         values = [*mount.matrix[:3].ravel(), *leader.matrix[:3].ravel(), entry.time_offset_ms if entry else 0]
         if intrinsics:  # relative, since an image may be decoded at another size

@@ -17,7 +17,8 @@ from fusion_perception.preprocess.ego_motion import EgoMotion
 
 DETECTIONS = 24  # frames that the networks see
 EXHIBITS = 3  # frames that the report shows
-MAX_STANDING, STANDING_STRIDE = 20, 5
+MAX_STANDING = 20
+STANDING_STRIDE = 5
 CLOUD_POINTS = 10_000  # kept for each frame, on average
 EXHIBIT_PX = 1100
 
@@ -53,7 +54,8 @@ def survey(
         if any(
             r.sensor in found.seats and not same_mount(found.seats[r.sensor].base_from_sensor, m) for r, m in mounted
         ):
-            found.other_mounts, others = found.other_mounts + 1, others + 1
+            found.other_mounts = found.other_mounts + 1
+            others = others + 1
             if others <= len(found.keyframes):
                 continue
             # The new mounts have lasted longer, as when TF came late.
@@ -63,7 +65,8 @@ def survey(
         for reading, mount in (lidars[0], *mounted):
             found.seats.setdefault(reading.sensor, SensorCalibration(reading.kind, mount))
         if before is None or before[0].epoch != frame.epoch:
-            origin_ns, before = frame.stamp_ns - round((found.keyframes[-1].time_s + 10) * 1e9 if before else 0), None
+            origin_ns = frame.stamp_ns - round((found.keyframes[-1].time_s + 10) * 1e9 if before else 0)
+            before = None
         ego = frame.ego
         if not ego or ego.source != "lidar":  # poses may be late, or turned against the LiDAR
             ego = odometry.advance(frame.stamp_ns, frame.frame_id, [], (lidars[0][0].data, lidars[0][1]), None)

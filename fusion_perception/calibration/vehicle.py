@@ -12,8 +12,11 @@ from fusion_perception.calibration.keyframes import Keyframe, SensorCalibration
 from fusion_perception.geometry.arrays import Array
 
 # Load, tyres and the road's camber tilt a vehicle, and its wheels never point quite straight.
-TILT_BIAS_RAD, YAW_BIAS_RAD, HEIGHT_BIAS_M = np.radians(0.4), np.radians(0.3), 0.03
-SLOWEST_MPS, FEWEST = 2.0, 5
+TILT_BIAS_RAD = np.radians(0.4)
+YAW_BIAS_RAD = np.radians(0.3)
+HEIGHT_BIAS_M = 0.03
+SLOWEST_MPS = 2.0
+FEWEST = 5
 LEVER_M = 2.0  # how far the base frame may lie from the axle that does not steer
 SHARPEST = 0.02  # radians for each metre
 LOWEST_AXLE_M = 0.2
@@ -27,7 +30,10 @@ def estimate_vehicle(
     keyframes: Sequence[Keyframe], seat: SensorCalibration, base_height_m: float | None = None
 ) -> Estimate:
     """The change that levels the base frame and points it ahead. Its height is over the ground; 0 unless given."""
-    change, sigma, advice, cues = np.zeros(7), np.full(7, np.inf), dict(ADVICE), []
+    change = np.zeros(7)
+    sigma = np.full(7, np.inf)
+    advice = dict(ADVICE)
+    cues = []
     level = Rotation.identity()
     planes = np.array([keyframe.lane for keyframe in keyframes if keyframe.lane is not None and not _turning(keyframe)])
     if len(planes) >= FEWEST:
@@ -36,7 +42,8 @@ def estimate_vehicle(
         (*up, height), scatter = middle(np.column_stack([planes[:, :3], planes @ (*mount, 1)]))
         level = Rotation.align_vectors([[0, 0, 1]], [up])[0]
         sigma[[PITCH, ROLL]] = np.hypot(scatter[:2], TILT_BIAS_RAD)
-        change[Z], sigma[Z] = height - mount[2] - (base_height_m or 0), np.hypot(scatter[3], HEIGHT_BIAS_M)
+        change[Z] = height - mount[2] - (base_height_m or 0)
+        sigma[Z] = np.hypot(scatter[3], HEIGHT_BIAS_M)
         if base_height_m is None and change[Z] > LOWEST_AXLE_M:
             sigma[Z] = np.inf
             advice[Z] = (
@@ -65,7 +72,8 @@ def _heading(velocity: Array, turning: Array) -> tuple[float, float]:
     travel = velocity[fast, 0] + 1j * velocity[fast, 1]
     usual = np.angle((travel**2).sum()) / 2
     travel = travel * np.exp(-1j * usual)
-    slip, curvature = np.angle(travel**2) / 2, turning[fast] / np.copysign(abs(travel), travel.real)
+    slip = np.angle(travel**2) / 2
+    curvature = turning[fast] / np.copysign(abs(travel), travel.real)
     # In a turn, every point ahead of the fixed axle slips inwards, in proportion to the curvature.
     design = np.column_stack([np.ones(len(slip)), curvature])
     covariance = np.linalg.inv(design.T @ design / len(slip) + np.diag([0, (YAW_BIAS_RAD / LEVER_M) ** 2]))

@@ -46,14 +46,16 @@ def bench(
     from fusion_perception.tools.bench.tables import tables
 
     options = {"model": model, "backend": backend, "precision": precision, "range_m": range_m}
-    settings, kinds = validated(DetectorSettings, options, "Options"), parse_kinds(sensors)
+    settings = validated(DetectorSettings, options, "Options")
+    kinds = parse_kinds(sensors)
     if live_s and not (find_spec("rclpy") and find_spec("vision_msgs")):
         say("The live nodes are not timed, since ROS or its messages are missing. docs/install.md has the steps.")
         live_s = 0
 
     def measure(name: str, job: BenchJob, frames: int) -> Measured:
         say(f"Timing {name}")
-        offline, live = time_offline(job, frames), {}
+        offline = time_offline(job, frames)
+        live = {}
         if live_s:
             from fusion_perception.ros.live_bench import time_live
 

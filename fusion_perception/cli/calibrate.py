@@ -43,7 +43,8 @@ def calibrate(
     from fusion_perception.calibration.survey import survey
 
     settings = validated(DetectorSettings, {"model": model, "backend": backend, "range_m": RANGE_M}, "Options")
-    vehicle, recording = load_rig(rig), open_recording(bag, split)
+    vehicle = load_rig(rig)
+    recording = open_recording(bag, split)
     for target in filter(Path.exists, (out / name for name in FILES)):
         if any(given and target.samefile(given.expanduser()) for given in (rig, bag, split)):
             raise PerceptionError(f"{target} is an input, and is never overwritten. Choose another folder for --out.")
@@ -59,7 +60,8 @@ def calibrate(
         raise PerceptionError(f"--skip is {skip}, and {recording.name} has {pipeline.sweeps} sweeps. Skip fewer.")
 
     with staged(out) as scratch:
-        detector, most = Detector(settings, say), min(frames, pipeline.sweeps - skip)
+        detector = Detector(settings, say)
+        most = min(frames, pipeline.sweeps - skip)
         shown = progress(islice(pipeline.calibrated(), skip, None), most, "Reading")
         seen = survey(((frame, pipeline.preprocessor.mounted) for frame in shown), detector.detect, most)
         seen.diagnostics |= {(fault.source, fault.check): fault for fault in pipeline.faults()}

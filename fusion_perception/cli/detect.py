@@ -59,13 +59,16 @@ def detect(
         "min_score": min_score,
         "range_m": range_m,
     }
-    settings, kinds, vehicle = validated(DetectorSettings, options, "Options"), parse_kinds(sensors), load_rig(rig)
+    settings = validated(DetectorSettings, options, "Options")
+    kinds = parse_kinds(sensors)
+    vehicle = load_rig(rig)
     wanted = {name.strip().lower() for name in formats.split(",")}
     if not wanted <= set(FORMATS):
         raise PerceptionError(f"--format {formats!r} is not known. Choose from {', '.join(FORMATS)}.")
     if view and (ray or (workers or 1) > 1):
         raise PerceptionError("--view shows one recording at a time, on this machine. Leave out --ray and --workers.")
-    fleet, sources = Batch(workers, ray, here=view), sources_of(inputs, split)
+    fleet = Batch(workers, ray, here=view)
+    sources = sources_of(inputs, split)
     opened = (source.opened or source.open() for source in sources)
     if "kitti" in wanted and not all(isinstance(r, SampleRecording) and r.samples[0].sight for r in opened):
         raise PerceptionError(

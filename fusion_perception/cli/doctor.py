@@ -31,7 +31,8 @@ def doctor(
     """Say what is wrong with a rig or a recording, and how to fix it. An error gives exit status 1."""
     from fusion_perception.tools.doctor.examine import examine
 
-    vehicle, detector = load_rig(rig), partial(Detector, DetectorSettings(model=model, range_m=RANGE_M), lambda _: None)
+    vehicle = load_rig(rig)
+    detector = partial(Detector, DetectorSettings(model=model, range_m=RANGE_M), lambda _: None)
     with ExitStack() as stack:
         if bag:
             recording: Recording = open_recording(bag)

@@ -93,7 +93,9 @@ def evaluate(
         if detects
         else []
     )
-    asked, chosen, vehicle = parse_protocols(protocol), parse_faults(fault or []), load_rig(rig)
+    asked = parse_protocols(protocol)
+    chosen = parse_faults(fault or [])
+    vehicle = load_rig(rig)
     splits: Sequence[Path | None] = (
         split * len(datasets) if split and not split[1:] else split or [None] * len(datasets)
     )
@@ -103,9 +105,11 @@ def evaluate(
         )
     if faulty and (ray or (workers or 1) > 1):
         raise PerceptionError("Faults are replayed in one process. Leave out --ray and --workers, or the faults.")
-    fleet, given = Batch(workers, ray), [read_results(path) for path in results or []]
+    fleet = Batch(workers, ray)
+    given = [read_results(path) for path in results or []]
     inputs = [(path, frames) for named, frames in zip(datasets, splits, strict=True) for path in expanded(named)]
-    points, failed = dict[Subject, list[Array]](), list[Failure]()
+    points = dict[Subject, list[Array]]()
+    failed = list[Failure]()
     for path, frames in inputs:
         try:
             subject = open_subject(path, frames, vehicle, truth_topic, given, bool(ours))
@@ -130,7 +134,8 @@ def evaluate(
         return score_run(name, origin, unanswered, cases, asked)
 
     with ExitStack() as stack:
-        jobs, stopped = list[dict[Subject, Job]](), None
+        jobs = list[dict[Subject, Job]]()
+        stopped = None
         if ours and points and not faulty and (ray or inputs[1:] or inputs[0][0] not in datasets):
             jobs = [jobs_of(list(points), variant, vehicle, out) for variant in ours]
             with common.deferred_interrupt() as stop:
@@ -143,8 +148,11 @@ def evaluate(
                     del points[subject]
         if stopped or not points:
             common.end_badly(out, stopped, failed, len(inputs))
-        scorer, scratch = Scorer(points), stack.enter_context(staged(out))
-        subjects, runs, studies = scorer.subjects, list[ScoredRun](), dict[int, Study]()
+        scorer = Scorer(points)
+        scratch = stack.enter_context(staged(out))
+        subjects = scorer.subjects
+        runs = list[ScoredRun]()
+        studies = dict[int, Study]()
         for name, theirs in zip(short_names(results or []), given, strict=True):
             runs.append(scored(name, {"results": str(theirs.path)}, found := theirs.assign(scorer.samples), -math.inf))
             if (spare := len(theirs.stamped) - len(found) + found.count(None)) > 0:

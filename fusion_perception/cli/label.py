@@ -59,7 +59,8 @@ def label(
         return
     if (out / sets.CARD).exists():
         raise PerceptionError(f"{out} is one sequence of a set. Name the set's folder, {out.resolve().parent}.")
-    fleet, work = Batch(workers, ray), Labelling(parse_kinds(sensors), every)
+    fleet = Batch(workers, ray)
+    work = Labelling(parse_kinds(sensors), every)
     recipe = Recipe.of(settings, load_rig(rig), work)
     jobs = [work.job(source, recipe, out) for source in sources_of(inputs, split)]
     with (
@@ -85,7 +86,8 @@ def _export(labels: Path, folder: Path) -> None:
 def _import(labels: Path, folder: Path, range_m: float) -> None:
     if not (scenes := sustech.scenes_in(folder)):
         raise PerceptionError(f"{folder} holds no scene with an {sustech.RECORD}. Name the folder that --export wrote.")
-    sequences, refused = {each.resolve().name: each for each in sets.sequence_folders(labels)}, []
+    sequences = {each.resolve().name: each for each in sets.sequence_folders(labels)}
+    refused = []
     with locked_scratch(labels.resolve().parent if (labels / sets.CARD).exists() else labels):
         for scene in scenes:
             try:

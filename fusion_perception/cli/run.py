@@ -49,7 +49,8 @@ def run(
         "Options",
     )
     # Checked here, a fault is one message instead of one from each node.
-    vehicle, kinds = settings.load_rig(), parse_kinds(sensors)
+    vehicle = settings.load_rig()
+    kinds = parse_kinds(sensors)
     load_pack(model)
     if bag:
         Pipeline(open_recording(bag), vehicle, kinds)

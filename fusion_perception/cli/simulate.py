@@ -12,7 +12,8 @@ from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.weather import FOG, RAIN, SNOW
 
 WEATHERS = {"clear": None, "fog": FOG, "rain": RAIN, "snow": SNOW}
-SHORTEST_S, LONGEST_S = 0.1, 600
+SHORTEST_S = 0.1
+LONGEST_S = 600
 
 
 def simulate(

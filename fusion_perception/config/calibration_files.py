@@ -16,7 +16,8 @@ from fusion_perception.files import read_text, read_values
 from fusion_perception.geometry.tree import TransformTree
 
 FORMATS = "a URDF, a Kalibr chain, a camera_info YAML, an Autoware sensor kit or a KITTI calibration"
-_XML, _YAML = (".urdf", ".xacro", ".xml"), (".yaml", ".yml")
+_XML = (".urdf", ".xacro", ".xml")
+_YAML = (".yaml", ".yml")
 
 
 def is_calibration(path: Path) -> bool:
@@ -30,7 +31,8 @@ def is_calibration(path: Path) -> bool:
 def read_calibration(paths: Iterable[Path]) -> FileCalibration:
     """Of files, and of those that lie in folders."""
     parts = {file: _read(file) for path in paths for file in _files(path)}
-    tree, origins = TransformTree(), dict[str, Path]()
+    tree = TransformTree()
+    origins = dict[str, Path]()
     for path, part in parts.items():
         for link in part.links:
             if link.src in origins:

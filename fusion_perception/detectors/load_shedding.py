@@ -20,7 +20,9 @@ class LoadShedder:
 
     def __init__(self, detector: Detector) -> None:
         self.with_all = 0  # frames in which no camera was left out
-        self._detector, self._allowed, self._turn = detector, 0, 0
+        self._detector = detector
+        self._allowed = 0
+        self._turn = 0
 
     def detect(self, frame: CalibratedFrame, dropped: int, idled_s: float) -> DetectedFrame:
         count = len(frame.cameras)

@@ -17,7 +17,8 @@ from fusion_perception.geometry.boxes import CLASSES, NAME_PATTERN
 from fusion_perception.shipped import shipped
 
 CARD = "model.yaml"
-INPUT, OUTPUT = "input", "peaks"
+INPUT = "input"
+OUTPUT = "peaks"
 Role = Literal["camera", "fusion", "refiner"]
 ROLES: tuple[Role, ...] = ("camera", "fusion", "refiner")
 Shape = tuple[int, int, int, int]

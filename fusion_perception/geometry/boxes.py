@@ -15,7 +15,9 @@ from fusion_perception.geometry.transform import Transform
 
 CLASSES = ("car", "truck", "pedestrian", "cyclist")
 LABELS = (*CLASSES, "unknown")
-NAME, NAME_PATTERN = "<U32", r"^[a-z0-9][a-z0-9_.-]{0,31}$"  # of a user's own class
+# of a user's own class
+NAME = "<U32"
+NAME_PATTERN = r"^[a-z0-9][a-z0-9_.-]{0,31}$"
 TYPICAL_SIZE_M = np.array([[4.0, 1.7, 1.55], [9.0, 2.6, 3.2], [0.8, 0.65, 1.75], [1.75, 0.6, 1.75]], np.float32)
 
 # Corners 0 to 3 go round the bottom from front left, and 4 to 7 lie above them.
@@ -38,7 +40,7 @@ class Boxes:
 
     def __post_init__(self) -> None:
         if len(self.range_sigma_m) != len(self.yaw):
-            object.__setattr__(self, "range_doubt_m", np.zeros(len(self.yaw)))
+            object.__setattr__(self, "range_sigma_m", np.zeros(len(self.yaw)))
         if len(self.name) != len(self.yaw):
             object.__setattr__(self, "name", np.zeros(len(self.yaw), NAME))
 
@@ -70,13 +72,15 @@ class Boxes:
     def corners(self) -> Array:
         """(N, 8, 3)"""
         x, y, z = np.moveaxis(_CORNERS * self.size[:, None], 2, 0)
-        cos, sin = np.cos(self.yaw)[:, None], np.sin(self.yaw)[:, None]
+        cos = np.cos(self.yaw)[:, None]
+        sin = np.sin(self.yaw)[:, None]
         return np.asarray(np.stack([x * cos - y * sin, x * sin + y * cos, z], axis=2) + self.center[:, None])
 
     def contains(self, points: Array, margin_m: float = 0.0) -> Array:
         """(boxes, points) booleans."""
         x, y, z = (points[None, :, axis] - self.center[:, axis, None].astype(points.dtype) for axis in range(3))
-        cos, sin = np.cos(self.yaw)[:, None].astype(x.dtype), np.sin(self.yaw)[:, None].astype(x.dtype)
+        cos = np.cos(self.yaw)[:, None].astype(x.dtype)
+        sin = np.sin(self.yaw)[:, None].astype(x.dtype)
         length, width, height = (self.size / 2 + margin_m).T[:, :, None]
         return np.asarray((abs(x * cos + y * sin) <= length) & (abs(y * cos - x * sin) <= width) & (abs(z) <= height))
 
@@ -89,8 +93,11 @@ def nms(boxes: Boxes, max_overlap: float = 0.3) -> Array:
 
 @njit(cache=True, nogil=True)
 def _suppress(rows: Array, order: Array, max_overlap: float) -> Array:
-    kept, count, outlines = np.empty(len(order), np.int64), 0, np.empty((2, 16, 2))
-    area, reach = rows[:, 2] * rows[:, 3], np.hypot(rows[:, 2], rows[:, 3]) / 2
+    kept = np.empty(len(order), np.int64)
+    count = 0
+    outlines = np.empty((2, 16, 2))
+    area = rows[:, 2] * rows[:, 3]
+    reach = np.hypot(rows[:, 2], rows[:, 3]) / 2
     for i in order:
         free = True
         for j in kept[:count]:
@@ -99,30 +106,45 @@ def _suppress(rows: Array, order: Array, max_overlap: float) -> Array:
                 free = False
                 break
         if free:
-            kept[count], count = i, count + 1
+            kept[count] = i
+            count = count + 1
     return kept[:count]
 
 
 @njit(cache=True, nogil=True)
 def _shared_area(a: Array, b: Array, outlines: Array) -> float:
     """Of rectangles given as x, y, length, width and yaw: a's outline, in b's axes, cut by each of b's sides."""
-    cos, sin, turn = math.cos(b[4]), math.sin(b[4]), a[4] - b[4]
-    x, y = (a[0] - b[0]) * cos + (a[1] - b[1]) * sin, (a[1] - b[1]) * cos - (a[0] - b[0]) * sin
-    old, new, count, cos, sin = outlines[0], outlines[1], 4, math.cos(turn), math.sin(turn)
+    cos = math.cos(b[4])
+    sin = math.sin(b[4])
+    turn = a[4] - b[4]
+    x = (a[0] - b[0]) * cos + (a[1] - b[1]) * sin
+    y = (a[1] - b[1]) * cos - (a[0] - b[0]) * sin
+    old = outlines[0]
+    new = outlines[1]
+    count = 4
+    cos = math.cos(turn)
+    sin = math.sin(turn)
     for k in range(4):
         along, across = _CORNERS[k, 0] * a[2], _CORNERS[k, 1] * a[3]
-        old[k, 0], old[k, 1] = x + along * cos - across * sin, y + along * sin + across * cos
+        old[k, 0] = x + along * cos - across * sin
+        old[k, 1] = y + along * sin + across * cos
     for side in range(4):
-        axis, sign, made = side % 2, 1 - side // 2 * 2, 0
+        axis = side % 2
+        sign = 1 - side // 2 * 2
+        made = 0
         for k in range(count):
             after = (k + 1) % count
-            here, there = b[2 + axis] / 2 - sign * old[k, axis], b[2 + axis] / 2 - sign * old[after, axis]
+            here = b[2 + axis] / 2 - sign * old[k, axis]
+            there = b[2 + axis] / 2 - sign * old[after, axis]
             if here >= 0:
-                new[made, 0], new[made, 1], made = old[k, 0], old[k, 1], made + 1
+                new[made, 0] = old[k, 0]
+                new[made, 1] = old[k, 1]
+                made = made + 1
             if here * there < 0:
                 part = here / (here - there)
                 new[made, 0] = old[k, 0] + part * (old[after, 0] - old[k, 0])
-                new[made, 1], made = old[k, 1] + part * (old[after, 1] - old[k, 1]), made + 1
+                new[made, 1] = old[k, 1] + part * (old[after, 1] - old[k, 1])
+                made = made + 1
         old, new, count = new, old, made
     twice = 0.0
     for k in range(count):

@@ -40,7 +40,8 @@ class CameraModel:
     def resized(self, width: int, height: int) -> CameraModel:
         """The same lens over a resampled image. Pixel centres lie on whole numbers."""
         sx, sy = width / self.width, height / self.height
-        cx, cy = (self.cx + 0.5) * sx - 0.5, (self.cy + 0.5) * sy - 0.5
+        cx = (self.cx + 0.5) * sx - 0.5
+        cy = (self.cy + 0.5) * sy - 0.5
         return replace(self, width=width, height=height, fx=self.fx * sx, fy=self.fy * sy, cx=cx, cy=cy)
 
     def project(self, points: Array) -> Array:
@@ -58,7 +59,8 @@ class CameraModel:
 @njit(cache=True, nogil=True, error_model="numpy")
 def _project(points: Array, numbers: Array, fisheye: bool, widest: float) -> Array:
     fx, fy, cx, cy, k0, k1, k2, k3, k4, k5, k6, k7 = numbers
-    pixels, widest_squared = np.full((len(points), 2), np.nan, points.dtype), np.tan(widest) ** 2
+    pixels = np.full((len(points), 2), np.nan, points.dtype)
+    widest_squared = np.tan(widest) ** 2
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         across = x * x + y * y
@@ -75,8 +77,10 @@ def _project(points: Array, numbers: Array, fisheye: bool, widest: float) -> Arr
             a, b = x / z, y / z
             s = a * a + b * b
             scale = (1 + s * (k0 + s * (k1 + s * k4))) / (1 + s * (k5 + s * (k6 + s * k7)))
-            u, v = a * scale + 2 * k2 * a * b + k3 * (s + 2 * a * a), b * scale + 2 * k3 * a * b + k2 * (s + 2 * b * b)
-        pixels[i, 0], pixels[i, 1] = u * fx + cx, v * fy + cy
+            u = a * scale + 2 * k2 * a * b + k3 * (s + 2 * a * a)
+            v = b * scale + 2 * k3 * a * b + k2 * (s + 2 * b * b)
+        pixels[i, 0] = u * fx + cx
+        pixels[i, 1] = v * fy + cy
     return pixels
 
 

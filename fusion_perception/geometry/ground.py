@@ -68,10 +68,14 @@ def _lowest(points: Array) -> Array:
 @njit(cache=True, nogil=True)
 def _sample(surface: Array, xy: Array) -> Array:
     """Bilinear, and level beyond the edges."""
-    heights, last = np.empty(len(xy), np.float32), 2 * HALF_CELLS - 1.001
+    heights = np.empty(len(xy), np.float32)
+    last = 2 * HALF_CELLS - 1.001
     for i in range(len(xy)):
-        x, y = xy[i, 0] / CELL_M + HALF_CELLS - 0.5, xy[i, 1] / CELL_M + HALF_CELLS - 0.5
-        x, y = min(x, last) if x > 0 else 0.0, min(y, last) if y > 0 else 0.0  # NaN too stays inside
+        x = xy[i, 0] / CELL_M + HALF_CELLS - 0.5
+        y = xy[i, 1] / CELL_M + HALF_CELLS - 0.5
+        # NaN too stays inside
+        x = min(x, last) if x > 0 else 0.0
+        y = min(y, last) if y > 0 else 0.0
         row, column = int(x), int(y)
         near = surface[row, column] + (y - column) * (surface[row, column + 1] - surface[row, column])
         far = surface[row + 1, column] + (y - column) * (surface[row + 1, column + 1] - surface[row + 1, column])
@@ -83,7 +87,8 @@ def _sample(surface: Array, xy: Array) -> Array:
 def _lowest_per_cell(points: Array) -> Array:
     lowest = np.full(4 * HALF_CELLS * HALF_CELLS, -1)
     for i in range(len(points)):
-        x, y = points[i, 0] / CELL_M + HALF_CELLS, points[i, 1] / CELL_M + HALF_CELLS
+        x = points[i, 0] / CELL_M + HALF_CELLS
+        y = points[i, 1] / CELL_M + HALF_CELLS
         if 0 <= x < 2 * HALF_CELLS and 0 <= y < 2 * HALF_CELLS:
             cell = int(x) * 2 * HALF_CELLS + int(y)
             if lowest[cell] < 0 or points[i, 2] < points[lowest[cell], 2]:
@@ -95,7 +100,8 @@ def _fit_plane(lowest: Array) -> Array | None:
     """RANSAC for a, b, c of z = ax + by + c."""
     if len(lowest) < MIN_CELLS:
         return None
-    xy1, z = np.column_stack([lowest[:, :2], np.ones(len(lowest))]), lowest[:, 2]
+    xy1 = np.column_stack([lowest[:, :2], np.ones(len(lowest))])
+    z = lowest[:, 2]
     triples = np.random.default_rng(0).integers(len(lowest), size=(256, 3))
     triples = triples[abs(np.linalg.det(xy1[triples])) > 1.0]
     planes = np.linalg.solve(xy1[triples], z[triples, None])[:, :, 0]

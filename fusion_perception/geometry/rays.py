@@ -16,10 +16,8 @@ def rays_through(intrinsics: CameraModel, pixels: Array) -> Array:
     plain = (pixels - (intrinsics.cx, intrinsics.cy)) / (intrinsics.fx, intrinsics.fy)
     if intrinsics.model == "equidistant":  # OpenCV's inverse stops at 90 degrees
         fan = np.column_stack([np.sin(_ANGLES), np.zeros(len(_ANGLES)), np.cos(_ANGLES)])
-        radii, radius = (
-            (intrinsics.project(fan)[:, 0] - intrinsics.cx) / intrinsics.fx,
-            np.maximum(np.hypot(*plain.T), 1e-9),
-        )
+        radii = (intrinsics.project(fan)[:, 0] - intrinsics.cx) / intrinsics.fx
+        radius = np.maximum(np.hypot(*plain.T), 1e-9)
         angle = np.interp(radius, radii[np.isfinite(radii)], _ANGLES[np.isfinite(radii)])
         return np.column_stack([plain * (np.sin(angle) / radius)[:, None], np.cos(angle)])
     if any(intrinsics.distortion) and len(plain):

@@ -32,7 +32,8 @@ class Transform:
     @staticmethod
     def from_parts(dst: str, src: str, rotation: ArrayLike, translation_m: ArrayLike) -> Transform:
         matrix = np.eye(4)
-        matrix[:3, :3], matrix[:3, 3] = rotation, translation_m
+        matrix[:3, :3] = rotation
+        matrix[:3, 3] = translation_m
         return Transform(dst, src, matrix)
 
     @staticmethod
@@ -94,8 +95,11 @@ class Transform:
 @njit(cache=True, nogil=True)
 def _moved(points: Array, matrix: Array) -> Array:
     """For columns of a wider array, which OpenCV would need copied first."""
-    moved, m = np.empty((len(points), 3), np.float32), matrix.astype(np.float32)
-    (xx, xy, xz, dx), (yx, yy, yz, dy), (zx, zy, zz, dz) = m[0], m[1], m[2]
+    moved = np.empty((len(points), 3), np.float32)
+    m = matrix.astype(np.float32)
+    xx, xy, xz, dx = m[0]
+    yx, yy, yz, dy = m[1]
+    zx, zy, zz, dz = m[2]
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         moved[i, 0] = xx * x + xy * y + xz * z + dx
@@ -116,7 +120,9 @@ def rpy_deg(rotation: Array) -> Array:
 def _rotation_vector(matrix: Array) -> Array:
     """SciPy is far slower, and is needed only near a half turn."""
     (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = matrix.tolist()
-    axis, cos = (zy - yz, xz - zx, yx - xy), xx + yy + zz - 1  # both doubled
+    # both doubled
+    axis = (zy - yz, xz - zx, yx - xy)
+    cos = xx + yy + zz - 1
     if cos < -1:
         return np.asarray(Rotation.from_matrix(matrix).as_rotvec())
     sin = math.hypot(*axis)

@@ -28,7 +28,8 @@ class _Link:
             return self.transforms[-1]
         if self.stray and abs(stamp_ns - self.stray[0]) <= reach_ns < self.stamps_ns[0] - stamp_ns:
             return self.stray[1]
-        stamps, any_one = self.stamps_ns, self.transforms[0]
+        stamps = self.stamps_ns
+        any_one = self.transforms[0]
         count = len(stamps) if known_until_ns is None else bisect_right(stamps, known_until_ns)
         if not count:
             raise NoTransform(
@@ -52,7 +53,8 @@ class TransformTree:
 
     def add(self, parent_from_child: Transform, stamp_ns: int | None = None) -> None:
         """Without a stamp the link is static. A child has one parent: the last one named."""
-        child, static = parent_from_child.src, stamp_ns is None
+        child = parent_from_child.src
+        static = stamp_ns is None
         if child in self.ancestry(parent_from_child.dst):
             raise NoTransform(f"TF {parent_from_child.dst} -> {child} would close a loop")
         link = self._links.get(child)
@@ -61,14 +63,17 @@ class TransformTree:
         if stamp_ns is None or link is None or link.static or link.transforms[0].dst != parent_from_child.dst:
             self._links[child] = _Link(static, [stamp_ns or 0], [parent_from_child])
             return
-        stray, link.stray = link.stray, None
+        stray = link.stray
+        link.stray = None
         if stamp_ns < link.stamps_ns[-1] - RESTART_NS:
             if stray is None or stamp_ns <= stray[0]:
                 link.stray = stamp_ns, parent_from_child
                 return
-            link.stamps_ns, link.transforms = [stray[0]], [stray[1]]
+            link.stamps_ns = [stray[0]]
+            link.transforms = [stray[1]]
         place = slice(bisect_left(link.stamps_ns, stamp_ns), bisect_right(link.stamps_ns, stamp_ns))
-        link.stamps_ns[place], link.transforms[place] = [stamp_ns], [parent_from_child]
+        link.stamps_ns[place] = [stamp_ns]
+        link.transforms[place] = [parent_from_child]
         expired = max(
             bisect_left(link.stamps_ns, link.stamps_ns[-1] - TF_HISTORY_NS), len(link.stamps_ns) - MAX_TF_SAMPLES
         )
@@ -119,7 +124,8 @@ class TransformTree:
 
         With `hold`, each link keeps its last sample instead: for links that change in steps.
         """
-        up_from_dst, up_from_src = self.ancestry(dst), self.ancestry(src)
+        up_from_dst = self.ancestry(dst)
+        up_from_src = self.ancestry(src)
         common = next((frame for frame in up_from_src if frame in up_from_dst), None)
         if common is None:
             raise NoTransform(f"TF has no path from {dst!r} to {src!r}")

@@ -13,10 +13,14 @@ from fusion_perception.health.fields_of_view import FieldsOfView
 
 SECTOR_DEG = 10
 NEAREST_M = 1.0  # nearer returns come from dirt or a cover
-FAR_M, FAR_SHARE = 4.5, 0.1  # a LiDAR that never sees past this in a direction sees only its own vehicle there
+# a LiDAR that never sees past this in a direction sees only its own vehicle there
+FAR_M = 4.5
+FAR_SHARE = 0.1
 SAMPLED_POINTS = 4_000
 # A sector counts as covered once it holds a fair share of the fullest one's points, twice running.
-COVERED_SHARE, MIN_POINTS, LOST_SHARE = 0.1, 20, 0.02
+COVERED_SHARE = 0.1
+MIN_POINTS = 20
+LOST_SHARE = 0.02
 GRACE_NS = 250_000_000  # a required sensor may miss a frame or two
 
 
@@ -25,7 +29,8 @@ class Coverage:
         self._heard_ns: dict[str, int | None] = dict.fromkeys(required)
         self._usual = np.zeros(360 // SECTOR_DEG)  # points in each sector; 0 if it never was covered
         self._reaches: dict[str, Array] = {}  # by LiDAR, the sectors in which it has seen past the vehicle
-        self._had_lidar, self._views = False, FieldsOfView(len(self._usual), GRACE_NS)
+        self._had_lidar = False
+        self._views = FieldsOfView(len(self._usual), GRACE_NS)
         self._before: tuple[int, Array] | None = None
 
     def check(self, frame: CalibratedFrame) -> list[Diagnostic]:
@@ -72,9 +77,11 @@ class Coverage:
 @njit(cache=True, nogil=True)
 def _count(points: Array, origins: Array) -> Array:
     """Each sensor's points by direction: all, and the far ones. The odd stride is out of step with a LiDAR's rows."""
-    counts, stride = np.zeros((len(origins), 2, 360 // SECTOR_DEG)), len(points) // SAMPLED_POINTS | 1
+    counts = np.zeros((len(origins), 2, 360 // SECTOR_DEG))
+    stride = len(points) // SAMPLED_POINTS | 1
     for i in range(0, len(points), stride):
-        x, y = points[i, 0] - origins[int(points[i, 4]), 0], points[i, 1] - origins[int(points[i, 4]), 1]
+        x = points[i, 0] - origins[int(points[i, 4]), 0]
+        y = points[i, 1] - origins[int(points[i, 4]), 1]
         if x * x + y * y > NEAREST_M**2:
             sector = int((np.degrees(np.arctan2(y, x)) + 180) / SECTOR_DEG) % counts.shape[2]
             counts[int(points[i, 4]), 0, sector] += stride
@@ -85,7 +92,8 @@ def _count(points: Array, origins: Array) -> Array:
 def _directions(lost: Array) -> str:
     if lost.all():
         return "any direction"
-    starts, ends = np.flatnonzero(lost & ~np.roll(lost, 1)), np.flatnonzero(lost & ~np.roll(lost, -1)) + 1
+    starts = np.flatnonzero(lost & ~np.roll(lost, 1))
+    ends = np.flatnonzero(lost & ~np.roll(lost, -1)) + 1
     ends = np.roll(ends, -1) if ends[0] <= starts[0] else ends
     spans = (f"{a * SECTOR_DEG - 180} to {b * SECTOR_DEG - 180}" for a, b in zip(starts, ends, strict=True))
     return f"from {' and from '.join(spans)} degrees"

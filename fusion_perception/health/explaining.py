@@ -15,8 +15,11 @@ from fusion_perception.preprocess.extrinsics import Suspect
 LEVEL_DEG = 3.0  # braking and the camber of a road stay under this
 BUMPY_DEG = 6.0  # no single sweep of a level LiDAR leans by so much, so a slip is judged at once
 BASE_HEIGHT_M = (-0.5, 1.3)  # on the ground, at an axle, or at an IMU
-SOME_GROUND, MUCH_GROUND = 0.08, 0.15
-TELLING_DEG, TELLING_M = 8.0, 0.4  # a slip that changes less cannot be told from a bump
+SOME_GROUND = 0.08
+MUCH_GROUND = 0.15
+# a slip that changes less cannot be told from a bump
+TELLING_DEG = 8.0
+TELLING_M = 0.4
 
 
 def is_far(pose: Transform) -> bool:

@@ -13,7 +13,9 @@ from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
 
 SAMPLED_POINTS = 8_000
-RANGE_M, VOXEL_M, ON_M = (1.5, 30.0), 0.5, 0.2
+RANGE_M = (1.5, 30.0)
+VOXEL_M = 0.5
+ON_M = 0.2
 EITHER_SIDE = 0.1
 LOWEST_M = -0.3  # a merged cloud has its origin on the ground
 

@@ -16,11 +16,17 @@ from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.health.slips import slips
 
-EVERY_NS, KEPT = 300_000_000, 12
-SURE_SCORE, NEAR_M = 0.6, 25.0  # only such an image box must have a twin
-SAMPLED_POINTS, MIN_POINTS = 3_000, 2
+EVERY_NS = 300_000_000
+KEPT = 12
+# only such an image box must have a twin
+SURE_SCORE = 0.6
+NEAR_M = 25.0
+SAMPLED_POINTS = 3_000
+MIN_POINTS = 2
 SAME_OVERLAP = 0.3
-MIN_BOXES, MIN_SHARE, GOOD_SHARE = 8, 0.25, 0.6
+MIN_BOXES = 8
+MIN_SHARE = 0.25
+GOOD_SHARE = 0.6
 MOVED_M = 2.0  # one lone box counts again only from another place: it may be a poster
 
 
@@ -37,7 +43,9 @@ class _Look:
             -1, 8, 2
         )
         pixels = pixels[np.isfinite(pixels).all(axis=(1, 2))].clip(0, (self.intrinsics.width, self.intrinsics.height))
-        least, most, theirs = pixels.min(axis=1), pixels.max(axis=1), self.in_image[:, None]
+        least = pixels.min(axis=1)
+        most = pixels.max(axis=1)
+        theirs = self.in_image[:, None]
         shared = (np.minimum(most, theirs[..., 2:]) - np.maximum(least, theirs[..., :2])).clip(0).prod(axis=2)
         either = (most - least).prod(axis=1) + (theirs[..., 2:] - theirs[..., :2]).prod(axis=2) - shared
         return int((shared > SAME_OVERLAP * either).any(axis=1).sum())
@@ -74,8 +82,10 @@ class ImageCheck:
         return [camera.diagnostic for camera in cameras if camera and camera.diagnostic]
 
     def _look(self, detected: DetectedFrame, view: CameraImage, found: ImageBoxes) -> None:
-        frame, camera = detected.frame, self._cameras.setdefault(view.sensor, _Camera())
-        in_image, at_m = _sure(found, view, frame.points), frame.ego.odom_from_base.translation_m if frame.ego else None
+        frame = detected.frame
+        camera = self._cameras.setdefault(view.sensor, _Camera())
+        in_image = _sure(found, view, frame.points)
+        at_m = frame.ego.odom_from_base.translation_m if frame.ego else None
         moved = at_m is not None and (camera.at_m is None or np.linalg.norm(at_m - camera.at_m) > MOVED_M)
         if len(in_image) < (1 if moved else 2):
             return
@@ -122,7 +132,8 @@ def _cause(looks: Sequence[_Look], count: int) -> str:
 
 def _changes(look: _Look) -> Iterator[tuple[str, Transform]]:
     """Moves of the camera in the base frame."""
-    pose, base = look.base_from_camera, look.base_from_camera.dst
+    pose = look.base_from_camera
+    base = look.base_from_camera.dst
     for parent in (Transform.identity(base), look.base_from_lidar):
         for axes in (np.eye(3), BODY_FROM_OPTICAL):
             own = Transform.from_parts("camera", pose.src, axes, (0, 0, 0))

@@ -21,10 +21,16 @@ from fusion_perception.health.footing import Footing, any_footing, footing, surf
 from fusion_perception.health.slips import described
 from fusion_perception.preprocess.extrinsics import Extrinsics, Suspect
 
-EVERY_NS, FIRST_CHECKS, SEARCH_EVERY = 2_000_000_000, 3, 10
-HASTY_DEG, FEW_CHECKS = 3.6, 5  # one place may lean by more than the middle of several
+EVERY_NS = 2_000_000_000
+FIRST_CHECKS = 3
+SEARCH_EVERY = 10
+# one place may lean by more than the middle of several
+HASTY_DEG = 3.6
+FEW_CHECKS = 5
 ONE_SIDED_DEG = 8.0
-LEANING_DEG, RAISED_M = 10.0, 0.4  # where no mount is given, only this much over a clear ground is worth a word
+# where no mount is given, only this much over a clear ground is worth a word
+LEANING_DEG = 10.0
+RAISED_M = 0.4
 OUTWEIGHS = 4  # times the ground that the mount has, another plane must be to refute it
 
 
@@ -32,12 +38,16 @@ class LidarCheck:
     def __init__(self) -> None:
         self.footing: Footing | None = None  # the middle one of the last few
         self.diagnostic: Diagnostic | None = None
-        self.usable, self.tilted = True, False
+        self.usable = True
+        self.tilted = False
         self.suggested: Transform | None = None
         self._footings: deque[Footing] = deque(maxlen=9)
         self._pose: Transform | None = None
         self._repair: tuple[Suspect, Transform] | None = None  # and the pose before it
-        self._checks, self._at_ns, self._moved_ns, self._confirmed = 0, 0, 0, False
+        self._checks = 0
+        self._at_ns = 0
+        self._moved_ns = 0
+        self._confirmed = False
 
     def update(self, reading: Reading, mounts: Extrinsics, others_agree: float | None) -> None:
         """`others_agree` is the height of the base by the other LiDARs."""
@@ -45,27 +55,39 @@ class LidarCheck:
         moved = self._pose is None or abs(pose.matrix - self._pose.matrix).max() > 0.03
         new_base = self._pose is None or self._pose.dst != pose.dst
         if new_base or (moved and abs(reading.stamp_ns - self._moved_ns) >= EVERY_NS):  # some mounts never rest
-            self._pose, self._repair, self._confirmed, self._checks = pose, None, False, 0
-            self._moved_ns, self.diagnostic, self.footing, self.tilted = reading.stamp_ns, None, None, False
+            self._pose = pose
+            self._repair = None
+            self._confirmed = False
+            self._checks = 0
+            self._moved_ns = reading.stamp_ns
+            self.diagnostic = None
+            self.footing = None
+            self.tilted = False
             self._footings.clear()
         if self._checks >= FIRST_CHECKS and 0 <= reading.stamp_ns - self._at_ns < EVERY_NS:
             return
-        self._checks, self._at_ns = self._checks + 1, reading.stamp_ns
-        sample, given = surfaces(reading.data), mounts.is_given(reading)
+        self._checks = self._checks + 1
+        self._at_ns = reading.stamp_ns
+        sample = surfaces(reading.data)
+        given = mounts.is_given(reading)
         found = footing(sample, pose)
         if self._repair:
             suspect, before = self._repair
             stated = footing(sample, before)
             if stated and fits(stated) and stated.share > max(2 * (found.share if found else 0), MUCH_GROUND):
                 mounts.repair(suspect, undo=True)  # it was a wall that passed for the ground
-                found, self._pose, self._repair = stated, before, None
+                found = stated
+                self._pose = before
+                self._repair = None
         elif (
             given
             and not self._confirmed
             and (explained := explain(sample, pose, found, mounts.suspects(reading, pose), others_agree))
         ):
             mounts.repair(explained[0])
-            found, self._pose, self._repair = explained[1], explained[0].pose, (explained[0], pose)
+            found = explained[1]
+            self._pose = explained[0].pose
+            self._repair = (explained[0], pose)
             self._footings.clear()
         share = found.share if found else 0.0
         self._confirmed |= bool(found and fits(found) and share >= MUCH_GROUND)
@@ -79,11 +101,14 @@ class LidarCheck:
 
     def _judge(self, sensor: str, given: bool) -> None:
         self.footing = found = sorted(self._footings, key=lambda each: each.tilt_deg)[(len(self._footings) - 1) // 2]
-        base, self.diagnostic, self.suggested = found.pose.dst, None, None
+        base = found.pose.dst
+        self.diagnostic = None
+        self.suggested = None
         most_deg = HASTY_DEG if len(self._footings) < FEW_CHECKS else LEVEL_DEG
         self.tilted = given and found.tilt_deg > (ONE_SIDED_DEG if found.one_sided else most_deg)
         if self._repair:
-            suspect, self.suggested = self._repair[0], found.pose
+            suspect = self._repair[0]
+            self.suggested = found.pose
             unsure = (
                 "" if suspect.slip.whole else ", but its heading cannot be told, so the planner topics have stopped"
             )
@@ -109,9 +134,12 @@ class LidarCheck:
 
     def _search(self, sensor: str, sample: Array, pose: Transform, share: float) -> None:
         found = any_footing(sample, pose)
-        self.usable, self.diagnostic, self.suggested = True, None, None
+        self.usable = True
+        self.diagnostic = None
+        self.suggested = None
         if found and found.share >= max(MUCH_GROUND, OUTWEIGHS * share) and found.height_m > RAISED_M:
-            self.usable, self.suggested = False, found.levelled()
+            self.usable = False
+            self.suggested = found.levelled()
             off_deg = tilt_between(self.suggested, pose)
             text = (
                 f"The ground is turned by {off_deg:.0f} degrees from level in {pose.dst!r}, so this LiDAR is not used. "

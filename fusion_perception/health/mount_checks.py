@@ -44,7 +44,9 @@ class MountChecks:
                 continue
             if reading.kind == "lidar":
                 check = self._lidars[reading.sensor]
-                diagnostic, suggested, usable = check.diagnostic, check.suggested, check.usable
+                diagnostic = check.diagnostic
+                suggested = check.suggested
+                usable = check.usable
             else:
                 diagnostic, suggested = self._verdict(reading, pose) or (self._parted(reading, lidars), None)
                 usable = diagnostic is None
@@ -58,7 +60,8 @@ class MountChecks:
         return self._lidars[lidar].footing if lidar in self._lidars else None
 
     def _verdict(self, reading: Reading, pose: Transform) -> Verdict:
-        known, grounded = self._verdicts.get(reading.sensor), self.ground is not None
+        known = self._verdicts.get(reading.sensor)
+        grounded = self.ground is not None
         if known is None or known[1] != grounded or abs(known[0].matrix - pose.matrix).max() > 0.01:
             verdict = check_sensor(reading, pose, self._mounts, self.ground)
             self._verdicts[reading.sensor] = known = pose, grounded, verdict

@@ -10,7 +10,9 @@ from fusion_perception.health.footing import Footing
 from fusion_perception.health.slips import LONGEST_M, described
 from fusion_perception.preprocess.extrinsics import UPRIGHT, Extrinsics
 
-STRAIGHT, MAX_ROLL = 0.75, 0.17  # a pose that explains a fault must be better than that
+# a pose that explains a fault must be better than that
+STRAIGHT = 0.75
+MAX_ROLL = 0.17
 BURIED_M = -0.25
 
 
@@ -18,7 +20,8 @@ def check_sensor(
     reading: Reading, pose: Transform, mounts: Extrinsics, ground: Footing | None
 ) -> tuple[Diagnostic, Transform | None] | None:
     """The problem, and the pose that was probably meant."""
-    fault, suspects = _fault(reading, pose, ground), list(mounts.suspects(reading, pose))
+    fault = _fault(reading, pose, ground)
+    suspects = list(mounts.suspects(reading, pose))
     # Few cameras lean or look steeply up or down, so that counts where a slip explains it.
     odd = reading.kind == "camera" and (
         _roll(reading, pose) > 2 * MAX_ROLL or not -STRAIGHT < pose.rotation[2, 2] < UPRIGHT

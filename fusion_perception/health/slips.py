@@ -14,7 +14,8 @@ INVERTED = "is inverted (it gives the parent's pose in the child)"
 W_FIRST = "has its quaternion written w first (ROS takes x, y, z, w)"
 DEGREES = "has degrees where radians belong"
 RADIANS = "has radians where degrees belong"
-MILLIMETRES, CENTIMETRES = "is in millimetres, not metres", "is in centimetres, not metres"
+MILLIMETRES = "is in millimetres, not metres"
+CENTIMETRES = "is in centimetres, not metres"
 LONGEST_M = 30.0
 EXACT_RAD = 1e-6
 _TURNS = 2 * np.pi * np.arange(-57, 58)  # what a number up to 360 may have wrapped by
@@ -32,7 +33,8 @@ def slips(link: Transform, in_rig_file: bool = False) -> Iterator[Slip]:
     def meant(rpy_rad: Array) -> Transform:
         return Transform.from_rpy(link.dst, link.src, rpy_rad, link.translation_m)
 
-    angles, length_m = rpy_deg(link.rotation), np.linalg.norm(link.translation_m)
+    angles = rpy_deg(link.rotation)
+    length_m = np.linalg.norm(link.translation_m)
     if length_m > LONGEST_M:
         for what, scale in ((MILLIMETRES, 1e-3), (CENTIMETRES, 1e-2)):
             yield Slip(what, Transform.from_parts(link.dst, link.src, link.rotation, link.translation_m * scale))
@@ -72,5 +74,6 @@ def _typed(angle_rad: float) -> float:
 
 
 def described(pose: Transform) -> str:
-    xyz, rpy = (pose.translation_m.round(3) + 0.0).tolist(), (rpy_deg(pose.rotation).round(1) + 0.0).tolist()
+    xyz = (pose.translation_m.round(3) + 0.0).tolist()
+    rpy = (rpy_deg(pose.rotation).round(1) + 0.0).tolist()
     return f"xyz {xyz} m and rpy {rpy} degrees"

@@ -9,7 +9,8 @@ import numpy as np
 from fusion_perception.frames import Diagnostic, Ego, Reading
 from fusion_perception.geometry.arrays import Array
 
-DRIVEN_M, SAMPLED_POINTS = 3.0, 200
+DRIVEN_M = 3.0
+SAMPLED_POINTS = 200
 
 
 class StuckSweeps:
@@ -19,7 +20,8 @@ class StuckSweeps:
     def check(self, readings: Iterable[Reading], ego: Ego) -> list[Diagnostic]:
         diagnostics = []
         for lidar in (reading for reading in readings if reading.kind == "lidar"):
-            sample, first = lidar.data[:: len(lidar.data) // SAMPLED_POINTS | 1].copy(), self._first.get(lidar.sensor)
+            sample = lidar.data[:: len(lidar.data) // SAMPLED_POINTS | 1].copy()
+            first = self._first.get(lidar.sensor)
             if first is None or first[2].since_ns != ego.since_ns or not np.array_equal(sample, first[0]):
                 self._first[lidar.sensor] = sample, lidar.stamp_ns, ego
                 continue

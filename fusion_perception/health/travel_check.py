@@ -12,9 +12,15 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.preprocess.extrinsics import Suspect
 from fusion_perception.preprocess.lidar_odometry import LidarOdometry
 
-SLOWEST_MPS, LONGEST_STEP_NS = 3.0, 250_000_000
-EVERY_NS, MAX_TRIES, AGREEING = 300_000_000, 12, 3  # a try costs tens of milliseconds, so the first good one ends them
-OFF_DEG, OFF_FACTOR, SAME_DEG = 15.0, 1.6, 8.0
+SLOWEST_MPS = 3.0
+LONGEST_STEP_NS = 250_000_000
+# a try costs tens of milliseconds, so the first good one ends them
+EVERY_NS = 300_000_000
+MAX_TRIES = 12
+AGREEING = 3
+OFF_DEG = 15.0
+OFF_FACTOR = 1.6
+SAME_DEG = 8.0
 
 Suspects = Callable[[Reading, Transform], Iterable[Suspect]]
 
@@ -22,17 +28,21 @@ Suspects = Callable[[Reading, Transform], Iterable[Suspect]]
 class TravelCheck:
     def __init__(self) -> None:
         self._before: tuple[Reading, Transform] | None = None
-        self._tries, self._at_ns = 0, 0
+        self._tries = 0
+        self._at_ns = 0
         self._offs: list[complex] = []  # the LiDAR's velocity over the odometry's
         self._found: tuple[Diagnostic, Transform] | None = None  # and for which mount
 
     def check(self, lidar: Reading, pose: Transform, ego: Ego, suspects: Suspects) -> list[Diagnostic]:
         if self._found and abs(self._found[1].matrix - pose.matrix).max() > 0.1:
-            self._found, self._offs, self._tries = None, [], 0
+            self._found = None
+            self._offs = []
+            self._tries = 0
         if self._found or self._tries >= MAX_TRIES:
             self._before = None
             return [self._found[0]] if self._found else []
-        before, self._before = self._before, (lidar, pose)
+        before = self._before
+        self._before = (lidar, pose)
         if before is None or ego.twist is None or ego.source == "lidar" or np.hypot(*ego.twist[:2]) < SLOWEST_MPS:
             return []
         step_ns = lidar.stamp_ns - before[0].stamp_ns
@@ -41,7 +51,8 @@ class TravelCheck:
             and 0 < step_ns < LONGEST_STEP_NS
             and abs(lidar.stamp_ns - self._at_ns) >= EVERY_NS
         ):
-            self._tries, self._at_ns = self._tries + 1, lidar.stamp_ns
+            self._tries = self._tries + 1
+            self._at_ns = lidar.stamp_ns
             guess = Transform.from_twist(pose.dst, ego.twist, step_ns / 1e9).matrix
             step = LidarOdometry().step((before[0].data, pose), (lidar.data, pose), step_ns / 1e9, guess)
             if step is not None:

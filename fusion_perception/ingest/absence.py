@@ -33,7 +33,8 @@ def absence(
     name: str, sensor: SensorEntry, channel: SensorQueue, types: Mapping[str, str], stamp_ns: int | None, slop_ms: float
 ) -> Diagnostic:
     """From the frame of this stamp, or else from all."""
-    topic, published = sensor.topic, types.get(sensor.topic)
+    topic = sensor.topic
+    published = types.get(sensor.topic)
     if published is None:
         known = ", ".join(t for t, kind in types.items() if kind in TYPES[sensor.kind]) or "none"
         return Diagnostic(name, "silent", f"There is no topic {topic}. Check the rig file; these would fit: {known}.")

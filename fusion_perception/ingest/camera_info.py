@@ -20,7 +20,8 @@ def decode_intrinsics(
     """Raw images go with K and D. Rectified ones go with P, and R and P's baseline move the camera."""
     projected = rectified and np.any(info.p)
     matrix = np.reshape(info.p, (3, 4)) if projected else np.reshape(info.k, (3, 3))
-    width, height = info.width or image_size[0], info.height or image_size[1]
+    width = info.width or image_size[0]
+    height = info.height or image_size[1]
     if not ((abs(matrix) < LARGEST_PX).all() and matrix[0, 0] > 1 and matrix[1, 1] > 1 and width > 0 and height > 0):
         raise PerceptionError(
             f"Its CameraInfo is uncalibrated: focal length {matrix[0, 0]:g}, size {info.width} x {info.height}. "

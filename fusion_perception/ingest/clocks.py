@@ -13,10 +13,17 @@ from statistics import median_low
 from fusion_perception.frames import Diagnostic
 
 S = 1_000_000_000
-MOTION, ARRIVAL = "TF and odometry", "the computer"
-LATE_NS, EARLY_NS = S, S // 4  # a message may take this long, but can hardly come before its stamp
-SURE_NS, PATIENCE = 5 * S, 10  # a smaller lag may be a backlog, until so many messages have kept it
-STEP_NS, SETTLING_NS = S // 2, S // 5  # after a step the others get time to follow, as they do when a bag loops
+MOTION = "TF and odometry"
+ARRIVAL = "the computer"
+# a message may take this long, but can hardly come before its stamp
+LATE_NS = S
+EARLY_NS = S // 4
+# a smaller lag may be a backlog, until so many messages have kept it
+SURE_NS = 5 * S
+PATIENCE = 10
+# after a step the others get time to follow, as they do when a bag loops
+STEP_NS = S // 2
+SETTLING_NS = S // 5
 HOLD_NS = 15_000_000  # smaller changes of an offset are jitter
 EPOCH_NS = 10**9 * S  # 2001: earlier stamps count from power-on
 KNOWN_GAPS_S = {37: "TAI against UTC, as PTP gives", 18: "GPS time against UTC", 19: "TAI against GPS time"}
@@ -55,7 +62,8 @@ class Clocks:
         """The stamp is that of the end of the measurement. The name is a sensor's, or MOTION."""
         if arrival_ns < self._latest_ns - STEP_NS:  # simulated time began again
             self._clocks = {}
-        self._latest_ns, lag_ns = arrival_ns, arrival_ns - stamp_ns
+        self._latest_ns = arrival_ns
+        lag_ns = arrival_ns - stamp_ns
         clock = self._clocks.setdefault(name, _Clock(stamp_ns, arrival_ns))
         if clock.lags_ns and stamp_ns == clock.stamp_ns:
             return
@@ -65,9 +73,13 @@ class Clocks:
                 clock.odd_ns = stamp_ns
                 return
             clock.lags_ns.clear()
-            clock.settled_ns, clock.on_time, clock.agrees_with = arrival_ns + SETTLING_NS, False, ""
+            clock.settled_ns = arrival_ns + SETTLING_NS
+            clock.on_time = False
+            clock.agrees_with = ""
             clock.offset_ns *= not on_time
-        clock.stamp_ns, clock.arrival_ns, clock.odd_ns = stamp_ns, arrival_ns, None
+        clock.stamp_ns = stamp_ns
+        clock.arrival_ns = arrival_ns
+        clock.odd_ns = None
         clock.lags_ns.append(lag_ns)
         clock.on_time |= on_time
         for sensor in self._clocks.keys() - {MOTION}:
@@ -100,7 +112,8 @@ class Clocks:
         gap_ns = self._lag_ns(name) - usual_ns
         agrees = clock.on_time if reference == ARRIVAL else abs(gap_ns) < LATE_NS
         if agrees or clock.agrees_with == reference:
-            clock.agrees_with, clock.offset_ns = reference, 0
+            clock.agrees_with = reference
+            clock.offset_ns = 0
             return
         steady = len(clock.lags_ns) >= PATIENCE and abs(clock.lags_ns[-1] - clock.lags_ns[-PATIENCE]) < EARLY_NS
         if 0 < gap_ns < SURE_NS and not steady:

@@ -75,9 +75,11 @@ class _Columns:
     """A cloud's fields as views of its bytes, once its header has proved to fit them."""
 
     def __init__(self, cloud: Any, most: int) -> None:
-        self._cloud, self._count = cloud, cloud.width * cloud.height
+        self._cloud = cloud
+        self._count = cloud.width * cloud.height
         self.fields = {field.name.lower(): field for field in cloud.fields}
-        self._data, packed = np.frombuffer(cloud.data, np.uint8), cloud.width * cloud.point_step
+        self._data = np.frombuffer(cloud.data, np.uint8)
+        packed = cloud.width * cloud.point_step
         self._row_step = max(cloud.row_step, packed)  # some drivers leave it at 0
         if cloud.height * packed == len(self._data):  # and others give the whole size
             self._row_step = packed
@@ -99,14 +101,16 @@ class _Columns:
             )
 
     def __getitem__(self, name: str) -> Array:
-        cloud, field = self._cloud, self.fields[name]
+        cloud = self._cloud
+        field = self.fields[name]
         code = DATATYPES.get(field.datatype)
         if code is None or field.offset + int(code[1]) > cloud.point_step:
             raise PerceptionError(
                 f"Field {name} (datatype {field.datatype}, offset {field.offset}) does not fit "
                 f"a point of {cloud.point_step} bytes. Check the driver."
             )
-        dtype, strides = (">" if cloud.is_bigendian else "<") + code, (self._row_step, cloud.point_step)
+        dtype = (">" if cloud.is_bigendian else "<") + code
+        strides = (self._row_step, cloud.point_step)
         return np.ndarray((cloud.height, cloud.width), dtype, self._data, field.offset, strides)
 
     def table(self, fourth: tuple[str, ...], default: float) -> Array:

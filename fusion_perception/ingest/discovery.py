@@ -10,10 +10,13 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import KINDS, Kind
 from fusion_perception.ingest.livox import LIVOX_TYPES
 
-CLOUD, RADAR_SCAN = "sensor_msgs/msg/PointCloud2", "radar_msgs/msg/RadarScan"
+CLOUD = "sensor_msgs/msg/PointCloud2"
+RADAR_SCAN = "radar_msgs/msg/RadarScan"
 RADAR_TRACKS = "radar_msgs/msg/RadarTracks"
-IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
-CAMERA_INFO, TF = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
+IMAGE = "sensor_msgs/msg/Image"
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+TF = "tf2_msgs/msg/TFMessage"
 # Best first: odometry says which frame it is of, and a twist with a covariance is rarely a command.
 MOTION_TYPES = (
     "nav_msgs/msg/Odometry",

@@ -23,10 +23,12 @@ class Frozen:
     def check(self, entries: Mapping[str, Entry]) -> dict[str, int]:
         """For how long each frozen one of a frame's sensors has been so."""
         for name, entry in entries.items():
-            mark, (before, since_ns) = _fingerprint(entry.message), self._seen.get(name, (None, entry.stamp_ns))
+            mark = _fingerprint(entry.message)
+            before, since_ns = self._seen.get(name, (None, entry.stamp_ns))
             self._repeats[name] = self._repeats.get(name, 0) + 1
             if mark is None or mark != before or entry.stamp_ns < since_ns:
-                self._seen[name], self._repeats[name] = (mark, entry.stamp_ns), 0
+                self._seen[name] = (mark, entry.stamp_ns)
+                self._repeats[name] = 0
                 self._changed_ns[name] = entry.stamp_ns if mark != before and before is not None else 0
         last_change_ns = max(self._changed_ns.values(), default=0)
         same_ns = {

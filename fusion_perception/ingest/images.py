@@ -37,9 +37,11 @@ ENCODINGS = {
 }
 SMALLEST_PX = 16
 # The camera network reads no finer than this, so a JPEG need not be decoded finer.
-ENOUGH_FOCAL_PX, ENOUGH_SIDE_PX = 480, 512
+ENOUGH_FOCAL_PX = 480
+ENOUGH_SIDE_PX = 512
 _REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
-_JPEG, _PNG = b"\xff\xd8", b"\x89PNG"
+_JPEG = b"\xff\xd8"
+_PNG = b"\x89PNG"
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
@@ -86,7 +88,8 @@ def _no_picture(message: Any) -> PerceptionError:
 
 
 def _packed_size(message: Any) -> tuple[int, int]:
-    data, at = memoryview(message.data), 2
+    data = memoryview(message.data)
+    at = 2
     try:
         if bytes(data[:4]) == _PNG:
             return struct.unpack_from(">II", data, 16)
@@ -124,7 +127,8 @@ def _raw(message: Any, data: Array) -> tuple[Array, int | None]:
             f"The encoding {message.encoding!r:.60} is not read. Publish one of: {', '.join(ENCODINGS)}."
         )
     channels, conversion = ENCODINGS[name]
-    size, rows = 2 if "16" in name else 1, message.height * 3 // 2 if name in _PLANAR else message.height
+    size = 2 if "16" in name else 1
+    rows = message.height * 3 // 2 if name in _PLANAR else message.height
     step = message.step or message.width * channels * size  # some drivers leave it at 0
     if message.width * channels * size > step or rows * step > len(data):
         raise PerceptionError(

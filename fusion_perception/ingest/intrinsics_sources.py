@@ -20,7 +20,8 @@ class IntrinsicsSources:
         self._infos: dict[str, Any] = {}
 
     def expect(self, cameras: Mapping[str, SensorEntry]) -> None:
-        self._cameras, self.stated = cameras, {}
+        self._cameras = cameras
+        self.stated = {}
         for name, camera in cameras.items():
             namespace = camera_namespace(camera.topic)
             by_topic = [each for each in self._in_files if each.topic and camera_namespace(each.topic) == namespace]

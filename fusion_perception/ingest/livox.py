@@ -20,7 +20,8 @@ _POINT_BYTES = 19
 
 def livox_cloud(data: bytes | memoryview, ros1: bool = False) -> Any:
     """It has the attributes of a PointCloud2. ROS 1 packs the fields, and CDR aligns them."""
-    order, step = "<" if ros1 or data[1:2] != b"\0" else ">", _POINT_BYTES + (not ros1)
+    order = "<" if ros1 or data[1:2] != b"\0" else ">"
+    step = _POINT_BYTES + (not ros1)
     try:
         sec, nanosec, length = struct.unpack_from(f"{order}iII", data, 4)  # after ROS 1's seq, or CDR's own header
         frame_id = bytes(data[16 : 16 + length]).rstrip(b"\0").decode(errors="replace")

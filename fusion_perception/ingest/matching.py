@@ -15,7 +15,9 @@ from typing import Any
 from fusion_perception.limits import MAX_QUEUED, MAX_QUEUED_BYTES
 
 SILENT_FRAMES = 3  # a sensor unheard for so many frames is no longer waited for
-SILENT_NS, SILENT_PERIODS = 350_000_000, 2.5  # a LiDAR unheard for both no longer leads
+# a LiDAR unheard for both no longer leads
+SILENT_NS = 350_000_000
+SILENT_PERIODS = 2.5
 STARTING_NS = 1_500_000_000  # while a LiDAR's period is unknown, no other kind of sensor leads for so long
 JUMP_NS = 500_000_000  # a smaller step back is only a late message
 LEAP_NS = 2_000_000_000  # a stamp that gains so much on the arrivals is believed once the next follows it
@@ -55,7 +57,9 @@ class SensorQueue:
         while len(self.queue) > max(MAX_QUEUED_BYTES // (len(getattr(entry.message, "data", ())) + 1), 2):
             self.queue.popleft()
         self.lag_ns = entry.arrival_ns - entry.stamp_ns
-        self.stamp_ns, self.refused, self.suspect = entry.stamp_ns, 0, None
+        self.stamp_ns = entry.stamp_ns
+        self.refused = 0
+        self.suspect = None
 
     def restart(self) -> None:
         rewound = self.suspect and self.suspect.stamp_ns < (self.stamp_ns or 0)
@@ -74,7 +78,8 @@ class SensorQueue:
 class TimeMatcher:
     def __init__(self, slop_ns: int, wait_ns: int) -> None:
         self.channels: dict[str, SensorQueue] = {}
-        self._slop_ns, self._wait_ns = slop_ns, wait_ns
+        self._slop_ns = slop_ns
+        self._wait_ns = wait_ns
         self._lidars: list[str] = []
         self._epoch = 0
         self._sent_ns: int | None = None
@@ -88,16 +93,19 @@ class TimeMatcher:
 
     def add(self, name: str, entry: Entry) -> None:
         if entry.arrival_ns < self._last_arrival_ns - JUMP_NS:  # simulated time began again
-            self.channels, self._first_ns = {name: SensorQueue() for name in self.channels}, {}
+            self.channels = {name: SensorQueue() for name in self.channels}
+            self._first_ns = {}
             self._restart()
         self._last_arrival_ns = entry.arrival_ns
         self._first_ns.setdefault(name in self._lidars, entry.arrival_ns)
         channel = self.channels[name]
-        channel.arrival_ns, channel.unheard_frames = entry.arrival_ns, 0
+        channel.arrival_ns = entry.arrival_ns
+        channel.unheard_frames = 0
         if channel.stamp_ns is not None and entry.stamp_ns <= channel.stamp_ns:
             jumped = entry.stamp_ns < channel.stamp_ns - JUMP_NS
             if not (jumped and channel.suspect and entry.stamp_ns > channel.suspect.stamp_ns):
-                channel.refused, channel.suspect = channel.refused + 1, entry if jumped else None
+                channel.refused = channel.refused + 1
+                channel.suspect = entry if jumped else None
                 return
             if name == self._leader():
                 self._restart()
@@ -105,7 +113,8 @@ class TimeMatcher:
                 channel.restart()
         elif channel.stamp_ns is not None and entry.arrival_ns - entry.stamp_ns < channel.lag_ns - LEAP_NS:
             if not (channel.suspect and channel.stamp_ns < channel.suspect.stamp_ns < entry.stamp_ns):
-                channel.refused, channel.suspect = channel.refused + 1, entry
+                channel.refused = channel.refused + 1
+                channel.suspect = entry
                 return
             channel.append(channel.suspect)
         channel.append(entry)
@@ -116,15 +125,20 @@ class TimeMatcher:
         for index, entry in enumerate(list(channel.queue)):
             channel.queue[index] = replace(entry, stamp_ns=entry.stamp_ns + by_ns)
         if channel.stamp_ns is not None:
-            channel.stamp_ns, channel.lag_ns, channel.suspect = channel.stamp_ns + by_ns, channel.lag_ns - by_ns, None
+            channel.stamp_ns = channel.stamp_ns + by_ns
+            channel.lag_ns = channel.lag_ns - by_ns
+            channel.suspect = None
 
     def poll(self, now_ns: int, patient: bool = False) -> list[Match]:
         """The sweeps that are ready, oldest first. A patient poll keeps each until its deadline."""
-        leader, matches = self._leader(), []
+        leader = self._leader()
+        matches = []
         while leader is not None and self.channels[leader].queue:
             sweep = self.channels[leader].queue[0]
             if self._sent_ns is not None and sweep.stamp_ns < self._sent_ns - 2 * JUMP_NS:
-                self._epoch, self._sent_ns = self._epoch + 1, None  # its clock is not the last leader's
+                # its clock is not the last leader's
+                self._epoch = self._epoch + 1
+                self._sent_ns = None
             if sweep.stamp_ns == self.channels[leader].used_ns or (
                 self._sent_ns is not None and sweep.stamp_ns <= self._sent_ns
             ):
@@ -140,7 +154,8 @@ class TimeMatcher:
                     channel.queue.popleft()
                 nearest = min(channel.queue, key=lambda entry: abs(entry.stamp_ns - sweep.stamp_ns), default=None)
                 if nearest and abs(nearest.stamp_ns - sweep.stamp_ns) <= self._slop_ns:
-                    entries[name], channel.used_ns = nearest, nearest.stamp_ns
+                    entries[name] = nearest
+                    channel.used_ns = nearest.stamp_ns
                 channel.unheard_frames = 1 if name in entries else channel.unheard_frames + 1
             self._sent_ns = sweep.stamp_ns
             matches.append(Match(sweep.stamp_ns, self._epoch, entries))
@@ -158,7 +173,8 @@ class TimeMatcher:
             newest_ns = max(heard_ns, default=began_ns)
             return next(n for n in names if newest_ns - arrivals_ns.get(n, began_ns) <= self._patience_ns(n, SILENT_NS))
 
-        newest_ns, began_ns = max(arrivals_ns.values()), min(self._first_ns.values())
+        newest_ns = max(arrivals_ns.values())
+        began_ns = min(self._first_ns.values())
         if any(newest_ns - arrivals_ns.get(n, began_ns) <= self._patience_ns(n, STARTING_NS) for n in self._lidars):
             return first_alive(self._lidars)
         return first_alive([name for name in self.channels if name not in self._lidars])
@@ -168,6 +184,7 @@ class TimeMatcher:
         return max(SILENT_NS, SILENT_PERIODS * min(gaps_ns)) if gaps_ns else at_first_ns
 
     def _restart(self) -> None:
-        self._epoch, self._sent_ns = self._epoch + 1, None
+        self._epoch = self._epoch + 1
+        self._sent_ns = None
         for channel in self.channels.values():
             channel.restart()

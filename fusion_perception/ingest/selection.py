@@ -45,7 +45,8 @@ class Selection:
 
 def decode(selection: Selection) -> SyncedFrame:
     """A message that cannot be read costs only its own sensor, in this frame."""
-    readings, diagnostics = [], list(selection.diagnostics)
+    readings = []
+    diagnostics = list(selection.diagnostics)
     for chosen in selection.chosen:
         if chosen.entry.kind == "camera" and not chosen.entry.lens and chosen.info is None:
             diagnostics.append(_no_intrinsics(chosen))
@@ -58,7 +59,8 @@ def decode(selection: Selection) -> SyncedFrame:
 
 
 def _reading(chosen: Chosen) -> Reading:
-    sensor, frame_id = chosen.entry, chosen.message.header.frame_id.lstrip("/")
+    sensor = chosen.entry
+    frame_id = chosen.message.header.frame_id.lstrip("/")
     reading = partial(
         Reading, chosen.sensor, sensor.kind, frame_id, chosen.stamp_ns, correction_ns=chosen.correction_ns
     )
@@ -71,7 +73,8 @@ def _reading(chosen: Chosen) -> Reading:
         return reading(points, times_s=times_s if deskew else None)
     size = image_size(chosen.message)
     if sensor.lens:
-        intrinsics, shift = sensor.lens.camera_model(), None
+        intrinsics = sensor.lens.camera_model()
+        shift = None
     else:
         rectified = discovery.is_rectified(sensor.topic) if sensor.rectified is None else sensor.rectified
         intrinsics, shift = decode_intrinsics(chosen.info, rectified, frame_id, size)

@@ -10,9 +10,13 @@ import numpy as np
 from fusion_perception.frames import Diagnostic, Kind
 
 WINDOW = 100  # messages
-OUTAGE_NS, OUTAGE_PERIODS = 1_000_000_000, 5  # a gap over both is a stop, and no loss on the way
+# a gap over both is a stop, and no loss on the way
+OUTAGE_NS = 1_000_000_000
+OUTAGE_PERIODS = 5
 SLOWEST_NS = 500_000_000  # what is slower is single frames, not a stream
-MIN_GAPS, MIN_LOST, NOTABLE_SHARE = 4, 2, 0.02
+MIN_GAPS = 4
+MIN_LOST = 2
+NOTABLE_SHARE = 0.02
 LATE_NS = 300_000_000
 _FAST_DDS = "start the driver with FASTRTPS_DEFAULT_PROFILES_FILE set to params/fastdds_large_messages.xml"
 _CYCLONE = "raise net.core.rmem_max and SocketReceiveBufferSize to 64 MB"
@@ -47,9 +51,11 @@ class Stream:
         # A gap that the arrivals do not show is a step of the clock.
         if self._last and 0 < (gap_ns := stamp_ns - self._last[0]) < arrival_ns - self._last[1] + OUTAGE_NS:
             self._gaps_ns.append(gap_ns)
-            self.longest_gap_ns, self._uncounted = max(self.longest_gap_ns, gap_ns), self._uncounted + 1
+            self.longest_gap_ns = max(self.longest_gap_ns, gap_ns)
+            self._uncounted = self._uncounted + 1
             if self._uncounted == WINDOW:
-                self._lost, self._uncounted = self.lost, 0
+                self._lost = self.lost
+                self._uncounted = 0
         self._last = stamp_ns, arrival_ns
 
     @property
@@ -69,7 +75,9 @@ class Stream:
 
     def diagnostics(self, name: str, topic: str, middleware: str, recent: bool) -> list[Diagnostic]:
         """Of the last messages, or of all."""
-        found, period_ns, gaps = [], self.period_ns or 0, len(self._gaps_ns)
+        found = []
+        period_ns = self.period_ns or 0
+        gaps = len(self._gaps_ns)
         lost, came = (self._lost_in(gaps), gaps + 1) if recent else (self.lost, self.count)
         if lost >= max(MIN_LOST, NOTABLE_SHARE * (lost + came)):
             text = f"{topic} lost {lost} of {lost + came} messages, by the gaps in its {1e9 / period_ns:.1f} Hz stamps."

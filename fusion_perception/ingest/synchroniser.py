@@ -27,15 +27,19 @@ class Synchroniser:
     def __init__(self, rig: Rig, kinds: Collection[Kind], middleware: str = "") -> None:
         self.sensors: dict[str, SensorEntry] = {}
         self.left_out: dict[str, str] = {}  # why, by topic
-        self.timing, self._frozen = Timing(), Frozen()
-        self._rig, self._kinds, self._middleware = rig, kinds, middleware
+        self.timing = Timing()
+        self._frozen = Frozen()
+        self._rig = rig
+        self._kinds = kinds
+        self._middleware = middleware
         self._sync = TimeMatcher(round(rig.slop_ms * 1e6), round(rig.wait_ms * 1e6))
         self._intrinsics = IntrinsicsSources(read_calibration(rig.calibration).cameras)
         self._types: dict[str, str] = {}
         self._traits: dict[str, Traits] = {}
         self._corrections_ns: dict[str, int] = {}
         self._offsets_ns: dict[str, int] = {}  # that the queued messages have had from the clocks
-        self._found, self._started = 0, False
+        self._found = 0
+        self._started = False
 
     def connect(self, types: Mapping[str, str]) -> dict[str, str]:
         """Learn of topics and their types; a topic that vanishes stays expected. Returns those to `offer`."""
@@ -44,7 +48,8 @@ class Synchroniser:
         if not self._rig.sensors:
             sensors, self.left_out = sift(sensors, self._traits, self._rig.base_frame)
         sensors = {name: sensor for name, sensor in sensors.items() if sensor.kind in self._kinds}
-        self._found, self.sensors = len(sensors), sensors if len(sensors) <= MAX_SENSORS else {}
+        self._found = len(sensors)
+        self.sensors = sensors if len(sensors) <= MAX_SENSORS else {}
         self._sync.expect({name: self.sensors[name].kind == "lidar" for name in self.by_rank()})
         self._intrinsics.expect({name: sensor for name, sensor in self.sensors.items() if sensor.kind == "camera"})
         wanted = {s.topic for s in self.sensors.values() if self._types.get(s.topic) in discovery.TYPES[s.kind]}
@@ -81,9 +86,11 @@ class Synchroniser:
             return
         self.classify(topic, message)
         if name := next((name for name, sensor in self.sensors.items() if sensor.topic == topic), None):
-            sensor, correction_ns = self.sensors[name], self._corrections_ns.get(name, 0)
+            sensor = self.sensors[name]
+            correction_ns = self._corrections_ns.get(name, 0)
             stamp_ns = self.timing.hear(name, sensor, message, now_ns, self._stated_ns(name))
-            newest_ns, offset_ns = self._sync.channels[name].stamp_ns, self.timing.clocks.offset_ns(name)
+            newest_ns = self._sync.channels[name].stamp_ns
+            offset_ns = self.timing.clocks.offset_ns(name)
             if newest_ns is not None and abs(stamp_ns + offset_ns - newest_ns) < JUMP_NS:
                 self._offsets_ns[name] = offset_ns  # what is queued already lies in line with this
             self._follow_clocks()

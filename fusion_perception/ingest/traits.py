@@ -11,7 +11,9 @@ from fusion_perception.ingest.clouds import looks_like_radar, time_field
 
 WORLD_FRAMES = ("map", "odom", "world", "earth", "camera_init")
 SHARED_FRAMES = ("", "base_link", "base_footprint", "livox_frame")  # drivers move several sensors' data into these
-MIN_SWEEP_POINTS, DENSER = 500, 20  # a cloud under the one, beside another so much denser, is no LiDAR's
+# a cloud under the one, beside another so much denser, is no LiDAR's
+MIN_SWEEP_POINTS = 500
+DENSER = 20
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class Traits:
         frame_id = before.frame_id if before else message.header.frame_id.lstrip("/")
         if not hasattr(message, "fields"):
             return Traits(frame_id)
-        count, known = message.width * message.height, before or Traits(frame_id, sparse=True)
+        count = message.width * message.height
+        known = before or Traits(frame_id, sparse=True)
         return Traits(
             frame_id,
             known.radar_fields or looks_like_radar(message),
@@ -52,7 +55,8 @@ def sift(
     first: dict[tuple[str, str], str] = {}
     # The rawest stays: a cloud with its points' times, and of two names the shorter.
     for name in sorted(known, key=lambda name: (not known[name].timed, len(found[name].topic))):
-        sensor, frame_id = sensors[name], known[name].frame_id
+        sensor = sensors[name]
+        frame_id = known[name].frame_id
         if frame_id in WORLD_FRAMES and sum(other.kind == sensor.kind for other in sensors.values()) > 1:
             left_out[sensors.pop(name).topic] = f"it is in {frame_id!r}, as a map is"
         elif frame_id not in (*SHARED_FRAMES, base_frame):

@@ -14,13 +14,19 @@ from numba import njit
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.ground import CELL_M, HALF_CELLS, Ground
 
-RANGE_M, BIN_M, RAYS = 50.0, 0.25, 384
+RANGE_M = 50.0
+BIN_M = 0.25
+RAYS = 384
 BINS = int(RANGE_M / BIN_M)
 DEEPEST_M = -0.5  # lower returns are reflections
-STEP_M, STEEPEST = 0.3, 0.15  # the ground rises by at most a high kerb, plus this slope
+# the ground rises by at most a high kerb, plus this slope
+STEP_M = 0.3
+STEEPEST = 0.15
 DEPTH_BINS = 9  # of a low obstacle: a person who lies along the ray
 # The least height of a low obstacle. It falls with range, where the beams pass ever further below an object's top.
-NEAR_BUMP_M, FAR_BUMP_M, FAR_M = 0.2, 0.13, 30.0
+NEAR_BUMP_M = 0.2
+FAR_BUMP_M = 0.13
+FAR_M = 30.0
 UNEVENNESS = 0.004  # of the ground between two returns, by their distance
 KERB_M = 0.08
 
@@ -45,12 +51,19 @@ def _surface_cells() -> tuple[Array, Array]:
 @njit(cache=True, nogil=True, error_model="numpy")
 def _polar(points: Array, level_from_base: Array) -> tuple[Array, Array]:
     """Each point's bin, or -1, and its z in the level frame. Without branches and in float32, so that it vectorises."""
-    cell, height = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
-    (xx, xy, xz, x0), (yx, yy, yz, y0), (zx, zy, zz, z0) = level_from_base[0], level_from_base[1], level_from_base[2]
+    cell = np.empty(len(points), np.int32)
+    height = np.empty(len(points), np.float32)
+    xx, xy, xz, x0 = level_from_base[0]
+    yx, yy, yz, y0 = level_from_base[1]
+    zx, zy, zz, z0 = level_from_base[2]
     flat = points.ravel()
     for i in range(len(points)):
-        a, b, c = flat[5 * i], flat[5 * i + 1], flat[5 * i + 2]
-        x, y, height[i] = xx * a + xy * b + xz * c + x0, yx * a + yy * b + yz * c + y0, zx * a + zy * b + zz * c + z0
+        a = flat[5 * i]
+        b = flat[5 * i + 1]
+        c = flat[5 * i + 2]
+        x = xx * a + xy * b + xz * c + x0
+        y = yx * a + yy * b + yz * c + y0
+        height[i] = zx * a + zy * b + zz * c + z0
         step = np.int32(np.sqrt(x * x + y * y) * np.float32(1 / BIN_M))
         # This rises with the azimuth, at a fraction of an arctangent's cost.
         side = y / (abs(x) + abs(y) + np.float32(1e-3)) * np.float32(RAYS / 4)
@@ -70,10 +83,12 @@ def _standing(cell: Array, height: Array, floor: Array, clearance_m: float) -> t
                 lowest[cell[i]] = min(lowest[cell[i]], height[i])
             else:
                 cell[i] = -1
-    limit, drivable = np.empty(RAYS * BINS, np.float32), np.empty(RAYS * BINS, np.bool_)
+    limit = np.empty(RAYS * BINS, np.float32)
+    drivable = np.empty(RAYS * BINS, np.bool_)
     for start in range(0, RAYS * BINS, BINS):
         _walk(lowest[start : start + BINS], limit[start : start + BINS], drivable[start : start + BINS])
-    standing, count = np.empty(len(cell), np.int64), 0
+    standing = np.empty(len(cell), np.int64)
+    count = 0
     for i in range(len(cell)):
         if cell[i] >= 0 and height[i] > limit[cell[i]]:
             standing[count] = i
@@ -84,14 +99,19 @@ def _standing(cell: Array, height: Array, floor: Array, clearance_m: float) -> t
 @njit(cache=True, nogil=True)
 def _walk(lowest: Array, limit: Array, drivable: Array) -> None:
     """Outwards along one ray: the height above which a point in each bin stands, and whether a kerb came before."""
-    bins, z, count = np.empty(BINS, np.int64), np.empty(BINS, np.float32), 0
+    bins = np.empty(BINS, np.int64)
+    z = np.empty(BINS, np.float32)
+    count = 0
     for here in range(BINS):
-        bins[count], z[count] = here, lowest[here]
+        bins[count] = here
+        z[count] = lowest[here]
         count += lowest[here] < np.inf
     ceiling, last, kerb_bin = 0.0, 0, BINS  # the vehicle stands at height 0
     for k in range(count):
         # The ground on either side: over an obstacle's depth and one return more, which lies past its shadow.
-        here, before, after = bins[k], np.inf, np.inf
+        here = bins[k]
+        before = np.inf
+        after = np.inf
         for j in range(k - 1, -1, -1):
             before = min(before, z[j] + UNEVENNESS * BIN_M * (here - bins[j]))
             if here - bins[j] > DEPTH_BINS:
@@ -104,7 +124,8 @@ def _walk(lowest: Array, limit: Array, drivable: Array) -> None:
                 break
         ceiling = min(ceiling + STEEPEST * BIN_M * (here - last) * (k > 0), z[k])
         bump = NEAR_BUMP_M + (FAR_BUMP_M - NEAR_BUMP_M) * min(here * (BIN_M / FAR_M), 1.0)
-        limit[here], drivable[here] = min(ceiling + STEP_M, max(before, after) + bump), here <= kerb_bin + 2
+        limit[here] = min(ceiling + STEP_M, max(before, after) + bump)
+        drivable[here] = here <= kerb_bin + 2
         if min(z[k], after) - before > KERB_M:
             kerb_bin = min(kerb_bin, here)
         last = here

@@ -20,14 +20,22 @@ from fusion_perception.obstacles.ground_segmentation import RANGE_M, standing_po
 CELL_M = 0.4  # points with up to two empty cells between them are one object
 SIDE = 2 * int(RANGE_M / CELL_M) + 16
 CLAIM_M = 0.4  # round a box
-MIN_POINTS, SURE_POINTS = 3, 30
+MIN_POINTS = 3
+SURE_POINTS = 30
 # What is longer than this is the road's edge: a wall or a hedge. Only what of it reaches into the lane is reported.
-LONGEST_M, PIECE_CELLS = 5.0, 6
-LANE_M, TIGHTEST_M, TRAVELLING_MPS = 2.5, 15.0, 1.0  # the lane's half width, and the least radius that it bends to
+LONGEST_M = 5.0
+PIECE_CELLS = 6
+# the lane's half width, and the least radius that it bends to
+LANE_M = 2.5
+TIGHTEST_M = 15.0
+TRAVELLING_MPS = 1.0
 BESIDE_M = 30.0  # beyond this, kerbs lie between the beams, so only the lane counts as drivable
-THINNEST_M, SQUARE_SLACK = 0.1, 1.5
+THINNEST_M = 0.1
+SQUARE_SLACK = 1.5
 # Without an outline of the vehicle: how far it may reach from a LiDAR, and how high it is.
-OWN_REACH_M, MIN_HEIGHT_M, ABOVE_LIDAR_M = 2.8, 2.0, 0.2
+OWN_REACH_M = 2.8
+MIN_HEIGHT_M = 2.0
+ABOVE_LIDAR_M = 0.2
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,9 @@ def find_obstacles(
     cells = np.flatnonzero(occupied.view(bool))
     xy = (np.column_stack([cells % SIDE, cells // SIDE]) + 0.5) * CELL_M + corner
     own = _is_own(xy, lidars, body)
-    occupied[cells[own]], cells, xy = 0, cells[~own], xy[~own]
+    occupied[cells[own]] = 0
+    cells = cells[~own]
+    xy = xy[~own]
 
     count, numbers = cv2.connectedComponents(cv2.dilate(plan, np.ones((3, 3), np.uint8)), connectivity=8)
     number = numbers.ravel()[cells].astype(np.int64)
@@ -103,9 +113,12 @@ def _parted(group: Array, under: Array) -> Array:
 @njit(cache=True, nogil=True)
 def _plan(points: Array, standing: Array, drivable: Array, corner: Array) -> tuple[Array, Array, Array]:
     """Each standing point's cell, and by cell whether it holds one, and one on the drivable ground."""
-    cell, occupied, reached = np.empty_like(standing), np.zeros(SIDE * SIDE, np.uint8), np.zeros(SIDE * SIDE, np.bool_)
+    cell = np.empty_like(standing)
+    occupied = np.zeros(SIDE * SIDE, np.uint8)
+    reached = np.zeros(SIDE * SIDE, np.bool_)
     for k, i in enumerate(standing):
-        u, v = int((points[i, 0] - corner[0]) * (1 / CELL_M)), int((points[i, 1] - corner[1]) * (1 / CELL_M))
+        u = int((points[i, 0] - corner[0]) * (1 / CELL_M))
+        v = int((points[i, 1] - corner[1]) * (1 / CELL_M))
         cell[k] = min(max(v, 0), SIDE - 1) * SIDE + min(max(u, 0), SIDE - 1)
         occupied[cell[k]] = 1
         reached[cell[k]] |= drivable[k]
@@ -121,9 +134,11 @@ def _is_own(xy: Array, lidars: Array, body: Outline | None) -> Array:
 
 def _is_in_lane(xy: Array, frame: CalibratedFrame) -> Array:
     """Straight ahead and behind, or on the arc that the vehicle drives. It counts as drivable whatever its steps."""
-    inside, twist = abs(xy[:, 1]) < LANE_M, frame.ego.twist if frame.ego else None
+    inside = abs(xy[:, 1]) < LANE_M
+    twist = frame.ego.twist if frame.ego else None
     if twist is not None and (speed := np.hypot(*twist[:2])) > TRAVELLING_MPS:
-        ahead, aside = xy @ twist[:2] / speed, xy @ (-twist[1], twist[0]) / speed
+        ahead = xy @ twist[:2] / speed
+        aside = xy @ (-twist[1], twist[0]) / speed
         bend = np.clip(twist[5] / speed, -1 / TIGHTEST_M, 1 / TIGHTEST_M)
         inside |= (ahead > 0) & (abs(aside - bend * (ahead**2 + aside**2) / 2) < LANE_M)
     return np.asarray(inside)
@@ -131,10 +146,12 @@ def _is_in_lane(xy: Array, frame: CalibratedFrame) -> Array:
 
 def _boxed(points: Array, starts: Array, ground: Ground) -> tuple[Boxes, Array]:
     """From points in order of their group. Each box fits closely round its footprint, and rests on the ground."""
-    counts, flat = np.diff(starts, append=len(points)), np.ascontiguousarray(points[:, :2])
+    counts = np.diff(starts, append=len(points))
+    flat = np.ascontiguousarray(points[:, :2])
     tops = np.maximum.reduceat(points[:, 2], starts) if len(starts) else np.zeros(0)
     enough = counts >= MIN_POINTS
-    rows, outlines = [], np.full(enough.sum(), None)
+    rows = []
+    outlines = np.full(enough.sum(), None)
     for i, (start, count, top) in enumerate(
         zip(*(each[enough].tolist() for each in (starts, counts, tops)), strict=True)
     ):
@@ -143,7 +160,9 @@ def _boxed(points: Array, starts: Array, ground: Ground) -> tuple[Boxes, Array]:
         us, vs = hull.T.tolist()
         # Most things lie along the road, and a slanted box round an L would reach out into it.
         if (max(us) - min(us)) * (max(vs) - min(vs)) < SQUARE_SLACK * length * width:
-            x, y, angle = (max(us) + min(us)) / 2, (max(vs) + min(vs)) / 2, 0
+            x = (max(us) + min(us)) / 2
+            y = (max(vs) + min(vs)) / 2
+            angle = 0
             length, width = max(us) - min(us), max(vs) - min(vs)
         yaw = math.radians((angle + (90 if width > length else 0) + 90) % 180 - 90)
         length, width = max(length, width, THINNEST_M), max(min(length, width), THINNEST_M)

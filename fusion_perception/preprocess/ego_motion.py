@@ -17,7 +17,8 @@ LOOK_BACK_NS = 100_000_000  # for a speed in the very first frame
 BRIDGE_NS = 350_000_000  # the last twist stands in for so long when no source can be believed
 FASTEST_MPS = 90.0
 # A step is a jump if it strays from the last twist by more than a slack, plus what an acceleration can add.
-HARDEST_MPS2, HARDEST_RPS2 = 8.0, 0.5
+HARDEST_MPS2 = 8.0
+HARDEST_RPS2 = 0.5
 SLACK = {False: (0.6, 0.05), True: (0.1, 0.003)}  # metres and radians, by whether the source may jump
 
 
@@ -75,11 +76,13 @@ class EgoMotion:
     def _step(
         self, before: _Before, stamp_ns: int, fixes: Sequence[Fix], sweep: Sweep | None
     ) -> tuple[str, Transform] | None:
-        base, seconds = before.ego.odom_from_base.src, (stamp_ns - before.stamp_ns) / 1e9
+        base = before.ego.odom_from_base.src
+        seconds = (stamp_ns - before.stamp_ns) / 1e9
         expected = None if before.ego.twist is None else Transform.from_twist(base, before.ego.twist, seconds)
         for fix in fixes:
             # The pose as it was used then, so that errors of extrapolation do not add up.
-            then, now = before.poses.get(fix.source) or fix.poses.get(before.stamp_ns), fix.poses[stamp_ns]
+            then = before.poses.get(fix.source) or fix.poses.get(before.stamp_ns)
+            now = fix.poses[stamp_ns]
             if (
                 then
                 and then.dst == now.dst
@@ -96,7 +99,8 @@ class EgoMotion:
 def _is_smooth(step: Transform, expected: Transform | None, seconds: float, may_jump: bool) -> bool:
     if expected is None:
         return bool(np.linalg.norm(step.translation_m) < FASTEST_MPS * seconds)
-    stray, (slack_m, slack_rad) = expected.inverse() @ step, SLACK[may_jump]
+    stray = expected.inverse() @ step
+    slack_m, slack_rad = SLACK[may_jump]
     return bool(
         np.linalg.norm(stray.translation_m) < slack_m + HARDEST_MPS2 * seconds**2
         and abs(np.arctan2(stray.rotation[1, 0], stray.rotation[0, 0])) < slack_rad + HARDEST_RPS2 * seconds**2
@@ -105,7 +109,8 @@ def _is_smooth(step: Transform, expected: Transform | None, seconds: float, may_
 
 def _first_twist(stamp_ns: int, fixes: Sequence[Fix]) -> tuple[str, Array | None]:
     for fix in fixes:
-        then, now = fix.poses.get(stamp_ns - LOOK_BACK_NS), fix.poses[stamp_ns]
+        then = fix.poses.get(stamp_ns - LOOK_BACK_NS)
+        now = fix.poses[stamp_ns]
         if then:
             step = then.inverse() @ now
             if _is_smooth(step, None, LOOK_BACK_NS / 1e9, fix.may_jump):

@@ -41,15 +41,21 @@ class Extrinsics:
     """`choose_base` comes first in each frame."""
 
     def __init__(self, rig: Rig, links: TfBuffer) -> None:
-        self._rig, self._links, self._tree = rig, links, links.tree
+        self._rig = rig
+        self._links = links
+        self._tree = links.tree
         self._mounts = {name: sensor.mount for name, sensor in rig.sensors.items() if sensor.mount}
         self._repaired: dict[str, Transform] = {}  # in place of the rig's mounts
         self._base = rig.base_frame
         self._lone: Transform | None = None  # from a camera that nothing places
 
     def choose_base(self, readings: Sequence[Reading], lookup: Lookup, diagnostics: list[Diagnostic]) -> str:
-        last_base, reasons = self._base, []
-        self._readings, self._lookup, self._base, self._lone = readings, lookup, self._rig.base_frame, None
+        last_base = self._base
+        reasons = []
+        self._readings = readings
+        self._lookup = lookup
+        self._base = self._rig.base_frame
+        self._lone = None
         leaders = [reading for reading in readings if reading.kind == "lidar"] or sorted(readings, key=lambda r: r.kind)
         for leader in leaders:
             try:
@@ -119,7 +125,8 @@ class Extrinsics:
             rest = link.inverse() @ mount.base_from_sensor(pose.dst, pose.src, reading.kind)
             yield from (Suspect(slip, link, slip.meant @ rest, reading.sensor) for slip in slips(link, True))
             return
-        own, others = self._tree.ancestry(reading.frame_id), self._tree.ancestry(self._base)
+        own = self._tree.ancestry(reading.frame_id)
+        others = self._tree.ancestry(self._base)
         for child in [*(f for f in own if f not in others), *(f for f in others if f not in own)]:
             if (found := self._tree.link(child)) is None or (child in others and reading.kind != "lidar"):
                 continue

@@ -14,14 +14,22 @@ from fusion_perception.geometry.transform import Transform
 
 RANGE_M = (3.0, 70.0)  # nearer points may be the vehicle's own
 MAX_POINTS = 40_000
-VOXEL_M, CELL_M = 0.8, 0.5
+VOXEL_M = 0.8
+CELL_M = 0.5
 UPRIGHT_M = (0.25, 3.5)  # above the lowest point there
-KERNEL_M, REACH_M = 0.15, 1.0
+KERNEL_M = 0.15
+REACH_M = 1.0
 MIN_POINTS = 60
-FASTEST_MPS, FASTEST_TURN_RPS, TURN_STEP_RAD = 45.0, 0.8, 0.025
+FASTEST_MPS = 45.0
+FASTEST_TURN_RPS = 0.8
+TURN_STEP_RAD = 0.025
 # A fit counts if so many points then lie on the sweep before, and clearly fewer once it is slid any way.
-ON_M, MIN_SHARE, SLIDE_M, MIN_CONTRAST = 0.35, 0.25, 1.5, 0.12
-NEIGHBOURS, MIN_GRIP = 6, 0.04
+ON_M = 0.35
+MIN_SHARE = 0.25
+SLIDE_M = 1.5
+MIN_CONTRAST = 0.12
+NEIGHBOURS = 6
+MIN_GRIP = 0.04
 _SLIDES = SLIDE_M * np.array([(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
 
 Sweep = tuple[Array, Transform]  # points in the LiDAR's frame, and base_from_sensor
@@ -49,10 +57,12 @@ class LidarOdometry:
             self._map.clear()
             self._keep(before, _upright(before), np.eye(4))
         assert self._newest is not None
-        target, source = self._newest[1], _upright(sweep)
+        target = self._newest[1]
+        source = _upright(sweep)
         if min(len(target), len(source)) < MIN_POINTS:
             return None
-        sparse, tree = voxel_down_sample(source, VOXEL_M), cKDTree(target, balanced_tree=False)
+        sparse = voxel_down_sample(source, VOXEL_M)
+        tree = cKDTree(target, balanced_tree=False)
         for start in ([] if guess is None else [guess]) + [None]:
             start = _search(target, sparse, seconds) if start is None else start
             pose = self._icp.align_points_to_map(sparse, self._map, self._pose @ start, REACH_M, KERNEL_M)
@@ -65,7 +75,8 @@ class LidarOdometry:
     def _keep(self, sweep: Sweep, upright: Array, pose: Array) -> None:
         if len(upright):
             self._map.update(upright, pose)
-        self._newest, self._pose = (sweep, upright), pose
+        self._newest = (sweep, upright)
+        self._pose = pose
 
 
 def _overlap(before: Array, sweep: Array) -> tuple[int, float]:
@@ -109,7 +120,8 @@ def _search(target: Array, source: Array, seconds: float) -> Array:
     plan[tuple(np.round(target[:, :2].T / CELL_M).astype(int) + half + reach)] = 1
     # Less its surroundings, so that a post counts for more than a thicket or a wall that fits anywhere.
     plan = cv2.GaussianBlur(plan, (0, 0), 0.8) - cv2.GaussianBlur(plan, (0, 0), 3)
-    best, start = -np.inf, np.eye(4)
+    best = -np.inf
+    start = np.eye(4)
     steps = int(FASTEST_TURN_RPS * seconds / TURN_STEP_RAD)
     for turn in np.arange(-steps, steps + 1) * TURN_STEP_RAD:
         rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
@@ -117,7 +129,9 @@ def _search(target: Array, source: Array, seconds: float) -> Array:
         turned[tuple(np.round(rotation @ source[:, :2].T / CELL_M).astype(int) + half)] = 1
         _, overlap, _, (y, x) = cv2.minMaxLoc(cv2.matchTemplate(plan, turned, cv2.TM_CCORR))
         if overlap > best:
-            best, start[:2, :2], start[:2, 3] = overlap, rotation, (np.array([x, y]) - reach) * CELL_M
+            best = overlap
+            start[:2, :2] = rotation
+            start[:2, 3] = (np.array([x, y]) - reach) * CELL_M
     return start
 
 

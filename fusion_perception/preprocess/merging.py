@@ -23,12 +23,15 @@ def merge_lidars(
     """Each pose is the sensor's at its own stamp. Within a sweep the vehicle keeps its twist."""
     sweeps = [(index, reading, pose) for index, (reading, pose) in enumerate(placed) if reading.kind == "lidar"]
     lidars = np.array([pose.translation_m for *_, pose in sweeps]).reshape(-1, 3)
-    bounds, seen = body.bounds(ground_z_m, lidars), np.zeros_like(body.cells)
-    points, count = np.empty((sum(len(reading.data) for _, reading, _ in sweeps), 5), np.float32), 0
+    bounds = body.bounds(ground_z_m, lidars)
+    seen = np.zeros_like(body.cells)
+    points = np.empty((sum(len(reading.data) for _, reading, _ in sweeps), 5), np.float32)
+    count = 0
     twist = np.zeros(6, np.float32) if ego.twist is None else ego.twist.astype(np.float32)
     for index, reading, pose in sweeps:
         times_s = _UNTIMED if reading.times_s is None else reading.times_s
-        data, matrix = np.ascontiguousarray(reading.data, np.float32), pose.matrix.astype(np.float32)
+        data = np.ascontiguousarray(reading.data, np.float32)
+        matrix = pose.matrix.astype(np.float32)
         count += _place(data, times_s, matrix, twist, bounds, body.cells, index, seen, points[count:])
     body.learn(seen, ego, lidars)
     points = points[:count]
@@ -57,25 +60,41 @@ def merge_radars(placed: Placed) -> Array:
 def _place(
     data: Array, times_s: Array, m: Array, twist: Array, bounds: Array, own: Array, index: int, seen: Array, out: Array
 ) -> int:
-    (xx, xy, xz, dx), (yx, yy, yz, dy), (zx, zy, zz, dz) = m[0], m[1], m[2]
-    (vx, vy, vz, wx, wy, wz), (back, front, right, left, top, floor, ceiling) = twist, bounds
-    count, timed, half = 0, len(times_s) == len(data), np.float32(0.5)
+    xx, xy, xz, dx = m[0]
+    yx, yy, yz, dy = m[1]
+    zx, zy, zz, dz = m[2]
+    vx, vy, vz, wx, wy, wz = twist
+    back, front, right, left, top, floor, ceiling = bounds
+    count = 0
+    timed = len(times_s) == len(data)
+    half = np.float32(0.5)
     for i in range(len(data)):
         a, b, c = data[i, 0], data[i, 1], data[i, 2]
-        x, y, z = xx * a + xy * b + xz * c + dx, yx * a + yy * b + yz * c + dy, zx * a + zy * b + zz * c + dz
+        x = xx * a + xy * b + xz * c + dx
+        y = yx * a + yy * b + yz * c + dy
+        z = zx * a + zy * b + zz * c + dz
         # The body drives along, so it is told before deskewing smears it.
         if back < x < front and right < y < left and z < top:
             continue
         if floor < z < ceiling and abs(x) < HALF_CELLS * CELL_M - 0.01 and abs(y) < HALF_CELLS * CELL_M - 0.01:
-            u, v = int(x / CELL_M + HALF_CELLS), int(y / CELL_M + HALF_CELLS)
+            u = int(x / CELL_M + HALF_CELLS)
+            v = int(y / CELL_M + HALF_CELLS)
             seen[u, v] = True
             if own[u, v]:
                 continue
         if timed:  # to second order in the turn
             t = times_s[i]
-            a, b, c = t * (vx + wy * z - wz * y), t * (vy + wz * x - wx * z), t * (vz + wx * y - wy * x)
+            a = t * (vx + wy * z - wz * y)
+            b = t * (vy + wz * x - wx * z)
+            c = t * (vz + wx * y - wy * x)
             t *= half
-            x, y, z = x + a + t * (wy * c - wz * b), y + b + t * (wz * a - wx * c), z + c + t * (wx * b - wy * a)
-        out[count, 0], out[count, 1], out[count, 2], out[count, 3], out[count, 4] = x, y, z, data[i, 3], index
+            x = x + a + t * (wy * c - wz * b)
+            y = y + b + t * (wz * a - wx * c)
+            z = z + c + t * (wx * b - wy * a)
+        out[count, 0] = x
+        out[count, 1] = y
+        out[count, 2] = z
+        out[count, 3] = data[i, 3]
+        out[count, 4] = index
         count += 1
     return count

@@ -11,7 +11,8 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import RESTART_NS, NoTransform, TransformTree
 
 NAMELESS = "<base>"  # an empty frame_id stands for the vehicle itself
-FASTEST, FARTHEST_M = 1000.0, 1e8
+FASTEST = 1000.0
+FARTHEST_M = 1e8
 LONGEST_GAP_NS = 1_000_000_000  # reckoning across a longer silence would be a guess
 
 
@@ -19,7 +20,8 @@ class Odometry:
     """Adds up the messages' steps in a frame of its own, so that a pose in `map` cannot make it jump."""
 
     def __init__(self, topic: str) -> None:
-        self.topic, self.tree = topic, TransformTree()
+        self.topic = topic
+        self.tree = TransformTree()
         self.pose: Transform | None = None  # the newest. Its `src` is the frame whose motion the topic tells.
         self.may_jump = False
         self._heard_ns = 0
@@ -29,8 +31,11 @@ class Odometry:
         """Take a nav_msgs/Odometry, or a geometry_msgs/TwistStamped with or without its covariance."""
         stamp_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
         body = getattr(message, "child_frame_id", message.header.frame_id).lstrip("/") or NAMELESS
-        twist, stated = _twist(message), _stated_pose(message, body)
-        behind_ns, before_ns, self._heard_ns = self._last[0] - stamp_ns if self._last else -1, self._heard_ns, stamp_ns
+        twist = _twist(message)
+        stated = _stated_pose(message, body)
+        behind_ns = self._last[0] - stamp_ns if self._last else -1
+        before_ns = self._heard_ns
+        self._heard_ns = stamp_ns
         if behind_ns >= 0 and (behind_ns < RESTART_NS or not stamp_ns - RESTART_NS < before_ns < stamp_ns):
             return  # late, unless the one before was too: then time has begun again
         if behind_ns >= 0:
@@ -40,7 +45,8 @@ class Odometry:
             step = Transform.from_twist(body, (twist + twist_before) / 2, (stamp_ns - before_ns) / 1e9)
             if stated and stated_before and stated.dst == stated_before.dst:
                 # Some publishers fill in only the pose, and others only the twist.
-                smooth, filled = "odom" in stated.dst, (stated.matrix != stated_before.matrix).any()
+                smooth = "odom" in stated.dst
+                filled = (stated.matrix != stated_before.matrix).any()
                 self.may_jump = not smooth and not twist.any()
                 if filled and (smooth or self.may_jump):
                     step = stated_before.inverse() @ stated
@@ -62,8 +68,10 @@ def _twist(message: Any) -> Array:
 def _stated_pose(message: Any, body: str) -> Transform | None:
     if not hasattr(message, "pose"):
         return None
-    at, q = message.pose.pose.position, message.pose.pose.orientation
-    xyz, xyzw = [at.x, at.y, at.z], [q.x, q.y, q.z, q.w]
+    at = message.pose.pose.position
+    q = message.pose.pose.orientation
+    xyz = [at.x, at.y, at.z]
+    xyzw = [q.x, q.y, q.z, q.w]
     if not ((np.abs([*xyz, *xyzw]) < FARTHEST_M).all() and abs(np.linalg.norm(xyzw) - 1) < 0.05):
         return None
     return Transform.from_quaternion(message.header.frame_id, body, xyzw, xyz)

@@ -21,7 +21,8 @@ Lookup = Callable[[str, str, int], Transform]
 
 class PoseSources:
     def __init__(self, tree: TransformTree, expected_topic: str | None) -> None:
-        self._tree, self._expected = tree, expected_topic
+        self._tree = tree
+        self._expected = expected_topic
         self._odometry: Odometry | None = None
         self._refused: Diagnostic | None = None
 
@@ -38,7 +39,9 @@ class PoseSources:
     ) -> tuple[list[Fix], Transform | None]:
         """The sources that know the pose at the stamp, best first, and `world_from_base`."""
         lookup = partial(self._tree.lookup, known_until_ns=newest_ns, reach_ns=EXTRAPOLATION_NS)
-        fixes, world, ancestry = [], None, self._tree.ancestry(base)
+        fixes = []
+        world = None
+        ancestry = self._tree.ancestry(base)
 
         def offer(source: str, may_jump: bool, pose_at: Callable[[int], Transform]) -> None:
             try:
@@ -84,7 +87,8 @@ class PoseSources:
 
     def _reckoned(self, base: str, lookup: Lookup, newest_ns: int, at_ns: int) -> Transform:
         assert self._odometry and self._odometry.pose
-        start, body = self._odometry.pose.dst, self._odometry.pose.src
+        start = self._odometry.pose.dst
+        body = self._odometry.pose.src
         pose = self._odometry.tree.lookup(start, body, at_ns, known_until_ns=newest_ns, reach_ns=EXTRAPOLATION_NS)
         if body == NAMELESS:
             return Transform(start, base, pose.matrix)

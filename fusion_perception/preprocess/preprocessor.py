@@ -34,7 +34,8 @@ class Preprocessor:
     def __init__(self, rig: Rig) -> None:
         self.mounted: tuple[tuple[Reading, Transform], ...] = ()  # the last frame's readings, with base_from_sensor
         self.corrections: dict[str, Array] = {}  # by sensor: 4 x 4, applied in its own frame
-        self._rig, self._links = rig, TfBuffer(read_calibration(rig.calibration))
+        self._rig = rig
+        self._links = TfBuffer(read_calibration(rig.calibration))
         self._mounts = Extrinsics(rig, self._links)
         self.checks = MountChecks(self._mounts)
         self._sources = PoseSources(self._links.tree, rig.motion_topic)
@@ -42,8 +43,11 @@ class Preprocessor:
         self._begin(epoch=0)
 
     def _begin(self, epoch: int) -> None:
-        self._epoch, self._motion, self._body = epoch, EgoMotion(), SelfFilter(self._rig.body)
-        self._stuck, self._travel = StuckSweeps(), TravelCheck()
+        self._epoch = epoch
+        self._motion = EgoMotion()
+        self._body = SelfFilter(self._rig.body)
+        self._stuck = StuckSweeps()
+        self._travel = TravelCheck()
         self._earlier = sweep_accumulation.SweepAccumulator(self._rig.earlier_sweeps)
 
     def add_motion(self, topic: str, message: Any) -> None:
@@ -73,7 +77,8 @@ class Preprocessor:
             stamps = self._motion.stamps_needed(frame.stamp_ns) | {reading.stamp_ns for reading in frame.readings}
             fixes, world = self._sources.read(base, frame.stamp_ns, stamps, newest_ns, diagnostics)
             self.mounted = tuple(self.checks.place(frame.readings, diagnostics))
-        placed, corrections = list(self.mounted), self.corrections
+        placed = list(self.mounted)
+        corrections = self.corrections
         for index, (reading, pose) in enumerate(placed):
             if reading.sensor in corrections:
                 placed[index] = reading, Transform(pose.dst, pose.src, pose.matrix @ corrections[reading.sensor])

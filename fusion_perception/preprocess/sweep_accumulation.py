@@ -16,8 +16,12 @@ from fusion_perception.geometry.transform import Transform
 AUTO_SWEEPS = 3
 SPARSE_POINTS_PER_DEG = 120  # 64 beams give about 330, and 16 about 80
 OLDEST_NS = 650_000_000
-REACH_M, CELL_M, GROUND_CELL_M, UPRIGHT_M = 128.0, 0.25, 2.0, 0.35
-CELLS, GROUND_CELLS = int(2 * REACH_M / CELL_M), int(2 * REACH_M / GROUND_CELL_M)
+REACH_M = 128.0
+CELL_M = 0.25
+GROUND_CELL_M = 2.0
+UPRIGHT_M = 0.35
+CELLS = int(2 * REACH_M / CELL_M)
+GROUND_CELLS = int(2 * REACH_M / GROUND_CELL_M)
 
 
 class SweepAccumulator:
@@ -55,7 +59,8 @@ def _lowest(points: Array) -> Array:
     lowest = np.full((GROUND_CELLS, GROUND_CELLS), np.inf, np.float32)
     for i in range(len(points)):
         if abs(points[i, 0]) < REACH_M and abs(points[i, 1]) < REACH_M:
-            u, v = int((points[i, 0] + REACH_M) / GROUND_CELL_M), int((points[i, 1] + REACH_M) / GROUND_CELL_M)
+            u = int((points[i, 0] + REACH_M) / GROUND_CELL_M)
+            v = int((points[i, 1] + REACH_M) / GROUND_CELL_M)
             lowest[u, v] = min(lowest[u, v], points[i, 2])
     return lowest
 
@@ -63,7 +68,8 @@ def _lowest(points: Array) -> Array:
 @njit(cache=True, nogil=True)
 def _still_there(points: Array, earlier: Array, lowest: Array) -> Array:
     """The ground, and what stands where something stands now. The rest would be the trail of what moves."""
-    stands, keep = np.zeros((CELLS, CELLS), np.bool_), np.zeros(len(earlier), np.bool_)
+    stands = np.zeros((CELLS, CELLS), np.bool_)
+    keep = np.zeros(len(earlier), np.bool_)
     for i in range(len(points)):
         x, y = points[i, 0] + REACH_M, points[i, 1] + REACH_M
         if 0 < x < 2 * REACH_M and 0 < y < 2 * REACH_M:
@@ -79,6 +85,7 @@ def _still_there(points: Array, earlier: Array, lowest: Array) -> Array:
 
 def warm_up() -> None:
     """Compile the loops, so that no real frame waits for that."""
-    sweeps, ego = SweepAccumulator(1), Ego(Transform.identity("base"), 0, "")
+    sweeps = SweepAccumulator(1)
+    ego = Ego(Transform.identity("base"), 0, "")
     for stamp_ns in (0, 1):
         sweeps.fill(stamp_ns, ego, np.ones((1, 5), np.float32))

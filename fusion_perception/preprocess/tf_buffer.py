@@ -27,20 +27,26 @@ class TfBuffer:
             self.tree.add(link)
 
     def diagnostics(self) -> list[Diagnostic]:
-        found, self._refused = list(self._refused.values()), {c: p for c, p in self._refused.items() if p.check == c}
+        found = list(self._refused.values())
+        self._refused = {c: p for c, p in self._refused.items() if p.check == c}
         return found
 
     def add_tf(self, entry: Any, static: bool) -> None:
         """Take a geometry_msgs/TransformStamped."""
-        parent, child = entry.header.frame_id.lstrip("/"), entry.child_frame_id.lstrip("/")
-        q, t, stamp = entry.transform.rotation, entry.transform.translation, entry.header.stamp
-        xyzw, xyz = [q.x, q.y, q.z, q.w], [t.x, t.y, t.z]
+        parent = entry.header.frame_id.lstrip("/")
+        child = entry.child_frame_id.lstrip("/")
+        q = entry.transform.rotation
+        t = entry.transform.translation
+        stamp = entry.header.stamp
+        xyzw = [q.x, q.y, q.z, q.w]
+        xyz = [t.x, t.y, t.z]
         if child in self._from_files:
             return
         try:
             if not (all(abs(v) < FARTHEST_M for v in (*xyz, *xyzw)) and abs(np.linalg.norm(xyzw) - 1) < 0.05):
                 raise NoTransform(f"TF {parent} -> {child} is no rigid motion: {xyz}, quaternion {xyzw}")
-            link, before = Transform.from_quaternion(parent, child, xyzw, xyz), self.tree.link(child)
+            link = Transform.from_quaternion(parent, child, xyzw, xyz)
+            before = self.tree.link(child)
             if child in self._replaced and np.allclose(link.matrix, self._replaced[child][0].matrix):
                 link = self._replaced[child][1]
             # A link that is stamped 0 holds at any time, wherever it is published.

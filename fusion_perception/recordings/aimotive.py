@@ -29,7 +29,8 @@ AIMOTIVE = Source(
     other_vehicles=("TRAILER", "MOTORCYCLE", "BICYCLE", "BIKE", "Two_wheel_without_rider", "OTHER_RIDEABLE"),
 )
 CALIBRATION = "sensor/calibration/calibration.json"
-CLOUDS, LABELS = "dynamic/raw-revolutions", "dynamic/box/3d_body"
+CLOUDS = "dynamic/raw-revolutions"
+LABELS = "dynamic/box/3d_body"
 PERIOD_NS = 66_666_667  # only the label files hold time stamps
 FISHEYE_REACH_DEG = 100
 
@@ -121,7 +122,8 @@ def _labels(path: Path) -> tuple[int, Labels]:
         rows = np.column_stack(
             [columns("Origin", "XYZ"), columns("Extent", "XYZ"), yaw_of(columns("Orientation Quat", "WXYZ"))]
         )
-        kinds, ids = [o["ObjectType"] for o in objects], np.array([o.get("ObjectId", -1) for o in objects], int)
+        kinds = [o["ObjectType"] for o in objects]
+        ids = np.array([o.get("ObjectId", -1) for o in objects], int)
         return int(content["Timestamp"]), Labels.of(Boxes.of(rows, AIMOTIVE.label_indices(kinds)), kinds, ids=ids)
 
 

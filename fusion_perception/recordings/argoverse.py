@@ -28,7 +28,8 @@ ARGOVERSE = Source(
 )
 MOUNTS = "calibration/egovehicle_SE3_sensor.feather"
 NEAR_NS = 50_000_000  # an image or a pose further from the sweep is not its own
-_QUATERNION, _POSITION = ("qw", "qx", "qy", "qz"), ("tx_m", "ty_m", "tz_m")
+_QUATERNION = ("qw", "qx", "qy", "qz")
+_POSITION = ("tx_m", "ty_m", "tz_m")
 
 Table = dict[str, Array]
 
@@ -69,7 +70,8 @@ def _log(log: Path, need_clouds: bool) -> Iterator[Sample]:
         mounts = {sensor: _link(table, row, "base_link", sensor) for row, sensor in enumerate(table["sensor_name"])}
         # Sweeps hold both LiDARs' points, in the vehicle's frame.
         base_from_cloud = Transform.from_parts("base_link", "lidar", np.eye(3), mounts["up_lidar"].translation_m)
-        poses, label_file = _table(log / "city_SE3_egovehicle.feather"), log / "annotations.feather"
+        poses = _table(log / "city_SE3_egovehicle.feather")
+        label_file = log / "annotations.feather"
         labelled_ns, labels = _labels(label_file) if label_file.exists() else (np.zeros(0, int), None)
         camera_models = _intrinsics(log / "calibration/intrinsics.feather")
         shots = {
@@ -121,7 +123,8 @@ def _intrinsics(path: Path) -> dict[str, CameraModel]:
 def _labels(path: Path) -> tuple[Array, Labels]:
     """The whole log's objects in the vehicle's frame, and the stamp of each."""
     table = _table(path)
-    yaw, kinds = yaw_of(np.column_stack([table[key] for key in _QUATERNION])), table["category"].tolist()
+    yaw = yaw_of(np.column_stack([table[key] for key in _QUATERNION]))
+    kinds = table["category"].tolist()
     rows = np.column_stack([*(table[key] for key in (*_POSITION, "length_m", "width_m", "height_m")), yaw])
     ids = np.unique(table["track_uuid"], return_inverse=True)[1]
     boxes = Boxes.of(rows, ARGOVERSE.label_indices(kinds))

@@ -34,7 +34,10 @@ ASTYX = Source(
     | {"Cyclist": "cyclist", "Motorcyclist": "cyclist"},
     other_vehicles=("Trailer", "Towed Object", "Other Vehicle"),
 )
-LIDAR, RADAR, CAMERA, LABELS = "lidar_vlp16", "radar_6455", "camera_front", "groundtruth_obj3d"
+LIDAR = "lidar_vlp16"
+RADAR = "radar_6455"
+CAMERA = "camera_front"
+LABELS = "groundtruth_obj3d"
 IMAGE_SIZE_PX = (2048, 618)
 BLOCK = 40  # frames were cut from a few drives in order, so neighbours are held out together
 
@@ -51,16 +54,15 @@ def read_astyx(root: Path, split: Path | None, need_clouds: bool) -> list[Sample
 
 
 def _sample(root: Path, name: str) -> Sample:
-    cloud, number = root / f"{LIDAR}/{name}.txt", int(name)
+    cloud = root / f"{LIDAR}/{name}.txt"
+    number = int(name)
     stamp = FIRST_STAMP_NS + number * SINGLE_PERIOD_NS
     with reading(path := root / f"calibration/{name}.json", "Astyx calibration file"):
         sensors = {sensor["sensor_uid"]: sensor["calib_data"] for sensor in read_json(path)["sensors"]}
         mounts = {uid: Transform("reference", uid, np.array(sensors[uid]["T_to_ref_COS"], float)) for uid in sensors}
         lidar_from_reference = mounts[LIDAR].inverse()
-        camera_from_lidar, lidar_from_radar = (
-            mounts[CAMERA].inverse() @ mounts[LIDAR],
-            lidar_from_reference @ mounts[RADAR],
-        )
+        camera_from_lidar = mounts[CAMERA].inverse() @ mounts[LIDAR]
+        lidar_from_radar = lidar_from_reference @ mounts[RADAR]
         (fx, _, cx), (_, fy, cy), _ = sensors[CAMERA]["K"]
     intrinsics = CameraModel(*IMAGE_SIZE_PX, fx, fy, cx, cy)
     image, radar, labels = (
@@ -97,7 +99,8 @@ def _sweep(path: Path) -> Sweep:
 
 def _labels(path: Path, lidar_from_reference: Transform) -> Labels:
     with reading(path, "Astyx label file"):
-        objects, rows = read_json(path)["objects"], []
+        objects = read_json(path)["objects"]
+        rows = []
         for found in objects:
             # The radar is tilted against the road, so the whole rotation is needed.
             turn = Rotation.from_quat(np.roll(found["orientation_quat"], -1)).as_matrix()

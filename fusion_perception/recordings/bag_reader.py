@@ -49,7 +49,8 @@ class Bag:
             self._open(file)
         for part in self._parts.values():
             for number, channel in part.channels.items():
-                topic, kind = _absolute(channel.topic), presented_type(channel)
+                topic = _absolute(channel.topic)
+                kind = presented_type(channel)
                 if part.counts[number] and self.types.setdefault(topic, kind) == kind:
                     self.counts[topic] += part.counts[number]
                     self.channels[topic] = channel

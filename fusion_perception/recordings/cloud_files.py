@@ -80,7 +80,8 @@ def _las(path: Path) -> Columns:
     import laspy
 
     with laspy.open(path) as file:
-        count, cloud = file.header.point_count, file.read()
+        count = file.header.point_count
+        cloud = file.read()
     if len(cloud) != count:
         raise ValueError(f"it holds {len(cloud)} of its {count} points")
     return {name: np.asarray(cloud[name]) for name in ("x", "y", "z", "intensity")}

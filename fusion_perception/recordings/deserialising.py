@@ -25,7 +25,9 @@ def presented_type(channel: Channel) -> str:
 def deserialised(channel: Channel, data: bytes | memoryview) -> Any:
     if channel.encoding == "protobuf":
         return foxglove.converted(channel, bytes(data))
-    ros1, store, kind = channel.encoding == "ros1", typestore(), presented_type(channel)
+    ros1 = channel.encoding == "ros1"
+    store = typestore()
+    kind = presented_type(channel)
     if not ros1 and data[:4] == _ZSTD:  # only metadata.yaml says so, and that may be lost
         data = unpacked("zstd", data)
     if channel.type not in LIVOX_TYPES:

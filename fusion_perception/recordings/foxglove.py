@@ -23,7 +23,8 @@ _DATATYPES = {1: 2, 2: 1, 3: 4, 4: 3, 5: 6, 6: 5, 7: 7, 8: 8}  # Foxglove counts
 
 
 def converted(channel: Channel, data: bytes) -> Any:
-    value, kind = _class_of(channel.type, channel.schema).FromString(data), TYPES[channel.type]
+    value = _class_of(channel.type, channel.schema).FromString(data)
+    kind = TYPES[channel.type]
     if kind == TF:
         entries = getattr(value, "transforms", [value])
         return new("tf2_msgs/TFMessage", [tf(_stamp_ns(each), [_link(each)]).transforms[0] for each in entries])
@@ -32,12 +33,14 @@ def converted(channel: Channel, data: bytes) -> Any:
         return compressed_image(head, value.format, value.data)
     if kind == CAMERA_INFO:
         k, r, p = (np.reshape(list(m) or [0.0] * size, size) for m, size in ((value.K, 9), (value.R, 9), (value.P, 12)))
-        whole, model = new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False), value.distortion_model
+        whole = new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
+        model = value.distortion_model
         return new(
             "sensor_msgs/CameraInfo", head, value.height, value.width, model, np.array(value.D), k, r, p, 0, 0, whole
         )
     fields = [new("sensor_msgs/PointField", f.name, f.offset, _DATATYPES.get(f.type, 0), 1) for f in value.fields]
-    points, step = np.frombuffer(value.data, np.uint8), value.point_stride
+    points = np.frombuffer(value.data, np.uint8)
+    step = value.point_stride
     return new("sensor_msgs/PointCloud2", head, 1, len(points) // step, fields, False, step, len(points), points, False)
 
 

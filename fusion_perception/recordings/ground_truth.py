@@ -16,7 +16,9 @@ from fusion_perception.recordings.dataset_files import yaw_of
 from fusion_perception.recordings.datasets import SOURCES
 from fusion_perception.recordings.sample import Labels, Sample, Sight, Source
 
-TOPIC, DETAILS, TEXT = "/ground_truth", "/ground_truth/details", "std_msgs/msg/String"
+TOPIC = "/ground_truth"
+DETAILS = "/ground_truth/details"
+TEXT = "std_msgs/msg/String"
 FORMAT_VERSION = 1
 UPRIGHT = 0.99  # the cosine of 8 degrees
 _COLUMNS = [field.name for field in fields(Labels) if field.name not in ("boxes", "kinds")]
@@ -57,7 +59,9 @@ def read_boxes(message: Any, tracks: dict[str, int]) -> Labels:
     """From a Detection3DArray. `tracks` numbers the ids, and grows."""
     rows, kinds, scores, ids = [], [], [], []
     for found in message.detections:
-        at, turn, size = found.bbox.center.position, found.bbox.center.orientation, found.bbox.size
+        at = found.bbox.center.position
+        turn = found.bbox.center.orientation
+        size = found.bbox.size
         rows.append([at.x, at.y, at.z, size.x, size.y, size.z, *yaw_of([turn.w, turn.x, turn.y, turn.z])])
         best = max((result.hypothesis for result in found.results), key=lambda h: h.score, default=None)
         kinds.append(best.class_id if best else "unknown")
@@ -87,7 +91,8 @@ def with_details(sample: Sample, details: dict[str, Any]) -> Sample:
         raise ValueError(f"{DETAILS} is not version {FORMAT_VERSION}, or lists other objects than the boxes")
     like = {name: getattr(sample.labels, name) for name in _COLUMNS}
     columns = {name: np.array(details[name], a.dtype.type).reshape(-1, *a.shape[1:]) for name, a in like.items()}
-    sight, cloud = details["sight"], sample.base_from_cloud.src
+    sight = details["sight"]
+    cloud = sample.base_from_cloud.src
     return replace(
         sample,
         source=next((source for source in SOURCES if source.name == details["source"]), sample.source),

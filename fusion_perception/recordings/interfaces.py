@@ -7,7 +7,8 @@ from functools import cache
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-AUTOWARE, LIVOX = "autoware_perception_msgs", "livox_ros_driver2"
+AUTOWARE = "autoware_perception_msgs"
+LIVOX = "livox_ros_driver2"
 _POSE, _TWIST, _ACCEL = (f"geometry_msgs/{name}WithCovariance" for name in ("Pose", "Twist", "Accel"))
 _LABELS = "UNKNOWN CAR TRUCK BUS TRAILER MOTORCYCLE BICYCLE PEDESTRIAN ANIMAL HAZARD OVER_DRIVABLE UNDER_DRIVABLE"
 _ORIENTATIONS = "UNAVAILABLE SIGN_UNKNOWN AVAILABLE"

@@ -47,7 +47,8 @@ def read_kitti(path: Path, split: Path | None = None, need_clouds: bool = True) 
     if (path / "velodyne_points").is_dir():
         return _raw_frames(path, _clouds(path / "velodyne_points/data", [], split))
     if _is_sequence(path):
-        root, label_file = path.parent.parent, path.parent.parent / f"label_02/{path.stem}.txt"
+        root = path.parent.parent
+        label_file = path.parent.parent / f"label_02/{path.stem}.txt"
         with reading(label_file, "KITTI label file"):
             rows = [] if need_clouds or not label_file.exists() else read_rows(label_file)
             labelled = [f"{number:06d}" for number in range(max((int(row[0]) + 1 for row in rows), default=0))]
@@ -87,9 +88,11 @@ def _present(images: dict[int, tuple[int, Path]]) -> dict[int, tuple[int, Path]]
 
 
 def _object_frames(root: Path, clouds: list[Path]) -> list[KittiFrame]:
-    drives, frames = object_drives(root), []
+    drives = object_drives(root)
+    frames = []
     for index, cloud in enumerate(clouds):
-        name, stamp = cloud.stem, FIRST_STAMP_NS + index * 10 * PERIOD_NS
+        name = cloud.stem
+        stamp = FIRST_STAMP_NS + index * 10 * PERIOD_NS
         calibration = files.read_calibration(root / f"calib/{name}.txt")
         label_file = root / f"label_2/{name}.txt"
         labels = files.read_object_labels(label_file, calibration) if label_file.exists() else None
@@ -101,7 +104,8 @@ def _object_frames(root: Path, clouds: list[Path]) -> list[KittiFrame]:
 def _tracking_frames(root: Path, sequence: str, clouds: list[Path]) -> list[KittiFrame]:
     numbers = [int(cloud.stem) for cloud in clouds]
     calibration = files.read_calibration(root / f"calib/{sequence}.txt")
-    label_file, oxts = root / f"label_02/{sequence}.txt", root / f"oxts/{sequence}.txt"
+    label_file = root / f"label_02/{sequence}.txt"
+    oxts = root / f"oxts/{sequence}.txt"
     labels = files.read_tracking_labels(label_file, calibration, numbers) if label_file.exists() else None
     frames = []
     with reading(oxts, "pose file"):
@@ -140,7 +144,8 @@ def _raw_frames(drive: Path, clouds: list[Path]) -> list[KittiFrame]:
     frames = []
     for i, cloud in enumerate(clouds):
         images = _present({c: (at[i], drive / f"image_0{c}/data/{cloud.stem}.png") for c, at in image_stamps.items()})
-        label, pose = labels[i] if labels else None, poses[i] if poses else None
+        label = labels[i] if labels else None
+        pose = poses[i] if poses else None
         frames.append(KittiFrame(cloud.stem, drive.name, cloud_stamps[i], cloud, images, calibration, label, pose))
     return frames
 

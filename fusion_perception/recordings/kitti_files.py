@@ -78,8 +78,10 @@ def parse_labels(rows: list[list[str]], rect_from_lidar: Transform) -> Labels:
     dont_care = np.array([row[4:8] for row in rows if row[0] == "DontCare"], float).reshape(-1, 4)
     rows = [row for row in rows if row[0] != "DontCare"]
     numbers = np.array([row[1:15] for row in rows], float).reshape(len(rows), 14)
-    (truncation, occlusion, alpha), table = numbers[:, :3].T, numbers[:, 3:]
-    size, turn = table[:, [6, 5, 4]], table[:, 10]
+    truncation, occlusion, alpha = numbers[:, :3].T
+    table = numbers[:, 3:]
+    size = table[:, [6, 5, 4]]
+    turn = table[:, 10]
     lidar_from_rect = rect_from_lidar.inverse()
     center = lidar_from_rect.apply(table[:, 7:10])
     center[:, 2] += size[:, 2] / 2
@@ -147,7 +149,8 @@ def read_cloud(path: Path) -> Array:
 def beam_indices(points: Array) -> Array:
     """KITTI stores beam after beam from the top, each from straight ahead round to the left. Works on crops too."""
     x, y = points[:, 0], points[:, 1]
-    azimuth, reach = np.arctan2(y, x) % (2 * np.pi), np.hypot(x, y)
+    azimuth = np.arctan2(y, x) % (2 * np.pi)
+    reach = np.hypot(x, y)
     step = np.diff(azimuth)
     # Parallax and rounding move a point by centimetres, so smaller steps back are no new beam.
     slack = BEAM_JITTER_M / np.maximum(np.minimum(reach[1:], reach[:-1]), 1.0)
@@ -168,7 +171,8 @@ def read_stamps_ns(path: Path) -> list[int]:
 def poses_from_oxts(rows: list[list[str]]) -> list[Transform]:
     """`odom_from_imu` for each GPS/IMU record: east, north and up from the first position, by Mercator."""
     table = np.array([row[:6] for row in rows], float).reshape(len(rows), 6)
-    latitude, longitude = np.radians(table[:, 0]), np.radians(table[:, 1])
+    latitude = np.radians(table[:, 0])
+    longitude = np.radians(table[:, 1])
     scale = EARTH_RADIUS_M * np.cos(latitude[0])
     position = np.column_stack([scale * longitude, scale * np.arcsinh(np.tan(latitude)), table[:, 2]])
     return [

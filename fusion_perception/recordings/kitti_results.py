@@ -16,7 +16,8 @@ from fusion_perception.recordings.sample import Sample, Sight
 
 def camera_poses(boxes: Boxes, rect_from_cloud: Array) -> tuple[Array, Array, Array]:
     """Bottom centre, rotation_y and alpha, by one 4 x 4 matrix for each box. It undoes `parse_labels` exactly."""
-    rotation, bottom = rect_from_cloud[:, :3, :3], boxes.center - boxes.size * (0, 0, 0.5)
+    rotation = rect_from_cloud[:, :3, :3]
+    bottom = boxes.center - boxes.size * (0, 0, 0.5)
     location = np.einsum("nij,nj->ni", rotation, bottom) + rect_from_cloud[:, :3, 3]
     heading = np.stack([np.cos(boxes.yaw), np.sin(boxes.yaw)], axis=1)
     x, z = np.linalg.solve(rotation[:, ::2, :2].transpose(0, 2, 1), heading[:, :, None])[:, :, 0].T

@@ -15,9 +15,11 @@ from fusion_perception.geometry.camera_model import COEFFICIENTS, CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.interfaces import typestore
 
-FLOAT32, UINT32 = 7, 6
+FLOAT32 = 7
+UINT32 = 6
 DETECTIONS = "vision_msgs/msg/Detection3DArray"
-HEIGHT_VARIANCE, TILT_VARIANCE = 0.2**2, 0.05**2
+HEIGHT_VARIANCE = 0.2**2
+TILT_VARIANCE = 0.05**2
 _COVARIANCES = {"xx": (0, 0), "xy": (0, 1), "yy": (1, 1), "vxvx": (2, 2), "vxvy": (2, 3), "vyvy": (3, 3)}
 
 
@@ -35,7 +37,8 @@ def header(stamp_ns: int, frame_id: str) -> Any:
 
 def cloud(head: Any, points: Array, names: Sequence[str]) -> Any:
     fields = [new("sensor_msgs/PointField", name, 4 * i, FLOAT32, 1) for i, name in enumerate(names)]
-    data, step = np.ascontiguousarray(points, "<f4").reshape(-1).view(np.uint8), 4 * len(names)
+    data = np.ascontiguousarray(points, "<f4").reshape(-1).view(np.uint8)
+    step = 4 * len(names)
     return new("sensor_msgs/PointCloud2", head, 1, len(points), fields, False, step, len(data), data, True)
 
 
@@ -51,7 +54,8 @@ def compressed_image(head: Any, file_format: str, data: bytes) -> Any:
 def camera_info(head: Any, intrinsics: CameraModel) -> Any:
     k = np.array([[intrinsics.fx, 0, intrinsics.cx], [0, intrinsics.fy, intrinsics.cy], [0, 0, 1]])
     d = np.pad(np.array(intrinsics.distortion, float), (0, COEFFICIENTS[intrinsics.model] - len(intrinsics.distortion)))
-    r, p = np.eye(3).ravel(), np.column_stack([k, np.zeros(3)]).ravel()
+    r = np.eye(3).ravel()
+    p = np.column_stack([k, np.zeros(3)]).ravel()
     whole = new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
     return new(
         "sensor_msgs/CameraInfo",
@@ -86,7 +90,8 @@ def pose(x: float, y: float, z: float, yaw: float) -> Any:
 def covariances(xy: Array, yaw: Array) -> Array:
     """(N, 36) over x, y, z, roll, pitch and yaw, from (N, 2, 2) and (N,). What is not estimated gets a fixed one."""
     full = np.tile(np.diag([0, 0, HEIGHT_VARIANCE, TILT_VARIANCE, TILT_VARIANCE, 0]), (len(yaw), 1, 1))
-    full[:, :2, :2], full[:, 5, 5] = xy, yaw
+    full[:, :2, :2] = xy
+    full[:, 5, 5] = yaw
     return full.reshape(-1, 36)
 
 
@@ -95,7 +100,8 @@ def detections(head: Any, boxes: Boxes, seen: Tracks | None = None) -> Any:
     spread = covariances(seen.covariance[:, :2, :2], seen.yaw_variance) if seen else np.zeros((len(boxes), 36))
     found = []
     for i, ((x, y, z), yaw) in enumerate(zip(boxes.center.tolist(), boxes.yaw.tolist(), strict=True)):
-        at, hypothesis = pose(x, y, z, yaw), new("vision_msgs/ObjectHypothesis", boxes.class_name(i), boxes.score[i])
+        at = pose(x, y, z, yaw)
+        hypothesis = new("vision_msgs/ObjectHypothesis", boxes.class_name(i), boxes.score[i])
         result = new(
             "vision_msgs/ObjectHypothesisWithPose", hypothesis, new("geometry_msgs/PoseWithCovariance", at, spread[i])
         )

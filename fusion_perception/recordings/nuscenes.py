@@ -50,7 +50,8 @@ def read_nuscenes(path: Path, split: Path | None, need_clouds: bool) -> list[Sam
 
 class _Tables:
     def __init__(self, folder: Path) -> None:
-        self._root, self._source = folder.parent, T4 if folder.name == "annotation" else NUSCENES
+        self._root = folder.parent
+        self._source = T4 if folder.name == "annotation" else NUSCENES
         self._rows: dict[str, dict[str, Row]] = {}
         for name in (*_TABLES, *_LABEL_TABLES):
             with reading(path := folder / f"{name}.json", "nuScenes table"):
@@ -81,7 +82,8 @@ class _Tables:
         return self._root / str(row["filename"])
 
     def sample(self, frame: Row) -> Sample:
-        lidar, readings = self.lidar(frame), self._readings[frame["token"]]
+        lidar = self.lidar(frame)
+        readings = self._readings[frame["token"]]
         base_from_file = self._mount(lidar)
         origin_m = np.zeros(3) if base_from_file.translation_m.any() else np.array(ROOF_M)
         name = base_from_file.src
@@ -120,7 +122,8 @@ class _Tables:
         return rigid("odom", "base_link", pose["rotation"], pose["translation"])
 
     def _camera(self, row: Row, base_from_cloud: Transform) -> Camera:
-        mount, optics = self._mount(row), self._follow(row, "calibrated_sensor")
+        mount = self._mount(row)
+        optics = self._follow(row, "calibrated_sensor")
         (fx, _, cx), (_, fy, cy), _ = optics["camera_intrinsic"]
         k = tuple(optics.get("camera_distortion") or ())[:8]
         intrinsics = CameraModel(

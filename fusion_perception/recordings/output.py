@@ -14,7 +14,9 @@ from pydantic import ValidationError
 from fusion_perception.files import Strict
 from fusion_perception.recordings.summary import InputSummary, Summary
 
-LINES, SUMMARY, BY_BAG = "detections.jsonl", "summary.json", "by-bag"
+LINES = "detections.jsonl"
+SUMMARY = "summary.json"
+BY_BAG = "by-bag"
 INTERRUPTED = "Interrupted"
 RESERVED_BYTES = 16 << 10
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -120,7 +120,8 @@ class Sight:
 
         NaN for a box whose centre lies beside the image: a LiDAR sees it whole, and labels may leave it out.
         """
-        intrinsics, optical = self.intrinsics, self.camera_from_cloud.apply(boxes.corners())
+        intrinsics = self.intrinsics
+        optical = self.camera_from_cloud.apply(boxes.corners())
         pixels = optical[..., :2] / optical[..., 2:].clip(0.1) * (intrinsics.fx, intrinsics.fy) + (
             intrinsics.cx,
             intrinsics.cy,

@@ -24,7 +24,8 @@ class SampleRecording:
     """Of one sequence, or of single frames."""
 
     def __init__(self, name: str, samples: list[Sample]) -> None:
-        self.name, self.samples = name, samples
+        self.name = name
+        self.samples = samples
         self._stamps_ns = np.array([sample.stamp_ns for sample in samples])
         # Single frames may come from several days, each with its own calibration.
         mounts = [link for sample in samples for link in _mounts(sample)]
@@ -58,7 +59,8 @@ def _events(sample: Sample, mounts_move: bool) -> Iterator[Event]:
         first_ns = min([sample.stamp_ns, *(c.stamp_ns for c in sample.cameras), *(r.stamp_ns for r in sample.radars)])
         yield first_ns, "/tf", TF, partial(messages.tf, first_ns, _mounts(sample))
     for camera in sample.cameras:
-        at, head = camera.stamp_ns, messages.header(camera.stamp_ns, camera.camera_from_cloud.dst)
+        at = camera.stamp_ns
+        head = messages.header(camera.stamp_ns, camera.camera_from_cloud.dst)
         namespace = camera.topic.rpartition("/")[0]
         yield at, f"{namespace}/camera_info", CAMERA_INFO, partial(messages.camera_info, head, camera.intrinsics)
         yield at, f"{camera.topic}/compressed", COMPRESSED_IMAGE, partial(_image, head, camera.image)

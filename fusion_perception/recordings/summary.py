@@ -45,7 +45,8 @@ class ProblemTally:
     def add(self, problems: Iterable[Diagnostic]) -> None:
         """Those of one frame."""
         found = {(diagnostic.source, diagnostic.check): diagnostic for diagnostic in problems}
-        self.frames, self._first = self.frames + 1, found | self._first if found else self._first
+        self.frames = self.frames + 1
+        self._first = found | self._first if found else self._first
         self._counts.update(found.keys())
 
     def counted(self, at_end: Iterable[Diagnostic]) -> list[tuple[Diagnostic, int]]:

@@ -50,7 +50,8 @@ class Weather:
         if not self.particles:
             return rgb
         height, width = rgb.shape[:2]
-        drawn, colour = rgb.copy(), (min(air / 0.85, 255.0),) * 3
+        drawn = rgb.copy()
+        colour = (min(air / 0.85, 255.0),) * 3
         for x, y, nearness in rng.uniform((0, 0, 0.3), (width, height, 1), (self.particles, 3)):
             length = self.streak * width * nearness
             ends = (round(x), round(y)), (round(x + length / 5), round(y + length))
@@ -58,7 +59,9 @@ class Weather:
         return cv2.addWeighted(drawn, self.opacity, rgb, 1 - self.opacity, 0)
 
 
-FOG_M, RAIN_MM_PER_H, SNOW_M = 100, 50, 300
+FOG_M = 100
+RAIN_MM_PER_H = 50
+SNOW_M = 300
 FOG = Weather(KOSCHMIEDER / FOG_M)
 RAIN = Weather(rain_extinction_per_m(RAIN_MM_PER_H), particles=900, streak=0.03, width=0.001, opacity=0.35)
 SNOW = Weather(KOSCHMIEDER / SNOW_M, particles=900, streak=0.003, width=0.004, opacity=0.8)

@@ -16,10 +16,15 @@ from fusion_perception.tracking.paths import STEP_S, predict_paths
 
 CLASSIFICATIONS = {"unknown": 0, "car": 1, "truck": 2, "cyclist": 6, "pedestrian": 7}
 CLASSIFICATIONS |= {"van": 1, "bus": 3, "trailer": 4, "motorcycle": 5, "bicycle": 6}  # any other own class is unknown
-BOX, POLYGON = 0, 2
-NO_ORIENTATION, SIGN_UNKNOWN, ORIENTED = 0, 1, 2
+BOX = 0
+POLYGON = 2
+NO_ORIENTATION = 0
+SIGN_UNKNOWN = 1
+ORIENTED = 2
 # Tracked objects cannot say "unknown" but by a zero with a large variance. Acceleration is never estimated.
-SPEED_VARIANCE, TURN_VARIANCE, ACCELERATION_VARIANCE = 10.0**2, 0.5**2, 2.0**2
+SPEED_VARIANCE = 10.0**2
+TURN_VARIANCE = 0.5**2
+ACCELERATION_VARIANCE = 2.0**2
 
 
 class _Parts(NamedTuple):
@@ -42,7 +47,8 @@ def detected_objects(head: Any, seen: Tracks) -> Any:
 
 
 def tracked_objects(head: Any, tracks: Tracks, run: int) -> Any:
-    objects, still = [], _no_acceleration()
+    objects = []
+    still = _no_acceleration()
     for each, uuid, stationary in zip(_parts(tracks), _uuids(tracks, run), tracks.stationary.tolist(), strict=True):
         kinematics = _new("TrackedObjectKinematics", each.pose, each.twist, still, each.orientation, stationary)
         objects.append(_new("TrackedObject", uuid, each.score, each.classification, kinematics, each.shape))
@@ -50,7 +56,8 @@ def tracked_objects(head: Any, tracks: Tracks, run: int) -> Any:
 
 
 def predicted_objects(head: Any, tracks: Tracks, run: int) -> Any:
-    objects, still = [], _no_acceleration()
+    objects = []
+    still = _no_acceleration()
     step = new("builtin_interfaces/Duration", *divmod(round(STEP_S * 1e9), 10**9))
     for each, uuid, path in zip(_parts(tracks), _uuids(tracks, run), predict_paths(tracks).tolist(), strict=True):
         start = each.pose.pose
@@ -62,15 +69,18 @@ def predicted_objects(head: Any, tracks: Tracks, run: int) -> Any:
 
 
 def _parts(tracks: Tracks) -> Iterator[_Parts]:
-    boxes, known = tracks.boxes, np.isfinite(tracks.velocity[:, 0])
+    boxes = tracks.boxes
+    known = np.isfinite(tracks.velocity[:, 0])
     own_from_frame = rotations(-boxes.yaw)
     velocity = (own_from_frame @ np.nan_to_num(tracks.velocity)[:, :, None])[:, :, 0]
     spread = own_from_frame @ tracks.covariance[:, 2:, 2:] @ own_from_frame.swapaxes(1, 2)
     spread[~known] = SPEED_VARIANCE * np.eye(2)
     twist_spread = covariances(spread, np.nan_to_num(tracks.yaw_rate_variance, nan=TURN_VARIANCE))
-    pose_spread, rate = covariances(tracks.covariance[:, :2, :2], tracks.yaw_variance), np.nan_to_num(tracks.yaw_rate)
+    pose_spread = covariances(tracks.covariance[:, :2, :2], tracks.yaw_variance)
+    rate = np.nan_to_num(tracks.yaw_rate)
     for i, ((x, y, z), size) in enumerate(zip(boxes.center.tolist(), boxes.size.tolist(), strict=True)):
-        label, outline = LABELS[boxes.label[i]], tracks.outline[i]
+        label = LABELS[boxes.label[i]]
+        outline = tracks.outline[i]
         corners = [] if outline is None else [new("geometry_msgs/Point32", u, v, 0.0) for u, v in outline.tolist()]
         twist = new("geometry_msgs/Twist", _vector(*velocity[i], 0), _vector(0, 0, rate[i]))
         yield _Parts(

@@ -21,7 +21,8 @@ DEPTH = 1  # reliable and volatile, as Autoware's readers are
 
 class AutowareOutlets:
     def __init__(self, node: Node, mode: str) -> None:
-        self._node, self._mode = node, mode
+        self._node = node
+        self._mode = mode
         kinds = {stage: message_class(f"{AUTOWARE}/msg/{name}") for stage, name in _TYPES.items()}
         self._shadows = {
             stage: node.create_publisher(kinds[stage], AUTOWARE_TOPICS[stage][0], DEPTH) for stage in kinds
@@ -69,6 +70,7 @@ class AutowareOutlets:
         if stage == "detections":
             return autoware.detected_objects(head, item.seen)
         if frame.ego and (world := frame.ego.world_from_base):
-            head, tracks = messages.header(frame.stamp_ns, world.dst), moved(tracks, world)
+            head = messages.header(frame.stamp_ns, world.dst)
+            tracks = moved(tracks, world)
         build = autoware.tracked_objects if stage == "tracks" else autoware.predicted_objects
         return build(head, tracks, self._started_ns + frame.epoch)

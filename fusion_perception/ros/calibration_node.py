@@ -22,7 +22,8 @@ ANY_PUBLISHER = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 class CalibrationNode(Stage):
-    upstream, downstream = (HOPS[0], SyncedFrame), HOPS[1]
+    upstream = (HOPS[0], SyncedFrame)
+    downstream = HOPS[1]
 
     def __init__(self) -> None:
         super().__init__("calibration")
@@ -30,7 +31,8 @@ class CalibrationNode(Stage):
         self._preprocessor = Preprocessor(self._rig)
         self._watch = DriftWatch(self, self._preprocessor, self._rig)
         warm_up()
-        tf, latched = message_class(TF), QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        tf = message_class(TF)
+        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self.create_subscription(tf, "/tf", lambda message: self._preprocessor.add_tf(message, False), ANY_PUBLISHER)
         for qos in (latched, ANY_PUBLISHER):  # a bag that is played without its QoS does not latch
             self.create_subscription(tf, "/tf_static", lambda message: self._preprocessor.add_tf(message, True), qos)

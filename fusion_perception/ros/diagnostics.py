@@ -33,7 +33,8 @@ class DiagnosticPublisher:
         self._logged_s: dict[tuple[str, str], float] = {}
         self._frames = self._dropped = 0
         self._times_s: deque[float] = deque(maxlen=TIMED_FRAMES)
-        self._took_s, self._last_frame_s = 0.0, time.monotonic()
+        self._took_s = 0.0
+        self._last_frame_s = time.monotonic()
 
     def note(self, diagnostics: Iterable[Diagnostic]) -> None:
         with self._lock:
@@ -42,7 +43,9 @@ class DiagnosticPublisher:
     def count_frame(self, took_s: float) -> None:
         with self._lock:
             self._times_s.append(took_s)
-        self._frames, self._took_s, self._last_frame_s = self._frames + 1, took_s, time.monotonic()
+        self._frames = self._frames + 1
+        self._took_s = took_s
+        self._last_frame_s = time.monotonic()
 
     def publish(self, faults: Iterable[Diagnostic], dropped: int) -> None:
         name, now_s = self._node.get_name(), time.monotonic()
@@ -59,16 +62,15 @@ class DiagnosticPublisher:
                 self._logged_s[key] = now_s
                 self._node.get_logger().warning(printable(f"{diagnostic.source}: {diagnostic.text}"))
 
-        diagnostics, idle_s = list(current.values()), now_s - self._last_frame_s
+        diagnostics = list(current.values())
+        idle_s = now_s - self._last_frame_s
         self.sources |= ({diagnostic.source for diagnostic in diagnostics} | self.details.keys()) - {name}
         own = self._status(
             "frames", [diagnostic for diagnostic in diagnostics if diagnostic.error or diagnostic.source == name]
         )
         if own.level != DiagnosticStatus.ERROR and (idle_s > STALE_S or not self._frames):
-            own.level, own.message = (
-                DiagnosticStatus.STALE,
-                f"No frame for {idle_s:.0f} s. See the statuses of the nodes before this one.",
-            )
+            own.level = DiagnosticStatus.STALE
+            own.message = f"No frame for {idle_s:.0f} s. See the statuses of the nodes before this one."
         values = {"frames": self._frames, "dropped": dropped, "last_frame_ms": round(self._took_s * 1e3), **self.facts}
         if times_s:
             spread_ms = np.percentile(times_s, (50, 99, 100)) * 1e3

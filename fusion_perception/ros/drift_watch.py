@@ -27,9 +27,12 @@ PLAYER = "rosbag2_player"  # without --clock, only its name tells a bag from a d
 
 class DriftWatch:
     def __init__(self, node: Stage, preprocessor: Preprocessor, rig: Rig) -> None:
-        self._node, self._rig = node, rig
+        self._node = node
+        self._rig = rig
         self._guard = CalibrationMonitor(preprocessor, self._correct_clock, rig.drift_watch)
-        self._samples, self._detections, self._closing = Mailbox(), Mailbox(), threading.Event()
+        self._samples = Mailbox()
+        self._detections = Mailbox()
+        self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="drift watch")
         self._offsets_ns: dict[str, int] = {}
         self._failure: list[Diagnostic] = []
@@ -57,7 +60,8 @@ class DriftWatch:
 
     def report(self) -> Iterable[Diagnostic]:
         """Puts each sensor's drift on its status, and returns the faults that no frame carries."""
-        watch, diagnostics = self._guard.watch, self._node.diagnostics
+        watch = self._guard.watch
+        diagnostics = self._node.diagnostics
         diagnostics.details = {
             name: {
                 "state": drift.state,
@@ -82,7 +86,8 @@ class DriftWatch:
         watch, first = self._guard.watch, True
         try:
             while not self._closing.is_set():
-                sample, detected = self._samples.take(0.1), self._detections.take(0)
+                sample = self._samples.take(0.1)
+                detected = self._detections.take(0)
                 if sample and first and self._rig.drift_watch == "correct" and self._is_live():
                     watch.store = CorrectionStore(default_folder(), self._rig)
                 if sample:

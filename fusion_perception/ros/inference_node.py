@@ -13,13 +13,15 @@ from fusion_perception.ros.stage import Stage
 
 
 class InferenceNode(Stage):
-    upstream, downstream = (HOPS[1], CalibratedFrame), HOPS[2]
+    upstream = (HOPS[1], CalibratedFrame)
+    downstream = HOPS[2]
 
     def __init__(self) -> None:
         super().__init__("inference")
         self._detector = Detector(self.settings, self.get_logger().info)
         self._detector.warm_up()
-        self._shedder, self._done_s = LoadShedder(self._detector), 0.0
+        self._shedder = LoadShedder(self._detector)
+        self._done_s = 0.0
         self.diagnostics.facts = {"model": self.settings.model, "backend": self._detector.backend}
 
     def process(self, item: CalibratedFrame) -> DetectedFrame:

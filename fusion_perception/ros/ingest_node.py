@@ -23,7 +23,8 @@ from fusion_perception.ros.settings import CLOCKS, HOPS
 from fusion_perception.ros.stage import Stage
 from fusion_perception.ros.subscribing import matching_qos
 
-DISCOVERY_S, DEADLINE_CHECK_S = 0.25, 0.02
+DISCOVERY_S = 0.25
+DEADLINE_CHECK_S = 0.02
 GRACE_S = 1.5  # after a sensor appears, before its silence is a fault
 QUEUE = 10
 
@@ -40,7 +41,8 @@ class IngestNode(Stage):
         self._inputs: dict[str, tuple[QoSProfile, Any]] = {}
         self._announced: dict[str, str] = {}
         self._left_out: dict[str, str] = {}
-        self._changed_s, self._heard = time.monotonic(), False
+        self._changed_s = time.monotonic()
+        self._heard = False
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self.create_subscription(String, CLOCKS, self._correct_clocks, latched)
         self.every(DISCOVERY_S, self._discover)

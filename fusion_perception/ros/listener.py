@@ -20,7 +20,9 @@ from fusion_perception.recordings.storage.part import Channel
 from fusion_perception.ros.process import message_class, ros_session
 from fusion_perception.ros.subscribing import matching_qos, published_topics
 
-DISCOVERY_S, LONGEST_DISCOVERY_S, QUEUE = 1.5, 6.0, 100
+DISCOVERY_S = 1.5
+LONGEST_DISCOVERY_S = 6.0
+QUEUE = 100
 _UNSET = {"sec": 0, "nsec": 0}
 
 
@@ -28,7 +30,8 @@ class _Recorder(Node):
     def __init__(self, writer: Writer) -> None:
         super().__init__("fusion_perception_doctor")
         self.types: dict[str, str] = {}
-        self._writer, self._simulated_ns = writer, 0
+        self._writer = writer
+        self._simulated_ns = 0
 
     def connect(self, rig: Rig) -> None:
         self.types = published_topics(self)
@@ -36,10 +39,8 @@ class _Recorder(Node):
         topics = {sensor.topic for sensor in sensors if self.types.get(sensor.topic) in discovery.TYPES[sensor.kind]}
         topics |= {topic for topic, kind in self.types.items() if kind == discovery.CAMERA_INFO}
         for topic in self.types.keys() & {*topics, "/tf", "/tf_static", discovery.choose_motion(rig, self.types)}:
-            kind, latched = (
-                self.types[str(topic)],
-                topic == "/tf_static" or self.types[str(topic)] == discovery.CAMERA_INFO,
-            )
+            kind = self.types[str(topic)]
+            latched = topic == "/tf_static" or self.types[str(topic)] == discovery.CAMERA_INFO
             schema = self._writer.register_schema(kind, "ros2msg", b"")
             channel = self._writer.register_channel(
                 str(topic), "cdr", schema, {"offered_qos_profiles": self._offered(str(topic))}
@@ -81,7 +82,8 @@ def listen(rig: Rig, seconds: float, scratch: Path) -> Bag:
             time.sleep(0.1)
         time.sleep(DISCOVERY_S)  # for the other drivers to be heard of too
         node.connect(rig)
-        executor, end_s = rclpy.get_global_executor(), time.monotonic() + seconds
+        executor = rclpy.get_global_executor()
+        end_s = time.monotonic() + seconds
         executor.add_node(node)
         while (left_s := end_s - time.monotonic()) > 0:
             executor.spin_once(timeout_sec=left_s)

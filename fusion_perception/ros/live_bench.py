@@ -33,7 +33,9 @@ from fusion_perception.tools.bench.figures import Live, Spread
 from fusion_perception.tools.bench.offline import BenchJob
 
 LONGEST_LOOP_NS = 10 * 10**9  # it is held in memory, so that reading it costs the nodes no time
-SETTLING_S, DRAINING_S, LONGEST_START_S = 3.0, 2.0, 600.0
+SETTLING_S = 3.0
+DRAINING_S = 2.0
+LONGEST_START_S = 600.0
 
 
 def time_live(job: BenchJob, seconds: float, separate: bool) -> dict[str, Live]:
@@ -58,7 +60,8 @@ def time_live(job: BenchJob, seconds: float, separate: bool) -> dict[str, Live]:
 class Probe(Node):
     def __init__(self, job: BenchJob) -> None:
         super().__init__("bench", namespace=NAMESPACE)
-        recording, pipeline = open_recording(job.recording), job.pipeline()
+        recording = open_recording(job.recording)
+        pipeline = job.pipeline()
         sensors = [sensor for sensor in pipeline.synchroniser.sensors.values() if sensor.topic in pipeline.topics]
         self._lead = next(sensor.topic for sensor in sensors if sensor.kind == "lidar")
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -86,7 +89,9 @@ class Probe(Node):
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
 
     def measure(self, seconds: float, stop: threading.Event) -> Live:
-        launched_ns, done, executor = time.time_ns(), threading.Event(), SingleThreadedExecutor()
+        launched_ns = time.time_ns()
+        done = threading.Event()
+        executor = SingleThreadedExecutor()
         executor.add_node(self)
         player = threading.Thread(target=self._play, args=(done,))
         player.start()
@@ -103,11 +108,14 @@ class Probe(Node):
         try:
             listen(LONGEST_START_S, until_boxes=True)
             listen(SETTLING_S)
-            began_ns, cpu_s, memory_mb = time.time_ns(), self._use()[0], []
+            began_ns = time.time_ns()
+            cpu_s = self._use()[0]
+            memory_mb = []
             for _ in range(steps := max(round(seconds), 4)):
                 listen(seconds / steps)
                 memory_mb.append(self._use()[1])
-            ended_ns, cpu_s = time.time_ns(), self._use()[0] - cpu_s
+            ended_ns = time.time_ns()
+            cpu_s = self._use()[0] - cpu_s
             listen(DRAINING_S)
         finally:
             done.set()
@@ -117,7 +125,8 @@ class Probe(Node):
         answered = {stamp: self._received[stamp] for stamp in sweeps if stamp in self._received}
         if not answered:
             raise PerceptionError("The live nodes gave no boxes. See their warnings above.")
-        sent, span_s = [np.array(rows) for rows in self._sent.values() if rows], (ended_ns - began_ns) / 1e9
+        sent = [np.array(rows) for rows in self._sent.values() if rows]
+        span_s = (ended_ns - began_ns) / 1e9
         inference = self._nodes["inference"]
         return Live(
             sweeps=len(sweeps),

@@ -22,5 +22,6 @@ class Mailbox:
         """None if nothing came in time."""
         with self._filled:
             self._filled.wait_for(lambda: self._item is not None, timeout_s)
-            item, self._item = self._item, None
+            item = self._item
+            self._item = None
             return item

@@ -13,21 +13,27 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.tracking.paths import predict_paths
 from fusion_perception.visualisation.overlay import COLOURS, SHOWN_MPS, caption, edges_of
 
-LINE_M, ARROW_M, TEXT_M = 0.08, 0.2, 0.7
-ARROW_S, PATH_S = 1.0, 3.0
+LINE_M = 0.08
+ARROW_M = 0.2
+TEXT_M = 0.7
+ARROW_S = 1.0
+PATH_S = 3.0
 FAINT = 0.35
 
 
 def box_markers(item: TrackedFrame) -> MarkerArray:
     """DELETEALL leads, and a lifetime clears the last boxes if the node dies."""
-    stamp_ns, seen, tracks = item.frame.stamp_ns, item.seen, item.tracks
+    stamp_ns = item.frame.stamp_ns
+    seen = item.seen
+    tracks = item.tracks
     header = Header(stamp=Time(sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9), frame_id=item.frame.frame_id)
     markers = [Marker(header=header, action=Marker.DELETEALL)]
 
     def add(name: str, kind: int, of: Tracks, row: int, points: Array, alpha: float = 1.0) -> Marker:
         red, green, blue = (part / 255 for part in COLOURS[of.boxes.label[row]])
         marker = Marker(header=header, ns=name, id=int(of.ids[row]), type=kind, lifetime=Duration(sec=1))
-        marker.color, marker.scale.x = ColorRGBA(r=red, g=green, b=blue, a=alpha), LINE_M
+        marker.color = ColorRGBA(r=red, g=green, b=blue, a=alpha)
+        marker.scale.x = LINE_M
         marker.points = [Point(x=x, y=y, z=z) for x, y, z in points.tolist()]
         markers.append(marker)
         return marker
@@ -38,12 +44,17 @@ def box_markers(item: TrackedFrame) -> MarkerArray:
             centre = seen.boxes.center[row]
             if words := caption(seen, row):
                 text = add("labels", Marker.TEXT_VIEW_FACING, seen, row, corners[:0])
-                text.text, text.scale.x, text.scale.z = words, TEXT_M / 3, TEXT_M  # x is the width of a space
+                # x is the width of a space
+                text.text = words
+                text.scale.x = TEXT_M / 3
+                text.scale.z = TEXT_M
                 text.pose.position = Point(x=centre[0].item(), y=centre[1].item(), z=corners[4, 2].item() + TEXT_M)
             if np.hypot(*seen.velocity[row]) > SHOWN_MPS:
                 tip = centre + np.append(seen.velocity[row], 0) * ARROW_S
                 size = add("velocities", Marker.ARROW, seen, row, np.stack([centre, tip])).scale
-                size.x, size.y, size.z = ARROW_M, 3 * ARROW_M, 3 * ARROW_M
+                size.x = ARROW_M
+                size.y = 3 * ARROW_M
+                size.z = 3 * ARROW_M
                 path[:, 2] = corners[0, 2]
                 add("paths", Marker.LINE_STRIP, seen, row, path, 2 * FAINT)
     if seen and tracks:

@@ -38,7 +38,8 @@ class PlayerNode(Node):
     def __init__(self, stop: threading.Event) -> None:
         super().__init__("player", namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True)
         self._stop, self._settings = stop, read_settings(self, PlayerSettings)
-        self._recording, self._rig = open_recording(Path(self._settings.bag).expanduser()), self._settings.load_rig()
+        self._recording = open_recording(Path(self._settings.bag).expanduser())
+        self._rig = self._settings.load_rig()
         self._pipeline = Pipeline(self._recording, self._rig, parse_kinds(self._settings.sensors))
         self._outlets = {
             topic: self.create_publisher(message_class(self._recording.types[topic]), topic, 10)
@@ -52,7 +53,8 @@ class PlayerNode(Node):
         self._outlets |= {topic: tf[is_static(topic)] for topic in self._pipeline.tf_topics}
         self._time = self.create_publisher(Clock, "/clock", 1)
         self._running: set[str] = set()
-        self._results, self._last_result_s = 0, 0.0
+        self._results = 0
+        self._last_result_s = 0.0
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
         self.create_subscription(message_class(messages.DETECTIONS), "detections", self._on_result, 10, raw=True)
 
@@ -113,7 +115,8 @@ class PlayerNode(Node):
         self._running |= {status.name for status in array.status}
 
     def _on_result(self, _: bytes) -> None:
-        self._results, self._last_result_s = self._results + 1, time.monotonic()
+        self._results = self._results + 1
+        self._last_result_s = time.monotonic()
 
 
 def main() -> None:

@@ -49,7 +49,8 @@ def spin(stages: Sequence[Callable[[], Stage]]) -> None:
     sys.setswitchinterval(SWITCH_S)
     ctypes.CDLL(None).mallopt(M_ARENA_MAX, 2)  # else each thread keeps what its largest frame took
     with ros_session() as stop, ExitStack() as stack:
-        executor, nodes = SingleThreadedExecutor(), []
+        executor = SingleThreadedExecutor()
+        nodes = []
         for make in stages:
             nodes.append(make())
             stack.callback(nodes[-1].close)

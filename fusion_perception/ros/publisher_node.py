@@ -39,7 +39,8 @@ class PublisherNode(Stage):
         return self._autoware.rivals() if self._autoware else ()
 
     def process(self, detected: DetectedFrame) -> TrackedFrame:
-        item, frame = self._scene.update(detected), detected.frame
+        item = self._scene.update(detected)
+        frame = detected.frame
         header = messages.header(frame.stamp_ns, frame.frame_id)
         if item.tracks:  # an empty list would read as a clear road
             self._tracks.publish(messages.serialised(messages.tracks(header, item.tracks, frame.ego)))

@@ -24,7 +24,8 @@ def labelled_drive(
 ) -> Iterator[Message]:
     """The town depends on the seed, the number and the length alone, so rigs and weathers can be compared in it."""
     for_town, for_rig, for_noise = map(np.random.default_rng, np.random.SeedSequence([seed, number]).spawn(3))
-    world, sensors = random_town(for_town, seconds), sensors or random_rig(for_rig)
+    world = random_town(for_town, seconds)
+    sensors = sensors or random_rig(for_rig)
     truth = _truth(world, sensors[0], seconds, f"seed_{seed}_drive_{number:04d}")
     recorded = drive(sensors, seconds, Snapshot(world, 0, for_noise, weather))
     return heapq.merge(recorded, truth, key=lambda message: message.arrival_ns)
@@ -33,7 +34,8 @@ def labelled_drive(
 def _truth(world: World, leader: SimulatedSensor, seconds: float, name: str) -> Iterator[Message]:
     base = ground_truth.base_from_cloud(leader.base_from_sensor)
     for i, at_ns in enumerate(shots_ns(leader, seconds)):
-        labels, stamp_ns = world.labels(at_ns / 1e9, base.dst).moved(base.inverse()), START_NS + at_ns
+        labels = world.labels(at_ns / 1e9, base.dst).moved(base.inverse())
+        stamp_ns = START_NS + at_ns
         no_cloud = Path(name), lambda: Sweep(np.zeros((0, 4), np.float32))  # the messages need none
         sample = Sample(SIMULATION, f"{name}_{i:04d}", name, stamp_ns, *no_cloud, base, labels, sequence=name)
         yield Message(ground_truth.TOPIC, stamp_ns, ground_truth.boxes_message(sample))

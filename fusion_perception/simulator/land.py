@@ -11,7 +11,8 @@ from numba import njit
 from fusion_perception.geometry.arrays import Array
 
 SIDE = 128  # of the grid of hills, which repeats
-HILL_CELL_M, BUMP_CELL_M = 4.0, 0.13
+HILL_CELL_M = 4.0
+BUMP_CELL_M = 0.13
 OFFSETS_M = np.arange(-60, 60, 0.05)
 FARTHEST_M = 250.0
 USUAL_SLOPE = 0.1  # sets the stride of the search. Steeper ground is found by going back.
@@ -50,7 +51,8 @@ class Land:
         return np.asarray((offset >= self.kerbs_m[0]) & (offset <= self.kerbs_m[1]))
 
     def colours(self, points: Array) -> Array:
-        x, offset = points[:, 0], points[:, 1] - self.middle_m(points[:, 0])
+        x = points[:, 0]
+        offset = points[:, 1] - self.middle_m(points[:, 0])
         marking = (abs(offset - self.marking_m) < 0.07) & (x % 6 < 3)
         grass = np.interp(offset, OFFSETS_M, self.section_m[:, 1]) > 0
         kinds = [marking[:, None], self.is_road(points)[:, None], grass[:, None]]
@@ -60,8 +62,12 @@ class Land:
 @njit(cache=True, fastmath=True, inline="always")
 def _between(grid: Array, x: float, y: float) -> float:
     i, j = math.floor(x), math.floor(y)
-    a, b, c, d = i & (SIDE - 1), (i + 1) & (SIDE - 1), j & (SIDE - 1), (j + 1) & (SIDE - 1)
-    near, far = grid[a, c] + (y - j) * (grid[a, d] - grid[a, c]), grid[b, c] + (y - j) * (grid[b, d] - grid[b, c])
+    a = i & (SIDE - 1)
+    b = (i + 1) & (SIDE - 1)
+    c = j & (SIDE - 1)
+    d = (j + 1) & (SIDE - 1)
+    near = grid[a, c] + (y - j) * (grid[a, d] - grid[a, c])
+    far = grid[b, c] + (y - j) * (grid[b, d] - grid[b, c])
     return float(near + (x - i) * (far - near))
 
 
@@ -90,10 +96,14 @@ def _march(
     limits: Array,
     rng: np.random.Generator,
 ) -> Array:
-    distance, (x0, y0, z0) = np.full(len(rays), np.inf), origin
+    distance = np.full(len(rays), np.inf)
+    x0, y0, z0 = origin
     start = max(z0 - _ground(hills, section, bend, x0, y0)[0], 0.01)
     for i in range(len(rays)):
-        x, y, z, limit = rays[i, 0], rays[i, 1], rays[i, 2], min(limits[i], FARTHEST_M)
+        x = rays[i, 0]
+        y = rays[i, 1]
+        z = rays[i, 2]
+        limit = min(limits[i], FARTHEST_M)
         near, far, above, below, rough = 0.0, 0.0, start, start, 0.0
         while below > 0 and far < limit:
             near, above = far, below

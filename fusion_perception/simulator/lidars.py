@@ -24,7 +24,8 @@ class Pattern:
         knots = np.arange(len(self.elevations_deg))
         elevation = np.interp(np.linspace(0, knots[-1], self.beams), knots, self.elevations_deg)[:, None]
         azimuth = np.linspace(0, self.fov_deg, self.firings, endpoint=False) - self.fov_deg % 360 / 2
-        azimuth, elevation = np.radians(azimuth), np.radians(elevation)
+        azimuth = np.radians(azimuth)
+        elevation = np.radians(elevation)
         axes = np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)
         return np.stack(np.broadcast_arrays(*axes), axis=2).reshape(-1, 3)
 
@@ -59,7 +60,8 @@ _DRAWN = {
 
 def worn(pattern: Pattern, rng: np.random.Generator) -> Pattern:
     """One unit of that make."""
-    range_m, dropout = pattern.range_m * rng.uniform(0.8, 1.3), rng.uniform(0, 0.35) ** 2
+    range_m = pattern.range_m * rng.uniform(0.8, 1.3)
+    dropout = rng.uniform(0, 0.35) ** 2
     return replace(pattern, range_m=range_m, noise_m=rng.uniform(0.008, 0.03), dropout=dropout)
 
 

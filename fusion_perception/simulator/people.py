@@ -8,7 +8,9 @@ from fusion_perception.simulator.rays import Model, Solid, Surface
 from fusion_perception.simulator.shapes import SKIN, STEEL, TYRE, block, loft, rod, wheel
 from fusion_perception.simulator.street import PAINTS
 
-FACE, FRAME, SPOKES = Surface(SKIN, 0.3), Surface(STEEL, 0.2), Surface(TYRE, 0.1, passes=0.65)
+FACE = Surface(SKIN, 0.3)
+FRAME = Surface(STEEL, 0.2)
+SPOKES = Surface(TYRE, 0.1, passes=0.65)
 Joint = tuple[float, float]  # x and z
 
 
@@ -17,7 +19,10 @@ def _figure(
 ) -> list[Solid]:
     """A leg is its knee and its foot."""
     coat, trousers = (Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.06, 0.6)) for _ in range(2))
-    (x, z), (front, top), deep, half = hip, neck, rng.uniform(0.11, 0.17), rng.uniform(0.18, 0.24)
+    x, z = hip
+    front, top = neck
+    deep = rng.uniform(0.11, 0.17)
+    half = rng.uniform(0.18, 0.24)
     hem = z - rng.uniform(0.03, 0.35 if rng.random() < 0.25 else 0.1)
     head = ((0, 0.05), (0.15, 0.1), (0.26, 0.06))
     parts = [
@@ -25,7 +30,8 @@ def _figure(
         loft([(top + up - 0.02, front - r, front + r + 0.03, 0.9 * r) for up, r in head], FACE),
     ]
     for side, (knee, foot), hand in zip((-1, 1), legs, hands, strict=True):
-        y, arm = side * 0.11, side * (half + 0.04)
+        y = side * 0.11
+        arm = side * (half + 0.04)
         parts += [
             rod((x, y, z), (knee[0], y, knee[1]), 0.17, trousers),
             rod((knee[0], y, knee[1]), (foot[0], y, foot[1]), 0.12, trousers),
@@ -39,7 +45,8 @@ def _figure(
 
 def pedestrian(rng: np.random.Generator) -> Model:
     height = rng.normal(1.73, 0.09) if rng.random() < 0.93 else rng.uniform(1.15, 1.6)
-    hip, stride = 0.52 * height, rng.uniform(0, 0.22) * height * rng.choice([-1, 1])
+    hip = 0.52 * height
+    stride = rng.uniform(0, 0.22) * height * rng.choice([-1, 1])
     legs = [[(side * stride / 2 + 0.04, hip / 2), (side * stride, 0.06)] for side in (-1, 1)]
     hands = [(-0.6 * side * stride + rng.uniform(0, 0.1), hip * rng.uniform(0.9, 1.2)) for side in (-1, 1)]
     parts = _figure((0, hip), (rng.uniform(0, 0.07), height - 0.24), legs, hands, rng)
@@ -61,7 +68,9 @@ def _bicycle(rng: np.random.Generator) -> list[Solid]:
 
 
 def cyclist(rng: np.random.Generator) -> Model:
-    lean, crank, saddle = rng.uniform(0.1, 0.8), rng.uniform(0, 2 * np.pi), rng.uniform(0.9, 1.05)
+    lean = rng.uniform(0.1, 0.8)
+    crank = rng.uniform(0, 2 * np.pi)
+    saddle = rng.uniform(0.9, 1.05)
     neck = (0.58 * np.sin(lean) - 0.25, saddle + 0.58 * np.cos(lean))
     pedals = [(side * 0.17 * np.cos(crank) - 0.1, side * 0.17 * np.sin(crank) + 0.32) for side in (-1, 1)]
     legs = [[(0.35 * z - 0.05, z + 0.38), (x, z)] for x, z in pedals]

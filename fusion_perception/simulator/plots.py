@@ -27,7 +27,9 @@ def terrace(site: Site, x_m: Span, front: float) -> None:
 
 
 def gardens(site: Site, x_m: Span, front: float) -> None:
-    rng, side, length = site.rng, math.copysign(1, front), x_m[1] - x_m[0]
+    rng = site.rng
+    side = math.copysign(1, front)
+    length = x_m[1] - x_m[0]
     depth = side * rng.uniform(2.5, 10)
     for _ in range(rng.poisson(length / 18)):  # on drives
         place = rng.uniform(*x_m), front + side * rng.uniform(2, 7)
@@ -45,9 +47,11 @@ def gardens(site: Site, x_m: Span, front: float) -> None:
 
 
 def car_park(site: Site, x_m: Span, front: float) -> None:
-    rng, side = site.rng, math.copysign(1, front)
+    rng = site.rng
+    side = math.copysign(1, front)
     _border(site, (x_m[0], front + side * 0.5), (x_m[1], front + side * 0.5), 0.35)
-    offset, filled = front + side * rng.uniform(3.5, 6), rng.uniform(0.3, 0.95)
+    offset = front + side * rng.uniform(3.5, 6)
+    filled = rng.uniform(0.3, 0.95)
     yaw = math.pi / 2 if rng.random() < 0.75 else rng.uniform(0.8, 1.2)
     for row in range(rng.integers(1, 4)):
         site.park((x_m[0] + 1.5, x_m[1] - 1.5), offset, yaw, filled)
@@ -60,7 +64,8 @@ def car_park(site: Site, x_m: Span, front: float) -> None:
 
 
 def yard(site: Site, x_m: Span, front: float) -> None:
-    area, length = (front + math.copysign(2, front), front + math.copysign(22, front)), x_m[1] - x_m[0]
+    area = (front + math.copysign(2, front), front + math.copysign(22, front))
+    length = x_m[1] - x_m[0]
     _border(site, (x_m[0], front), (x_m[1], front), 0.4)
     for make, every_m in (
         (vehicles.truck, 30),
@@ -76,7 +81,8 @@ def yard(site: Site, x_m: Span, front: float) -> None:
 
 
 def wood(site: Site, x_m: Span, front: float) -> None:
-    side, amount = math.copysign(1, front), (x_m[1] - x_m[0]) * site.rng.uniform(0.3, 1.3)
+    side = math.copysign(1, front)
+    amount = (x_m[1] - x_m[0]) * site.rng.uniform(0.3, 1.3)
     for _ in range(int(amount / 3)):  # undergrowth, which grows together
         place = site.rng.uniform(x_m[0] + 2, x_m[1] - 2), front + side * site.rng.uniform(2.5, 7)
         site.put(site.draw(scenery.bush), *place, site.rng.normal(0, 0.4), anywhere=True)
@@ -86,7 +92,8 @@ def wood(site: Site, x_m: Span, front: float) -> None:
 
 
 def field(site: Site, x_m: Span, front: float) -> None:
-    area, length = (front, front + math.copysign(45, front)), x_m[1] - x_m[0]
+    area = (front, front + math.copysign(45, front))
+    length = x_m[1] - x_m[0]
     _border(site, (x_m[0], front), (x_m[1], front), 0.25)
     for make, every_m in (
         (scenery.bush, 8),
@@ -100,7 +107,9 @@ def field(site: Site, x_m: Span, front: float) -> None:
 
 def side_street(site: Site, x_m: Span, front: float) -> None:
     """Its vehicles are parked, or wait."""
-    rng, side, middle = site.rng, math.copysign(1, front), (x_m[0] + x_m[1]) / 2
+    rng = site.rng
+    side = math.copysign(1, front)
+    middle = (x_m[0] + x_m[1]) / 2
     for across, filled in ((-4.3, 0.5), (-1.6, 0.2), (1.6, 0.2), (4.3, 0.5)):
         offset = front + side * rng.uniform(0, 4)
         while abs(offset) < 60:

@@ -45,17 +45,24 @@ class Model:
     def __init__(self, solids: Sequence[Solid], label: str = "", size: Sequence[float] | None = None) -> None:
         vertices = np.concatenate([solid.vertices for solid in solids])
         low, high = vertices.min(axis=0), vertices.max(axis=0)
-        self.label, self.corners = label, np.array(list(product(*zip(low, high, strict=True))))
+        self.label = label
+        self.corners = np.array(list(product(*zip(low, high, strict=True))))
         self.size = np.array(size or (*(2 * np.maximum(-low, high)[:2]), high[2]))  # of its box, which stands on 0
-        self.planes, self.faces = np.concatenate([s.planes for s in solids]), [len(s.planes) for s in solids]
+        self.planes = np.concatenate([s.planes for s in solids])
+        self.faces = [len(s.planes) for s in solids]
         self.table = np.array([_row(solid) for solid in solids])
 
 
-REFLECTANCE, GLOSS, WINDOWS, COLOUR = 6, 7, 8, slice(9, 12)  # columns of a model's table, after those of `trace`
+# columns of a model's table, after those of `trace`
+REFLECTANCE = 6
+GLOSS = 7
+WINDOWS = 8
+COLOUR = slice(9, 12)
 
 
 def _row(solid: Solid) -> list[float]:
-    centre, s = solid.vertices.mean(axis=0), solid.surface
+    centre = solid.vertices.mean(axis=0)
+    s = solid.surface
     radius = np.linalg.norm(solid.vertices - centre, axis=1).max()
     return [*centre, radius, s.passes, s.depth_m, s.reflectance, s.gloss, s.windows, *s.colour]
 
@@ -75,8 +82,10 @@ class RayScene:
 
     def __init__(self, models: Sequence[Model], land: Land) -> None:
         numbers = {model: i for i, model in enumerate(dict.fromkeys(models))}
-        which, firsts = np.array([numbers[model] for model in models]), np.cumsum([0, *(len(m.faces) for m in numbers)])
-        self.table, self._land = np.concatenate([model.table for model in numbers]), land
+        which = np.array([numbers[model] for model in models])
+        firsts = np.cumsum([0, *(len(m.faces) for m in numbers)])
+        self.table = np.concatenate([model.table for model in numbers])
+        self._land = land
         self._planes = np.concatenate([model.planes for model in numbers])
         self._ends = np.cumsum([0, *(count for model in numbers for count in model.faces)])
         self._parts = np.column_stack([firsts[which], firsts[which + 1]])
@@ -85,21 +94,26 @@ class RayScene:
     def cast(self, poses: Array, origin: Array, rays: Array, rng: np.random.Generator) -> Hits:
         """`poses` has a 3 x 4 matrix for each thing, which may also stretch it. Rays are of unit length."""
         near = np.flatnonzero(np.linalg.norm(poses[:, :, 3] - origin, axis=1) < FARTHEST_M)
-        axes, offsets, rays = poses[near, :, :3], poses[near, :, 3:] - origin[:, None], np.ascontiguousarray(rays)
+        axes = poses[near, :, :3]
+        offsets = poses[near, :, 3:] - origin[:, None]
+        rays = np.ascontiguousarray(rays)
         inverse = np.linalg.inv(axes)
         local = np.concatenate([inverse, -inverse @ offsets], axis=2)
         corners = np.ascontiguousarray((axes @ self._corners[near].swapaxes(1, 2) + offsets).swapaxes(1, 2))
         distance, hit = trace(self._planes, self._ends, self.table, self._parts[near], local, corners, rays, rng)
         ground = self._land.distances(origin, rays, distance, rng)
         on = np.flatnonzero(distance < ground)
-        thing, normal = np.full(len(rays), -1), np.tile((0.0, 0.0, 1.0), (len(rays), 1))
+        thing = np.full(len(rays), -1)
+        normal = np.tile((0.0, 0.0, 1.0), (len(rays), 1))
         turned = np.einsum("ni,nij->nj", self._planes[hit[on, 2], :3], inverse[hit[on, 0]])
-        thing[on], normal[on] = near[hit[on, 0]], turned / np.sqrt(np.einsum("ni,ni->n", turned, turned))[:, None]
+        thing[on] = near[hit[on, 0]]
+        normal[on] = turned / np.sqrt(np.einsum("ni,ni->n", turned, turned))[:, None]
         return Hits(np.minimum(distance, ground), thing, hit[:, 1], normal)
 
 
 def cast(solids: Sequence[Solid], origin: Array, directions: Array) -> tuple[Array, Array, Array]:
     """At loose solids on level ground: each ray's distance, the solid's index (-1 for the ground) and the normal."""
-    stage, poses = RayScene([Model([solid]) for solid in solids], Land()), np.tile(np.eye(3, 4), (len(solids), 1, 1))
+    stage = RayScene([Model([solid]) for solid in solids], Land())
+    poses = np.tile(np.eye(3, 4), (len(solids), 1, 1))
     hits = stage.cast(poses, np.asarray(origin, float), np.asarray(directions, float), np.random.default_rng(0))
     return hits.distance_m, hits.thing, hits.normal

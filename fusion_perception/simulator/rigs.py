@@ -24,7 +24,8 @@ from fusion_perception.simulator.sensors import (
 )
 
 MOUNTS_M = {"lidar": (1.0, 0.0, 1.9), "camera": (1.5, 0.0, 1.5), "radar": (3.5, 0.0, 0.6)}
-LENS, LIDAR = CameraModel(1280, 720, 900.0, 900.0, 639.5, 359.5), "hdl-64e"
+LENS = CameraModel(1280, 720, 900.0, 900.0, 639.5, 359.5)
+LIDAR = "hdl-64e"
 RADAR = Pattern(3, 100, (-1, 3), 150, fov_deg=100, noise_m=0.1, dropout=0.5)
 LOWEST_M = 0.1
 CAMERA_RAYS = 600_000  # a larger image is rendered smaller, and enlarged
@@ -54,7 +55,8 @@ def sensors_of(rig: Rig, report: Callable[[str], None]) -> list[SimulatedSensor]
 
 
 def _sensor(name: str, entry: SensorEntry, base: str, report: Callable[[str], None]) -> SimulatedSensor:
-    mount, wanted = entry.mount or Mount(xyz_m=MOUNTS_M[entry.kind]), entry.simulation
+    mount = entry.mount or Mount(xyz_m=MOUNTS_M[entry.kind])
+    wanted = entry.simulation
     if entry.mount is None:
         report(f"{name} has no mount, so it looks ahead from {list(mount.xyz_m)} m.")
     if mount.xyz_m[2] < LOWEST_M:

@@ -9,7 +9,9 @@ from fusion_perception.simulator.rays import Model, Solid, Surface
 from fusion_perception.simulator.shapes import STEEL, block, loft, rod
 from fusion_perception.simulator.street import WALLS
 
-BARK, METAL, SIGN = Surface((85, 65, 48), 0.3), Surface(STEEL, 0.3), Surface((40, 90, 170), 3.0)
+BARK = Surface((85, 65, 48), 0.3)
+METAL = Surface(STEEL, 0.3)
+SIGN = Surface((40, 90, 170), 3.0)
 RUN_M = 6.0  # the length of a piece of fence, wall, hedge or rail
 
 
@@ -32,7 +34,8 @@ def _post(x: float, radius: float, height: float, surface: Surface = METAL, y: f
 
 
 def bush(rng: np.random.Generator) -> Model:
-    size, leaves = np.exp(rng.uniform(np.log((0.4, 0.4, 0.5)), np.log((2.6, 1.4, 3.0)))), _leaves(rng, 0.7)
+    size = np.exp(rng.uniform(np.log((0.4, 0.4, 0.5)), np.log((2.6, 1.4, 3.0))))
+    leaves = _leaves(rng, 0.7)
     centres = rng.uniform((-0.6, -0.5, 0.2), (0.6, 0.5, 0.6), (rng.integers(2, 8), 3)) * size
     return Model([_lump(centre, size * rng.uniform(0.35, 0.75, 3), leaves, rng) for centre in centres])
 
@@ -58,7 +61,10 @@ def weeds(rng: np.random.Generator) -> Model:
 
 
 def tree(rng: np.random.Generator) -> Model:
-    stem, reach, girth, leaves = rng.uniform(1.8, 4.5), rng.uniform(1, 3.5), rng.uniform(0.06, 0.35), _leaves(rng, 2.5)
+    stem = rng.uniform(1.8, 4.5)
+    reach = rng.uniform(1, 3.5)
+    girth = rng.uniform(0.06, 0.35)
+    leaves = _leaves(rng, 2.5)
     if rng.random() < 0.15:  # a conifer
         cone = [(rng.uniform(0.2, 1.5), -0.6 * reach, 0.6 * reach, 0.6 * reach), (3 * reach, -0.1, 0.1, 0.1)]
         return Model([_post(0, girth, stem, BARK), loft(cone, leaves)], size=(reach, reach, 3 * reach))
@@ -69,7 +75,10 @@ def tree(rng: np.random.Generator) -> Model:
 
 
 def hedge(rng: np.random.Generator) -> Model:
-    end, half, height, leaves = RUN_M / 2, rng.uniform(0.3, 0.9), rng.uniform(0.6, 2.4), _leaves(rng, 0.35)
+    end = RUN_M / 2
+    half = rng.uniform(0.3, 0.9)
+    height = rng.uniform(0.6, 2.4)
+    leaves = _leaves(rng, 0.35)
     parts = [loft([(-0.2, -end, end, half), (height, 0.1 - end, end - 0.1, half * rng.uniform(0.6, 1))], leaves)]
     shoots = rng.uniform((-end, -0.2, 0.4 * height), (end, 0.2, 0.9 * height), (rng.integers(8), 3))
     return Model(parts + [_lump(shoot, rng.uniform(0.5, 1.4, 3) * half, leaves, rng) for shoot in shoots])
@@ -77,7 +86,10 @@ def hedge(rng: np.random.Generator) -> Model:
 
 def fence(rng: np.random.Generator) -> Model:
     """A wall, boards, railings or wire, with posts and perhaps a plinth."""
-    span, height, stone, kind = (-RUN_M / 2, RUN_M / 2), rng.uniform(0.6, 2.1), _stone(rng), rng.random()
+    span = (-RUN_M / 2, RUN_M / 2)
+    height = rng.uniform(0.6, 2.1)
+    stone = _stone(rng)
+    kind = rng.random()
     half, passes = (rng.uniform(0.04, 0.2), 0.0) if kind < 0.4 else (0.02, rng.uniform(0.2, 0.92))
     parts = [block(span, (-half, half), (-0.3, height), _stone(rng, passes))]
     if rng.random() < 0.5:
@@ -107,7 +119,9 @@ def clutter(rng: np.random.Generator) -> Model:
     kind, stone = rng.integers(7), _stone(rng)
     end, half, height = np.exp(rng.uniform(np.log((0.25, 0.2, 0.5)), np.log((2.8, 1.2, 2.6))))
     if kind == 0:
-        r, height, count = rng.uniform(0.25, 0.55), rng.uniform(0.9, 1.5), rng.integers(1, 5)
+        r = rng.uniform(0.25, 0.55)
+        height = rng.uniform(0.9, 1.5)
+        count = rng.integers(1, 5)
         places = (np.arange(count) - (count - 1) / 2) * r * rng.uniform(2.1, 2.8)
         parts = [loft([(0, x - 0.8 * r, x + 0.8 * r, 0.8 * r), (height, x - r, x + r, r)], stone) for x in places]
     elif kind == 1:
@@ -132,7 +146,9 @@ def clutter(rng: np.random.Generator) -> Model:
 def house(rng: np.random.Generator) -> Model:
     """With panes that return little, and porches, bays and balconies."""
     end, half, height = rng.uniform((3.5, 3.5, 2.8), (10, 6, 12))
-    wall, trim, pane = _stone(rng, windows=True), _stone(rng), Surface((70, 85, 105), rng.uniform(0.001, 0.02))
+    wall = _stone(rng, windows=True)
+    trim = _stone(rng)
+    pane = Surface((70, 85, 105), rng.uniform(0.001, 0.02))
     parts = [block((-end, end), (-half, half), (-2, height), wall)]
     ridge = [(height, -end - 0.3, end + 0.3, half + 0.4), (height + rng.uniform(0.3, 4), -end, end, 0.1)]
     parts.append(loft(ridge, Surface((130, 70, 55), 0.25)))
@@ -140,7 +156,9 @@ def house(rng: np.random.Generator) -> Model:
     for x in np.arange(0.6 - end, end - wide, wide + rng.uniform(0.6, 2.5)):
         parts.append(block((x, x + wide), (-half - 0.01, half + 0.01), (sill, sill + 1.3), pane))
     for _ in range(rng.integers(4)):
-        x, out, low = rng.uniform(-end, end - 2), half + rng.uniform(0.15, 1.3), rng.choice([-1, -1, 2.3])
+        x = rng.uniform(-end, end - 2)
+        out = half + rng.uniform(0.15, 1.3)
+        low = rng.choice([-1, -1, 2.3])
         parts.append(block((x, x + rng.uniform(0.4, 4)), (-out, out), (low, low + rng.uniform(1.3, 4)), trim))
     return Model(parts)
 

@@ -26,9 +26,13 @@ from fusion_perception.simulator.world import INSTANT_S, World
 
 START_NS = 1_000_000_000_000
 POSE_PERIOD_NS = 20_000_000
-SUN, SKY, HAZE_M = np.array([-0.45, 0.35, 0.82]), np.array((185, 208, 235)), 500.0
+SUN = np.array([-0.45, 0.35, 0.82])
+SKY = np.array((185, 208, 235))
+HAZE_M = 500.0
 STEP_M = 1 / 64  # a power of two, so that rounded coordinates compress well
-WHITE, FLICKER = 0.8, 0.6  # the reflectance that a LiDAR's range holds for, and the spread of a return's log power
+# the reflectance that a LiDAR's range holds for, and the spread of a return's log power
+WHITE = 0.8
+FLICKER = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +73,13 @@ class SimulatedLidar(SimulatedSensor):
 
     def measure(self, now: Snapshot) -> tuple[Array, Array]:
         """The points in its own frame, and the beam of each."""
-        pattern, rng, land = replace(self.pattern, beams=self.beams or self.pattern.beams), now.rng, now.world.land
+        pattern = replace(self.pattern, beams=self.beams or self.pattern.beams)
+        rng = now.rng
+        land = now.world.land
         rays = pattern.rays()
         hits, directions, at = self.look(now, rays)
-        table, range_m = now.world.stage.table, np.minimum(hits.distance_m, 1e4)
+        table = now.world.stage.table
+        range_m = np.minimum(hits.distance_m, 1e4)
         slant = 1 - abs(np.einsum("ni,ni->n", hits.normal, directions))
         solid = table[hits.solid, REFLECTANCE] * (1 - table[hits.solid, GLOSS] * slant)
         reflectance = np.where(hits.thing < 0, np.where(land.is_road(at), *land.reflectance), solid)
@@ -84,7 +91,8 @@ class SimulatedLidar(SimulatedSensor):
         points = rays[kept] * (range_m[kept] + pattern.noise_m * error)[:, None]
         if now.weather:
             factors = now.weather.along_rays(points, rng)
-            points, beams = (points * factors[:, None])[factors > 0], beams[factors > 0]
+            points = (points * factors[:, None])[factors > 0]
+            beams = beams[factors > 0]
         return np.round(points / STEP_M) * STEP_M, beams
 
     def record(self, now: Snapshot, head: Any) -> dict[str, Any]:
@@ -99,7 +107,8 @@ class SimulatedRadar(SimulatedSensor):
     doppler_sign: int = 1
 
     def record(self, now: Snapshot, head: Any) -> dict[str, Any]:
-        rays, pattern = self.pattern.rays(), self.pattern
+        rays = self.pattern.rays()
+        pattern = self.pattern
         hits, directions, _ = self.look(now, rays)
         before, after = (self.pose(now.world, now.time_s + step).translation_m for step in (-INSTANT_S, INSTANT_S))
         relative = now.world.velocities(now.time_s)[hits.thing] - (after - before) / (2 * INSTANT_S)
@@ -139,7 +148,8 @@ class SimulatedCamera(SimulatedSensor):
     def record(self, now: Snapshot, head: Any) -> dict[str, Any]:
         rays, lit = self._rays
         hits, _, at = self.look(now, rays)
-        table, ground = now.world.stage.table, hits.thing < 0
+        table = now.world.stage.table
+        ground = hits.thing < 0
         colour = table[hits.solid, COLOUR]
         colour[ground] = now.world.land.colours(at[ground])
         window = ((at[:, 0] + at[:, 1]) % 3 < 1.3) & (abs(at[:, 2] % 3 - 1.8) < 0.7)
@@ -168,11 +178,13 @@ def shots_ns(sensor: SimulatedSensor, seconds: float) -> range:
 
 def drive(sensors: Sequence[SimulatedSensor], seconds: float, start: Snapshot | None = None) -> Iterator[Message]:
     """The messages of a drive, with TF, in the order of their arrival. By default it goes down the sample street."""
-    start, base = start or Snapshot(Street(), 0, np.random.default_rng(0)), sensors[0].base_from_sensor.dst
+    start = start or Snapshot(Street(), 0, np.random.default_rng(0))
+    base = sensors[0].base_from_sensor.dst
     yield Message("/tf_static", START_NS, messages.tf(START_NS, [sensor.base_from_sensor for sensor in sensors]))
     poses = [(at_ns, -1) for at_ns in range(0, round(seconds * 1e9), POSE_PERIOD_NS)]
     for at_ns, index in sorted(poses + [(at_ns, i) for i, s in enumerate(sensors) for at_ns in shots_ns(s, seconds)]):
-        stamp_ns, now = START_NS + at_ns, replace(start, time_s=at_ns / 1e9)
+        stamp_ns = START_NS + at_ns
+        now = replace(start, time_s=at_ns / 1e9)
         if index < 0:
             yield Message("/tf", stamp_ns, messages.tf(stamp_ns, [now.world.odom_from_base(now.time_s, base)]))
             continue

@@ -9,7 +9,10 @@ from numpy.typing import ArrayLike
 
 from fusion_perception.simulator.rays import Colour, Solid, Surface
 
-TYRE, GLASS, SKIN, STEEL = (22, 22, 24), (38, 48, 60), (205, 160, 135), (120, 124, 128)
+TYRE = (22, 22, 24)
+GLASS = (38, 48, 60)
+SKIN = (205, 160, 135)
+STEEL = (120, 124, 128)
 Span = tuple[float, float]
 Finish = Surface | Colour
 
@@ -41,7 +44,9 @@ def rod(start: ArrayLike, end: ArrayLike, thickness: float, colour: Finish) -> S
 
 
 def car(length: float, width: float, height: float, colour: Colour) -> list[Solid]:
-    end, half, belt = length / 2, width / 2, 0.63 * height
+    end = length / 2
+    half = width / 2
+    belt = 0.63 * height
     body = [
         (0.22, 0.15 - end, end - 0.15, half - 0.05),
         (0.5, -end, end, half),
@@ -85,7 +90,10 @@ def _head(x: float, top: float) -> Solid:
 
 
 def pedestrian(length: float, width: float, height: float, colour: Colour) -> list[Solid]:
-    hip, shoulder, stride, arm = 0.5 * height, height - 0.27, length / 2 - 0.12, width / 2 - 0.06
+    hip = 0.5 * height
+    shoulder = height - 0.27
+    stride = length / 2 - 0.12
+    arm = width / 2 - 0.06
     parts = [loft([(hip, -0.12, 0.12, 0.18), (shoulder, -0.12, 0.12, 0.22)], colour), _head(0.02, height)]
     for side in (-1, 1):
         foot, hand = side * stride, -side * 0.15
@@ -95,7 +103,8 @@ def pedestrian(length: float, width: float, height: float, colour: Colour) -> li
 
 
 def cyclist(length: float, width: float, height: float, colour: Colour) -> list[Solid]:
-    axle, shoulder = length / 2 - 0.34, height - 0.26
+    axle = length / 2 - 0.34
+    shoulder = height - 0.26
     parts = [
         *(wheel(x, 0, 0.34, 0.05) for x in (-axle, axle)),
         block((-0.4, 0.45), (-0.03, 0.03), (0.55, 0.85), STEEL),

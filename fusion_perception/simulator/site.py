@@ -14,7 +14,8 @@ from fusion_perception.simulator.world import Thing
 
 Maker = Callable[[np.random.Generator], Model]
 Span = tuple[float, float]
-CELL_M, HALF_WIDTH_M = 0.25, 80.0
+CELL_M = 0.25
+HALF_WIDTH_M = 80.0
 # How many models of a kind there are. The other kinds have 60.
 VARIANTS: dict[Maker, int] = {vehicles.car: 400, scenery.clutter: 300, scenery.bush: 200, scenery.bed: 200}
 
@@ -26,7 +27,9 @@ def _model(make: Maker, variant: int) -> Model:
 
 class Site:
     def __init__(self, span_m: Span, rng: np.random.Generator) -> None:
-        self.span_m, self.rng, self.things = span_m, rng, list[Thing]()
+        self.span_m = span_m
+        self.rng = rng
+        self.things = list[Thing]()
         self._taken = np.zeros((int((span_m[1] - span_m[0]) / CELL_M), int(2 * HALF_WIDTH_M / CELL_M)), bool)
 
     def draw(self, make: Maker) -> Model:
@@ -50,30 +53,41 @@ class Site:
         """A little stretched, and only on free ground unless `anywhere`."""
         vary = 0.03 if model.label else 0.15
         a, b, c = (1 + vary * (2 * self.rng.random(3) - 1)).tolist()
-        cos, sin, (length, width, _) = abs(math.cos(yaw)) / 2, abs(math.sin(yaw)) / 2, model.size.tolist()
-        along, across = a * length * cos + b * width * sin, a * length * sin + b * width * cos
+        cos = abs(math.cos(yaw)) / 2
+        sin = abs(math.sin(yaw)) / 2
+        length, width, _ = model.size.tolist()
+        along = a * length * cos + b * width * sin
+        across = a * length * sin + b * width * cos
         if self.claim((x - along, x + along), (offset - across, offset + across)) or anywhere:
             self.things.append(Thing(model, x, offset, yaw, speed_mps, (a, b, c)))
 
     def scatter(self, make: Maker, mean_count: float, x_m: Span, offset_m: Span, square: bool = False) -> None:
         """`square` things stand along the road or across it."""
         for u, v, turn in self.rng.random((self.rng.poisson(mean_count), 3)).tolist():
-            x, offset = x_m[0] + u * (x_m[1] - x_m[0]), offset_m[0] + v * (offset_m[1] - offset_m[0])
+            x = x_m[0] + u * (x_m[1] - x_m[0])
+            offset = offset_m[0] + v * (offset_m[1] - offset_m[0])
             self.put(self.draw(make), x, offset, int(4 * turn) * math.pi / 2 if square else turn * 2 * math.pi)
 
     def run(self, make: Maker, start: Span, end: Span, gaps: float = 0.0) -> None:
         """A fence, a hedge or a rail between two places, with a share of its pieces left out."""
-        model, (dx, dy) = self.draw(make), np.subtract(end, start).tolist()
-        count, yaw = math.ceil(math.hypot(dx, dy) / scenery.RUN_M), math.atan2(dy, dx)
+        model = self.draw(make)
+        dx, dy = np.subtract(end, start).tolist()
+        count = math.ceil(math.hypot(dx, dy) / scenery.RUN_M)
+        yaw = math.atan2(dy, dx)
         for i in range(count):
-            x, y, half = start[0] + dx * (i + 0.5) / count, start[1] + dy * (i + 0.5) / count, model.size[1] / 4
-            along, across = max(abs(dx) / count / 2 - 0.3, half), max(abs(dy) / count / 2 - 0.3, half)
+            x = start[0] + dx * (i + 0.5) / count
+            y = start[1] + dy * (i + 0.5) / count
+            half = model.size[1] / 4
+            along = max(abs(dx) / count / 2 - 0.3, half)
+            across = max(abs(dy) / count / 2 - 0.3, half)
             if self.rng.random() >= gaps and self.claim((x - along, x + along), (y - across, y + across)):
                 self.things.append(Thing(model, x, y, yaw, 0, (math.hypot(dx, dy) / count / scenery.RUN_M, 1, 1)))
 
     def park(self, x_m: Span, offset: float, yaw: float, filled: float, truck_share: float = 0.0) -> None:
         """A row of vehicles along the road: nose to tail, side by side, or at an angle."""
-        x, rng, lengthwise = x_m[0], self.rng, abs(math.sin(yaw)) < 0.3
+        x = x_m[0]
+        rng = self.rng
+        lengthwise = abs(math.sin(yaw)) < 0.3
         while True:
             model = self.vehicle(truck_share)
             gap = 0.5 + rng.exponential(0.8) if lengthwise else rng.uniform(0.5, 1.1)

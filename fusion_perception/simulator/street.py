@@ -23,7 +23,8 @@ def odom_from_base(time_s: float) -> Transform:
 
 class Street(World):
     def __init__(self) -> None:
-        rng, things = np.random.default_rng(0), list[Thing]()
+        rng = np.random.default_rng(0)
+        things = list[Thing]()
 
         def add(label: str, size: tuple[float, float, float], x: float, y: float, yaw: float, speed: float = 0) -> None:
             model = Model(_SHAPES[label](*size, PAINTS[len(things) % len(PAINTS)]), label, size)

@@ -21,7 +21,8 @@ def random_sweeps(count: int, seed: int) -> list[Sample]:
 
 
 def _sweep(name: str, rng: np.random.Generator) -> Sample:
-    world, mount = random_town(rng, 0), random_mount(rng)
+    world = random_town(rng, 0)
+    mount = random_mount(rng)
     lidar = SimulatedLidar("", mount, pattern=worn(replace(LIDARS["hdl-64e"], firings=1800), rng))
     points, beams = lidar.measure(Snapshot(world, 0, rng))
     sweep = Sweep(np.pad(points.astype(np.float32), ((0, 0), (0, 1))), beams)

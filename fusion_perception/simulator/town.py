@@ -21,15 +21,19 @@ PARKING = ((0.3, 0.0, 0.0), (0.55, 0.0, 2.1), (0.1, math.pi / 2, 5.2), (0.05, 0.
 
 def random_town(rng: np.random.Generator, seconds: float) -> World:
     """Large enough for a drive of that length."""
-    speed_mps, lane_m, hand = rng.uniform(3, 14), rng.uniform(2.8, 3.7), 1 if rng.random() < 0.8 else -1
+    speed_mps = rng.uniform(3, 14)
+    lane_m = rng.uniform(2.8, 3.7)
+    hand = 1 if rng.random() < 0.8 else -1
     site = Site((-AROUND_M, AROUND_M + speed_mps * seconds), rng)
-    first, last = -int(rng.random() < 0.2), int(rng.choice(4, p=[0.15, 0.55, 0.2, 0.1]))
+    first = -int(rng.random() < 0.2)
+    last = int(rng.choice(4, p=[0.15, 0.55, 0.2, 0.1]))
     edges = sorted((hand * (first - 0.5) * lane_m, hand * (last + 0.5) * lane_m))
     site.claim(site.span_m, (edges[0] + 0.4, edges[1] - 0.4))
     for lane in range(first, last + 1):
         pace_mps = speed_mps if lane == 0 else rng.uniform(0, 14) * (-1 if lane > last // 2 else 1)
         _traffic(site, hand * lane * lane_m, pace_mps, (speed_mps - pace_mps) * seconds)
-    odds, section = rng.dirichlet(list(PLOTS.values())), np.zeros((len(OFFSETS_M), 2))
+    odds = rng.dirichlet(list(PLOTS.values()))
+    section = np.zeros((len(OFFSETS_M), 2))
     right, left = (_roadside(site, edge, odds, section) for edge in edges)
     noise = [gaussian_filter(rng.normal(size=(SIDE, SIDE)), cells, mode="wrap") for cells in (10, 2)]
     hills = sum(part / part.std() * rng.uniform(0, most_m) for part, most_m in zip(noise, (1.3, 0.12), strict=True))
@@ -42,7 +46,9 @@ def random_town(rng: np.random.Generator, seconds: float) -> World:
 
 def _traffic(site: Site, offset: float, pace_mps: float, gained_m: float) -> None:
     """A lane has one speed, so nothing in it collides. The vehicle gains `gained_m` on it during the drive."""
-    rng, x, gap_m = site.rng, -AROUND_M + min(gained_m, 0), np.exp(site.rng.uniform(np.log(8), np.log(120)))
+    rng = site.rng
+    x = -AROUND_M + min(gained_m, 0)
+    gap_m = np.exp(site.rng.uniform(np.log(8), np.log(120)))
     while (x := x + 1.5 + rng.exponential(gap_m)) < AROUND_M + max(gained_m, 0):
         model = site.draw(people.cyclist) if abs(pace_mps) < 7 and rng.random() < 0.15 else site.vehicle(0.16)
         half = 0.52 * model.size[0]
@@ -53,7 +59,9 @@ def _traffic(site: Site, offset: float, pace_mps: float, gained_m: float) -> Non
 
 def _roadside(site: Site, edge: float, odds: Array, section: Array) -> float:
     """Everything beyond one edge of the lanes, with its part of the land's section. Returns the kerb's offset."""
-    rng, side, span = site.rng, math.copysign(1, edge), site.span_m
+    rng = site.rng
+    side = math.copysign(1, edge)
+    span = site.span_m
     length = span[1] - span[0]
     if rng.random() < 0.4:  # a cycle lane
         pace_mps = rng.uniform(3, 7)
@@ -63,7 +71,9 @@ def _roadside(site: Site, edge: float, odds: Array, section: Array) -> float:
     _, yaw, width = PARKING[rng.choice(len(PARKING), p=[kind[0] for kind in PARKING])]
     kerb = edge + side * (width + rng.uniform(0.1, 0.4))
     front = kerb + side * rng.uniform(1.2, 5)
-    pavement, x, crowd = (kerb + side * 0.3, front - side * 0.3), span[0], np.exp(rng.uniform(-4.5, -2))
+    pavement = (kerb + side * 0.3, front - side * 0.3)
+    x = span[0]
+    crowd = np.exp(rng.uniform(-4.5, -2))
     if not width and rng.random() < 0.3:
         site.run(scenery.rail, (span[0], pavement[0]), (span[1], pavement[0]), gaps=0.1)
     while x < span[1]:
@@ -87,7 +97,8 @@ def _roadside(site: Site, edge: float, odds: Array, section: Array) -> float:
         walk = np.pi * rng.integers(2), rng.uniform(0.8, 1.7)
         site.put(site.draw(people.pedestrian), x, rng.uniform(min(pavement), max(pavement)), *walk)
 
-    past_kerb, past_front = side * (OFFSETS_M - kerb), side * (OFFSETS_M - front)
+    past_kerb = side * (OFFSETS_M - kerb)
+    past_front = side * (OFFSETS_M - front)
     section[:, 0] += (past_kerb > 0) * rng.uniform(0.02, 0.16) - rng.uniform(0, 0.025) * (side * OFFSETS_M).clip(0, 6)
     if rng.random() < 0.35:  # a bank, up or down
         section[:, 0] += rng.normal(0.3, 0.9) * (past_front / rng.uniform(4, 15)).clip(0, 1)

@@ -20,12 +20,16 @@ def _sector(azimuth: float) -> int:
 @njit(cache=True)
 def _outlines(corners: Array) -> tuple[Array, Array]:
     """Of boxes seen from the origin: the least distance, the least and most rise of a ray; and the sectors."""
-    reach, sectors = np.empty((len(corners), 3)), np.empty((len(corners), 2), np.int64)
+    reach = np.empty((len(corners), 3))
+    sectors = np.empty((len(corners), 2), np.int64)
     for j, box in enumerate(corners):
         x, y = box[:, 0].mean(), box[:, 1].mean()
         turns = np.arctan2(box[:, 1] * x - box[:, 0] * y, box[:, 0] * x + box[:, 1] * y)
-        middle, near = math.atan2(y, x), max((box[:, 0] * x + box[:, 1] * y).min() / (math.hypot(x, y) + 1e-9), 0.0)
-        far, low, high = np.hypot(box[:, 0], box[:, 1]).max(), box[:, 2].min(), box[:, 2].max()
+        middle = math.atan2(y, x)
+        near = max((box[:, 0] * x + box[:, 1] * y).min() / (math.hypot(x, y) + 1e-9), 0.0)
+        far = np.hypot(box[:, 0], box[:, 1]).max()
+        low = box[:, 2].min()
+        high = box[:, 2].max()
         reach[j, 0] = near
         reach[j, 1] = math.sin(math.atan2(low, near if low < 0 else far))
         reach[j, 2] = math.sin(math.atan2(high, near if high > 0 else far))
@@ -53,12 +57,14 @@ def trace(
     solids in `parts`, the 3 x 4 matrix into its model's axes in `local`, and the corners of its bounds.
     """
     reach, sectors = _outlines(corners)
-    listed, counts = np.empty((SECTORS, len(parts)), np.int32), np.zeros(SECTORS, np.int32)
+    listed = np.empty((SECTORS, len(parts)), np.int32)
+    counts = np.zeros(SECTORS, np.int32)
     for j in np.argsort(reach[:, 0]):
         for turn in range(sectors[j, 0], sectors[j, 1] + 1):
             listed[turn % SECTORS, counts[turn % SECTORS]] = j
             counts[turn % SECTORS] += 1
-    distance, hit = np.full(len(rays), np.inf), np.full((len(rays), 3), -1)
+    distance = np.full(len(rays), np.inf)
+    hit = np.full((len(rays), 3), -1)
     for i in range(len(rays)):
         u, v, w = rays[i, 0], rays[i, 1], rays[i, 2]
         sector = _sector(math.atan2(v, u)) % SECTORS
@@ -68,15 +74,22 @@ def trace(
                 break
             if w < reach[j, 1] or w > reach[j, 2]:
                 continue
-            x, x0 = local[j, 0, 0] * u + local[j, 0, 1] * v + local[j, 0, 2] * w, local[j, 0, 3]
-            y, y0 = local[j, 1, 0] * u + local[j, 1, 1] * v + local[j, 1, 2] * w, local[j, 1, 3]
-            z, z0 = local[j, 2, 0] * u + local[j, 2, 1] * v + local[j, 2, 2] * w, local[j, 2, 3]
+            x = local[j, 0, 0] * u + local[j, 0, 1] * v + local[j, 0, 2] * w
+            x0 = local[j, 0, 3]
+            y = local[j, 1, 0] * u + local[j, 1, 1] * v + local[j, 1, 2] * w
+            y0 = local[j, 1, 3]
+            z = local[j, 2, 0] * u + local[j, 2, 1] * v + local[j, 2, 2] * w
+            z0 = local[j, 2, 3]
             for s in range(parts[j, 0], parts[j, 1]):
-                a, b, c = solids[s, 0] - x0, solids[s, 1] - y0, solids[s, 2] - z0
+                a = solids[s, 0] - x0
+                b = solids[s, 1] - y0
+                c = solids[s, 2] - z0
                 tangent = a * a + b * b + c * c - solids[s, 3] ** 2
                 if (a * x + b * y + c * z) ** 2 < tangent * (x * x + y * y + z * z):
                     continue
-                enter, leave, entered = 0.0, distance[i], -1
+                enter = 0.0
+                leave = distance[i]
+                entered = -1
                 for k in range(ends[s], ends[s + 1]):
                     rate = planes[k, 0] * x + planes[k, 1] * y + planes[k, 2] * z
                     outside = planes[k, 0] * x0 + planes[k, 1] * y0 + planes[k, 2] * z0 + planes[k, 3]
@@ -92,5 +105,8 @@ def trace(
                 if solids[s, 5]:
                     enter -= solids[s, 5] * math.log(1 - rng.random())
                 if enter < leave:
-                    distance[i], hit[i, 0], hit[i, 1], hit[i, 2] = enter, j, s, entered
+                    distance[i] = enter
+                    hit[i, 0] = j
+                    hit[i, 1] = s
+                    hit[i, 2] = entered
     return distance, hit

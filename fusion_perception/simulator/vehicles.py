@@ -8,8 +8,11 @@ from fusion_perception.simulator.rays import Model, Solid, Surface
 from fusion_perception.simulator.shapes import GLASS, STEEL, TYRE, block, rod, wheel
 from fusion_perception.simulator.street import PAINTS
 
-RUBBER, HUB, SEAT = Surface(TYRE, 0.07), Surface(STEEL, 0.3), Surface((50, 50, 55), 0.08)
-PLATE, LAMP = Surface((225, 225, 220), 3.0), Surface((190, 25, 25), 1.5)
+RUBBER = Surface(TYRE, 0.07)
+HUB = Surface(STEEL, 0.3)
+SEAT = Surface((50, 50, 55), 0.08)
+PLATE = Surface((225, 225, 220), 3.0)
+LAMP = Surface((190, 25, 25), 1.5)
 SLACK_M = 0.04  # a label is this much longer and wider than the body. It leaves out the mirrors.
 # Share; length, width and height; then as parts of the length: bonnet, windscreen, rear window and boot.
 BODIES = {
@@ -53,9 +56,15 @@ def car(rng: np.random.Generator) -> Model:
     row = np.array(list(BODIES.values())[rng.choice(len(BODIES), p=[body[0] for body in BODIES.values()])])
     length, width, height = row[1:4] * (1 + rng.normal(0, 0.02) + rng.normal(0, (0.03, 0.015, 0.02)))
     bonnet, screen, slope, boot = row[4:] * length * rng.uniform(0.85, 1.15, 4)
-    end, half, paint, nose = length / 2, width / 2, _paint(rng), rng.uniform(0.18, 0.42)
-    belt, radius = min(height * rng.uniform(0.61, 0.69), 1.3), 0.2 + 0.07 * min(height, 2)
-    floor, lip, eaves = rng.uniform(0.13, 0.27), belt * rng.uniform(0.68, 0.86), height - rng.uniform(0.07, 0.13)
+    end = length / 2
+    half = width / 2
+    paint = _paint(rng)
+    nose = rng.uniform(0.18, 0.42)
+    belt = min(height * rng.uniform(0.61, 0.69), 1.3)
+    radius = 0.2 + 0.07 * min(height, 2)
+    floor = rng.uniform(0.13, 0.27)
+    lip = belt * rng.uniform(0.68, 0.86)
+    eaves = height - rng.uniform(0.07, 0.13)
     body = [
         (floor, rng.uniform(0.1, 0.6) - end, end - rng.uniform(0.05, 0.25), half - 0.05),
         (0.48, -end, end, half),
@@ -77,8 +86,11 @@ def car(rng: np.random.Generator) -> Model:
         cab = roof[1] - 0.6
         parts.append(_rounded([(belt, sill[0] - 0.02, cab, half - 0.05), (eaves, roof[0], cab, roof[2])], 0.05, paint))
     for side in (-1, 1):
-        low, high, seat = side * (sill[2] - 0.05), side * (roof[2] - 0.03), (side * 0.25, side * 0.5)
-        middle, lamp = (roof[0] + roof[1]) / 2 + 0.1, (side * (half - 0.45), side * (half - 0.15))
+        low = side * (sill[2] - 0.05)
+        high = side * (roof[2] - 0.03)
+        seat = (side * 0.25, side * 0.5)
+        middle = (roof[0] + roof[1]) / 2 + 0.1
+        lamp = (side * (half - 0.45), side * (half - 0.15))
         parts += [
             rod((sill[1] - 0.2, low, belt), (roof[1] - 0.15, high, eaves), 0.09, paint),
             rod((middle, low, belt), (middle, high, eaves), 0.11, paint),
@@ -96,9 +108,13 @@ def car(rng: np.random.Generator) -> Model:
 
 def truck(rng: np.random.Generator) -> Model:
     """A bus or a tram, or a lorry with a box or an open bed."""
-    paint, half = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.15, 0.8), 0.6), rng.uniform(1.1, 1.28)
+    paint = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.15, 0.8), 0.6)
+    half = rng.uniform(1.1, 1.28)
     if rng.random() < 0.35:
-        end, height, half, sill = rng.uniform(4.5, 7.5), rng.uniform(2.9, 3.5), half + 0.04, rng.uniform(1.1, 1.6)
+        end = rng.uniform(4.5, 7.5)
+        height = rng.uniform(2.9, 3.5)
+        half = half + 0.04
+        sill = rng.uniform(1.1, 1.6)
         parts = [
             _rounded([(low, -end, end, half), (high, -end, end, half)], 0.15, surface)
             for low, high, surface in ((0.3, sill, paint), (sill, 2.5, _glass(rng)), (2.5, height, paint))
@@ -107,9 +123,12 @@ def truck(rng: np.random.Generator) -> Model:
         parts += [block((x, x + 0.15), (y, y + 0.08), (sill, 2.5), paint) for x in posts for y in (-half, half - 0.08)]
     else:
         end = rng.uniform(2.9, 5) if rng.random() < 0.8 else rng.uniform(5, 8)
-        cab, roof, bed = end - rng.uniform(1.6, 2.2), min(1.6 + 0.25 * end, 3.5), rng.uniform(0.85, 1.2)
+        cab = end - rng.uniform(1.6, 2.2)
+        roof = min(1.6 + 0.25 * end, 3.5)
+        bed = rng.uniform(0.85, 1.2)
         top = roof + rng.uniform(0.2, 0.8) if rng.random() < 0.7 else bed + rng.uniform(0.4, 1.2)
-        height, sill = max(top, roof), 0.6 * roof
+        height = max(top, roof)
+        sill = 0.6 * roof
         parts = [
             block((-end, cab - 0.15), (-half, half), (bed, top), Surface((215, 215, 210), rng.uniform(0.2, 0.8))),
             block((0.2 - end, cab), (0.3 - half, half - 0.3), (0.45, bed), RUBBER),

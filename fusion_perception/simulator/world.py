@@ -34,16 +34,21 @@ class World:
     """The vehicle starts at x = 0 and keeps to offset 0."""
 
     def __init__(self, things: Sequence[Thing], land: Land, speed_mps: float) -> None:
-        self.land, self.stage, self._speed_mps = land, RayScene([thing.model for thing in things], land), speed_mps
+        self.land = land
+        self.stage = RayScene([thing.model for thing in things], land)
+        self._speed_mps = speed_mps
         rows = np.array([(t.x_m, t.offset_m, t.yaw, t.speed_mps, *t.stretch) for t in things], float)
-        self._start, self._yaw, self._stretch = rows[:, :2], rows[:, 2], rows[:, 4:]
+        self._start = rows[:, :2]
+        self._yaw = rows[:, 2]
+        self._stretch = rows[:, 4:]
         self._pace = rows[:, 3:4] * np.column_stack([np.cos(self._yaw), np.sin(self._yaw)])
         self._size = np.array([thing.model.size for thing in things]) * self._stretch
         self._kinds = np.array([thing.model.label for thing in things])
 
     def odom_from_base(self, time_s: float, base: str = "base_link") -> Transform:
         pose = self._standing(np.array([[self._speed_mps * time_s, 0]]), np.zeros(1), np.array([[3.0, 1.6]]))[0]
-        ahead, up = pose[:, 0] / np.linalg.norm(pose[:, 0]), np.cross(pose[:, 0], pose[:, 1])
+        ahead = pose[:, 0] / np.linalg.norm(pose[:, 0])
+        up = np.cross(pose[:, 0], pose[:, 1])
         up /= np.linalg.norm(up)
         return Transform.from_parts("odom", base, np.column_stack([ahead, np.cross(up, ahead), up]), pose[:, 3])
 
@@ -59,7 +64,8 @@ class World:
 
     def labels(self, time_s: float, base: str = "base_link") -> Labels:
         """The road users around the vehicle, seen or not, in its base frame."""
-        poses, base_from_odom = self.poses(time_s), self.odom_from_base(time_s, base).inverse()
+        poses = self.poses(time_s)
+        base_from_odom = self.odom_from_base(time_s, base).inverse()
         centre = poses[:, :, 3] + self._size * (0, 0, 0.5)
         ids = np.flatnonzero((self._kinds != "") & (np.hypot(*base_from_odom.apply(centre)[:, :2].T) < LABELLED_M))
         rows = np.column_stack([centre, self._size, np.arctan2(poses[:, 1, 0], poses[:, 0, 0])])[ids]
@@ -70,13 +76,19 @@ class World:
     def _standing(self, places: Array, yaw: Array, spans_m: Array) -> Array:
         """Poses that are sheared to the slope under them, so that walls stay upright and wheels on the ground."""
         x = places[:, 0]
-        xy, yaw = np.column_stack([x, places[:, 1] + self.land.middle_m(x)]), yaw + self.land.heading(x)
-        poses, cos, sin = np.zeros((len(x), 3, 4)), np.cos(yaw), np.sin(yaw)
-        poses[:, :2, 0], poses[:, :2, 1] = np.column_stack([cos, sin]), np.column_stack([-sin, cos])
-        poses[:, :2, 3], poses[:, 2, 2] = xy, 1
+        xy = np.column_stack([x, places[:, 1] + self.land.middle_m(x)])
+        yaw = yaw + self.land.heading(x)
+        poses = np.zeros((len(x), 3, 4))
+        cos = np.cos(yaw)
+        sin = np.sin(yaw)
+        poses[:, :2, 0] = np.column_stack([cos, sin])
+        poses[:, :2, 1] = np.column_stack([-sin, cos])
+        poses[:, :2, 3] = xy
+        poses[:, 2, 2] = 1
         for axis in (0, 1):
             half = poses[:, :2, axis] * spans_m[:, axis, None] / 2
-            ahead, behind = self.land.heights_m(xy + half), self.land.heights_m(xy - half)
+            ahead = self.land.heights_m(xy + half)
+            behind = self.land.heights_m(xy - half)
             poses[:, 2, axis] = (ahead - behind) / spans_m[:, axis]
             poses[:, 2, 3] += (ahead + behind) / 4
         return poses

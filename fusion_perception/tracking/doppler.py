@@ -17,9 +17,13 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 
 # The four conventions: speed over ground = sign * Doppler + share * the radar's own speed along the ray.
-SIGN, SHARE = np.array([[1], [-1], [1], [-1]]), np.array([[1], [1], [0], [0]])
-AGREES_MPS, SURE_MPS = 0.6, 1.0
-LEAD_RETURNS, MIN_SHARE = 10, 0.5  # the best must explain so many more returns than the next, and this part of all
+SIGN = np.array([[1], [-1], [1], [-1]])
+SHARE = np.array([[1], [1], [0], [0]])
+AGREES_MPS = 0.6
+SURE_MPS = 1.0
+# the best must explain so many more returns than the next, and this part of all
+LEAD_RETURNS = 10
+MIN_SHARE = 0.5
 REMEMBERED = 0.98  # of the votes, each frame
 MARGIN_M = 0.4
 

@@ -13,7 +13,8 @@ STEERING_RPS = 0.25  # how much a second changes a yaw rate
 STRAIGHTENING_S = 6.0
 OUTLIER_CHI2 = 4.0
 # Each box is a vote for its end as the front. Motion outvotes any number of them.
-MAX_VOTES, MOTION_VOTES = 5.0, 100.0
+MAX_VOTES = 5.0
+MOTION_VOTES = 100.0
 
 
 @dataclass(eq=False)
@@ -25,7 +26,8 @@ class Heading:
     @staticmethod
     def begin(yaw: Array, noise_rad: Array, score: Array) -> Heading:
         covariance = np.zeros((len(yaw), 2, 2))
-        covariance[:, 0, 0], covariance[:, 1, 1] = noise_rad**2, FIRST_RATE_RPS**2
+        covariance[:, 0, 0] = noise_rad**2
+        covariance[:, 1, 1] = FIRST_RATE_RPS**2
         return Heading(np.column_stack([yaw, np.zeros(len(yaw))]), covariance, score.copy())
 
     @property
@@ -45,7 +47,8 @@ class Heading:
 
     def see(self, tracks: Array, yaw: Array, noise_rad: Array, score: Array) -> None:
         turn = wrapped(yaw - self.mean[tracks, 0])
-        off, before = wrapped(2 * turn) / 2, self.covariance[tracks]
+        off = wrapped(2 * turn) / 2
+        before = self.covariance[tracks]
         spread = before[:, 0, 0] + noise_rad**2
         gain = before[:, 0] / np.maximum(spread, off**2 / OUTLIER_CHI2)[:, None]
         self.mean[tracks] += gain * off[:, None]

@@ -14,9 +14,12 @@ from fusion_perception.tracking.state import State
 # Costs are negative log likelihoods. A pair that costs more than a new object does is none.
 NEW_OBJECT_COST = 10.0
 CROSSWISE_COST = 2.0  # of a vehicle's box at right angles to its track
-UNPROVEN_COST, UNSEEN_COST_PER_S = 2.0, 1.0
+UNPROVEN_COST = 2.0
+UNSEEN_COST_PER_S = 1.0
 REACH_SIGMAS = 5.0
-DOUBLE_MARGIN, DOUBLE_MPS = 0.25, 2.0  # of the width, and between two tracks of one object
+# of the width, and between two tracks of one object
+DOUBLE_MARGIN = 0.25
+DOUBLE_MPS = 2.0
 
 
 def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array, Array]:
@@ -41,7 +44,8 @@ def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array,
         + UNPROVEN_COST * (1 - state.belief[near]) / state.hits[near]
         + UNSEEN_COST_PER_S * state.unseen_s[near]
     )
-    costs, pairs = np.minimum(costs, NEW_OBJECT_COST), []
+    costs = np.minimum(costs, NEW_OBJECT_COST)
+    pairs = []
     for kind in (~weak, weak):
         group = np.flatnonzero(kind & (costs.min(axis=0, initial=NEW_OBJECT_COST) < NEW_OBJECT_COST))
         tracks, chosen = linear_sum_assignment(costs[:, group])
@@ -54,16 +58,19 @@ def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array,
 
 def merge_doubles(state: State) -> Array:
     """Which tracks are doubles: without a box, and inside one that has. That one inherits the id if it is new."""
-    lost, seen = np.flatnonzero(state.unseen_s > 0), np.flatnonzero(state.unseen_s == 0)
+    lost = np.flatnonzero(state.unseen_s > 0)
+    seen = np.flatnonzero(state.unseen_s == 0)
     xy, velocity = state.motion.blended()[0].view(complex).T
     offset = (xy[lost, None] - xy[seen]) * np.exp(-1j * state.heading.mean[seen, 0])
     reach = state.size[seen, :2] / 2 + DOUBLE_MARGIN * state.size[seen, 1:2]
-    doubles, label = np.zeros(len(xy), bool), state.label
+    doubles = np.zeros(len(xy), bool)
+    label = state.label
     for i, j in zip(*np.nonzero((abs(offset.real) < reach[:, 0]) & (abs(offset.imag) < reach[:, 1])), strict=True):
         old, new = lost[i], seen[j]
         alike = label[old] == priors.UNKNOWN or priors.CONFUSION[label[old], label[new]] < NEW_OBJECT_COST / 2
         # Two that move differently are passing each other, one hidden.
         together = min(state.hits[old], state.hits[new]) < 3 or abs(velocity[old] - velocity[new]) < DOUBLE_MPS
         if alike and together and not doubles[old] and (not state.ids[new] or state.hits[old] <= state.hits[new]):
-            doubles[old], state.ids[new] = True, state.ids[new] or state.ids[old]
+            doubles[old] = True
+            state.ids[new] = state.ids[new] or state.ids[old]
     return doubles

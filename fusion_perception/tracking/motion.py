@@ -10,8 +10,10 @@ from numba import njit
 
 from fusion_perception.geometry.arrays import Array
 
-STANDING, MOVING = 0, 1
-STARTS_PER_S, STOPS_PER_S = 0.1, 1.0
+STANDING = 0
+MOVING = 1
+STARTS_PER_S = 0.1
+STOPS_PER_S = 1.0
 STOPPING_MPS = 0.5  # only what is about this slow can come to stand
 # A standing box still wanders, by so many metres in a second: its error changes as the view does.
 WANDER_M = 0.25
@@ -26,8 +28,10 @@ class Motion:
 
     @staticmethod
     def begin(xy: Array, noise: Array, speed_covariance: Array, standing: Array) -> Motion:
-        mean, covariance = np.zeros((len(xy), 2, 4)), np.zeros((len(xy), 2, 4, 4))
-        mean[:, :, :2], covariance[:, :, :2, :2] = xy[:, None], noise[:, None]
+        mean = np.zeros((len(xy), 2, 4))
+        covariance = np.zeros((len(xy), 2, 4, 4))
+        mean[:, :, :2] = xy[:, None]
+        covariance[:, :, :2, :2] = noise[:, None]
         covariance[:, MOVING, 2:, 2:] = speed_covariance
         return Motion(mean, covariance, np.column_stack([standing, 1 - standing]))
 
@@ -47,28 +51,38 @@ class Motion:
         self.odds = np.column_stack([each.sum(axis=1) for each in arriving])
 
         rest[:, 2:] = rest_spread[:, 2:] = rest_spread[:, :, 2:] = 0
-        half, advance = rotations(turn_rps * seconds / 2), np.zeros_like(covariance)
-        advance[:, :2, :2], advance[:, :2, 2:] = np.eye(2), half * seconds
+        half = rotations(turn_rps * seconds / 2)
+        advance = np.zeros_like(covariance)
+        advance[:, :2, :2] = np.eye(2)
+        advance[:, :2, 2:] = half * seconds
         advance[:, 2:, 2:] = rotations(turn_rps * seconds)
-        mean, covariance = (advance @ mean[:, :, None])[:, :, 0], advance @ covariance @ advance.swapaxes(1, 2)
+        mean = (advance @ mean[:, :, None])[:, :, 0]
+        covariance = advance @ covariance @ advance.swapaxes(1, 2)
         covariance[:, :2, :2] += agility * (seconds**3 / 3)
         covariance[:, :2, 2:] += agility * (seconds**2 / 2)
         covariance[:, 2:, :2] += agility * (seconds**2 / 2)
         covariance[:, 2:, 2:] += agility * seconds
-        self.mean, self.covariance = np.stack([rest, mean], axis=1), np.stack([rest_spread, covariance], axis=1)
+        self.mean = np.stack([rest, mean], axis=1)
+        self.covariance = np.stack([rest_spread, covariance], axis=1)
         self.covariance[:, :, (0, 1), (0, 1)] += WANDER_M**2 * seconds
 
     def turn(self, angle: float) -> None:
         """Express everything in axes in which it appears turned by this angle."""
         turn = np.zeros((4, 4))
         turn[:2, :2] = turn[2:, 2:] = rotations(np.array(angle))
-        self.mean, self.covariance = self.mean @ turn.T, turn @ self.covariance @ turn.T
+        self.mean = self.mean @ turn.T
+        self.covariance = turn @ self.covariance @ turn.T
 
     def fit(self, tracks: Array, xy: Array, noise: Array) -> tuple[Array, Array]:
         """For pairs of a track and a position, by mode: the squared Mahalanobis distance, and the density."""
-        off, spread = xy[:, None] - self.mean[tracks, :, :2], self.covariance[tracks, :, :2, :2] + noise[:, None]
-        a, b, d = spread[..., 0, 0], spread[..., 0, 1], spread[..., 1, 1]
-        x, y, determinant = off[..., 0], off[..., 1], a * d - b * b
+        off = xy[:, None] - self.mean[tracks, :, :2]
+        spread = self.covariance[tracks, :, :2, :2] + noise[:, None]
+        a = spread[..., 0, 0]
+        b = spread[..., 0, 1]
+        d = spread[..., 1, 1]
+        x = off[..., 0]
+        y = off[..., 1]
+        determinant = a * d - b * b
         chi2 = (d * x * x - 2 * b * x * y + a * y * y) / determinant
         # Student's t with 8 degrees of freedom, since a detector's errors have long tails.
         return chi2, self.odds[tracks] * (1 + chi2 / 8) ** -5 / (2 * np.pi * np.sqrt(determinant))
@@ -90,7 +104,10 @@ class Motion:
         spread = (shared * row).sum(axis=2) + noise_mps**2
         off = speed_mps[:, None] - (self.mean[tracks] * row).sum(axis=2)
         good = ((off**2 / spread < most_chi2) & (self.odds[tracks] > 0.01)).any(axis=1)
-        tracks, shared, spread, off = tracks[good], shared[good], spread[good], off[good]
+        tracks = tracks[good]
+        shared = shared[good]
+        spread = spread[good]
+        off = off[good]
         gain = shared / spread[..., None]
         self.mean[tracks] += gain * off[..., None]
         self.covariance[tracks] -= gain[..., None] * shared[..., None, :]
@@ -101,7 +118,8 @@ class Motion:
 
 @njit(cache=True, nogil=True)
 def _blend(means: Array, covariances: Array, weights: Array) -> tuple[Array, Array]:
-    mean, covariance = np.empty((len(means), 4)), np.empty((len(means), 4, 4))
+    mean = np.empty((len(means), 4))
+    covariance = np.empty((len(means), 4, 4))
     for n in range(len(means)):
         share = weights[n, MOVING] / (weights[n, STANDING] + weights[n, MOVING])
         for i in range(4):

@@ -11,8 +11,11 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.tracking.motion import rotations
 
-STEP_S, HORIZON_S = 0.5, 8.0
-TIGHTEST_M, HARDEST_MPS2 = 4.0, 4.0  # a turn's least radius, and its most sideways acceleration
+STEP_S = 0.5
+HORIZON_S = 8.0
+# a turn's least radius, and its most sideways acceleration
+TIGHTEST_M = 4.0
+HARDEST_MPS2 = 4.0
 WIDEST_TURN_RAD = np.pi / 2  # then a path goes straight on: few drive in circles
 
 
@@ -22,7 +25,8 @@ def moved(tracks: Tracks, dst_from_src: Transform) -> Tracks:
     # An unknown velocity must not spill into the position.
     unknown = np.isnan(tracks.covariance)
     covariance = np.where(unknown, np.nan, turn @ np.nan_to_num(tracks.covariance) @ turn.T)
-    boxes, velocity = tracks.boxes.moved(dst_from_src), tracks.velocity @ turn[:2, :2].T
+    boxes = tracks.boxes.moved(dst_from_src)
+    velocity = tracks.velocity @ turn[:2, :2].T
     return replace(tracks, boxes=boxes, velocity=velocity, covariance=covariance)
 
 

@@ -14,11 +14,13 @@ STANDING_SHARE = np.array([0.65, 0.65, 0.3, 0.2, 0.9])
 SPEED_MPS = np.array([[13, 1.0], [12, 1.0], [1.5, 1.5], [5, 1.0], [2, 2]])
 AGILITY_MPS = np.array([[1.6, 0.8], [1.3, 0.7], [0.8, 0.8], [1.0, 0.8], [1.0, 1.0]])
 # What the vehicle's own motion adds to both, where it is unknown.
-EGO_SPEED_MPS, EGO_AGILITY_MPS = 12.0, 3.0
+EGO_SPEED_MPS = 12.0
+EGO_AGILITY_MPS = 3.0
 FASTEST_REVERSE_MPS = np.array([2.5, 2.5, 0.6, 1.0, np.inf])
 YAW_NOISE_RAD = np.array([0.04, 0.05, 0.4, 0.15, 1.0])
 # A centre's error: a floor, and a share of the box's extent. An unknown box holds only what is in sight.
-NOISE_M, NOISE_SHARE = 0.04, np.array([0.025, 0.04, 0.03, 0.03, 0.3])
+NOISE_M = 0.04
+NOISE_SHARE = np.array([0.025, 0.04, 0.03, 0.03, 0.3])
 NOISE_DOUBLES_M = 55.0
 # The cost, as a negative log likelihood, of a box of one label on a track of another.
 _X = np.inf

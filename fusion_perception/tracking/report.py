@@ -11,17 +11,23 @@ from fusion_perception.tracking.columns import rows
 from fusion_perception.tracking.motion import STANDING
 from fusion_perception.tracking.state import FADING_S, State
 
-DOPPLER_NOISE_MPS, DOPPLER_CHI2 = 0.3, 12.0
+DOPPLER_NOISE_MPS = 0.3
+DOPPLER_CHI2 = 12.0
 VAGUEST_MPS = 3.0  # Doppler alone says too little about what crosses the line of sight
 # What the filters cannot see: the part of a box's error that lasts, and the errors of the vehicle's own motion.
-LASTING_M, EGO_ERROR_MPS, EGO_ERROR_RPS = 0.08, 0.12, 0.004
-STATIONARY_ODDS, STATIONARY_MPS = 0.8, 0.4
+LASTING_M = 0.08
+EGO_ERROR_MPS = 0.12
+EGO_ERROR_RPS = 0.004
+STATIONARY_ODDS = 0.8
+STATIONARY_MPS = 0.4
 SURE_SIGMAS = 2.0
 
 
 def report(state: State, grounded: bool, doppler: Doppler | None) -> Tracks:
     """Also turns each track's front to where it is going."""
-    motion, known, label = state.motion, (state.fixes > 1) & grounded, state.label
+    motion = state.motion
+    known = (state.fixes > 1) & grounded
+    label = state.label
     heard = np.zeros(len(known), bool)
     if doppler and grounded:
         # On a copy: a ghost return then spoils one frame's speed, and never the next frame's matching.

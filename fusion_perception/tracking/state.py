@@ -14,7 +14,9 @@ from fusion_perception.tracking.heading import Heading
 from fusion_perception.tracking.motion import MOVING, Motion, ellipses
 
 MEMORY_S = 3.0  # of size and label
-BELIEF_S, FADING_S = 0.6, 1.0  # how fast belief follows the scores, and how fast it fades without a box
+# how fast belief follows the scores, and how fast it fades without a box
+BELIEF_S = 0.6
+FADING_S = 1.0
 HEIGHT_GAIN = 0.5
 # Errors of boxes closer in time than this are not independent.
 CORRELATION_S = 0.1
@@ -39,7 +41,9 @@ class State:
 
     @staticmethod
     def begin(boxes: Boxes, noise: Array, grounded: bool) -> State:
-        count, label, doubt = len(boxes), boxes.label, priors.doubt(boxes)
+        count = len(boxes)
+        label = boxes.label
+        doubt = priors.doubt(boxes)
         speed = ellipses(boxes.yaw, np.hypot(priors.SPEED_MPS[label], 0 if grounded else priors.EGO_SPEED_MPS))
         return State(
             np.zeros(count, int),
@@ -73,7 +77,8 @@ class State:
             angle = np.arctan2(now_from_before.rotation[1, 0], now_from_before.rotation[0, 0])
             self.motion.turn(angle)
             self.heading.mean[:, 0] += angle
-            self.motion.mean[:, :, :2], self.z_m = at[:, :, :2], at[:, MOVING, 2]
+            self.motion.mean[:, :, :2] = at[:, :, :2]
+            self.z_m = at[:, MOVING, 2]
         self.unseen_s += seconds
         self.vouched_s += seconds
         self.size_weight *= np.exp(-seconds / MEMORY_S)
@@ -97,7 +102,8 @@ class State:
         self.fixes[:] = 1
 
     def see(self, tracks: Array, boxes: Boxes, noise: Array, seconds: float) -> None:
-        doubt, repeats = priors.doubt(boxes), max(CORRELATION_S / seconds, 1)
+        doubt = priors.doubt(boxes)
+        repeats = max(CORRELATION_S / seconds, 1)
         self.motion.see(tracks, boxes.center[:, :2], noise * repeats)
         self.heading.see(tracks, boxes.yaw, priors.YAW_NOISE_RAD[boxes.label] * doubt * repeats**0.5, boxes.score)
         self.z_m[tracks] += HEIGHT_GAIN * (boxes.center[:, 2] - self.z_m[tracks])
@@ -112,5 +118,8 @@ class State:
         self.belief[tracks] = faded + gain * (boxes.score - faded)
         self.unseen_s[tracks] = 0
         # What is in sight of an unknown object changes, and all of it must lie in its box.
-        raw, last = tracks[boxes.label == priors.UNKNOWN], boxes[boxes.label == priors.UNKNOWN]
-        self.z_m[raw], self.size[raw], self.heading.mean[raw, 0] = last.center[:, 2], last.size, last.yaw
+        raw = tracks[boxes.label == priors.UNKNOWN]
+        last = boxes[boxes.label == priors.UNKNOWN]
+        self.z_m[raw] = last.center[:, 2]
+        self.size[raw] = last.size
+        self.heading.mean[raw, 0] = last.yaw

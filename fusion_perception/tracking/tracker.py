@@ -19,10 +19,12 @@ from fusion_perception.tracking.state import State
 
 PROVEN_HITS = 3
 # Without a box, a proven track is reported for so long, and any road user keeps its id for longer.
-COASTING_S, KEPT_S = 1.0, 2.5
+COASTING_S = 1.0
+KEPT_S = 2.5
 VOUCHED_S = 2.0  # for so long, boxes under min_score keep it reported
 # History makes up so much of a lifted score. It never lifts a box past those that the detector is sure of.
-HISTORY_SHARE, LIFTED_TO = 0.8, 0.4
+HISTORY_SHARE = 0.8
+LIFTED_TO = 0.4
 CLAIM_M = 0.3
 
 
@@ -57,7 +59,9 @@ class Tracker:
         Outlines are those of the `unknown` boxes, in their order.
         """
         seconds = self._predict(stamp_ns, ego)
-        state, noise, weak = self._state, priors.centre_noise(boxes), boxes.score < min_score
+        state = self._state
+        noise = priors.centre_noise(boxes)
+        weak = boxes.score < min_score
         tracks, chosen = match(state, boxes, noise, weak)
         state.see(tracks, boxes[chosen], noise[chosen], seconds)
         track_of = np.full(len(boxes), -1)
@@ -65,10 +69,12 @@ class Tracker:
         if len(new := np.flatnonzero((track_of < 0) & ~weak)):
             track_of[new] = len(state.ids) + np.arange(len(new))
             state = joined(state, State.begin(boxes[new], noise[new], self._grounded))
-        followed, unknown = track_of >= 0, boxes.label == priors.UNKNOWN
+        followed = track_of >= 0
+        unknown = boxes.label == priors.UNKNOWN
         if outlines is not None:
             state.outline[track_of[unknown & followed]] = outlines[followed[unknown]]
-        doubles, proven = merge_doubles(state), state.hits >= PROVEN_HITS
+        doubles = merge_doubles(state)
+        proven = state.hits >= PROVEN_HITS
         state.ids[track_of[new]] = [number or next(self._ids) for number in state.ids[track_of[new]]]
 
         lift = np.zeros(len(boxes))
@@ -77,7 +83,8 @@ class Tracker:
         sure = boxes.score >= min_score
         if (lifted := sure & weak & ~unknown).any():  # they claim what was taken for an obstacle
             claimed = sure & unknown & boxes[lifted].contains(boxes.center, CLAIM_M).any(axis=0)
-            sure[claimed], doubles[track_of[claimed]] = False, True
+            sure[claimed] = False
+            doubles[track_of[claimed]] = True
         out = np.flatnonzero(sure)[np.lexsort((-boxes.score[sure], unknown[sure]))]
         state.vouched_s[track_of[out]] = 0
 
@@ -91,12 +98,14 @@ class Tracker:
         return Update(seen, rows(every, current & ~doubles))
 
     def _predict(self, stamp_ns: int, ego: Ego | None) -> float:
-        (then_ns, then), self._before = self._before or (stamp_ns, None), (stamp_ns, ego)
+        then_ns, then = self._before or (stamp_ns, None)
+        self._before = (stamp_ns, ego)
         step = None
         if ego and then and ego.since_ns == then.since_ns:
             step = ego.odom_from_base.inverse() @ then.odom_from_base
         if not 0 < stamp_ns - then_ns <= (KEPT_S * 1e9 if step else LONGEST_PERIOD_NS):
-            self._state, self._grounded = rows(self._state, np.zeros(0, int)), True
+            self._state = rows(self._state, np.zeros(0, int))
+            self._grounded = True
             return 1e-3
         if self._grounded != (step is not None):
             self._grounded = step is not None

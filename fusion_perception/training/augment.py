@@ -21,7 +21,8 @@ from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M, paste
 from fusion_perception.training.scenes import CLUTTER, RING, UNLABELLED, Piece, TrainingScene
 
 CLASS_SHARES = np.array([0.53, 0.09, 0.21, 0.17])
-DONORS, PIECES_PER_DONOR = 4, 2
+DONORS = 4
+PIECES_PER_DONOR = 2
 MAX_CROP_SHARE = 0.002
 WELL_SEEN = 40  # points
 NO_LIDAR_SHARE = 0.2  # of the wedges that have a radar
@@ -39,14 +40,18 @@ class Augmenter:
         proposer: Network | None,
         lacking: Sequence[int] = (),
     ) -> None:
-        self._scenes, self._odds, self._proposer, self._lacking = scenes, np.cumsum(weights), proposer, lacking
+        self._scenes = scenes
+        self._odds = np.cumsum(weights)
+        self._proposer = proposer
+        self._lacking = lacking
         labels = np.array([crop.label for crop in crops], int)
         # One object keeps its size through a drive. Its many crops count for little more than a few.
         all_detections_2d = Counter(crop.box[3:6].tobytes() for crop in crops)
         odds = np.array([all_detections_2d[crop.box[3:6].tobytes()] ** -0.5 for crop in crops])
         # A class with a handful of crops would be learnt by heart.
         odds *= np.minimum(CLASS_SHARES[labels] / np.bincount(labels, odds)[labels], MAX_CROP_SHARE)
-        self._crops, self._crop_odds = crops, np.cumsum(odds)
+        self._crops = crops
+        self._crop_odds = np.cumsum(odds)
         frames = np.unique([crop.frame for crop in crops], return_inverse=True)[1]
         self._layouts: list[list[Piece]] = [[] for _ in set(frames)]
         for crop, frame in zip(crops, frames, strict=True):
@@ -94,7 +99,8 @@ def _draw(odds: Array, count: int, rng: np.random.Generator) -> list[int]:
 def _labelled_where_seen(scene: TrainingScene, radar: Array) -> TrainingScene:
     boxes = scene.boxes
     hits = _count_hits(scene.points, np.column_stack([boxes.center, boxes.size, boxes.yaw]))
-    boxes, seen = replace(boxes, score=hits / WELL_SEEN), hits >= 2
+    boxes = replace(boxes, score=hits / WELL_SEEN)
+    seen = hits >= 2
     seen |= replace(boxes, size=boxes.size * (1, 1, 10)).contains(radar, 0.3).any(axis=1)
     return replace(
         scene, boxes=replace(boxes, label=np.where(seen, boxes.label, UNLABELLED))[seen | (boxes.label != CLUTTER)]
@@ -106,12 +112,15 @@ def _other_radar(scene: TrainingScene, others: list[TrainingScene], rng: np.rand
     if rng.random() < 0.15:
         return _NO_RADAR, False
     strangers = [other.radar for other in others if len(other.radar) and other is not scene]
-    radar, sound = scene.radar, len(scene.radar) > 0
+    radar = scene.radar
+    sound = len(scene.radar) > 0
     if strangers and rng.random() < 0.06:
-        radar, sound = strangers[0], False
+        radar = strangers[0]
+        sound = False
     elif rng.random() < 0.08:
         turn = rng.choice([-1, 1]) * rng.uniform(1, 5)
-        radar, sound = Transform.from_rpy("", "", (0, 0, math.radians(turn)), (0, 0, 0)).apply(radar), False
+        radar = Transform.from_rpy("", "", (0, 0, math.radians(turn)), (0, 0, 0)).apply(radar)
+        sound = False
     radar = radar[
         (abs(radar[:, 2] - 1.5) < 3) & (rng.random(len(radar)) < rng.choice([1, 0.6, 0.15], p=[0.6, 0.25, 0.15]))
     ]
@@ -123,7 +132,9 @@ def _other_radar(scene: TrainingScene, others: list[TrainingScene], rng: np.rand
 
 def _thinned(scene: TrainingScene, rng: np.random.Generator) -> TrainingScene:
     """Other LiDARs: fewer beams, a higher lowest beam, fewer firings, more noise."""
-    points, boxes, ring_step = scene.points, scene.boxes, scene.ring_step
+    points = scene.points
+    boxes = scene.boxes
+    ring_step = scene.ring_step
     rings = math.ceil(rng.choice([1, 2, 3, 4], p=[0.64, 0.18, 0.02, 0.16]) / ring_step)
     keep = points[:, RING].astype(np.int32) % (rings * ring_step) == rng.integers(rings) * ring_step
     steepest = math.tan(math.radians(rng.choice([15, 26, 45], p=[0.15, 0.65, 0.2])))
@@ -135,7 +146,8 @@ def _thinned(scene: TrainingScene, rng: np.random.Generator) -> TrainingScene:
         points[:, :3] += (rng.random((len(points), 3), np.float32) - 0.5) * rng.uniform(0.02, 0.08)
     if rings > 1:  # with few beams, the lowest far points are often on objects, and the ground is found too high
         ground = fit_surface(points, Transform.identity("level"))
-        points[:, :3], boxes = ground.flatten(points), replace(boxes, center=ground.flatten(boxes.center))
+        points[:, :3] = ground.flatten(points)
+        boxes = replace(boxes, center=ground.flatten(boxes.center))
     return replace(scene, points=points, boxes=boxes)
 
 

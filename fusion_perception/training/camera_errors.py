@@ -32,12 +32,14 @@ class CameraErrors:
 
     @staticmethod
     def measure(network: Network, pictures: list[Picture]) -> CameraErrors:
-        objects, alarms = [], [np.zeros((0, 4 + len(CLASSES)))]
+        objects = []
+        alarms = [np.zeros((0, 4 + len(CLASSES)))]
         for picture in pictures:
             found = find_image_boxes(network, picture.image, Framing.of(picture.image, picture.focal_px))
             overlap = iou_2d(picture.boxes, found.corners_px)
             for box, label, row in zip(picture.boxes, picture.labels, overlap, strict=True):
-                scores, jitter = np.zeros(len(CLASSES)), np.zeros(4)
+                scores = np.zeros(len(CLASSES))
+                jitter = np.zeros(4)
                 if row.max(initial=0) >= MATCH_IOU:
                     scores = found.scores[row.argmax()]
                     jitter = (found.corners_px[row.argmax()] - box) / np.tile(box[2:] - box[:2], 2)

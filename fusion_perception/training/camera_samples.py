@@ -13,7 +13,8 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes
 from fusion_perception.recordings.sample import Camera, Sample
 
-HEIGHT, WIDTH = 160, 256
+HEIGHT = 160
+WIDTH = 256
 BATCH = 12
 SOLID_TARGET = 7  # the pixel of the 3D centre, the size, the yaw from the ray, and metres per pixel of height there
 CLASS_SHARES = (0.5, 0.12, 0.22, 0.16)
@@ -32,7 +33,9 @@ class Picture:
     def of(sample: Sample) -> Picture:
         """The front image. A label with no 2D box gets its 3D box's outline, unless the LiDAR finds it hidden."""
         assert sample.labels is not None
-        camera, truth, boxes = sample.cameras[0], sample.labels.boxes, sample.labels.image_boxes.copy()
+        camera = sample.cameras[0]
+        truth = sample.labels.boxes
+        boxes = sample.labels.image_boxes.copy()
         image = cv2.imread(str(camera.image))
         if image is None:
             raise PerceptionError(f"{camera.image} is no readable image. Restore it from the download.")
@@ -56,7 +59,8 @@ class Picture:
 def _solids(truth: Boxes, camera: Camera) -> Array:
     optical = camera.camera_from_cloud.apply(truth.center)
     x, y, _ = (truth.center - camera.camera_from_cloud.inverse().translation_m).T
-    pixels, lowered = camera.intrinsics.project(optical), camera.intrinsics.project(optical + np.array([0, 0.01, 0]))
+    pixels = camera.intrinsics.project(optical)
+    lowered = camera.intrinsics.project(optical + np.array([0, 0.01, 0]))
     return np.column_stack([pixels, truth.size, truth.yaw - np.arctan2(y, x), 0.01 / (lowered - pixels)[:, 1]])
 
 
@@ -69,7 +73,8 @@ class CameraSamples:
         self._objects = np.array(
             [(i, j, label) for i, p in enumerate(self._pictures) for j, label in enumerate(p.labels)]
         )
-        chances, labels = weights[self._objects[:, 0]], self._objects[:, 2]
+        chances = weights[self._objects[:, 0]]
+        labels = self._objects[:, 2]
         chances = chances * np.array(CLASS_SHARES)[labels] / np.bincount(labels, chances)[labels]
         self._chances = chances / chances.sum()
 
@@ -118,8 +123,10 @@ def _recoloured(image: Array, rng: np.random.Generator) -> Array:
 
 def _targets(boxes: Array, labels: Array, dont_care: Array, solids: Array) -> dict[str, Array]:
     v, u = (np.mgrid[: HEIGHT // STRIDE, : WIDTH // STRIDE] + 0.5) * STRIDE
-    heat, reach = np.zeros((len(CLASSES), *u.shape), np.float32), np.zeros((4, *u.shape), np.float32)
-    counted, weight = np.ones((1, *u.shape), np.float32), np.zeros(u.shape, np.float32)
+    heat = np.zeros((len(CLASSES), *u.shape), np.float32)
+    reach = np.zeros((4, *u.shape), np.float32)
+    counted = np.ones((1, *u.shape), np.float32)
+    weight = np.zeros(u.shape, np.float32)
     solid = np.zeros((*u.shape, SOLID_TARGET), np.float32)
 
     def ignore(box: Array) -> None:

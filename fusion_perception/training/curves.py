@@ -11,9 +11,11 @@ from jinja2 import Environment
 
 from fusion_perception.geometry.arrays import Array
 
-LOSSES, PAGE = "losses.csv", "training.html"
+LOSSES = "losses.csv"
+PAGE = "training.html"
 BARS = "▁▂▃▄▅▆▇█"
-WIDTH, HEIGHT = 600, 160
+WIDTH = 600
+HEIGHT = 160
 _PAGE = Environment(autoescape=True).from_string(
     """<!doctype html><meta charset="utf-8"><title>Training</title>
 <style>body{font:15px system-ui;margin:2em}td,th{padding:.2em 1em;text-align:right}svg{max-width:100%}</style>

@@ -18,7 +18,8 @@ from fusion_perception.recordings.inputs import bags_under, open_recording
 from fusion_perception.recordings.sample import Sample
 from fusion_perception.tools.evaluation.bag_truth import read_bag_truth
 
-MANY_DRIVES, HELD_SHARE = 5, 0.1
+MANY_DRIVES = 5
+HELD_SHARE = 0.1
 GAP_NS = 2_000_000_000  # frames so near a held-out stretch show its objects
 
 

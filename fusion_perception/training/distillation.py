@@ -11,7 +11,8 @@ from fusion_perception.detectors.pillar_fusion.cells import Cells
 from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, Maps, SparseFusion
 
 NOTICED = 0.12  # the box code matters at cells whose heat is above this
-HEAT_WEIGHT, CODE_WEIGHT = 2.0, 2.0
+HEAT_WEIGHT = 2.0
+CODE_WEIGHT = 2.0
 
 
 def like_fusion(
@@ -29,7 +30,8 @@ def like_fusion(
 
 def like_heat(logits: Tensor, theirs: Tensor) -> Tensor:
     """The Kullback-Leibler divergence, per object."""
-    heat, entropy = theirs.float().sigmoid(), functional.binary_cross_entropy_with_logits
+    heat = theirs.float().sigmoid()
+    entropy = functional.binary_cross_entropy_with_logits
     excess = entropy(logits.float(), heat, reduction="sum") - entropy(theirs.float(), heat, reduction="sum")
     return HEAT_WEIGHT * excess / (heat**2).sum().clamp(min=4)
 
@@ -42,5 +44,7 @@ def like_refiner(output: Tensor, theirs: Tensor) -> Tensor:
 
 def _code_loss(code: Tensor, wanted: Tensor, weight: Tensor) -> Tensor:
     scale = torch.ones(CODE, device=code.device)
-    scale[FORWARD], scale[LOG_SIZE] = 0.05, 2.0  # log odds run into the tens, and sizes differ by hundredths
+    # log odds run into the tens, and sizes differ by hundredths
+    scale[FORWARD] = 0.05
+    scale[LOG_SIZE] = 2.0
     return CODE_WEIGHT * ((code - wanted).abs() @ scale).float() @ weight / weight.sum().clamp(min=1)

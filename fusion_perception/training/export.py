@@ -47,11 +47,14 @@ CALIBRATION_SIDE = 400
 
 def export_pack(source: str, out: Path) -> None:
     """`source` is a training run's folder, finished or not, or a pack."""
-    checkpoints, samples, namer = Path(source) / CHECKPOINTS, {}, None
+    checkpoints = Path(source) / CHECKPOINTS
+    samples = {}
+    namer = None
     if checkpoints.is_dir():
         if not (checkpoints / "refiner.pt").exists():
             raise PerceptionError(f"{source} has not reached the refiner of its last round yet. Let `train` run on.")
-        run, scores = read_yaml(RunFile, checkpoints / RUN_FILE), {}
+        run = read_yaml(RunFile, checkpoints / RUN_FILE)
+        scores = {}
         modules = {role: new_module(role, run.width) for role in run.steps}
         steps = {r: run.steps[r] + load_checkpoint(checkpoints / f"{r}.pt", modules[r]).steps for r in modules}
         if not all(steps.values()):
@@ -64,15 +67,23 @@ def export_pack(source: str, out: Path) -> None:
             namer_steps = load_checkpoint(checkpoints / "namer.pt", namer := RefinerNetwork(len(run.own_classes))).steps
         kept = {r: [path.read_bytes() if path.exists() else None for path in kept_files(checkpoints, r)] for r in steps}
         samples = {r: list(np.load(path).values()) for r in modules if (path := samples_file(checkpoints, r)).exists()}
-        origin, radar, width, likes = run.origin, run.radar, run.width, run.own_classes
+        origin = run.origin
+        radar = run.radar
+        width = run.width
+        likes = run.own_classes
     else:
         pack = load_pack(source)
-        modules, steps = {r: load_module(pack, r) for r in pack.roles}, {r: pack.network(r).steps for r in pack.roles}
+        modules = {r: load_module(pack, r) for r in pack.roles}
+        steps = {r: pack.network(r).steps for r in pack.roles}
         kept = {role: [None, pack.read(file) if (file := pack.network(role).cpu) else None] for role in modules}
         if (own := pack.card.own_classes) and own.namer.weights:
-            namer, namer_steps = RefinerNetwork(len(own.like)), own.namer.steps
+            namer = RefinerNetwork(len(own.like))
+            namer_steps = own.namer.steps
             namer.load_state_dict(load(pack.read(own.namer.weights)))
-        origin, radar, width, likes = pack.card.origin, pack.card.radar, pack.card.width, pack.likes
+        origin = pack.card.origin
+        radar = pack.card.radar
+        width = pack.card.width
+        likes = pack.likes
         late, scores = pack.card.late, pack.card.scores
     with staged(out) as scratch:
         cards = {r: _export(modules[r], r, steps[r], kept[r], samples.get(r, []), scratch / r) for r in modules}

@@ -35,7 +35,8 @@ LENS = CameraModel(1242, 375, 720.0, 720.0, 620.0, 175.0)
 
 class FusionSamples:
     def __init__(self, augmenter: Augmenter, errors: CameraErrors | None) -> None:
-        self._augmenter, self._errors = augmenter, errors
+        self._augmenter = augmenter
+        self._errors = errors
 
     def circle(self, rng: np.random.Generator, progress: float) -> tuple[Array, Boxes]:
         """Rows of a training cloud's columns and the paint, with radars' returns last; and the boxes."""
@@ -53,9 +54,11 @@ class FusionSamples:
         rows = np.column_stack([boxes.center, boxes.size, boxes.yaw, worth])
 
         cells = Cells(*circle_inputs("cells", points, SIDE))
-        places, side = cells.fine[:, PLACE], SIDE // STRIDE
+        places = cells.fine[:, PLACE]
+        side = SIDE // STRIDE
         heat, box = (np.zeros((side, side, channels), np.float32) for channels in (len(CLASSES), 7))
-        counted, weight = np.ones((side, side, 1), np.float32), np.zeros((side, side, 1), np.float32)
+        counted = np.ones((side, side, 1), np.float32)
+        weight = np.zeros((side, side, 1), np.float32)
         active = np.zeros((side, side), bool)
         active.flat[places] = True
         _fill_targets(heat, counted[..., 0], box, weight[..., 0], active, rows, boxes.label, ignored)
@@ -66,7 +69,8 @@ class FusionSamples:
         pasted = int(rng.integers(5, 19) if progress < FINAL_PART else rng.integers(2, 10))
         scene = self._augmenter.wedge(rng, pasted, with_radar=True)
         returns = np.column_stack([scene.radar, np.tile((RETURN, 0), (len(scene.radar), 1))]).astype(np.float32)
-        points, boxes = np.vstack([scene.points, returns]), scene.boxes
+        points = np.vstack([scene.points, returns])
+        boxes = scene.boxes
         all_detections_2d = (
             [_sighting(boxes, self._errors, rng)] if self._errors and rng.random() < CAMERA_SHARE else []
         )
@@ -74,16 +78,19 @@ class FusionSamples:
         shown[len(scene.points) :, 2] = RETURN_HEIGHT_M
         paint = paint_points(shown, all_detections_2d, len(scene.radar))
 
-        side, scale = rng.choice([-1, 1]), rng.uniform(0.95, 1.06)
+        side = rng.choice([-1, 1])
+        scale = rng.uniform(0.95, 1.06)
         move = scale * Transform.from_rpy("", "", [0, 0, azimuth], [0, 0, 0]).rotation * (1, side, 1)
         lift = np.array([0, 0, rng.normal(0, 0.03)])  # the ground is never found exactly
         points[:, :3] = points[:, :3] @ move.T.astype(np.float32) + lift.astype(np.float32)
-        center, yaw = boxes.center @ move.T + lift, boxes.yaw * side + azimuth
+        center = boxes.center @ move.T + lift
+        yaw = boxes.yaw * side + azimuth
         return np.hstack([points, paint]), replace(boxes, center=center, size=boxes.size * scale, yaw=yaw)
 
 
 def circle_inputs(form: Form, circle: Array, side: int) -> tuple[Array, ...]:
-    xyz, paint = np.ascontiguousarray(circle[:, :3]), np.ascontiguousarray(circle[:, IGNORED + 1 :])
+    xyz = np.ascontiguousarray(circle[:, :3])
+    paint = np.ascontiguousarray(circle[:, IGNORED + 1 :])
     return fusion_inputs(form, xyz, paint, side, int((circle[:, RING] == RETURN).sum()))
 
 
@@ -109,9 +116,11 @@ def _sighting(boxes: Boxes, errors: CameraErrors, rng: np.random.Generator) -> D
 def _fill_targets(
     heat: Array, counted: Array, code: Array, weight: Array, active: Array, boxes: Array, labels: Array, ignored: Array
 ) -> None:
-    side, corner_m = len(heat), -len(heat) * OUTPUT_CELL_M / 2
+    side = len(heat)
+    corner_m = -len(heat) * OUTPUT_CELL_M / 2
     for point in ignored:
-        x, y = int((point[0] - corner_m) // OUTPUT_CELL_M), int((point[1] - corner_m) // OUTPUT_CELL_M)
+        x = int((point[0] - corner_m) // OUTPUT_CELL_M)
+        y = int((point[1] - corner_m) // OUTPUT_CELL_M)
         counted[max(x - 4, 0) : max(x + 5, 0), max(y - 4, 0) : max(y + 5, 0)] = 0
     for j, box in enumerate(boxes):
         if labels[j] == UNLABELLED:  # its length may be a doubt about the range
@@ -140,10 +149,12 @@ def _fill_targets(
 @njit(cache=True)
 def _peak(active: Array, x: float, y: float, length_m: float) -> tuple[int, int, bool]:
     """The active cell nearest to a centre. A truck's centre can lie beyond them all."""
-    best, nearest = (math.floor(x), math.floor(y), False), max(length_m / 2 / OUTPUT_CELL_M, 1.5)
+    best = (math.floor(x), math.floor(y), False)
+    nearest = max(length_m / 2 / OUTPUT_CELL_M, 1.5)
     for row in range(max(int(x - nearest), 0), min(int(x + nearest) + 1, len(active))):
         for column in range(max(int(y - nearest), 0), min(int(y + nearest) + 1, len(active))):
             gap = math.hypot(row + 0.5 - x, column + 0.5 - y)
             if active[row, column] and gap < nearest:
-                best, nearest = (row, column, True), gap
+                best = (row, column, True)
+                nearest = gap
     return best

@@ -15,8 +15,11 @@ from fusion_perception.training.scenes import CLUTTER, OBSTACLE_M, RING, Piece, 
 
 SENSOR_HEIGHT_M = 1.73
 NEAREST_M = 1.2
-AZIMUTHS, ELEVATIONS = 600, 96  # a depth image of the half space ahead, in bins of 0.3 by 0.5 degrees
-FOOTPRINT_CELL_M, FOOTPRINT_CELLS = 0.4, 512
+# a depth image of the half space ahead, in bins of 0.3 by 0.5 degrees
+AZIMUTHS = 600
+ELEVATIONS = 96
+FOOTPRINT_CELL_M = 0.4
+FOOTPRINT_CELLS = 512
 Variation = tuple[Array, bool, float, float, float]  # stretch, mirroring, turn, factor on the range, and lift
 
 
@@ -32,7 +35,8 @@ def paste(
     A layout's pieces keep their places, so that cars stand in rows along the street and hide each other.
     """
     depth = np.full(AZIMUTHS * ELEVATIONS, np.inf, np.float32)
-    shadow, taken = depth.copy(), np.zeros((FOOTPRINT_CELLS, FOOTPRINT_CELLS), np.bool_)
+    shadow = depth.copy()
+    taken = np.zeros((FOOTPRINT_CELLS, FOOTPRINT_CELLS), np.bool_)
     boxes = scene.boxes
     _survey(scene.points, np.column_stack([boxes.center, boxes.size, boxes.yaw]), depth, taken)
     clouds, rows, labels = [], [], []
@@ -65,11 +69,14 @@ def _in_place(
     """Nearest first, under the slight turn or mirroring that leaves room for most of them."""
     layout = sorted(layout, key=lambda piece: math.hypot(piece.box[0], piece.box[1]))
     boxes = np.array([piece.box for piece in layout])
-    distance_m, bearing = np.hypot(boxes[:, 0], boxes[:, 1]), np.arctan2(boxes[:, 1], boxes[:, 0])
+    distance_m = np.hypot(boxes[:, 0], boxes[:, 1])
+    bearing = np.arctan2(boxes[:, 1], boxes[:, 0])
 
     def room(choice: tuple[int, float]) -> int:
-        azimuth, moved = choice[0] * bearing + choice[1], boxes.copy()
-        moved[:, 0], moved[:, 1] = distance_m * np.cos(azimuth), distance_m * np.sin(azimuth)
+        azimuth = choice[0] * bearing + choice[1]
+        moved = boxes.copy()
+        moved[:, 0] = distance_m * np.cos(azimuth)
+        moved[:, 1] = distance_m * np.sin(azimuth)
         moved[:, 6] = choice[0] * boxes[:, 6] + choice[1]
         return sum(not _touch(box, taken, False) for box in moved)
 
@@ -89,7 +96,8 @@ def _variation(piece: Piece, rng: np.random.Generator) -> Variation:
         stretch = 1 + rng.uniform(0, 1) * np.array([0.25, 0.17, 0.15]) + rng.uniform(-0.04, 0.04, 3)
     elif rng.random() < 0.6:  # a car's hidden length is guessed from its width and height, so keep its proportions
         stretch = 1 + (rng.uniform(-0.08, 0.08) + rng.uniform(-0.04, 0.04, 3)) * (0.4 if piece.label == 0 else 1)
-    distance_m, farther = math.hypot(piece.box[0], piece.box[1]), rng.uniform(0.9, 1.15)
+    distance_m = math.hypot(piece.box[0], piece.box[1])
+    farther = rng.uniform(0.9, 1.15)
     if piece.label != 1 and distance_m < 12 and rng.random() < 0.25:
         farther = rng.uniform(0.15, 0.9)  # KITTI labels little beside the vehicle
     return stretch, rng.random() < 0.5, rng.normal(0, 0.08), farther, _lift_m(distance_m, rng)
@@ -106,13 +114,15 @@ def _spill(points: Array, box: Array, lots: Array, shift: Array) -> None:
     cos, sin = math.cos(box[6]), math.sin(box[6])
     for p, (lot, reach) in zip(points, lots):  # noqa: B905
         x, y = p[0] - box[0], p[1] - box[1]
-        along, across = x * cos + y * sin, y * cos - x * sin
+        along = x * cos + y * sin
+        across = y * cos - x * sin
         if lot < 0.03 and abs(along) > box[3] / 2 - 0.2:
             along += math.copysign(0.2 * reach, along)
         if lot > 0.96 and abs(across) > box[4] / 2 - 0.15:
             across += math.copysign(0.2 * reach, across)
         along, across = along + shift[0], across + shift[1]
-        p[0], p[1] = along * cos - across * sin + box[0], along * sin + across * cos + box[1]
+        p[0] = along * cos - across * sin + box[0]
+        p[1] = along * sin + across * cos + box[1]
 
 
 @njit(cache=True)
@@ -122,11 +132,16 @@ def _reshape(points: Array, box: Array, stretch: Array, mirror: bool, turn: floa
     yaw = side * (box[6] - math.atan2(box[1], box[0])) + turn
     depth = abs(math.cos(yaw)) * box[3] + abs(math.sin(yaw)) * box[4]
     distance = max(math.hypot(box[0], box[1]) * farther, NEAREST_M + depth / 2)
-    cos, sin, new_cos, new_sin = math.cos(box[6]), math.sin(box[6]), math.cos(yaw), math.sin(yaw)
+    cos = math.cos(box[6])
+    sin = math.sin(box[6])
+    new_cos = math.cos(yaw)
+    new_sin = math.sin(yaw)
     for p in points:
         x, y = p[0] - box[0], p[1] - box[1]
-        along, across = (x * cos + y * sin) * stretch[0], (y * cos - x * sin) * stretch[1] * side
-        p[0], p[1] = along * new_cos - across * new_sin + distance, along * new_sin + across * new_cos
+        along = (x * cos + y * sin) * stretch[0]
+        across = (y * cos - x * sin) * stretch[1] * side
+        p[0] = along * new_cos - across * new_sin + distance
+        p[1] = along * new_sin + across * new_cos
         p[2] = p[2] * stretch[2] + lift
     box[3:6] *= stretch
     box[0], box[1], box[2], box[6] = distance, 0.0, box[5] / 2 + lift, yaw
@@ -151,7 +166,8 @@ def _touch(box: Array, taken: Array, claim: bool) -> bool:
     cos, sin = math.cos(box[6]), math.sin(box[6])
     for along in np.linspace(-box[3] / 2, box[3] / 2, int(box[3] / 0.28) + 2):
         for across in np.linspace(-box[4] / 2, box[4] / 2, int(box[4] / 0.28) + 2):
-            x, y = _cell(box[0] + along * cos - across * sin), _cell(box[1] + along * sin + across * cos)
+            x = _cell(box[0] + along * cos - across * sin)
+            y = _cell(box[1] + along * sin + across * cos)
             if claim:
                 taken[x, y] = True
             elif taken[x, y]:
@@ -178,17 +194,21 @@ def _place(points: Array, box: Array, azimuths: Array, depth: Array, shadow: Arr
     visible = np.empty_like(points)
     for azimuth in azimuths:
         cos, sin = math.cos(azimuth), math.sin(azimuth)
-        box[0], box[1], box[6] = distance * cos, distance * sin, yaw + azimuth
+        box[0] = distance * cos
+        box[1] = distance * sin
+        box[6] = yaw + azimuth
         if _touch(box, taken, False):
             continue
         kept = 0
         for i in range(len(points)):
-            x, y = points[i, 0] * cos - points[i, 1] * sin, points[i, 0] * sin + points[i, 1] * cos
+            x = points[i, 0] * cos - points[i, 1] * sin
+            y = points[i, 0] * sin + points[i, 1] * cos
             ray, reach = _ray(x, y, points[i, 2])
             if reach < depth[ray]:
                 for k in range(2, points.shape[1]):
                     visible[kept, k] = points[i, k]
-                visible[kept, 0], visible[kept, 1] = x, y
+                visible[kept, 0] = x
+                visible[kept, 1] = y
                 kept += 1
         if kept >= max(4, 0.35 * len(points)):
             points[:kept] = visible[:kept]

@@ -26,7 +26,8 @@ NAMES = {
     "cyclist": ("cyclist", "rider", "bicyclist", "motorcyclist", "bicycle", "bike", "motorcycle", "motorbike"),
 }
 MAX_ROWS = 100
-IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_SPREAD = (0.229, 0.224, 0.225)
 
 
 def label_map(labels: Sequence[str]) -> dict[str, list[int]]:
@@ -47,7 +48,8 @@ class HubCamera(nn.Module):
 
     def __init__(self, detector: HubDetector) -> None:
         super().__init__()
-        self.model, wants = detector.model, detector.preprocessing
+        self.model = detector.model
+        wants = detector.preprocessing
         mean, spread = (
             torch.tensor((wants.get(key) or usual) if wants.get("do_normalize", True) else plain).view(1, -1, 1, 1)
             for key, usual, plain in (("image_mean", IMAGENET_MEAN, 0.0), ("image_std", IMAGENET_SPREAD, 1.0))

@@ -23,11 +23,13 @@ from fusion_perception.geometry.rectangles import areas, project_boxes, shared_a
 from fusion_perception.recordings.sample import Sample
 from fusion_perception.runtime.onnx_backend import cpu_finder
 
-MAX_FRAMES, MIN_OBJECTS = 200, 100
+MAX_FRAMES = 200
+MIN_OBJECTS = 100
 MATCH_M = 2.0
 LOOSE_WORTH = 0.5  # of a box on an object that fits it badly
 RIDGE = 1.0
-MANY_BEAMS, THINNING = 48, 4
+MANY_BEAMS = 48
+THINNING = 4
 
 
 def fit_late(pack: Pack, samples: Sequence[Sample]) -> tuple[float, ...] | None:
@@ -44,7 +46,8 @@ def fit_weights(rows: Array) -> tuple[float, ...]:
 
     The score's own gain and bias are fitted too and then left out, so that boxes that no camera sees keep their rank.
     """
-    worth, inputs = rows[:, 0], np.column_stack([np.ones(len(rows)), logit(rows[:, 1]), rows[:, 2:]])
+    worth = rows[:, 0]
+    inputs = np.column_stack([np.ones(len(rows)), logit(rows[:, 1]), rows[:, 2:]])
     ridge = RIDGE * (np.arange(inputs.shape[1]) >= 2)
 
     def loss(weights: Array) -> tuple[float, Array]:
@@ -58,7 +61,8 @@ def fit_weights(rows: Array) -> tuple[float, ...]:
 
 def measurements(sample: Sample, step: int = 1) -> Measurements | None:
     """With the front camera. None where the sweep shows no ground."""
-    sweep, camera = sample.read(), sample.cameras[0]
+    sweep = sample.read()
+    camera = sample.cameras[0]
     points = np.ascontiguousarray(
         sweep.points[:, :3] if sweep.beams is None else sweep.points[sweep.beams % step == 0, :3]
     )
@@ -75,7 +79,9 @@ def _rows(stages: Stages, sample: Sample) -> Iterator[Array]:
     for step in (1, THINNING) if beams is not None and beams.max() >= MANY_BEAMS else (1,):
         if (given := measurements(sample, step)) is None or not (look := stages.look(given)).agreements:
             continue
-        boxes, detections_2d, agreement = look.boxes, look.all_detections_2d[0], look.agreements[0]
+        boxes = look.boxes
+        detections_2d = look.all_detections_2d[0]
+        agreement = look.agreements[0]
         worth = _worth(boxes, sample.labels.boxes.moved(given.ground.level_from_cloud))
         drawn, shown = project_boxes(boxes, detections_2d.intrinsics, detections_2d.camera_from_cloud)
         unlabelled = shared_areas(drawn, sample.labels.dont_care).sum(axis=1) > 0.3 * areas(drawn)
@@ -85,13 +91,15 @@ def _rows(stages: Stages, sample: Sample) -> Iterator[Array]:
 
 def _worth(boxes: Boxes, truth: Boxes) -> Array:
     """0 for a false box, and up to 1 by its fit. NaN on an object of another class."""
-    worth, free = np.zeros(len(boxes)), np.ones(len(truth), bool)
+    worth = np.zeros(len(boxes))
+    free = np.ones(len(truth), bool)
     ours, theirs = (part.corners()[:, :4, :2].astype(np.float32) for part in (boxes, truth))
     for i in np.argsort(-boxes.score):
         distance_m = np.linalg.norm(truth.center[:, :2] - boxes.center[i, :2], axis=1)
         if (fits := (distance_m < MATCH_M) & free & (truth.label == boxes.label[i])).any():
             j = np.where(fits, distance_m, np.inf).argmin()
-            shared, free[j] = cv2.intersectConvexConvex(ours[i], theirs[j])[0], False
+            shared = cv2.intersectConvexConvex(ours[i], theirs[j])[0]
+            free[j] = False
             overlap = shared / (boxes.size[i, :2].prod() + truth.size[j, :2].prod() - shared)
             worth[i] = np.interp(overlap, (0.55, 0.8), (LOOSE_WORTH, 1))
         elif ((distance_m < MATCH_M) & (truth.label >= len(CLASSES))).any():

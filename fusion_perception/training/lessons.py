@@ -37,7 +37,9 @@ from fusion_perception.training.scenes import Piece, TrainingScene, crops_of, lo
 
 CALIBRATION_BATCHES = 4
 MAX_PICTURES = 1000
-MIN_OF_A_CLASS, RARE_SHARE, ENOUGH_OF_A_CLASS = 10, 0.03, 100
+MIN_OF_A_CLASS = 10
+RARE_SHARE = 0.03
+ENOUGH_OF_A_CLASS = 100
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 
@@ -61,15 +63,18 @@ class Lessons:
     report: Callable[[str], None]
 
     def camera(self) -> Lesson:
-        network, teacher = CameraNetwork(), self._teacher("camera") if self._lacking else None
+        network = CameraNetwork()
+        teacher = self._teacher("camera") if self._lacking else None
         return Lesson(network, partial(losses.camera_loss, network, teacher, self._lacking), self._images.batch)
 
     def monocular(self) -> Lesson:
-        head, samples = monocular_head(), MonocularSamples(self._loaded("camera", CameraNetwork()), self._images)
+        head = monocular_head()
+        samples = MonocularSamples(self._loaded("camera", CameraNetwork()), self._images)
         return Lesson(head, partial(losses.monocular_loss, head), samples.batch)
 
     def fusion(self) -> Lesson:
-        network, rng = FusionNetwork(self.run.width), np.random.default_rng(0)
+        network = FusionNetwork(self.run.width)
+        rng = np.random.default_rng(0)
         sweeps = FusionSamples(self._augmenter(self._teacher("fusion")), self._camera_errors())
         circles = [sweeps.circle(rng, 1)[0] for _ in range(2 * CALIBRATION_BATCHES)]
         batches: Batches = sweeps.batch
@@ -83,7 +88,8 @@ class Lessons:
         return Lesson(network, partial(losses.fusion_loss, network, self._teacher("fusion"), distils), batches)
 
     def refiner(self) -> Lesson:
-        network, proposer = RefinerNetwork(), self._loaded("fusion", FusionNetwork(self.run.width))
+        network = RefinerNetwork()
+        proposer = self._loaded("fusion", FusionNetwork(self.run.width))
         batches: Batches = RefinerSamples(self._augmenter(proposer)).batch
         if self._rehearses:
             old = RefinerSamples(replay.augmenter_of(self._simulated))
@@ -122,7 +128,8 @@ class Lessons:
 
     @cached_property
     def _images(self) -> CameraSamples:
-        pictured, rng = spread(with_images(self.data.train), MAX_PICTURES), np.random.default_rng(0)
+        pictured = spread(with_images(self.data.train), MAX_PICTURES)
+        rng = np.random.default_rng(0)
         images = CameraSamples(pictured, frame_weights(pictured))
         self._keep_for_int8(
             "camera", [one for _ in range(CALIBRATION_BATCHES) for one in images.batch(rng, 1)["image"]]

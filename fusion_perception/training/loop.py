@@ -19,7 +19,8 @@ from fusion_perception.training import workers
 from fusion_perception.training.checkpoint import Position, Stateful, load_checkpoint, save_checkpoint
 from fusion_perception.training.muon import Muon, suits_muon
 
-CHECKPOINTS, CHECKPOINT_EVERY_S = 20, (2.0, 60.0)
+CHECKPOINTS = 20
+CHECKPOINT_EVERY_S = (2.0, 60.0)
 AVERAGING = 0.998
 WARM_UP = 0.02
 WEIGHT_DECAY = 0.05
@@ -82,7 +83,9 @@ def fit(
     pairs = zip(averaged.state_dict().values(), network.state_dict().values(), strict=True)
     means, latest = map(list, zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True))
 
-    budget_s, saved_s, losses = schedule.minutes * 60, at.seconds, []
+    budget_s = schedule.minutes * 60
+    saved_s = at.seconds
+    losses = []
     every_s = np.clip(budget_s / CHECKPOINTS, *CHECKPOINT_EVERY_S)
     workers.wait()  # all have read the checkpoint
     began = time.monotonic()
@@ -109,7 +112,8 @@ def fit(
             if workers.rank() == 0:
                 save_checkpoint(checkpoint, at, averaged, live)
                 report(at, float(np.mean(losses)))
-            saved_s, losses = at.seconds, []
+            saved_s = at.seconds
+            losses = []
     workers.wait()
 
 

@@ -24,13 +24,15 @@ def camera_loss(
     """For the classes that the labels lack, the teacher's heat stands in."""
     logits, reach, _ = network.maps(batch["image"].float())
     cells = batch["weight"].flatten().nonzero()[:, 0]
-    weight, wanted = batch["weight"].flatten()[cells], at_cells(batch["reach"], cells)
+    weight = batch["weight"].flatten()[cells]
+    wanted = at_cells(batch["reach"], cells)
     got = at_cells(reach, cells).float().clamp(max=5).exp() * TYPICAL_REACH_PX
 
     def area(sides: Tensor) -> Tensor:
         return (sides[:, 0] + sides[:, 2]) * (sides[:, 1] + sides[:, 3])
 
-    shared, hull = area(torch.minimum(got, wanted)), area(torch.maximum(got, wanted))
+    shared = area(torch.minimum(got, wanted))
+    hull = area(torch.maximum(got, wanted))
     union = area(got) + area(wanted) - shared
     box_loss = ((2 - shared / union - union / hull) * weight).sum() / weight.sum().clamp(min=1)
     if teacher is None:
@@ -44,8 +46,10 @@ def camera_loss(
 
 def monocular_loss(head: torch.nn.Module, batch: dict[str, Tensor]) -> Tensor:
     """Targets are rows of centre, size, angle and log span. The span's loss is Laplace's, which teaches its doubt."""
-    code, target = head(batch["features"]).float(), batch["target"]
-    angle, doubt = target[:, 5], code[:, monocular.LOG_DOUBT].clamp(-4, 1)
+    code = head(batch["features"]).float()
+    target = batch["target"]
+    angle = target[:, 5]
+    doubt = code[:, monocular.LOG_DOUBT].clamp(-4, 1)
     double, forward = (
         torch.stack(pair, dim=1) for pair in (((2 * angle).sin(), (2 * angle).cos()), (angle.cos(), angle.sin()))
     )
@@ -99,7 +103,8 @@ def namer_loss(network: RefinerNetwork, batch: dict[str, Tensor]) -> Tensor:
 def focal_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
     """CenterNet's focal loss per object. Background costs only where `counted` is 1."""
     logits = logits.float()
-    chance, positive = logits.sigmoid(), target == 1
+    chance = logits.sigmoid()
+    positive = target == 1
     found = -functional.logsigmoid(logits) * (1 - chance) ** 2
     background = -functional.logsigmoid(-logits) * chance**2 * (1 - target) ** 4 * counted
     return torch.where(positive, found, background).sum() / positive.sum().clamp(min=4)
@@ -107,7 +112,8 @@ def focal_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
 
 def _box_loss(code: Tensor, box: Tensor) -> Tensor:
     """`box` has rows of offset x, offset y, z, length, width, height, yaw."""
-    size, yaw = box[:, 3:6], box[:, 6]
+    size = box[:, 3:6]
+    yaw = box[:, 6]
     cos, sin = yaw.cos(), yaw.sin()
     dx, dy = (code[:, OFFSET] - box[:, :2]).unbind(1)
     miss = torch.stack([dx * cos + dy * sin, dy * cos - dx * sin, code[:, HEIGHT] - box[:, 2]], dim=1).abs()

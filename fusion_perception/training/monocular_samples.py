@@ -13,13 +13,16 @@ from fusion_perception.detectors.pillar_fusion.networks.camera import CameraNetw
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.training.camera_samples import SOLID_TARGET, CameraSamples
 
-BATCH, STEPS_PER_LOOK, MAX_KEPT = 256, 6, 100_000
+BATCH = 256
+STEPS_PER_LOOK = 6
+MAX_KEPT = 100_000
 CELLS_PER_OBJECT = 3
 
 
 class MonocularSamples:
     def __init__(self, network: CameraNetwork, images: CameraSamples) -> None:
-        self._network, self._images = network.eval(), images
+        self._network = network.eval()
+        self._images = images
         self._rows: list[Array] = []
         self._steps = 0
 
@@ -34,7 +37,8 @@ class MonocularSamples:
     def _look(self, rng: np.random.Generator) -> Array:
         """Targets are measured against the 2D box that the network gives, so that the head makes up for its bias."""
         batch = self._images.batch(rng, 1)
-        weight, solid = batch["weight"].ravel(), batch["solid"].reshape(-1, SOLID_TARGET)
+        weight = batch["weight"].ravel()
+        solid = batch["solid"].reshape(-1, SOLID_TARGET)
         cells = np.flatnonzero(rng.random(len(weight)) < CELLS_PER_OBJECT * weight)
         with torch.no_grad():
             image = torch.from_numpy(batch["image"]).to(self._network.mean)
@@ -44,7 +48,8 @@ class MonocularSamples:
             )
         _, row, column = np.unravel_index(cells, batch["weight"].shape)
         middle = (np.column_stack([column, row]) + 0.5) * STRIDE + (reach[:, 2:] - reach[:, :2]) / 2
-        extent, target = reach[:, :2] + reach[:, 2:], solid[cells]
+        extent = reach[:, :2] + reach[:, 2:]
+        target = solid[cells]
         target[:, :2] = ((target[:, :2] - middle) / extent).clip(-1, 1)
         target[:, -1] = np.log(target[:, -1] * extent[:, 1])
         return np.hstack([target, features])

@@ -27,7 +27,8 @@ _FREE_AXES = {"camera": ((2, 3), camera.MULTIPLE), "fusion": ((1, 2), bev.MULTIP
 
 
 def plain_graph(module: torch.nn.Module, role: Role) -> bytes:
-    shapes, (axes, multiple) = INPUT_SHAPES[role], _FREE_AXES[role]
+    shapes = INPUT_SHAPES[role]
+    axes, multiple = _FREE_AXES[role]
     free = {
         axis: multiple
         * torch.export.Dim(f"blocks{axis}", min=shapes.smallest[axis] // multiple, max=shapes.largest[axis] // multiple)

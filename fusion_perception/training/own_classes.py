@@ -19,12 +19,14 @@ from fusion_perception.recordings.labelled.label_files import class_name
 from fusion_perception.recordings.sample import Sample
 from fusion_perception.training.scenes import TrainingScene
 
-MIN_EXAMPLES, BATCH = 5, 48
+MIN_EXAMPLES = 5
+BATCH = 48
 
 
 def choose(samples: Sequence[Sample], asked: Sequence[str], before: Likes, report: Callable[[str], None]) -> Likes:
     """The pack's, those asked for as NAME or NAME=LIKE, and all that a labelled set has."""
-    sizes, found = defaultdict(list), set[str]()
+    sizes = defaultdict(list)
+    found = set[str]()
     for labels in (sample.labels for sample in samples if sample.labels):
         found |= set(labels.boxes.name.tolist()) - {""}
         for kind, size in zip(labels.kinds, labels.boxes.size, strict=True):
@@ -48,7 +50,8 @@ def choose(samples: Sequence[Sample], asked: Sequence[str], before: Likes, repor
 def named(sample: Sample, likes: Likes) -> Sample:
     """Objects of an own class get its name, and the label that it is like."""
     assert sample.labels is not None
-    boxes, kinds = sample.labels.boxes, [str(class_name(kind)) for kind in sample.labels.kinds]
+    boxes = sample.labels.boxes
+    kinds = [str(class_name(kind)) for kind in sample.labels.kinds]
     label = [CLASSES.index(likes[kind]) if kind in likes else was for kind, was in zip(kinds, boxes.label, strict=True)]
     name = np.array([kind if kind in likes else "" for kind in kinds], NAME)
     return replace(sample, labels=replace(sample.labels, boxes=replace(boxes, label=np.array(label, int), name=name)))
@@ -58,7 +61,8 @@ class NamerSamples:
     """As many of each class. `scenes` also hold plain objects of the classes that they are like."""
 
     def __init__(self, scenes: Sequence[TrainingScene], likes: Likes) -> None:
-        self._names, self._likes = ["", *likes], np.array([CLASSES.index(like) for like in likes.values()])
+        self._names = ["", *likes]
+        self._likes = np.array([CLASSES.index(like) for like in likes.values()])
         self._objects: dict[tuple[int, str], list[tuple[Boxes, Array]]] = defaultdict(list)
         for scene in scenes:
             boxes = scene.boxes[np.isin(scene.boxes.label, self._likes)]
@@ -73,7 +77,8 @@ class NamerSamples:
         for box, points in (pool[rng.integers(len(pool))] for pool in drawn):
             # The detector's sizes lean towards those of the built-in class.
             size = box.size * (TYPICAL_SIZE_M[box.label] / box.size) ** rng.uniform(-0.1, 0.6)
-            center, yaw = box.center + rng.normal(0, 0.03, 3) * size, box.yaw + rng.normal(0, 0.1)
+            center = box.center + rng.normal(0, 0.03, 3) * size
+            yaw = box.yaw + rng.normal(0, 0.1)
             boxes.append(replace(box, center=center, size=size * np.exp(rng.normal(0, 0.05, 3)), yaw=yaw))
             inputs.append(encode(points[rng.random(len(points)) < rng.uniform(0.4, 1.3)], boxes[-1])[0][0])
         every = Boxes.join(boxes)

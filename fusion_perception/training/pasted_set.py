@@ -28,12 +28,14 @@ def write_pasted(kitti: Path, split: Path, drives: list[str], out: Path) -> None
     """`kitti` holds `object` and `gt_database`. The crops come from `drives`, which no model may have trained on."""
     crops = load_crops(kitti / "gt_database", lambda drive: any(name in drive for name in drives))
     pools = {name: [c for c in crops if CLASSES[c.label] == name and len(c.points) >= MIN_POINTS] for name in TRIES}
-    rng, source = np.random.default_rng(0), kitti / "object/training"
+    rng = np.random.default_rng(0)
+    source = kitti / "object/training"
     with staged(out) as scratch:
         for folder in ("velodyne", "label_2", "calib"):
             (scratch / folder).mkdir()
         for sample in read_dataset(source, split):
-            (scene,), ground = load_scenes(sample), find_ground(sample.cloud()[:, :3], "cloud")
+            (scene,) = load_scenes(sample)
+            ground = find_ground(sample.cloud()[:, :3], "cloud")
             assert ground is not None and sample.sight is not None
             pieces = [
                 pool[i] for name, pool in pools.items() if pool for i in rng.integers(len(pool), size=TRIES[name])

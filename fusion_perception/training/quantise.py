@@ -53,7 +53,8 @@ def _trunk(graph: onnx.GraphProto) -> list[str]:
     shapes = {weight.name: weight.dims for weight in graph.initializer}
     layers = [node for node in graph.node if node.op_type in _MULTIPLYING]
     head = next(i for i, node in enumerate(layers) if min(shapes[node.input[1]][:2]) == 4)
-    needed, names = {layers[head].input[0]}, []
+    needed = {layers[head].input[0]}
+    names = []
     for node in reversed(graph.node):
         if needed & set(node.output) and node.op_type not in ("Sub", "Div"):
             needed.update(node.input[: 2 if node.op_type == "Add" else 1])

@@ -11,9 +11,12 @@ from fusion_perception.geometry.boxes import CLASSES, TYPICAL_SIZE_M, Boxes
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.scenes import CLUTTER, UNLABELLED, TrainingScene
 
-WEDGES, RADAR_DECOYS = 4, 8
-TRUCK, SHORTEST_WALL_M = CLASSES.index("truck"), 7.0
-MISTAKEN_FOR, MISTAKEN_SHARE = np.array([1, 0, 3, 2]), np.array([0.02, 0.15, 0.08, 0.15])
+WEDGES = 4
+RADAR_DECOYS = 8
+TRUCK = CLASSES.index("truck")
+SHORTEST_WALL_M = 7.0
+MISTAKEN_FOR = np.array([1, 0, 3, 2])
+MISTAKEN_SHARE = np.array([0.02, 0.15, 0.08, 0.15])
 BOX_WEIGHT = np.array([1.0, 0.4, 1.0, 1.0])  # a truck's errors are metres long, and would drown the rest
 TURN_RAD = np.array([0.025, 0.03, 0.3, 0.1])
 
@@ -52,16 +55,19 @@ def _from_radar(scene: TrainingScene, rng: np.random.Generator) -> dict[str, Arr
 
 
 def _sample(points: Array, truth: Boxes, proposals: Boxes, radar: bool = False) -> dict[str, Array]:
-    is_object, (inputs, signs) = truth.label != CLUTTER, encode(points, proposals, radar)
+    is_object = truth.label != CLUTTER
+    inputs, signs = encode(points, proposals, radar)
 
     def local(x: Array, y: Array) -> Array:
         cos, sin = np.cos(proposals.yaw), np.sin(proposals.yaw)
         return np.asarray(np.column_stack([x * cos + y * sin, y * cos - x * sin]) * signs)
 
-    miss, heading = truth.center - proposals.center, local(np.cos(truth.yaw), np.sin(truth.yaw))
+    miss = truth.center - proposals.center
+    heading = local(np.cos(truth.yaw), np.sin(truth.yaw))
     box = np.column_stack([local(*miss.T[:2]), miss[:, 2], truth.size, np.arctan2(heading[:, 1], heading[:, 0])])
     proposal = np.zeros((len(truth), CODE), np.float32)
-    proposal[:, LOG_SIZE], proposal[:, DOUBLE_YAW] = np.log(proposals.size), UNTURNED
+    proposal[:, LOG_SIZE] = np.log(proposals.size)
+    proposal[:, DOUBLE_YAW] = UNTURNED
     weight = (
         is_object * BOX_WEIGHT[truth.label] * np.where(proposals.label == truth.label, 1, 0.3) * (0.3 if radar else 1)
     )
@@ -78,7 +84,8 @@ def _sample(points: Array, truth: Boxes, proposals: Boxes, radar: bool = False) 
 
 def _spoilt(truth: Boxes, rng: np.random.Generator) -> Boxes:
     """Sizes drawn towards the usual, the sides that face the sensor about right, and more noise far away."""
-    count, clutter = len(truth), truth.label == CLUTTER
+    count = len(truth)
+    clutter = truth.label == CLUTTER
     size = np.column_stack([truth.size[:, :2].max(axis=1), truth.size[:, :2].min(axis=1), truth.size[:, 2]])
     unlike = abs(np.log(size[:, None] / TYPICAL_SIZE_M)).sum(axis=2) - 0.3 * rng.gumbel(size=(count, len(CLASSES)))
     mistaken = clutter | (rng.random(count) < MISTAKEN_SHARE[truth.label])
@@ -87,7 +94,8 @@ def _spoilt(truth: Boxes, rng: np.random.Generator) -> Boxes:
     followed = np.where(mistaken, rng.uniform(0, 0.3, count), rng.uniform(0.2, 1, count))[:, None]
     # A box on a wall is as long as one on a tram, or length alone would tell them apart.
     wall = clutter & (size[:, 0] > SHORTEST_WALL_M)
-    label[wall], usual[wall] = TRUCK, TYPICAL_SIZE_M[TRUCK] * np.exp(rng.normal(0, 0.07, (wall.sum(), 3)))
+    label[wall] = TRUCK
+    usual[wall] = TYPICAL_SIZE_M[TRUCK] * np.exp(rng.normal(0, 0.07, (wall.sum(), 3)))
     followed = np.where(wall[:, None], rng.uniform(0.5, 1, (count, 1)) * (1, 0, 0), followed)
 
     noise = np.exp(rng.normal(0, 0.55, (count, 1))) * (0.7 + np.hypot(*truth.center[:, :2].T)[:, None] / 50)

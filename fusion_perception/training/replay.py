@@ -18,12 +18,15 @@ from fusion_perception.training.loop import Batches
 from fusion_perception.training.scenes import OBSTACLE_M, TrainingScene, crops_of, load_scenes
 
 REHEARSED = "rehearsed"  # the key that marks a batch
-SWEEPS_A_MINUTE, MAX_SWEEPS = 8, 200
-RETURNS, RADAR_SHARE = 200, 0.3
+SWEEPS_A_MINUTE = 8
+MAX_SWEEPS = 200
+RETURNS = 200
+RADAR_SHARE = 0.3
 
 
 def simulated_scenes(minutes: float, radar: bool, seed: int) -> list[TrainingScene]:
-    rng, count = np.random.default_rng(seed), min(2 + round(SWEEPS_A_MINUTE * minutes), MAX_SWEEPS)
+    rng = np.random.default_rng(seed)
+    count = min(2 + round(SWEEPS_A_MINUTE * minutes), MAX_SWEEPS)
     scenes = [scene for sample in random_sweeps(count, seed) for scene in load_scenes(sample)]
     return [_with_radar(scene, rng) if radar and rng.random() < RADAR_SHARE else scene for scene in scenes]
 
@@ -40,10 +43,12 @@ def augmenter_of(scenes: list[TrainingScene]) -> Augmenter:
 
 def any_camera() -> CameraErrors:
     """Scores from a miss to a sure hit."""
-    rng, count = np.random.default_rng(0), 200
+    rng = np.random.default_rng(0)
+    count = 200
     label = rng.integers(len(CLASSES), size=count)
     scores = np.eye(len(CLASSES))[label] * rng.uniform(-0.2, 0.9, (count, 1)).clip(0)
-    jitter, none = rng.normal(0, 0.04, (count, 4)), np.zeros((0, 4))
+    jitter = rng.normal(0, 0.04, (count, 4))
+    none = np.zeros((0, 4))
     return CameraErrors(label, rng.uniform(-4, -1, count), scores, jitter, none, none, 1)
 
 

@@ -48,7 +48,8 @@ def train(plan: Plan, out: Path, say: Callable[[str], None]) -> None:
 
 def _relabelled(samples: list[Sample], pack: Path, report: Callable[[str], None]) -> list[Sample]:
     """The new labels lie beside that pack. The user's sets are not written to, and the processes share the work."""
-    teacher, new = Teacher(DetectorSettings(model=str(pack.absolute())), report), dict[Sample, Path]()
+    teacher = Teacher(DetectorSettings(model=str(pack.absolute())), report)
+    new = dict[Sample, Path]()
     groups = [group for group in sequences(samples) if any(sample.source.by_model for sample in group)]
     for number, group in enumerate(groups):
         folder = pack / "labels" / str(number)

@@ -60,7 +60,8 @@ def train_round(
         width=width,
         own_classes=likes,
     )
-    checkpoints, curves = out / CHECKPOINTS, Curves(out / CHECKPOINTS)
+    checkpoints = out / CHECKPOINTS
+    curves = Curves(out / CHECKPOINTS)
     torch.manual_seed(0)  # all processes must begin with the same weights
     if workers.rank() == 0:
         claim(out, run)

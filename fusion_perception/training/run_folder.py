@@ -10,7 +10,8 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml, write_yaml
 
 CHECKPOINTS = "checkpoints"
-RUN_FILE, LATE_FILE = "run.yaml", "late.yaml"
+RUN_FILE = "run.yaml"
+LATE_FILE = "late.yaml"
 
 
 class RunFile(Strict):

@@ -23,10 +23,12 @@ UNLABELLED = len(CLASSES)  # neither object nor background
 CLUTTER = -1
 OBSTACLE_M = 0.3
 CROP_FLOOR_M = 0.1  # the road inside a crop would give away its box
-FULL_BEAMS, RING_DEG = 64, 0.4
+FULL_BEAMS = 64
+RING_DEG = 0.4
 MIN_CROP_POINTS = 10
 # Columns of a training cloud after x, y and z.
-RING, IGNORED = 3, 4
+RING = 3
+IGNORED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +105,8 @@ def _layers(cloud: Array) -> tuple[Array, int]:
     """Layers of elevation that stand in for beams, and how many of a 64-beam LiDAR's each is thick."""
     rings = np.degrees(np.arctan2(cloud[:, 2], np.hypot(cloud[:, 0], cloud[:, 1]))) // RING_DEG
     # In a narrow sector, a tilted LiDAR's beams are level too.
-    sectors, ahead = np.degrees(np.arctan2(cloud[:, 1], cloud[:, 0])) // 2, abs(rings * RING_DEG + 5) < 5
+    sectors = np.degrees(np.arctan2(cloud[:, 1], cloud[:, 0])) // 2
+    ahead = abs(rings * RING_DEG + 5) < 5
     taken = np.unique(1000 * sectors[ahead] + rings[ahead])
     gaps = np.diff(taken)
     step = int(np.clip(round(gaps[gaps < 10].sum() / max((gaps < 10).sum(), 1) - 0.2), 1, 4))
@@ -114,7 +117,8 @@ def crops_of(scenes: Sequence[TrainingScene]) -> list[Piece]:
     """The scenes' own objects, of those that show enough to be told without their surroundings."""
     pieces = []
     for number, scene in enumerate(scenes):
-        boxes, points = scene.boxes[scene.boxes.label < UNLABELLED], scene.points[scene.points[:, 2] > CROP_FLOOR_M]
+        boxes = scene.boxes[scene.boxes.label < UNLABELLED]
+        points = scene.points[scene.points[:, 2] > CROP_FLOOR_M]
         for row, inside in enumerate(boxes.contains(points, 0.05)):
             if inside.sum() >= MIN_CROP_POINTS:
                 box = np.array([*boxes.center[row], *boxes.size[row], boxes.yaw[row]])
@@ -124,7 +128,8 @@ def crops_of(scenes: Sequence[TrainingScene]) -> list[Piece]:
 
 def _quarter(points: Array, boxes: Boxes, radar: Array, turns: int, step: int) -> TrainingScene:
     turn = Transform.from_rpy("", "", [0, 0, turns * np.pi / 2], [0, 0, 0])
-    points, boxes = np.column_stack([turn.apply(points[:, :3]), points[:, 3:]]), boxes.moved(turn)
+    points = np.column_stack([turn.apply(points[:, :3]), points[:, 3:]])
+    boxes = boxes.moved(turn)
     corners = boxes.corners()
     boxes = boxes[np.flatnonzero((corners[:, :, 0] > abs(corners[:, :, 1])).any(axis=1))]
     points = points[(points[:, 0] > abs(points[:, 1])) | boxes.contains(points, 0.2).any(axis=0)]
@@ -154,7 +159,8 @@ def load_crops(folder: Path, wanted: Callable[[str], bool]) -> list[Piece]:
         calibration = kitti_files.read_calibration(root / f"calib/{name}.txt")
         boxes = kitti_files.read_object_labels(root / f"label_2/{name}.txt", calibration).boxes
         for path in paths:
-            i, points = int(path.stem.rpartition("_")[2]), kitti_files.read_cloud(path)
+            i = int(path.stem.rpartition("_")[2])
+            points = kitti_files.read_cloud(path)
             x, y = boxes.center[i, :2]
             points = points[:, :3] + (x, y, 0)
             points = _training_cloud(points, kitti_files.beam_indices(points))[points[:, 2] > CROP_FLOOR_M]

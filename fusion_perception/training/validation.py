@@ -38,11 +38,9 @@ def compare_packs(new: Path, before: Path | None, samples: Sequence[Sample]) -> 
     title = f"Far centre AP on {len(samples)} held-out frames" + by_model * (
         ". They are model-labelled, so this is agreement with the teacher, not accuracy"
     )
-    table, scores, truth = (
-        [["class", "objects", *rows]],
-        dict[str, float](),
-        "model_labelled" if by_model else "labelled",
-    )
+    table = [["class", "objects", *rows]]
+    scores = dict[str, float]()
+    truth = "model_labelled" if by_model else "labelled"
     for name, row in rows["now"].items():
         if row["objects"]:
             aps = {when: round(float(each[name]["ap"] or 0), 1) for when, each in rows.items()}
@@ -64,10 +62,12 @@ def _far_ap(pack: Path, groups: list[list[Sample]]) -> dict[str, Row]:
 
 
 def _detect(detector: Detector, group: list[Sample]) -> list[Labels]:
-    rig, found = Rig(earlier_sweeps=0, drift_watch="off"), {}
+    rig = Rig(earlier_sweeps=0, drift_watch="off")
+    found = {}
     recording = SampleRecording("the held-out frames", group)
     for detected in map(detector.detect, Pipeline(recording, rig).calibrated()):
         if (boxes := detected.boxes) is not None:
-            sample, kinds = recording.nearest(detected.frame.stamp_ns), map(boxes.class_name, range(len(boxes)))
+            sample = recording.nearest(detected.frame.stamp_ns)
+            kinds = map(boxes.class_name, range(len(boxes)))
             found[sample] = in_cloud(Labels.of(boxes, list(kinds)), detected.frame.frame_id, sample)
     return [found.get(sample, NOTHING) for sample in group]

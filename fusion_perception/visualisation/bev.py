@@ -11,13 +11,18 @@ from fusion_perception.geometry.boxes import LABELS
 from fusion_perception.visualisation.overlay import COLOURS, SHOWN_MPS, put_text
 
 BACKGROUND = (16, 18, 24)
-_RING, _LOW, _HIGH, _RADAR, _TEXT = (44, 48, 58), (62, 70, 88), (205, 212, 225), (220, 110, 255), (150, 155, 165)
+_RING = (44, 48, 58)
+_LOW = (62, 70, 88)
+_HIGH = (205, 212, 225)
+_RADAR = (220, 110, 255)
+_TEXT = (150, 155, 165)
 RING_M = 20
 
 
 def draw_birdseye(detected: TrackedFrame, side_px: int, range_m: float) -> Array:
     image = np.full((side_px, side_px, 3), BACKGROUND, np.uint8)
-    middle, px_per_m = side_px // 2, side_px / (2 * range_m)
+    middle = side_px // 2
+    px_per_m = side_px / (2 * range_m)
 
     def pixels(xy: Array) -> Array:
         return np.asarray(np.round(middle - xy[..., 1::-1] * px_per_m).astype(np.int32))
@@ -40,7 +45,8 @@ def draw_birdseye(detected: TrackedFrame, side_px: int, range_m: float) -> Array
         return image
     boxes = detected.seen.boxes
     for corners, label, velocity in zip(boxes.corners()[:, :4, :2], boxes.label, detected.seen.velocity, strict=True):
-        centre, front = corners.mean(axis=0), corners[[0, 3]].mean(axis=0)
+        centre = corners.mean(axis=0)
+        front = corners[[0, 3]].mean(axis=0)
         lines = [corners] if LABELS[label] == "unknown" else [corners, np.stack([centre, front])]
         cv2.polylines(image, [pixels(line) for line in lines], True, COLOURS[label], 1, cv2.LINE_AA)
         if np.hypot(*velocity) > SHOWN_MPS:  # to where it will be in a second

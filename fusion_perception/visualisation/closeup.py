@@ -13,14 +13,18 @@ from fusion_perception.visualisation.bev import BACKGROUND
 from fusion_perception.visualisation.overlay import put_text
 
 SIDE_PX = 260
-LABELLED, FOUND, SUBJECT = (60, 220, 110), (70, 190, 255), (255, 80, 110)
-_LOW, _HIGH = (80, 88, 108), (225, 230, 240)
+LABELLED = (60, 220, 110)
+FOUND = (70, 190, 255)
+SUBJECT = (255, 80, 110)
+_LOW = (80, 88, 108)
+_HIGH = (225, 230, 240)
 
 
 def draw_from_above(cloud: Array, labelled: Boxes, found: Boxes, subject: Boxes) -> Array:
     """The cloud's x axis points up."""
     image = np.full((SIDE_PX, SIDE_PX, 3), BACKGROUND, np.uint8)
-    center, reach_m = subject.center[0], max(4.0, 1.3 * subject.size[0, 0])
+    center = subject.center[0]
+    reach_m = max(4.0, 1.3 * subject.size[0, 0])
 
     def pixels(points: Array) -> Array:
         return np.asarray(np.round((1 - (points[..., 1::-1] - center[1::-1]) / reach_m) * SIDE_PX / 2), np.int32)

@@ -23,7 +23,8 @@ def put_text(image: Array, text: str, at: tuple[int, int], colour: tuple[int, in
 
 def caption(seen: Tracks, row: int) -> str:
     """Empty for an unknown obstacle that is not known to move: there are too many to name."""
-    label, speed = seen.boxes.class_name(row), np.hypot(*seen.velocity[row])
+    label = seen.boxes.class_name(row)
+    speed = np.hypot(*seen.velocity[row])
     if speed > SHOWN_MPS:
         return f"{label} {seen.ids[row]}: {speed:.1f} m/s"
     return "" if label == "unknown" else f"{label} {seen.ids[row]}"

@@ -8,7 +8,8 @@ import numpy as np
 from fusion_perception.frames import CameraImage
 from fusion_perception.geometry.arrays import Array
 
-NEAREST_M, FARTHEST_M = 3.0, 60.0
+NEAREST_M = 3.0
+FARTHEST_M = 60.0
 OPACITY = 0.75
 
 

@@ -20,7 +20,9 @@ from fusion_perception.visualisation.bev import BACKGROUND
 from fusion_perception.visualisation.overlay import COLOURS
 
 SIZE_PX = (1280, 720)
-EYE_M, PITCH_DEG = (-22.0, 0.0, 18.0), 32.0  # behind and above the vehicle
+# behind and above the vehicle
+EYE_M = (-22.0, 0.0, 18.0)
+PITCH_DEG = 32.0
 
 
 def check_viewer() -> None:
@@ -82,7 +84,8 @@ def viewer(report: Callable[[str], None]) -> Iterator[Callable[[DetectedFrame], 
 
 
 def _shapes(open3d: Any, detected: DetectedFrame) -> Iterator[Any]:
-    vectors, points = open3d.utility.Vector3dVector, detected.frame.points[:, :3].astype(float)
+    vectors = open3d.utility.Vector3dVector
+    points = detected.frame.points[:, :3].astype(float)
     if len(points):
         cloud = open3d.geometry.PointCloud(vectors(points))
         height = (points[:, 2] - np.percentile(points[:, 2], 10)) / 2.5
@@ -96,7 +99,8 @@ def _shapes(open3d: Any, detected: DetectedFrame) -> Iterator[Any]:
 
 
 def _look_ahead(control: Any) -> None:
-    sin, cos = np.sin(np.radians(PITCH_DEG)), np.cos(np.radians(PITCH_DEG))
+    sin = np.sin(np.radians(PITCH_DEG))
+    cos = np.cos(np.radians(PITCH_DEG))
     camera_from_base = np.eye(4)
     camera_from_base[:3, :3] = [[0, -1, 0], [-sin, 0, -cos], [cos, 0, -sin]]
     camera_from_base[:3, 3] = -camera_from_base[:3, :3] @ EYE_M

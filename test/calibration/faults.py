@@ -17,16 +17,22 @@ class Knocked:
     """From some time on, the cameras are turned about their optical axes, and their stamps are late."""
 
     def __init__(self, recording, at_s, turn_deg=(0, 0, 0), late_ms=0):
-        self.name, self.types, self.counts = recording.name, recording.types, recording.counts
-        self._recording, self._turn, self._late_ns = recording, cv2.Rodrigues(np.radians(turn_deg))[0], late_ms * 10**6
+        self.name = recording.name
+        self.types = recording.types
+        self.counts = recording.counts
+        self._recording = recording
+        self._turn = cv2.Rodrigues(np.radians(turn_deg))[0]
+        self._late_ns = late_ms * 10**6
         infos = [topic for topic, kind in self.types.items() if kind.endswith("CameraInfo")]
         first = next(recording.messages(infos))
-        self.at_ns, self._lens = first.arrival_ns + round(at_s * 1e9), np.reshape(first.value.k, (3, 3))
+        self.at_ns = first.arrival_ns + round(at_s * 1e9)
+        self._lens = np.reshape(first.value.k, (3, 3))
 
     def messages(self, topics):
         for message in self._recording.messages(topics):
             if self.types[message.topic].endswith("CompressedImage") and message.arrival_ns >= self.at_ns:
-                old, image = message.value.header, cv2.imdecode(np.asarray(message.value.data), cv2.IMREAD_COLOR)
+                old = message.value.header
+                image = cv2.imdecode(np.asarray(message.value.data), cv2.IMREAD_COLOR)
                 warp = self._lens @ self._turn.T @ np.linalg.inv(self._lens)
                 image = cv2.warpPerspective(image, warp, image.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
                 head = messages.header(old.stamp.sec * 10**9 + old.stamp.nanosec + self._late_ns, old.frame_id)
@@ -39,8 +45,10 @@ class Split:
     """A KITTI drive whose odd beams come from a second LiDAR. From some time on, that one is turned."""
 
     def __init__(self, recording, at_s=0, turn_deg=(0, 0, 0)):
-        self._recording, self._turn = recording, cv2.Rodrigues(np.radians(turn_deg))[0]
-        self._topic, self.name = recording.samples[0].topic, recording.name
+        self._recording = recording
+        self._turn = cv2.Rodrigues(np.radians(turn_deg))[0]
+        self._topic = recording.samples[0].topic
+        self.name = recording.name
         self.at_ns = recording.samples[0].stamp_ns + round(at_s * 1e9)
         self.types, self.counts = ({**by, SECOND: by[self._topic]} for by in (recording.types, recording.counts))
 

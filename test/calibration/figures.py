@@ -73,7 +73,9 @@ def left(truth, found):
 
 def disturbed(data, name, kind, **sizes):
     seen = surveyed(data, name)
-    leader, sensor, rows = next(iter(seen.seats)), sensor_of(seen, kind), []
+    leader = next(iter(seen.seats))
+    sensor = sensor_of(seen, kind)
+    rows = []
     for seed in range(SEEDS):
         change = disturbance(seed, **sizes)
         seats = {leader: seen.seats[leader], sensor: seen.seats[sensor].changed(change)}
@@ -131,7 +133,8 @@ def no_boxes(frame):
 
 def watched(source, detect=no_boxes):
     """The frames, the pipeline, and the watch's share of a core."""
-    pipeline, spent = Pipeline(source, Rig()), []
+    pipeline = Pipeline(source, Rig())
+    spent = []
     observe = pipeline.guard.watch.observe
 
     def timed(sample):
@@ -161,7 +164,8 @@ def quiet(data):
 def knock(data):
     samples = drive(data, "0005")
     source = SampleRecording("0005", samples)
-    clean, detect = watched(source)[0], cache(detector().detect)
+    clean = watched(source)[0]
+    detect = cache(detector().detect)
     for turn in np.eye(3):
         knocked = Knocked(source, KNOCK_S, turn)
         frames, pipeline, percent = watched(knocked)

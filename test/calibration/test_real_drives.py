@@ -82,7 +82,8 @@ def test_images_of_another_place_change_nothing(plain):
 
 def test_a_second_lidar_is_placed_and_watched(samples):
     lidar_only = [replace(sample, cameras=()) for sample in samples]
-    seen, name = surveyed(Split(SampleRecording("split", lidar_only[:20]))), SECOND.strip("/")
+    seen = surveyed(Split(SampleRecording("split", lidar_only[:20])))
+    name = SECOND.strip("/")
     left, _ = error(seen, name, disturbance(0, shift_m=0.2, late_ms=0))
     assert np.linalg.norm(left[:3]) < 0.1 and np.linalg.norm(left[3:6]) < 0.04
 
@@ -99,7 +100,8 @@ def test_a_radars_yaw_and_sign_are_found_in_single_frames(astyx):
 
 
 def test_a_knocked_camera_is_reported_left_out_and_then_corrected(samples):
-    knocked, cameras = Knocked(SampleRecording("knock", samples[:100]), 3.0, (0, 1, 0)), []
+    knocked = Knocked(SampleRecording("knock", samples[:100]), 3.0, (0, 1, 0))
+    cameras = []
 
     def detect(frame):
         cameras.append(frame.cameras[0].camera_from_base.rotation if frame.cameras else None)
@@ -127,7 +129,8 @@ def test_calibrate_writes_one_result_in_every_format_and_spares_its_input(tmp_pa
     assert rig.read_text() == before
 
     frame = true.base_from_sensor.src
-    found, written = json.loads((out / "calibration.json").read_text())["sensors"][frame], load_rig(out / "rig.yaml")
+    found = json.loads((out / "calibration.json").read_text())["sensors"][frame]
+    written = load_rig(out / "rig.yaml")
     np.testing.assert_allclose(found["base_from_sensor"], true.base_from_sensor.matrix, atol=0.007)
     assert found["rotation_change_deg"] == pytest.approx(5**0.5, abs=0.3) and written.wait_ms == 80
     origin = ElementTree.parse(out / "joints.urdf").find(f"joint[@name='{frame}_joint']/origin")

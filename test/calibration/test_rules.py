@@ -41,7 +41,8 @@ def test_only_what_is_clearly_off_is_changed():
 
 def test_a_drift_is_withheld_then_corrected_and_the_correction_ends_with_it():
     camera = seat("camera")
-    drift, history = Drift(camera, camera), []
+    drift = Drift(camera, camera)
+    history = []
     for degrees in (0.1, 1, -1, 0, 1, 1, 1, 1, 0, -1, -1, -1, -1):  # what is left after the correction
         drift = drift.after(yawed(degrees), settled=False)
         history.append("withheld" if drift.withheld else "corrected" if drift.corrected else drift.state)
@@ -50,8 +51,10 @@ def test_a_drift_is_withheld_then_corrected_and_the_correction_ends_with_it():
 
 
 def test_a_stored_correction_lasts_as_long_as_the_rig_is_unchanged(tmp_path):
-    camera, leader = seat("camera"), seat("lidar").base_from_sensor
-    reading, change = Reading("front", "camera", "camera", 0, np.zeros(0)), np.array([0, 0, 1, 0, 0, 0, 40]) / UNITS
+    camera = seat("camera")
+    leader = seat("lidar").base_from_sensor
+    reading = Reading("front", "camera", "camera", 0, np.zeros(0))
+    change = np.array([0, 0, 1, 0, 0, 0, 40]) / UNITS
     sensors = {"roof": {"kind": "lidar", "topic": "/roof"}, "front": {"kind": "camera", "topic": "/front"}}
     late = Rig(sensors=sensors | {"front": sensors["front"] | {"time_offset_ms": 5}})
     same = Rig(sensors=sensors)
@@ -71,7 +74,8 @@ def test_a_stored_correction_lasts_as_long_as_the_rig_is_unchanged(tmp_path):
 
 def driving(error, height_m=0.0):
     """A vehicle on a bend, as seen in a base frame that is turned by `error` and lies 1 m ahead of the axle."""
-    lane, keyframes = np.array([*error[:, 2], height_m]), []
+    lane = np.array([*error[:, 2], height_m])
+    keyframes = []
     for i, turning in enumerate(np.linspace(-0.05, 0.19, 30)):
         twist = np.concatenate([error @ (10, turning, 0), error @ (0, 0, turning)])
         keyframes.append(Keyframe(i / 10, twist, None, lane=lane, lidar_step_s=0.1))
@@ -87,7 +91,8 @@ def test_the_leader_is_levelled_and_pointed_ahead():
 
 
 def test_a_base_frame_at_the_axle_stays_there_unless_its_height_is_given():
-    keyframes, lidar = driving(np.eye(3), 0.35), seat("lidar")
+    keyframes = driving(np.eye(3), 0.35)
+    lidar = seat("lidar")
     (found,) = calibrate_rig(keyframes, {"roof": lidar})
     assert not found.applied.any() and "--base-height-m" in found.not_shown["z_m"]
     assert calibrate_rig(keyframes, {"roof": lidar}, 0.1)[0].change[5] == pytest.approx(0.25)
@@ -95,11 +100,9 @@ def test_a_base_frame_at_the_axle_stays_there_unless_its_height_is_given():
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_corner_radars_yaw_and_sign_come_from_wrapped_static_returns(sign):
-    true, rng, twist = (
-        seat("radar", (0, 0, 135), (-1, 0.8, 0.5)),
-        np.random.default_rng(0),
-        np.array([9, 0, 0, 0, 0, 0.3]),
-    )
+    true = seat("radar", (0, 0, 135), (-1, 0.8, 0.5))
+    rng = np.random.default_rng(0)
+    twist = np.array([9, 0, 0, 0, 0, 0.3])
     velocity = (twist[:3] + np.cross(twist[3:], (-1, 0.8, 0.5))) @ true.base_from_sensor.rotation
     keyframes = []
     for i in range(10):

@@ -14,7 +14,8 @@ from support import cli
 
 
 def test_operations_are_counted_as_by_hand():
-    graph, counted = Graph((1, 3, 10, 10)), Counter()
+    graph = Graph((1, 3, 10, 10))
+    counted = Counter()
     features = graph.add("Conv", INPUT, graph.weights(8, 3, 3, 3), strides=[2, 2], pads=[1] * 4)
     graph.add("Relu", graph.add("MatMul", features, graph.weights(5, 7)))
     CountingNetwork(graph.serialised(), counted)(np.zeros(graph.shape, np.float32))

@@ -29,7 +29,8 @@ def out(tmp_path):
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    folder, whole = tmp_path_factory.mktemp("inputs"), SAMPLE_DRIVE.read_bytes()
+    folder = tmp_path_factory.mktemp("inputs")
+    whole = SAMPLE_DRIVE.read_bytes()
     (folder / "nothing").mkdir()
     files = {"empty.mcap": b"", "cut.mcap": whole[:60], "notes.txt": b"hello", "text.bag": b"hello" * 99}
     for name, data in (files | {"text.db3": b"hello" * 99}).items():

@@ -71,7 +71,8 @@ def work(kitti, tmp_path_factory):
 class Page(HTMLParser):
     def __init__(self, text):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags = []
+        self.text = ""
         self.feed(text)
 
     def handle_starttag(self, tag, attributes):
@@ -196,7 +197,8 @@ def test_faults_are_scored_beside_the_clean_run_and_the_lidar_alone(work, tmp_pa
     options = {"backend": "onnxruntime", "range_m": 30, "protocol": "far"}
     names = ["lidar-frozen", "camera-turned-5", "radar-dead"]
     evaluate([tmp_path / "bag"], tmp_path / "a", fault=names, **options)
-    printed, (run,) = capsys.readouterr().out, runs(tmp_path / "a")
+    printed = capsys.readouterr().out
+    (run,) = runs(tmp_path / "a")
     evaluate([sequence], tmp_path / "b", split=[split], sensors=["lidar", "lidar,camera"], **options)
     alone, fused = runs(tmp_path / "b")
     assert (alone["name"], fused["name"]) == ("default, lidar", "default, lidar+camera")

@@ -6,10 +6,8 @@ from support import calibrate_all, sample_messages
 
 def test_cameras_take_turns_only_after_a_drop_and_come_back_with_time_to_spare(detector):
     frame = calibrate_all(sample_messages(1))[0][0]
-    frame, shedder = (
-        replace(frame, cameras=(frame.cameras[0], replace(frame.cameras[0], sensor="twin"))),
-        LoadShedder(detector),
-    )
+    frame = replace(frame, cameras=(frame.cameras[0], replace(frame.cameras[0], sensor="twin")))
+    shedder = LoadShedder(detector)
     steps = [(0, 0.0), (1, 0.0), (1, 0.0), (1, 0.05), (1, 0.05)]
     found = [shedder.detect(frame, dropped, idled_s) for dropped, idled_s in steps]
     assert ["camera" in each.sensors for each in found] == [True, True, False, True, True]

@@ -13,7 +13,8 @@ CHUNK_BYTES = 30_000
 
 def write_mcap(path, recorded, compression="zstd", **options):
     with path.open("wb") as file:
-        writer, channels = McapWriter(file, CHUNK_BYTES, CompressionType[compression.upper()], **options), {}
+        writer = McapWriter(file, CHUNK_BYTES, CompressionType[compression.upper()], **options)
+        channels = {}
         writer.start("ros2")
         for m in recorded:
             if m.topic not in channels:

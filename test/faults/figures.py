@@ -91,7 +91,8 @@ def main():
     recording = open_recording(options.drive)
     clean = list(recording.messages([topic for topic in recording.types if "ground_truth" not in topic]))
     detector = Detector(DetectorSettings(model=options.model, min_score=0.05, range_m=52), print)
-    counts, known = [count_points(sample) for sample in recording.samples], []
+    counts = [count_points(sample) for sample in recording.samples]
+    known = []
 
     def detected(index, frame):
         """The detector holds no state, so a frame that it has had within a millimetre is not run again."""
@@ -104,7 +105,9 @@ def main():
         return boxes, True
 
     def report(name, recorded, pitch_deg):
-        frames, cases, runs = calibrate_all(recorded)[0], [], 0
+        frames = calibrate_all(recorded)[0]
+        cases = []
+        runs = 0
         for index, (frame, sample) in enumerate(zip(frames, recording.samples, strict=True)):
             boxes, ran = detected(index, frame)
             back = Transform.from_rpy("cloud", frame.frame_id, (0, 0, 0), (0, 0, 0))
@@ -112,7 +115,8 @@ def main():
                 turn = Transform.from_rpy("cloud", sample.base_from_cloud.src, (0, np.radians(pitch_deg), 0), (0, 0, 0))
                 back = turn @ sample.base_from_cloud.inverse()
             found = Labels.of(boxes.moved(back), [LABELS[label] for label in boxes.label])
-            cases, runs = [*cases, Case(sample, sample.labels, counts[index], found)], runs + ran
+            cases = [*cases, Case(sample, sample.labels, counts[index], found)]
+            runs = runs + ran
         checks = ", ".join(sorted({diagnostic.check for frame in frames for diagnostic in frame.diagnostics})) or "-"
         ap = CENTRE.score(Pool(cases)).rows["car"]["ap"]
         print(f"{name:<40} AP {ap:5.1f}  {runs:>3} frames differed  findings: {checks}", flush=True)

@@ -34,7 +34,8 @@ from fusion_perception.recordings import messages
 from fusion_perception.recordings.inputs import open_recording
 from support import ROOT, Memory, sample_messages
 
-HEAD, SLOWEST_S = messages.header(10**18, "sensor"), 3.0
+HEAD = messages.header(10**18, "sensor")
+SLOWEST_S = 3.0
 INTEGERS = [0, 1, 2, 3, 7, 8, 17, 255, 4096, 65535, 2**31 - 1, 2**32 - 1]
 FLOATS = [0.0, -1.0, 1e-30, 1e-3, 7.0, 1e5, 1e30, -1e300, np.nan, np.inf]
 WORDS = ["", "x", "time", "rgb16", "nv12", "equidistant", "../..", "\x1b[2J", "map", "base_link", "lidar", "a" * 500]
@@ -186,11 +187,15 @@ def attempt(target, seed, folder):
 def main():
     resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    seconds, first = float(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
-    spent, runs, failures = Counter(dict.fromkeys(TARGETS, 0.0)), Counter(), Counter()
+    seconds = float(sys.argv[1])
+    first = int(sys.argv[2]) if sys.argv[2:] else 0
+    spent = Counter(dict.fromkeys(TARGETS, 0.0))
+    runs = Counter()
+    failures = Counter()
     with tempfile.TemporaryDirectory() as folder, suppress(KeyboardInterrupt):
         while spent.total() < seconds:
-            target, began = min(spent, key=spent.get), time.process_time()
+            target = min(spent, key=spent.get)
+            began = time.process_time()
             try:
                 attempt(target, first + runs[target.__name__], Path(folder))
             except Exception as error:

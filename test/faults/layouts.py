@@ -89,8 +89,10 @@ def sweep(layout, head, points, times_s, holes=0.1, **options):
     """Points are x, y, z and an intensity up to 1. Missing returns are strewn among them."""
     count = -(-int(len(points) / (1 - holes)) // layout.rows) * layout.rows
     real = np.sort(np.random.default_rng(0).permutation(count)[: len(points)])
-    table, seconds = np.tile([layout.hole] * 3 + [0], (count, 1)).astype(float), np.zeros(count)
-    table[real], seconds[real] = points, times_s
+    table = np.tile([layout.hole] * 3 + [0], (count, 1)).astype(float)
+    seconds = np.zeros(count)
+    table[real] = points
+    seconds[real] = times_s
     columns = dict(zip("xyz", table.T, strict=False))
     columns |= dict.fromkeys(("intensity", "Intensity"), table[:, 3] * layout.brightest)
     if layout.time:

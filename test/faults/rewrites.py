@@ -46,7 +46,9 @@ def links(recorded):
     """The static ones, by child."""
     found = {}
     for entry in (entry for m in recorded if m.topic == "/tf_static" for entry in m.value.transforms):
-        q, t, child = entry.transform.rotation, entry.transform.translation, entry.child_frame_id
+        q = entry.transform.rotation
+        t = entry.transform.translation
+        child = entry.child_frame_id
         found[child] = Transform.from_quaternion(entry.header.frame_id, child, (q.x, q.y, q.z, q.w), (t.x, t.y, t.z))
     return found
 
@@ -57,7 +59,8 @@ def frame_of(recorded, chosen):
 
 def with_link(recorded, chosen, change):
     """The chosen sensor's static link, changed."""
-    known, child = links(recorded), frame_of(recorded, chosen)
+    known = links(recorded)
+    child = frame_of(recorded, chosen)
     known[child] = change(known[child])
     return each(recorded, lambda m: m.topic == "/tf_static", lambda _: messages.tf(0, known.values()))
 
@@ -96,7 +99,8 @@ def millimetres(link):
 def skewed(points, mount, twist, stamped_last=False):
     """As a LiDAR that turns once in 0.1 s would have measured them from a moving vehicle, with their times."""
     sectors = ((np.pi - np.arctan2(points[:, 1], points[:, 0])) / (2 * np.pi) * 200).astype(int).clip(0, 199)
-    moved, times_s = points.copy(), sectors / 2000 - 0.1 * stamped_last
+    moved = points.copy()
+    times_s = sectors / 2000 - 0.1 * stamped_last
     for sector in np.unique(sectors):
         rows = np.flatnonzero(sectors == sector)
         now_from_then = Transform.from_twist(mount.dst, twist, times_s[rows[0]])
@@ -106,10 +110,12 @@ def skewed(points, mount, twist, stamped_last=False):
 
 def in_layout(recorded, name, twists, **options):
     """`twists` gives the vehicle's twist by stamp. A layout with point times gets a sweep that needs them."""
-    mount, layout = links(recorded)[frame_of(recorded, is_sweep)], layouts.LIDARS.get(name)
+    mount = links(recorded)[frame_of(recorded, is_sweep)]
+    layout = layouts.LIDARS.get(name)
 
     def change(cloud):
-        points, times_s = decode_lidar(cloud), 0
+        points = decode_lidar(cloud)
+        times_s = 0
         if layout is None or layout.time:
             points, times_s = skewed(points, mount, twists(stamp_of(cloud)), bool(layout and layout.stamped_last))
         if layout is None:
@@ -127,7 +133,8 @@ def with_holes(points):
 
 def split_in_two(recorded):
     """A second LiDAR, which looks backwards, takes the left half of each sweep."""
-    known, name = links(recorded), frame_of(recorded, is_sweep)
+    known = links(recorded)
+    name = frame_of(recorded, is_sweep)
     turn = Transform.from_rpy(name, "second", (0, 0, np.pi), (-0.5, 0.3, 0))
     both = []
     for m in with_link(recorded, is_sweep, lambda link: link):
@@ -135,7 +142,8 @@ def split_in_two(recorded):
             m = replace(m, value=messages.tf(0, [*known.values(), known[name] @ turn]))
         elif is_sweep(m):
             points = decode_lidar(m.value)
-            left, head = points[:, 1] > 0, messages.header(stamp_of(m.value), "second")
+            left = points[:, 1] > 0
+            head = messages.header(stamp_of(m.value), "second")
             second = messages.cloud(head, turn.inverse().apply(points[left, :3]), "xyz")
             both.append(replace(m, topic="/zz_second/points", value=second))
             m = replace(m, value=messages.cloud(m.value.header, points[~left], FIELDS))

@@ -24,7 +24,8 @@ def driving(*seconds):
 
 
 def random_case(rng):
-    links, frames = [], ["f0"]
+    links = []
+    frames = ["f0"]
     for child in (f"f{i}" for i in range(1, 12)):
         parent = str(rng.choice(frames)) if rng.random() < 0.93 else f"root_of_{child}"
         stamps = (

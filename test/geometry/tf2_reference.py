@@ -12,8 +12,10 @@ def answers(links, queries):
     buffer = tf2_py.BufferCore(rospy.Duration(100))
     for parent, child, stamp_ns, xyzw, xyz in links:
         link = TransformStamped(child_frame_id=child)
-        link.header.frame_id, link.header.stamp = parent, rospy.Time(0, stamp_ns or 0)
-        link.transform.rotation, link.transform.translation = Quaternion(*xyzw), Vector3(*xyz)
+        link.header.frame_id = parent
+        link.header.stamp = rospy.Time(0, stamp_ns or 0)
+        link.transform.rotation = Quaternion(*xyzw)
+        link.transform.translation = Vector3(*xyz)
         (buffer.set_transform if stamp_ns else buffer.set_transform_static)(link, "test")
     for dst, src, stamp_ns in queries:
         try:

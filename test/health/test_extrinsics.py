@@ -162,7 +162,8 @@ def test_tf_static_is_read_at_the_end_of_a_bag_and_two_parents_are_named(clean):
 def test_raw_rectified_and_fisheye_images_paint_the_same_object_at_the_edge():
     car = np.random.default_rng(0).uniform((7.2, 0, 10), (8.8, 1.5, 10), (300, 3)).astype(np.float32)
     scene = np.vstack([car, car - np.float32([3, 0, 0]), car * (1, 1, -1), car * (2.4, 1, 1)]).astype(np.float32)
-    k, still = np.array([[600, 0, 640], [0, 600, 360], [0, 0, 1.0]]), (np.zeros(3), np.zeros(3))
+    k = np.array([[600, 0, 640], [0, 600, 360], [0, 0, 1.0]])
+    still = (np.zeros(3), np.zeros(3))
     for model, d in (("plumb_bob", (-0.3, 0, 0, 0)), ("plumb_bob", (0, 0, 0, 0)), ("equidistant", (0.02, 0, 0, 0))):
         project = cv2.fisheye.projectPoints if model == "equidistant" else cv2.projectPoints
         pixels = project(car[:, None].astype(float), *still, k, np.array(d, float))[0].reshape(-1, 2)
@@ -182,7 +183,9 @@ def test_raw_rectified_and_fisheye_images_paint_the_same_object_at_the_edge():
     ],
 )
 def test_a_camera_that_disagrees_with_its_images_is_named_with_the_turn(clean, change, cause):
-    camera, check, truth = clean.cameras[0], ImageCheck(), Street().truth(0.1)
+    camera = clean.cameras[0]
+    check = ImageCheck()
+    truth = Street().truth(0.1)
     pixels = camera.intrinsics.project(camera.camera_from_base.apply(truth.corners().reshape(-1, 3))).reshape(-1, 8, 2)
     shown = camera.intrinsics.sees(pixels.reshape(-1, 2)).reshape(-1, 8).all(axis=1)
     found = ImageBoxes(np.hstack([pixels.min(axis=1), pixels.max(axis=1)])[shown], np.eye(4)[truth.label[shown]])

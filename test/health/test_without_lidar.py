@@ -23,7 +23,8 @@ def drive(frames):
 
 
 def planned(frames):
-    scene, car = Scene(Rig()), Boxes.of([[10, 0, 1, 4, 2, 2, 0]], [0])
+    scene = Scene(Rig())
+    car = Boxes.of([[10, 0, 1, 4, 2, 2, 0]], [0])
     results = [scene.update(DetectedFrame(frame, car, ("camera",), frame.diagnostics)) for frame in frames]
     assert all(len(result.boxes) == 1 for result in results)
     return [result.tracks is not None for result in results]

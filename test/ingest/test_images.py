@@ -10,8 +10,13 @@ from fusion_perception.ingest.images import decode_image
 from fusion_perception.ingest.selection import Chosen, Selection, decode
 from fusion_perception.recordings.messages import camera_info, compressed_image, header, new
 
-R, G, B = 200, 100, 30
-Y, U, V = 121, 82, 177  # that colour in BT.601
+R = 200
+G = 100
+B = 30
+# that colour in BT.601
+Y = 121
+U = 82
+V = 177
 LENS = CameraModel(640, 480, 500.0, 500.0, 320.0, 240.0, "plumb_bob", (-0.3, 0.1))
 
 
@@ -77,7 +82,7 @@ def test_an_uncalibrated_camera_is_named():
 
 def test_a_scaled_image_keeps_its_lens_and_a_cropped_one_is_refused():
     assert fit_intrinsics(LENS, 320, 240).fx == 250
-    with pytest.raises(PerceptionError, match="640 x 360, but its lens was calibrated at 640 x 480"):
+    with pytest.raises(PerceptionError, match="640 x 360, but its intrinsics are for 640 x 480"):
         fit_intrinsics(LENS, 640, 360)
 
 
@@ -92,7 +97,8 @@ def test_deep_images_give_the_same_rgb_however_many_bits_are_filled(encoding, ti
 
 
 def test_planar_yuv_a_deep_png_and_a_packed_mosaic_give_the_same_rgb():
-    head, planes = header(0, "camera"), np.array([Y] * 1024 + [U, V] * 256, np.uint8)
+    head = header(0, "camera")
+    planes = np.array([Y] * 1024 + [U, V] * 256, np.uint8)
     deep = cv2.imencode(".png", np.full((32, 32, 3), (16 * B, 16 * G, 16 * R), np.uint16))[1].tobytes()
     mosaic = cv2.imencode(".png", np.tile(np.uint8([[R, G], [G, B]]), (16, 16)))[1].tobytes()
     for message in (

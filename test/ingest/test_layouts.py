@@ -53,7 +53,8 @@ def test_odd_point_times_are_understood_or_not_used(code, values, expected_s):
 
 @pytest.mark.parametrize("frame_id", ["", "livox", "livox_frame"])
 def test_livoxs_own_message_is_read_from_ros_2_and_ros_1(frame_id):
-    offsets_ns, kind = (TIMES_S * 1e9).astype(int), "livox_ros_driver2/msg/CustomMsg"
+    offsets_ns = (TIMES_S * 1e9).astype(int)
+    kind = "livox_ros_driver2/msg/CustomMsg"
     rows = [
         new("livox_ros_driver2/CustomPoint", t, *p[:3], int(p[3] * 255), 0, 0)
         for t, p in zip(offsets_ns, POINTS, strict=True)

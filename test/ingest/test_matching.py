@@ -7,7 +7,9 @@ from support import MS
 
 def play(events, sensors=("lidar", "camera")):
     """Events are (arrival, sensor, stamp) in ms. Returns (time sent, epoch, stamps by sensor) for each frame."""
-    sync, frames, events = TimeMatcher(60 * MS, 100 * MS), [], sorted(events)
+    sync = TimeMatcher(60 * MS, 100 * MS)
+    frames = []
+    events = sorted(events)
     sync.expect({name: name.startswith("lidar") for name in sensors})
     for now in range(events[-1][0] + 200):
         while events and events[0][0] == now:

@@ -22,10 +22,14 @@ def test_damaged_input_gives_a_finite_result_or_a_message(target, tmp_path):
 
 def test_any_order_type_and_padding_of_fields_gives_the_points():
     for rng in map(np.random.default_rng, range(100)):
-        fields, offset, points = [], 0, rng.integers(1, 100, (12, 4))
+        fields = []
+        offset = 0
+        points = rng.integers(1, 100, (12, 4))
         for name in rng.permutation(["x", "y", "z", "intensity", "other"]):
-            code, offset = fuzz.pick(rng, list(layouts.CODES)), offset + rng.integers(4)
-            fields, offset = [*fields, f"{name}:{code}@{offset}"], offset + int(code[1])
+            code = fuzz.pick(rng, list(layouts.CODES))
+            offset = offset + rng.integers(4)
+            fields = [*fields, f"{name}:{code}@{offset}"]
+            offset = offset + int(code[1])
         layout = layouts.Layout(" ".join(fields), int(offset + rng.integers(5)), rows=fuzz.pick(rng, [1, 3, 12]))
         columns = dict(zip(("x", "y", "z", "intensity"), points.T, strict=True))
         cloud = layouts.packed(layout, fuzz.HEAD, columns, rng.integers(9), fuzz.pick(rng, "<>"))
@@ -34,12 +38,15 @@ def test_any_order_type_and_padding_of_fields_gives_the_points():
 
 @pytest.mark.parametrize("seed", range(40))
 def test_under_any_order_loss_and_jump_frames_stay_ordered_near_and_prompt(seed):
-    rng, sync, events = np.random.default_rng(seed), TimeMatcher(60 * MS, 100 * MS), []
+    rng = np.random.default_rng(seed)
+    sync = TimeMatcher(60 * MS, 100 * MS)
+    events = []
     periods = {"lidar_a": 100, "lidar_b": 100, "camera": 33, "radar": 77}
     sync.expect({name: "lidar" in name for name in periods})
     jumps = {at: fuzz.pick(rng, [-3_000, -700, 900, 50_000]) for at in rng.integers(500, 5000, rng.integers(3))}
     for name, period in periods.items():
-        loss, spread = rng.uniform(0, 0.5), fuzz.pick(rng, [5, 80, 400])
+        loss = rng.uniform(0, 0.5)
+        spread = fuzz.pick(rng, [5, 80, 400])
         for at in range(rng.integers(period), 9000, period):
             stamp = at + sum(by for when, by in jumps.items() if at >= when)
             if at > 6000 or rng.random() > loss:  # the last three seconds are calm
@@ -61,7 +68,8 @@ def test_under_any_order_loss_and_jump_frames_stay_ordered_near_and_prompt(seed)
 
 @pytest.mark.parametrize("seed", range(15))
 def test_look_ups_compose_and_invert_whatever_the_order_of_arrival(seed):
-    rng, samples = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    samples = []
     for child in range(1, 8):
         parent = str(rng.integers(child))
         for stamp_ns in fuzz.pick(rng, [[None], [0, *(rng.permutation(8)[:4] + 1) * 100 * MS, 900 * MS]]):
@@ -73,7 +81,8 @@ def test_look_ups_compose_and_invert_whatever_the_order_of_arrival(seed):
         for index in rng.permutation(len(samples)):
             tree.add(*samples[index])
     for _ in range(10):
-        (a, b, c), at_ns = map(str, rng.integers(8, size=3)), int(rng.integers(900 * MS))
+        a, b, c = map(str, rng.integers(8, size=3))
+        at_ns = int(rng.integers(900 * MS))
         found = trees[0].lookup(a, c, at_ns)
         for other in (
             trees[1].lookup(a, b, at_ns) @ trees[1].lookup(b, c, at_ns),

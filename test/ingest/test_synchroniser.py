@@ -7,7 +7,8 @@ from support import Memory, sample_messages
 
 
 def test_the_first_sweep_waits_for_camera_info_and_no_longer():
-    recording, synchroniser = Memory(sample_messages()), Synchroniser(Rig(), KINDS)
+    recording = Memory(sample_messages())
+    synchroniser = Synchroniser(Rig(), KINDS)
     topics = synchroniser.connect({topic: kind for topic, kind in recording.types.items() if "radar" not in topic})
     info, image, sweep = (
         next(m for m in recording.messages(topics) if m.value.__msgtype__.endswith(kind))

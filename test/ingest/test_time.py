@@ -61,7 +61,8 @@ def test_where_tf_shares_the_lidars_clock_the_camera_is_moved_to_them():
 
 
 def test_with_jittery_arrivals_and_no_tf_the_offset_comes_within_10_ms_and_holds():
-    rng, recorded = np.random.default_rng(0), [m for m in drive(20) if not is_tf(m)]
+    rng = np.random.default_rng(0)
+    recorded = [m for m in drive(20) if not is_tf(m)]
     late = [replace(m, arrival_ns=m.arrival_ns + int(rng.uniform(20, 40) * MS)) for m in recorded]
     shifted = restamped(sorted(late, key=lambda m: m.arrival_ns), is_sweep, lambda ns: ns - UNIX_NS)
     frames, _ = calibrate_all(shifted)
@@ -159,7 +160,8 @@ def test_each_sensor_stops_for_five_seconds_and_returns(stopped):
     assert len(frames) == 70 and all(len(frame.points) for frame in frames)
     used = [len(frame.sensor_poses) + len(frame.cameras) for frame in frames]
     assert used[:60] == [3] * 10 + [2] * 50 and used[61:] == [3] * 9
-    coverage, blind = Coverage([]), "camera" not in stopped
+    coverage = Coverage([])
+    blind = "camera" not in stopped
     assert [bool(coverage.check(frame)) for frame in frames] == [False] * 10 + [blind] * 50 + [False] * 10
     assert bool(Coverage([]).check(frames[30])) == blind  # as a publisher node that has just been restarted
 
@@ -178,7 +180,8 @@ def test_a_stamp_that_no_header_can_hold_costs_only_its_frame():
     recorded = drive(3)
     first = next(filter(is_sweep, recorded))
     broken = replace(first.value, header=header(0, "lidar"))
-    broken.header.stamp.sec, broken.header.stamp.nanosec = 2**31 - 1, 2**32 - 1
+    broken.header.stamp.sec = 2**31 - 1
+    broken.header.stamp.nanosec = 2**32 - 1
     frames, _ = calibrate_all(replace(m, value=broken) if m is first else m for m in recorded)
     assert (
         timeline(frames)[-1][0] == timeline(calibrate_all(recorded)[0])[-1][0]

@@ -69,7 +69,8 @@ def test_what_is_no_obstacle(shape):
 
 
 def test_a_post_on_the_road_counts_and_one_behind_the_kerb_does_not():
-    pavement, post = placed(block(100, 20, 0.15), 0, 14.5), block(0.3, 0.3, 1.2)
+    pavement = placed(block(100, 20, 0.15), 0, 14.5)
+    post = block(0.3, 0.3, 1.2)
     box, _ = found(pavement, placed(post, 6, 7), placed(post, 6, -7))
     np.testing.assert_allclose(box.center[:, :2], [[6, -7]], atol=0.3)
 
@@ -82,7 +83,8 @@ def test_a_wall_or_a_boom_across_the_lane_is_reported_over_its_width(beams):
 
 
 def test_a_box_claims_its_own_points_only():
-    car, cube = placed(block(4.2, 1.8, 1.5), 12, 3, 0.5), placed(SHAPES["cube"], 12, 0)
+    car = placed(block(4.2, 1.8, 1.5), 12, 3, 0.5)
+    cube = placed(SHAPES["cube"], 12, 0)
     assert found(car, cube)[0].center[:, 1].max() > 2
     np.testing.assert_allclose(found(car, cube, known=boxes((12, 3, 0.5)))[0].center[:, :2], [[12, 0]], atol=0.3)
 

@@ -149,7 +149,9 @@ def test_commands_are_not_taken_for_motion_and_the_rig_file_decides():
 
 def test_earlier_sweeps_fill_in_what_stands_and_leave_no_trail_behind_what_moves():
     frames = frames_of(autoware_drive(), earlier_sweeps=3)
-    truth, now, earlier = Street().truth(0.5), frames[5].points, frames[5].earlier
+    truth = Street().truth(0.5)
+    now = frames[5].points
+    earlier = frames[5].earlier
     parked, ahead = (truth[np.hypot(*(truth.center[:, :2] - at).T) < 0.5] for at in ((9, -3.5), (19.25, 0.2)))
     raised = earlier[earlier[:, 2] > 0.4]
     assert parked.contains(raised, 0.05).sum() > 1.5 * parked.contains(now[now[:, 2] > 0.4], 0.05).sum()

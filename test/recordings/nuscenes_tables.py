@@ -15,7 +15,8 @@ EMPTY = ("attribute", "category", "instance", "sample_annotation", "visibility")
 
 def matrix(wxyz, translation):
     result = np.eye(4)
-    result[:3, :3], result[:3, 3] = Rotation.from_quat(np.roll(wxyz, -1)).as_matrix(), translation
+    result[:3, :3] = Rotation.from_quat(np.roll(wxyz, -1)).as_matrix()
+    result[:3, 3] = translation
     return result
 
 
@@ -44,7 +45,8 @@ class Tables:
         self.add("sample", token, scene_token=scene, timestamp=stamp_us)
 
     def reading(self, sample, channel, stamp_us, filename, ego_from_sensor, map_from_ego, intrinsic=()):
-        token, modality = f"{sample}-{channel}", {"L": "lidar", "C": "camera", "R": "radar"}[channel[0]]
+        token = f"{sample}-{channel}"
+        modality = {"L": "lidar", "C": "camera", "R": "radar"}[channel[0]]
         self.add("sensor", channel, channel=channel, modality=modality)
         self.add("calibrated_sensor", token, sensor_token=channel, camera_intrinsic=intrinsic, **_pose(ego_from_sensor))
         self.add("ego_pose", token, timestamp=stamp_us, **_pose(map_from_ego))
@@ -101,7 +103,10 @@ def key_frame(folder):
         index: name
         for name, index in json.loads(next(folder.glob("*.json")).read_text())["metainfo"]["categories"].items()
     }
-    tables, token, lidar, stamp_us = Tables(), info["token"], info["lidar_points"], round(info["timestamp"] * 1e6)
+    tables = Tables()
+    token = info["token"]
+    lidar = info["lidar_points"]
+    stamp_us = round(info["timestamp"] * 1e6)
     map_from_lidar = np.array(info["ego2global"]) @ lidar["lidar2ego"]
     tables.sample(token, "scene-0061", stamp_us)
     tables.reading(
@@ -109,7 +114,8 @@ def key_frame(folder):
     )
     for channel, camera in info["images"].items():
         map_from_ego = map_from_lidar @ np.linalg.inv(np.array(camera["cam2ego"]) @ camera["lidar2cam"])
-        file, at_us = str(folder / camera["img_path"]), round(camera["timestamp"] * 1e6)
+        file = str(folder / camera["img_path"])
+        at_us = round(camera["timestamp"] * 1e6)
         tables.reading(token, channel, at_us, file, camera["cam2ego"], map_from_ego, camera["cam2img"])
     for o in info["instances"]:
         tables.annotation(
@@ -124,13 +130,17 @@ def key_frame(folder):
 
 def mini_val(path, frames):
     """Labels alone. The info has no ids, so each box continues the one that moves to its place."""
-    tables, last, infos = Tables(), [], json.loads(path.read_text())["infos"][frames]
+    tables = Tables()
+    last = []
+    infos = json.loads(path.read_text())["infos"][frames]
     for info in infos:
-        token, mount = info["token"], matrix(info["lidar2ego_rotation"], info["lidar2ego_translation"])
+        token = info["token"]
+        mount = matrix(info["lidar2ego_rotation"], info["lidar2ego_translation"])
         pose = matrix(info["ego2global_rotation"], info["ego2global_translation"])
         tables.sample(token, "scene-0103" if "n008" in info["lidar_path"] else "scene-0916", info["timestamp"])
         tables.reading(token, "LIDAR_TOP", info["timestamp"], info["lidar_path"], mount, pose)
-        rows, map_from_lidar = [], pose @ mount
+        rows = []
+        map_from_lidar = pose @ mount
         for box, name, velocity, points in zip(
             *(info[key] for key in ("gt_boxes", "gt_names", "gt_velocity", "num_lidar_pts")), strict=True
         ):

@@ -116,13 +116,12 @@ def test_a_bag_of_livoxs_own_messages_is_a_lidar(tmp_path):
 
 
 def test_a_foxglove_cloud_is_read_by_the_schema_in_the_file(tmp_path):
-    stamp, ours = (
-        descriptor_pb2.FileDescriptorProto(),
-        descriptor_pb2.FileDescriptorProto(name="f.proto", package="foxglove"),
-    )
+    stamp = descriptor_pb2.FileDescriptorProto()
+    ours = descriptor_pb2.FileDescriptorProto(name="f.proto", package="foxglove")
     timestamp_pb2.DESCRIPTOR.CopyToProto(stamp)
     ours.dependency.append(stamp.name)
-    field, cloud = ours.message_type.add(name="PackedElementField"), ours.message_type.add(name="PointCloud")
+    field = ours.message_type.add(name="PackedElementField")
+    cloud = ours.message_type.add(name="PointCloud")
     plain = [(field, "name", 1, 9), (field, "offset", 2, 7), (field, "type", 3, 5), (cloud, "frame_id", 2, 9)]
     for of, name, number, kind in [*plain, (cloud, "point_stride", 4, 7), (cloud, "data", 6, 12)]:
         of.field.add(name=name, number=number, type=kind, label=1)

@@ -79,7 +79,8 @@ def test_a_converted_bag_holds_every_sensor_and_the_labels(folders, tmp_path, na
 
 def test_argoverse_boxes_hold_as_many_points_as_their_publisher_counted(folders):
     for sample in read_dataset(folders["argoverse2"]):
-        counted, published = count_points(sample), sample.labels.returns
+        counted = count_points(sample)
+        published = sample.labels.returns
         assert published.sum() > 5000 and np.abs(counted - published).sum() < 0.03 * published.sum()
         assert np.unique(sample.read().beams).tolist() == list(range(64))
 
@@ -87,7 +88,8 @@ def test_argoverse_boxes_hold_as_many_points_as_their_publisher_counted(folders)
 def test_argoverse_takes_the_nearest_image_and_gives_a_recording_for_each_log(folders, tmp_path):
     for log in ("a", "b"):
         shutil.copytree(next(folders["argoverse2"].glob("*/*/*")), tmp_path / log)
-    stamp_ns, shots = 315966265259836000, tmp_path / "a/sensors/cameras/ring_front_center"
+    stamp_ns = 315966265259836000
+    shots = tmp_path / "a/sensors/cameras/ring_front_center"
     shots.mkdir(parents=True)
     for offset_ms in (-38, 12):
         Image.new("RGB", (1550, 2048)).save(shots / f"{stamp_ns + offset_ms * 10**6}.jpg")
@@ -153,7 +155,8 @@ def test_aimotives_fisheye_is_matched_by_an_equidistant_lens(folders):
     rays = np.random.default_rng(0).normal(size=(500, 3))
     rays[:, 2] = np.abs(rays[:, 2])
     flat = rays[:, :2] / (rays[:, 2:] + sensor["xi"] * np.linalg.norm(rays, axis=1, keepdims=True))
-    square, (k1, k2, *_) = (flat**2).sum(axis=1, keepdims=True), sensor["distortion_coeffs"]
+    square = (flat**2).sum(axis=1, keepdims=True)
+    (k1, k2, *_) = sensor["distortion_coeffs"]
     expected = flat * (1 + k1 * square + k2 * square**2) * sensor["focal_length_px"] + sensor["principal_point_px"]
     np.testing.assert_allclose(camera_lens(sensor).project(rays), expected, atol=1)
 

@@ -17,7 +17,9 @@ RAW = "raw/2011_09_26/2011_09_26_drive_{}_sync"
 
 
 def test_projection_from_the_converted_bag_agrees_with_kittis_own_matrices(kitti, drive_bag):
-    bag, synchroniser, preprocessor = open_recording(drive_bag), Synchroniser(Rig(), KINDS), Preprocessor(Rig())
+    bag = open_recording(drive_bag)
+    synchroniser = Synchroniser(Rig(), KINDS)
+    preprocessor = Preprocessor(Rig())
     preprocessor.add_tf(next(bag.messages(["/tf_static"])).value, static=True)
     for topic in synchroniser.connect(bag.types):
         synchroniser.offer(topic, next(bag.messages([topic])).value, 0)

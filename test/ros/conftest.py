@@ -17,8 +17,11 @@ class Graph:
         from diagnostic_msgs.msg import DiagnosticArray
         from vision_msgs.msg import Detection3DArray
 
-        self.rclpy, self.log, self.process = rclpy, log, None
-        self.node, self.received = rclpy.create_node("listener"), defaultdict(list)
+        self.rclpy = rclpy
+        self.log = log
+        self.process = None
+        self.node = rclpy.create_node("listener")
+        self.received = defaultdict(list)
         self.listen(Detection3DArray, "/fusion_perception/detections")
         self.listen(DiagnosticArray, "/diagnostics")
         self.detections = self.received["/fusion_perception/detections"]

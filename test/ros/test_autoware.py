@@ -42,7 +42,8 @@ def test_twist_and_its_covariance_are_in_the_objects_own_axes():
         covariance=np.tile(np.diag([0.5, 0.1, 4, 1]), (2, 1, 1)),
     )
     car = read(autoware.tracked_objects(HEAD, moved(tracks, pose(100, 0, np.pi / 2, "map")), 7)).objects[0].kinematics
-    at, twist = car.pose_with_covariance, car.twist_with_covariance
+    at = car.pose_with_covariance
+    twist = car.twist_with_covariance
     assert (at.pose.position.x, at.pose.position.y, at.pose.orientation.z) == pytest.approx((97, 20, 0.5**0.5))
     assert (twist.twist.linear.x, twist.twist.linear.y) == pytest.approx((10, 0))
     np.testing.assert_allclose([at.covariance[[0, 7]], twist.covariance[[0, 7]]], [[0.1, 0.5], [4, 1]])
@@ -67,8 +68,10 @@ def test_without_map_autowares_topic_gets_nothing_and_the_reason_is_an_error(gra
 
     from fusion_perception.ros.autoware_outlets import AutowareOutlets
 
-    outlets, target = AutowareOutlets(graph.node, "predictions"), "/perception/object_recognition/objects"
-    heard, scene = graph.listen(PredictedObjects, target), Scene(Rig())
+    outlets = AutowareOutlets(graph.node, "predictions")
+    target = "/perception/object_recognition/objects"
+    heard = graph.listen(PredictedObjects, target)
+    scene = Scene(Rig())
     graph.spin_until(lambda: graph.node.count_subscribers(target))
     for k, root in enumerate(("odom", "map")):
         ego = replace(ego_at(k / 10), world_from_base=pose(0, 0, dst=root))

@@ -16,7 +16,9 @@ from fusion_perception.ros.settings import NodeSettings
 from support import ROOT, sample_messages
 
 pytestmark = pytest.mark.slow
-OK, WARN, ERROR = 0, 1, 2
+OK = 0
+WARN = 1
+ERROR = 2
 
 
 def test_faults_are_named_and_ctrl_c_stops_everything_cleanly(graph):

@@ -37,7 +37,9 @@ def stamp_ns(message):
 def boxes_in(array):
     rows = []
     for found in array.detections:
-        at, turn, size = found.bbox.center.position, found.bbox.center.orientation, found.bbox.size
+        at = found.bbox.center.position
+        turn = found.bbox.center.orientation
+        size = found.bbox.size
         rows.append([at.x, at.y, at.z, size.x, size.y, size.z, 2 * np.arctan2(turn.z, turn.w)])
     boxes = Boxes.of(rows, [LABELS.index(found.results[0].hypothesis.class_id) for found in array.detections])
     boxes.score[:] = [found.results[0].hypothesis.score for found in array.detections]
@@ -101,7 +103,8 @@ def test_every_output_shows_the_same_boxes(graph, sample_lines, pace):
     for drawn_box, box in zip(corners, boxes_of(sample_lines[-1]).corners(), strict=True):
         np.testing.assert_allclose(drawn_box, box[EDGES.ravel()[: max(len(drawn_box), 24)]], atol=3e-3)
     moving = {each["id"]: each for each in sample_lines[-1]["objects"] if np.hypot(*(each["velocity"] or (0, 0))) > 2}
-    by_name, rows = {(marker.ns, marker.id): marker for marker in drawn}, table_of(tracks[-1])
+    by_name = {(marker.ns, marker.id): marker for marker in drawn}
+    rows = table_of(tracks[-1])
     assert len(moving) >= 3 and len(tracks) == len(sample_lines)
     for number, each in moving.items():
         tail, tip = by_name["velocities", number].points
@@ -120,7 +123,8 @@ def test_autoware_and_the_example_consumer_on_a_drive_whose_map_jumps(graph, tmp
     from std_msgs.msg import Float32
 
     target = "/perception/object_recognition/tracking/objects"
-    tracked, seconds = graph.listen(TrackedObjects, target), graph.listen(Float32, "/time_to_collision")
+    tracked = graph.listen(TrackedObjects, target)
+    seconds = graph.listen(Float32, "/time_to_collision")
     detected = graph.listen(DetectedObjects, "/fusion_perception/detected_objects")
     predicted = graph.listen(PredictedObjects, "/fusion_perception/predicted_objects")
     graph.node.create_publisher(TrackedObjects, target, 1)  # as Autoware's own tracker would

@@ -18,7 +18,8 @@ from fusion_perception.ros.settings import NODES
 from support import COMMAND, sample_messages
 
 pytestmark = pytest.mark.slow
-WARN, PERIOD_S = 1, 0.2
+WARN = 1
+PERIOD_S = 0.2
 
 
 def age_s(array):
@@ -33,7 +34,8 @@ def drivers(graph):
     from tf2_msgs.msg import TFMessage
 
     first = {m.topic.rpartition("/")[2]: m.value for m in sample_messages(1)}
-    points, start_ns = decode_lidar(first["points"])[::5], time.time_ns()
+    points = decode_lidar(first["points"])[::5]
+    start_ns = time.time_ns()
     lidar = graph.node.create_publisher(CustomMsg, "/livox/lidar", qos_profile_sensor_data)
     others = {
         graph.node.create_publisher(CameraInfo, "/front/camera_info", 1): first["camera_info"],
@@ -79,7 +81,8 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
         end_s = time.monotonic() + seconds
         graph.spin_until(lambda: time.monotonic() > end_s)
 
-    usual_s, pids = max(next_age_s() for _ in range(4)), dict(zip(NODES, graph.children(), strict=True))
+    usual_s = max(next_age_s() for _ in range(4))
+    pids = dict(zip(NODES, graph.children(), strict=True))
     os.kill(pids["inference"], signal.SIGSTOP)
     wait(0.5)
     os.kill(pids["inference"], signal.SIGCONT)
@@ -92,7 +95,8 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
         wait(0.5)
         while next_age_s() > time.monotonic() - killed_s - 0.1:
             pass
-        waited_s, (new,) = time.monotonic() - killed_s, set(graph.children()) - seen
+        waited_s = time.monotonic() - killed_s
+        (new,) = set(graph.children()) - seen
         seen.add(new)
         # The time that the machine kept it waiting for a core is not the node's.
         queued_s = int(Path(f"/proc/{new}/schedstat").read_text().split()[1]) / 1e9

@@ -62,12 +62,14 @@ def test_a_bag_reads_back_with_exact_truth(tmp_path, capsys, pitch_deg):
     (tmp_path / "rig.yaml").write_text(RIG.replace("PITCH", str(pitch_deg)))
     simulate(tmp_path, tmp_path / "rig.yaml", seconds=0.2)
     assert "front has no mount" in capsys.readouterr().err
-    bag, rig = open_recording(tmp_path / "drive_0000"), load_rig(tmp_path / "rig.yaml")
+    bag = open_recording(tmp_path / "drive_0000")
+    rig = load_rig(tmp_path / "rig.yaml")
     assert [bag.counts[topic] for topic in ("/roof/points", "/front/camera_info", "/bumper/scan")] == [2, 2, 4]
     first, second = read_bag_truth(tmp_path, bag, rig, ground_truth.TOPIC)
     assert (first.source.name, first.source.licence) == ("Simulation", "Apache-2.0")
 
-    cloud, cars = first.cloud(), first.labels.boxes[first.labels.boxes.label == 0]
+    cloud = first.cloud()
+    cars = first.labels.boxes[first.labels.boxes.label == 0]
     upper = replace(cars, center=cars.center + np.array([0, 0, 0.4]))  # clear of the ground
     inside, near = (upper.contains(cloud, margin_m).sum() for margin_m in (0.08, 0.3))
     assert inside > 500 and inside > 0.85 * near
@@ -198,9 +200,11 @@ def test_the_demo_drive_is_what_the_simulator_makes():
 
 
 def test_random_sweeps_show_every_class_to_64_beams():
-    samples, seen = random_sweeps(4, 0), set()
+    samples = random_sweeps(4, 0)
+    seen = set()
     for sample in samples:
-        sweep, boxes = sample.read(), sample.labels.boxes
+        sweep = sample.read()
+        boxes = sample.labels.boxes
         seen |= set(boxes.label[boxes.contains(sweep.points).sum(axis=1) >= 10])
         rise = sweep.points[:, 2] / np.linalg.norm(sweep.points[:, :3], axis=1)
         assert (np.diff([rise[sweep.beams == beam].mean() for beam in range(64)]) > 0).all()

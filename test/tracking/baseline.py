@@ -10,10 +10,14 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.sample import Labels
 from fusion_perception.tools.evaluation.overlaps import box_ious
 
-MIN_GIOU, MIN_HITS, MAX_AGE = -0.2, 3, 2
+MIN_GIOU = -0.2
+MIN_HITS = 3
+MAX_AGE = 2
 MIN_MEAN_SCORE = 3.240738  # for its submissions, it removes whole tracks under this afterwards
 # The state is centre, size, yaw, and the centre's step in a frame.
-ADVANCE, FIRST, DRIFT = np.eye(10) + np.eye(10, k=7), np.diag([10.0] * 7 + [1e4] * 3), np.diag([1] * 7 + [0.01] * 3)
+ADVANCE = np.eye(10) + np.eye(10, k=7)
+FIRST = np.diag([10.0] * 7 + [1e4] * 3)
+DRIFT = np.diag([1] * 7 + [0.01] * 3)
 
 
 @dataclass
@@ -30,13 +34,16 @@ class Track:
         gain = self.covariance[:, :7] @ np.linalg.inv(self.covariance[:7, :7] + np.eye(7))
         self.state += gain @ (row - self.state[:7])
         self.covariance = self.covariance - gain @ self.covariance[:7]
-        self.last, self.hits, self.age = found, self.hits + 1, 0
+        self.last = found
+        self.hits = self.hits + 1
+        self.age = 0
 
 
 def giou(first, second):
     i, j = np.indices((len(first), len(second))).reshape(2, -1)
     a, b = first[i], second[j]
-    iou, corners = box_ious(a, b)[1], np.concatenate([a.corners(), b.corners()], axis=1).astype(np.float32)
+    iou = box_ious(a, b)[1]
+    corners = np.concatenate([a.corners(), b.corners()], axis=1).astype(np.float32)
     hull = np.array([cv2.contourArea(cv2.convexHull(each[:, :2].copy())) * np.ptp(each[:, 2]) for each in corners])
     union = (a.size.prod(axis=1) + b.size.prod(axis=1)) / (1 + iou)
     return (iou - 1 + union / hull).reshape(len(first), len(second))
@@ -44,12 +51,16 @@ def giou(first, second):
 
 def track(samples, detections):
     """For each frame its tracks, each with the 2D box and the score of its last detection."""
-    tracks, results, count = [], [], 0
+    tracks = []
+    results = []
+    count = 0
     for index, (sample, found) in enumerate(zip(samples, detections, strict=True)):
         step = sample.odom_from_cloud.inverse() @ samples[max(index - 1, 0)].odom_from_cloud
         for each in tracks:
-            each.state, each.covariance = ADVANCE @ each.state, ADVANCE @ each.covariance @ ADVANCE.T + DRIFT
-            each.state[:3], each.age = step.apply(each.state[:3]), each.age + 1
+            each.state = ADVANCE @ each.state
+            each.covariance = ADVANCE @ each.covariance @ ADVANCE.T + DRIFT
+            each.state[:3] = step.apply(each.state[:3])
+            each.age = each.age + 1
         rows = np.column_stack([found.boxes.center, found.boxes.size, found.boxes.yaw])
         likeness = giou(found.boxes, Boxes.of([each.state[:7] for each in tracks], [0] * len(tracks)))
         pairs = {i: j for i, j in zip(*linear_sum_assignment(-likeness), strict=True) if likeness[i, j] >= MIN_GIOU}

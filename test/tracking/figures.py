@@ -74,7 +74,8 @@ def show(name, row):
 def honesty(pool, tracks):
     """The share of errors that lie inside the 95% ellipse. The tracks' axes are the cloud's."""
     outcome = judge(pool, "car", FAR)
-    found, truth = outcome.judged[outcome.matches >= 0], outcome.matches[outcome.matches >= 0]
+    found = outcome.judged[outcome.matches >= 0]
+    truth = outcome.matches[outcome.matches >= 0]
     errors = {
         "position": (pool.found.boxes.center[found] - pool.truth.boxes.center[truth])[:, :2],
         "velocity": tracks.velocity[found] - true_velocities(pool)[truth],
@@ -89,7 +90,8 @@ def honesty(pool, tracks):
 
 def on_peers(data):
     samples, detections = peers.read(data / "kitti", "0001")
-    theirs, ours = baseline.track(samples, detections), peers.track(samples, detections)
+    theirs = baseline.track(samples, detections)
+    ours = peers.track(samples, detections)
     for name, results in {
         "baseline": theirs,
         "baseline, weak tracks removed afterwards": baseline.with_hindsight(theirs),
@@ -103,7 +105,8 @@ def on_peers(data):
 
 
 def on_drives(data):
-    kitti, aimotive = drive(data, "0009"), read_dataset(data / "aimotive")
+    kitti = drive(data, "0009")
+    aimotive = read_dataset(data / "aimotive")
     for name, samples, poses in (
         ("0009", kitti, True),
         ("0009 without poses", kitti, False),
@@ -129,7 +132,8 @@ def on_drives(data):
 
 
 def on_obstacles(data, rounds=6):
-    samples, rng = drive(data, "0009"), np.random.default_rng(0)
+    samples = drive(data, "0009")
+    rng = np.random.default_rng(0)
     later = read_dataset(data / "kitti/tracking/training/label_02/0001.txt", need_clouds=False)  # past the clouds
     paths = [planted.path_ahead([s.poses[0][1] for s in later[k:]], 50) for k in range(len(samples))]
     frames = list(map(Scene(Rig()).update, detected(samples, detector())))
@@ -163,7 +167,8 @@ def thinned(sample, step):
 
 def on_sweeps(data, numbers=("0009",), every=2):
     """By the LiDAR alone, and with the weak boxes that AP needs."""
-    drives, keen = [drive(data, number) for number in numbers], detector(min_score=0.1, range_m=52)
+    drives = [drive(data, number) for number in numbers]
+    keen = detector(min_score=0.1, range_m=52)
     for step in (1, 2, 4):
         thin = [[replace(s, read=partial(thinned, s, step), cameras=()) for s in samples] for samples in drives]
         for count in (0, 3):
@@ -183,7 +188,9 @@ def on_cost(data, rounds=15):
 
     def ego_motion(poses):
         """All that calibration does for it: reading the sources, the step, and judging the need for earlier sweeps."""
-        tree, motion, earlier = TransformTree(), EgoMotion(), SweepAccumulator("auto")
+        tree = TransformTree()
+        motion = EgoMotion()
+        earlier = SweepAccumulator("auto")
         sources = PoseSources(tree, None)
         for stamp_ns, pose in (each for sample in samples for each in sample.poses * poses):
             tree.add(pose, stamp_ns)

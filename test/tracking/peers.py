@@ -14,7 +14,9 @@ from fusion_perception.tracking.columns import rows
 from fusion_perception.tracking.tracker import Tracker
 
 # Its scores are unbounded. This brings them to the scale of ours, and was fitted on sequences 0000, 0003 and 0012.
-MIDDLE, SPREAD, MIN_SCORE = 6.0, 3.0, 0.4
+MIDDLE = 6.0
+SPREAD = 3.0
+MIN_SCORE = 0.4
 
 
 def read(kitti, sequence):
@@ -31,7 +33,8 @@ def read(kitti, sequence):
 
 def track(samples, detections, poses=True):
     """The tracker's update for each frame."""
-    tracker, results = Tracker(), []
+    tracker = Tracker()
+    results = []
     for sample, found in zip(samples, detections, strict=True):
         boxes = replace(found.boxes, score=expit((found.boxes.score - MIDDLE) / SPREAD))
         ego = Ego(sample.odom_from_cloud, 0, "tf", np.zeros(6)) if poses else None

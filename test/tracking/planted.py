@@ -12,7 +12,9 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.obstacles.unknown_objects import find_obstacles
 from fusion_perception.simulator.rays import Solid, cast
 
-HALF_WIDTH_M, RANGE_NOISE_M, MIN_HITS = 0.9, 0.02, 5
+HALF_WIDTH_M = 0.9
+RANGE_NOISE_M = 0.02
+MIN_HITS = 5
 
 
 def block(length, width, height):
@@ -39,10 +41,13 @@ def path_ahead(poses, reach_m):
 
 def plant(points, origin, vertices):
     """The sweep as its LiDAR would see it with a convex solid added, and the points that hit that."""
-    rays, lift = points[:, :3] - origin, (0, 0, 100)  # clear of the caster's own ground
+    # clear of the caster's own ground
+    rays = points[:, :3] - origin
+    lift = (0, 0, 100)
     reach = np.linalg.norm(rays, axis=1)
     distance, solid, _ = cast([Solid.hull(vertices + lift, (0, 0, 0))], origin + lift, rays / reach[:, None])
-    hit, points = (solid == 0) & (distance < reach), points.copy()
+    hit = (solid == 0) & (distance < reach)
+    points = points.copy()
     noisy = distance[hit] + np.random.default_rng(0).normal(0, RANGE_NOISE_M, hit.sum())
     points[hit, :3] = origin + rays[hit] * (noisy / reach[hit])[:, None]
     return points, points[hit, :3]
@@ -50,7 +55,8 @@ def plant(points, origin, vertices):
 
 def trial(detected, path, shape, rng):
     """The distance, and whether it was found. None where the spot is taken or hidden, or too few points hit."""
-    frame, origin = detected.frame, detected.frame.sensor_poses[0].base_from_sensor.translation_m
+    frame = detected.frame
+    origin = detected.frame.sensor_poses[0].base_from_sensor.translation_m
     spots = path[(abs(np.hypot(*path[:, :2].T) - 17.5) < 12.5)]
     if not len(spots):
         return None

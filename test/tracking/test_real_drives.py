@@ -44,7 +44,8 @@ def test_on_pointrcnns_boxes_we_beat_the_baseline(sequence):
 
 def test_eval_agrees_with_trackeval(kitti, sequence, reference_python, tmp_path):
     samples, _, results = sequence  # the baseline's, which has more switches to count
-    labels, path = kitti / "tracking/training/label_02", tmp_path / "ours/data/0001.txt"
+    labels = kitti / "tracking/training/label_02"
+    path = tmp_path / "ours/data/0001.txt"
     path.parent.mkdir(parents=True)
     with path.open("w") as file:
         for sample, found in zip(samples[:-3], results, strict=False):  # the last frames have no rows
@@ -100,12 +101,11 @@ def test_the_lidar_alone_follows_the_real_poses(real_frames):
 
 def test_obstacles_cast_into_real_sweeps_are_found_and_the_path_is_otherwise_clear(real_frames):
     samples, frames = real_frames
-    rng, found = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    found = []
     for k, (sample, frame) in enumerate(zip(samples, frames, strict=False)):
-        known, path = (
-            sample.labels.boxes.moved(sample.base_from_cloud),
-            planted.path_ahead([s.poses[0][1] for s in samples[k:]], 30),
-        )
+        known = sample.labels.boxes.moved(sample.base_from_cloud)
+        path = planted.path_ahead([s.poses[0][1] for s in samples[k:]], 30)
         found += [
             planted.trial(DetectedFrame(frame, known, (), ()), path, shape, rng) for shape in planted.SHAPES.values()
         ]

@@ -13,7 +13,9 @@ TEN_HZ = np.arange(30) / 10
 
 def follow(times, world, ego=ego_at, noise_m=0.0, min_score=0.4):
     """`world` gives the boxes in odom at a time."""
-    tracker, rng, updates = Tracker(), np.random.default_rng(0), []
+    tracker = Tracker()
+    rng = np.random.default_rng(0)
+    updates = []
     for seconds in times:
         now = ego(seconds)
         found = world(seconds).moved((now or ego_at(seconds)).odom_from_base.inverse())

@@ -27,7 +27,8 @@ def ego_at(seconds, speed_mps=10.0, turn_rps=0.0):
     twist = np.array([speed_mps, 0, 0, 0, 0, turn_rps])
     if not turn_rps:
         return Ego(pose(speed_mps * seconds, 0), 0, "tf", twist)
-    radius, yaw = speed_mps / turn_rps, turn_rps * seconds
+    radius = speed_mps / turn_rps
+    yaw = turn_rps * seconds
     return Ego(pose(radius * np.sin(yaw), radius * (1 - np.cos(yaw)), yaw), 0, "tf", twist)
 
 
@@ -42,7 +43,8 @@ def frame_of(seconds, found, ego=None, points=None, sensors=("lidar",), epoch=0,
     """By default with a ring of points all round."""
     ring = 10 * np.exp(1j * np.linspace(0, 2 * np.pi, 3600, endpoint=False))
     xyz = np.column_stack([ring.real, ring.imag, np.zeros(3600)]) if points is None else points
-    stamp_ns, radar = round(seconds * 1e9), more.pop("radar", np.zeros((0, 5)))
+    stamp_ns = round(seconds * 1e9)
+    radar = more.pop("radar", np.zeros((0, 5)))
     sensor_poses = tuple(SensorPose(name, "radar" if name == "radar" else "lidar", stamp_ns, MOUNT) for name in sensors)
     cloud = np.pad(xyz, ((0, 0), (0, 2))).astype(np.float32)
     frame = CalibratedFrame(stamp_ns, epoch, "base_link", cloud, radar.astype(np.float32), sensor_poses, (), ego, ())
@@ -68,7 +70,8 @@ def autoware_drive():
     """One second towards a cube, with Autoware's tree, which has no `odom`, and its twist topic."""
     recorded = []
     for message in drive([SimulatedLidar("/points", MOUNT)], 1.0):
-        at_ns, seconds = message.arrival_ns, (message.arrival_ns - START_NS) / 1e9
+        at_ns = message.arrival_ns
+        seconds = (message.arrival_ns - START_NS) / 1e9
         if message.topic == "/tf":
             recorded.append(Message("/vehicle/twist", at_ns, twist_message(at_ns, (EGO_SPEED_MPS, 0, 0))))
             message = replace(message, value=messages.tf(at_ns, [map_from_base(seconds)]))

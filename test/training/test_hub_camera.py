@@ -76,7 +76,8 @@ def test_a_sigmoid_head_gives_the_best_of_a_classs_labels(tmp_path):
 
 
 def test_the_pack_runs_names_its_camera_and_refuses_what_needs_torch_weights(packed, tmp_path):
-    pack, before = packed[1], load_pack("default").card
+    pack = packed[1]
+    before = load_pack("default").card
     assert (pack.card.fusion, pack.card.refiner, pack.card.scores) == (before.fusion, before.refiner, {})
     assert (
         pack.card.origin.licence == f"{before.origin.licence} AND mit" and "tiny (mit)" in pack.card.origin.derived_from

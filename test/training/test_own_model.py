@@ -45,7 +45,8 @@ def test_two_processes_self_train_on_a_corrected_set_and_learn_its_class(tmp_pat
     assert done.returncode == 0 and "in 2 processes" in done.stderr and done.stderr.count("Wrote the pack") == 1
     assert all(path.read_bytes() == data for path, data in stored.items())
 
-    pack, parent = load_pack(str(tmp_path / "pack")), load_pack("default")
+    pack = load_pack(str(tmp_path / "pack"))
+    parent = load_pack("default")
     assert pack.likes == {"taxi": "car"} and pack.card.fusion.cpu and "NC" in pack.card.origin.licence
     assert len(pack.card.origin.runs) == len(parent.card.origin.runs) + 2
     assert "held_out_model_labelled_car_far_ap_before" in pack.card.scores
@@ -120,14 +121,17 @@ def test_a_narrow_network_learns_to_answer_like_a_wide_one(streets):
     from fusion_perception.training.losses import fusion_loss
     from fusion_perception.training.start import take_over
 
-    teacher, same, narrow = load_module(load_pack("default"), "fusion").eval(), FusionNetwork(), FusionNetwork(0.5)
+    teacher = load_module(load_pack("default"), "fusion").eval()
+    same = FusionNetwork()
+    narrow = FusionNetwork(0.5)
     samples = FusionSamples(replay.augmenter_of(streets), replay.any_camera())
     batch = replay.mixed(None, samples.batch, 1.0)(np.random.default_rng(0), 0)
     batch = {name: torch.from_numpy(array) for name, array in batch.items()}
     for student in (same, narrow):
         take_over(student, teacher.state_dict())
     assert fusion_loss(same.eval(), teacher, False, batch).item() == pytest.approx(0, abs=1e-2)
-    optimiser, losses = torch.optim.Adam(narrow.parameters(), 5e-3), []
+    optimiser = torch.optim.Adam(narrow.parameters(), 5e-3)
+    losses = []
     for _ in range(12):
         optimiser.zero_grad()
         losses.append(fusion_loss(narrow, teacher, True, batch))

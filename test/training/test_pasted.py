@@ -33,13 +33,18 @@ def test_pedestrians_within_2_m_of_the_vehicle_are_found(unpacked, kitti):
     unpacked("kitti-crops")
     crops = load_crops(kitti / "gt_database", lambda drive: any(name in drive for name in HELD_OUT))
     people = [crop for crop in crops if crop.label == 2 and np.hypot(*crop.box[:2]) < 13]
-    detector, rng, found = Detector(DetectorSettings(range_m=15), print), np.random.default_rng(0), []
+    detector = Detector(DetectorSettings(range_m=15), print)
+    rng = np.random.default_rng(0)
+    found = []
     for sample in read_dataset(kitti / "tracking/training/velodyne/0001")[::2]:
         cloud = sample.cloud()[:, :3]
-        ground, parts, spots = find_ground(cloud, "cloud"), [], []
+        ground = find_ground(cloud, "cloud")
+        parts = []
+        spots = []
         flat = ground.flatten(cloud)
         for azimuth in rng.uniform(0, 2 * np.pi) + np.arange(4) * np.pi / 2:
-            ray, person = np.array([np.cos(azimuth), np.sin(azimuth)]), people[rng.integers(len(people))]
+            ray = np.array([np.cos(azimuth), np.sin(azimuth)])
+            person = people[rng.integers(len(people))]
             spot = ray * (min(HALF_BODY_M / abs(ray)) + rng.uniform(0.4, 2))
             if Boxes.of([[*spot, 1.2, 1.2, 1.2, 1.8, 0]], [0]).contains(flat).sum() > 5:
                 continue  # something stands there

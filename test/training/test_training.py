@@ -44,12 +44,14 @@ def test_a_killed_run_resumes_and_ends_with_a_pack_that_detects(astyx, kitti, tm
     trained = camera.read_bytes()
 
     assert cli(*arguments).returncode == 0 and camera.read_bytes() == trained
-    pack, parent = load_pack(str(tmp_path / "out")), load_pack("default")
+    pack = load_pack(str(tmp_path / "out"))
+    parent = load_pack("default")
     assert all(pack.network(role).steps > parent.network(role).steps for role in ROLES)
     *earlier, last = pack.card.origin.runs
     assert tuple(earlier) == parent.card.origin.runs and "Astyx GmbH" in last.data and "8 sweeps" in last.data
     assert pack.card.origin.licence == parent.card.origin.licence
-    before, after = boxes_by("default"), boxes_by(tmp_path / "out")
+    before = boxes_by("default")
+    after = boxes_by(tmp_path / "out")
     assert share_found(before[before.score > 0.6], after, 1.0) > 0.7 and before.score.tolist() != after.score.tolist()
     assert {"held_out_labelled_car_far_ap_before", "held_out_labelled_car_far_ap_now"} <= set(pack.card.scores)
     assert (tmp_path / "out/training.html").read_text().count("<polyline") == 4
@@ -100,10 +102,12 @@ def test_labels_that_go_all_round_become_four_wedges_that_keep_every_object(rigs
 
 
 def test_the_shipped_refiner_brings_spoilt_boxes_closer_to_their_labels(augmenter):
-    pack, samples = load_pack("default"), RefinerSamples(augmenter)
+    pack = load_pack("default")
+    samples = RefinerSamples(augmenter)
     batches = [samples.batch(np.random.default_rng(seed), 0) for seed in range(12)]
     batch = {key: np.concatenate([each[key] for each in batches]) for key in batches[0]}
-    output, cars = OnnxNetwork(pack.read(pack.card.refiner.onnx))(batch["points"][None]), batch["label"] == 0
+    output = OnnxNetwork(pack.read(pack.card.refiner.onnx))(batch["points"][None])
+    cars = batch["label"] == 0
     before = np.linalg.norm(batch["box"][cars, :2], axis=1)
     after = np.linalg.norm(batch["box"][cars, :2] - output[cars, -CODE:][:, OFFSET], axis=1)
     print(f"mean centre error of {cars.sum()} cars: {before.mean():.3f} m before, {after.mean():.3f} m after")
@@ -115,7 +119,9 @@ def test_augmented_targets_lie_on_the_points_and_their_paint(augmenter):
     perfect = CameraErrors(
         np.zeros(1, int), np.zeros(1), np.eye(4)[:1], np.zeros((1, 4)), np.zeros((0, 4)), np.zeros((0, 4)), 1
     )
-    samples, standing, painted = FusionSamples(augmenter, perfect), [], []
+    samples = FusionSamples(augmenter, perfect)
+    standing = []
+    painted = []
     for seed in range(10):
         batch = samples.batch(np.random.default_rng(seed), 0)
         centres = (np.column_stack(np.divmod(batch["fine"][:, PLACE], SIDE // 2)) + 0.5) / 2
@@ -123,7 +129,8 @@ def test_augmented_targets_lie_on_the_points_and_their_paint(augmenter):
         for row, _ in np.argwhere(batch["heat"] == 1):
             dx, dy, _, length, width, _, yaw = batch["box"][row]
             u, v = (centres - centres[row] - (dx, dy)).T
-            along, across = u * np.cos(yaw) + v * np.sin(yaw), v * np.cos(yaw) - u * np.sin(yaw)
+            along = u * np.cos(yaw) + v * np.sin(yaw)
+            across = v * np.cos(yaw) - u * np.sin(yaw)
             cells = own[(abs(along) < length / 2 + 0.3) & (abs(across) < width / 2 + 0.3)].T
             standing.append(cells[pillars.STANDING].any())
             if cells[pillars.PAINT].any():

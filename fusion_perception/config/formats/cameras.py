@@ -32,7 +32,8 @@ def read_kalibr(values: dict[Any, Any], path: Path) -> FileCalibration:
         if entry.get("camera_model", "pinhole").lower() != "pinhole":
             raise ValueError(f"{name} has the model {entry['camera_model']!r:.30}, and only pinhole is read")
         fx, fy, cx, cy = numbers(entry["intrinsics"], 4, f"{name}.intrinsics")
-        k, model = [fx, 0, cx, 0, fy, cy, 0, 0, 1], _model(entry.get("distortion_model"))
+        k = [fx, 0, cx, 0, fy, cy, 0, 0, 1]
+        model = _model(entry.get("distortion_model"))
         info = camera_info(entry["resolution"], k, model, entry.get("distortion_coeffs") or ())
         pose = _pose(entry, name, cameras[-1].pose if cameras else None)
         (shift_s,) = numbers([entry.get("timeshift_cam_imu", 0)], 1, f"{name}.timeshift_cam_imu")

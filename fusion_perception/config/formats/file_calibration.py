@@ -14,7 +14,9 @@ from fusion_perception.files import brief
 from fusion_perception.geometry.transform import Transform
 
 # What a camera's pose may be given from, where the file names no TF frame.
-FROM_LIDAR, FROM_IMU, FROM_FIRST_CAMERA = "<lidar>", "<imu>", "<first camera>"
+FROM_LIDAR = "<lidar>"
+FROM_IMU = "<imu>"
+FROM_FIRST_CAMERA = "<first camera>"
 LONGEST_M = 50.0
 
 
@@ -47,7 +49,8 @@ def numbers(values: Any, count: int, what: str) -> Any:
 
 def rigid(dst: str, src: str, matrix: ArrayLike, what: str) -> Transform:
     rows = np.asarray(matrix, float)
-    rotation, shift = rows[:3, :3], rows[:3, 3]
+    rotation = rows[:3, :3]
+    shift = rows[:3, 3]
     if abs(rotation @ rotation.T - np.eye(3)).max() > 0.01 or np.linalg.det(rotation) < 0:
         raise ValueError(f"{what} holds no rotation: {rotation.round(3).tolist()}")
     left, _, right = np.linalg.svd(rotation)  # files round their numbers
@@ -65,7 +68,8 @@ def link(parent: str, child: str, xyz: Any, rpy: Any) -> Transform:
 def camera_info(size: Any, k: Any, model: str = "", d: Any = (), r: Any = None, p: Any = None) -> Any:
     width, height = numbers(size, 2, "the image size").astype(int).tolist()
     whole = SimpleNamespace(x_offset=0, y_offset=0, width=0, height=0)
-    r, p = np.zeros(9) if r is None else r, np.zeros(12) if p is None else p
+    r = np.zeros(9) if r is None else r
+    p = np.zeros(12) if p is None else p
     d = numbers(d, len(d), "the distortion")
     return SimpleNamespace(width=width, height=height, k=k, distortion_model=model, d=d, r=r, p=p, roi=whole)
 

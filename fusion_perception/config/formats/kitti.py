@@ -24,7 +24,8 @@ _CAMERAS = ("gray_left", "gray_right", "color_left", "color_right")
 def read_kitti(path: Path) -> FileCalibration:
     if path.name in RAW_FILES:
         path = path.with_name(RAW_FILES[0])
-        rows, lidar = _rows(path), _rows(path.with_name(RAW_FILES[1]))
+        rows = _rows(path)
+        lidar = _rows(path.with_name(RAW_FILES[1]))
         to_camera = np.column_stack([numbers(lidar["R"], 9, "R").reshape(3, 3), numbers(lidar["T"], 3, "T")])
         rows |= {f"P{i}": rows[f"P_rect_0{i}"] for i in range(4)} | {"R0_rect": rows["R_rect_00"]}
     else:

@@ -14,13 +14,18 @@ from fusion_perception.geometry.rectangles import areas, iou_2d, project_boxes, 
 
 MIN_OVERLAP = 0.3
 SOLID_SCORE = 0.4  # a box from this score up hides what is behind it, and may judge a camera
-SMALL_RAD, CLEAR_RAD = 0.02, 0.05  # a camera finds nothing lower than the first, and most from the second
+# a camera finds nothing lower than the first, and most from the second
+SMALL_RAD = 0.02
+CLEAR_RAD = 0.05
 # A camera is believed while the boxes that it should see overlap its own so well. It starts with some credit.
-TRUSTED_OVERLAP, CREDIT = 0.36, 0.5
+TRUSTED_OVERLAP = 0.36
+CREDIT = 0.5
 USUAL_OVERLAP = 0.65
-SURE_SIGHTING, JUDGES = 0.2, 4
+SURE_SIGHTING = 0.2
+JUDGES = 4
 TURNS_RAD = np.radians([0.7, 8.0])
-BETTER, MARGIN = 1.1, 0.03
+BETTER = 1.1
+MARGIN = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +51,12 @@ def compare(boxes: Boxes, detections_2d: Detections2D) -> Agreement:
         table * np.sqrt(np.outer(boxes.score, found.scores.max(axis=1))), maximize=True
     )
     rows, columns = rows[table[rows, columns] > 0], columns[table[rows, columns] > 0]
-    partner, (overlap, score, best_score) = np.full(len(boxes), -1), np.zeros((3, len(boxes)))
-    partner[rows], overlap[rows] = columns, table[rows, columns]
-    score[rows], best_score[rows] = found.scores[columns, boxes.label[rows]], found.scores[columns].max(axis=1)
+    partner = np.full(len(boxes), -1)
+    overlap, score, best_score = np.zeros((3, len(boxes)))
+    partner[rows] = columns
+    overlap[rows] = table[rows, columns]
+    score[rows] = found.scores[columns, boxes.label[rows]]
+    best_score[rows] = found.scores[columns].max(axis=1)
 
     range_m = np.linalg.norm(detections_2d.camera_from_cloud.apply(boxes.center), axis=1)
     solid = (boxes.score >= SOLID_SCORE) & (shown > 0)

@@ -19,11 +19,17 @@ RANGE_M = (10.0, 120.0)  # least and most
 DEFAULT_RANGE_M = 70.0
 OUTPUT_CELL_M = CELL_M * STRIDE
 # The columns of the network's box code.
-OFFSET, HEIGHT, LOG_SIZE, DOUBLE_YAW, FORWARD, QUALITY = slice(0, 2), 2, slice(3, 6), slice(6, 8), slice(8, 10), 10
+OFFSET = slice(0, 2)
+HEIGHT = 2
+LOG_SIZE = slice(3, 6)
+DOUBLE_YAW = slice(6, 8)
+FORWARD = slice(8, 10)
+QUALITY = 10
 CODE = 11
 PEAKS = 300
 LOG_SIZE_LIMITS = (-2.0, 4.0)
-WEAKEST_PROPOSAL, PROPOSAL_OVERLAP = 0.17, 0.5
+WEAKEST_PROPOSAL = 0.17
+PROPOSAL_OVERLAP = 0.5
 # What a graph takes: its active cells, a grid that marks the others, or a grid of which it needs every cell.
 # The last is such a grid without the radars' channels.
 Form = Literal["cells", "marked grid", "grid", "format 1"]
@@ -66,7 +72,8 @@ def propose(network: Network, form: Form, points: Array, paint: Array, side: int
     """The network's peaks, best first, from flattened points in a grid of this many pillars a side."""
     inputs = fusion_inputs(form, points, paint, side, returns)
     found = network(*inputs).astype(np.float64) if len(inputs[0]) else np.zeros((0, 2 + len(CLASSES) + CODE))
-    code, class_scores = found[:, -CODE:], found[:, 2 : 2 + len(CLASSES)]
+    code = found[:, -CODE:]
+    class_scores = found[:, 2 : 2 + len(CLASSES)]
     cell = np.column_stack(np.divmod(found[:, 0], side // STRIDE))
     boxes = Boxes(
         center=np.column_stack([(cell + 0.5) * OUTPUT_CELL_M - side * CELL_M / 2 + code[:, OFFSET], code[:, HEIGHT]]),

@@ -18,7 +18,9 @@ MULTIPLE = 32
 SIDE_PX = (64, 1024)  # smallest and largest input side
 NARROWEST_PX = 512  # a long lens is not shrunk below this, or it would lose the reach it was bought for
 # The network's columns after the cell's index and its peak. A network without a monocular head ends before the last.
-SCORES, REACH, SOLID = slice(2, 6), slice(6, 10), slice(10, None)
+SCORES = slice(2, 6)
+REACH = slice(6, 10)
+SOLID = slice(10, None)
 MIN_SCORE = 0.1
 MAX_OVERLAP = 0.6
 PADDING = 114.0
@@ -43,7 +45,8 @@ class Framing:
         return Framing((width, height), size, (columns, rows))
 
     def fill(self, image: Array) -> Array:
-        (width, height), (columns, rows) = self.resampled, self.padded
+        width, height = self.resampled
+        columns, rows = self.padded
         while min(image.shape[1] / width, image.shape[0] / height) >= 2:  # linear resampling alone would alias
             image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         padded = np.full((1, 3, rows, columns), PADDING, np.float32)

@@ -19,14 +19,19 @@ from fusion_perception.detectors.pillar_fusion.refiner import SCORE_POWER, refin
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import CLASSES, Boxes, nms
 
-EXPLAINING_SCORE, CLOSE_OVERLAP, FITTING_SIGMAS = 0.15, 0.65, 1.5
+EXPLAINING_SCORE = 0.15
+CLOSE_OVERLAP = 0.65
+FITTING_SIGMAS = 1.5
 WEAKEST_SIGHTING = 0.25
 STANDING_M = (0.25, 2.5)
-MIN_POINTS, MIN_RETURNS = 3, 1
+MIN_POINTS = 3
+MIN_RETURNS = 1
 RETURN_MARGIN_M = 0.4
-NEAR_ENOUGH_M, FRUSTUM_DOUBT_M = 2.0, 1.0
+NEAR_ENOUGH_M = 2.0
+FRUSTUM_DOUBT_M = 1.0
 # Parts of the 2D box's score. Where a LiDAR looks, its networks have mostly had their say against the object.
-BESIDE_LIDAR, UNHEARD = 0.7, 0.7
+BESIDE_LIDAR = 0.7
+UNHEARD = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +57,8 @@ class Cascade:
         return boxes[np.argsort(-boxes.score, kind="stable")]
 
     def _place(self, guesses: Guesses, solid: Boxes) -> list[Boxes]:
-        placed, share = [], BESIDE_LIDAR if len(self.given.points) else 1.0
+        placed = []
+        share = BESIDE_LIDAR if len(self.given.points) else 1.0
         # There are returns only where the stage `radar` is on.
         for points, radar in [*([(self._standing, False)] if "cascade" in self.stages else []), (self._returns, True)]:
             if len(points) and len(guesses.boxes):
@@ -76,7 +82,8 @@ class Cascade:
             proposals = Proposals(replace(found, score=boxes.score), np.eye(len(CLASSES))[boxes.label], heading)
             found = refine(self.refiner, points, proposals, radar)[0]
         score = share * np.sqrt(boxes.score * found.score ** (1 / SCORE_POWER))
-        center, doubt_m = self.given.ground.lift(found.center), np.full(len(found), FRUSTUM_DOUBT_M)
+        center = self.given.ground.lift(found.center)
+        doubt_m = np.full(len(found), FRUSTUM_DOUBT_M)
         return replace(found, center=center, label=boxes.label, score=score, range_sigma_m=doubt_m)
 
     @cached_property
@@ -93,9 +100,11 @@ class Cascade:
 def _explained(guesses: Guesses, boxes: Boxes, detections_2d: Detections2D) -> Array:
     """A loose match explains a 2D box only at a fitting range: else it is another object on the same line of sight."""
     boxes = boxes[boxes.score >= EXPLAINING_SCORE]
-    agreement, explained = compare(boxes, detections_2d), np.zeros(len(guesses.boxes), bool)
+    agreement = compare(boxes, detections_2d)
+    explained = np.zeros(len(guesses.boxes), bool)
     rows = np.flatnonzero(agreement.partner >= 0)
-    partners, range_m = agreement.partner[rows], np.hypot(*(boxes.center[rows] - guesses.camera_m)[:, :2].T)
+    partners = agreement.partner[rows]
+    range_m = np.hypot(*(boxes.center[rows] - guesses.camera_m)[:, :2].T)
     fitting = abs(np.log(range_m / guesses.range_m[partners])) < FITTING_SIGMAS * guesses.doubt[partners]
     explained[partners] = fitting | (agreement.overlap[rows] >= CLOSE_OVERLAP)
     return explained

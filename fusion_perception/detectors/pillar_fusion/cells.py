@@ -18,8 +18,12 @@ STRIDE = 2  # pillars along a cell of the finest level, and cells along a cell o
 BEHIND_CELLS = 5  # a centre lies up to half a car behind the surface that the LiDAR sees
 OVERHEAD_M = 2.5  # no centre is sought behind what begins higher
 # The columns of a level's table. Row numbers count from 1, and 0 stands for an empty neighbour.
-BELOW, AROUND = slice(0, 9), slice(9, 18)  # the 3 x 3 rows of the finer level, and of this one
-ABOVE, PLACE = 18, 19  # counted from 0: the row of the coarser level, and the index in this level's flattened grid
+# the 3 x 3 rows of the finer level, and of this one
+BELOW = slice(0, 9)
+AROUND = slice(9, 18)
+# counted from 0: the row of the coarser level, and the index in this level's flattened grid
+ABOVE = 18
+PLACE = 19
 COLUMNS = 20
 
 
@@ -80,16 +84,19 @@ def _link(rows: Array, active: Array) -> tuple[Array, Array, Array]:
 
 @njit(cache=True, nogil=True)
 def _table(below: Array, level: Array, above: Array, count: int) -> Array:
-    table, side = np.zeros((count, COLUMNS), np.int32), len(level)
+    table = np.zeros((count, COLUMNS), np.int32)
+    side = len(level)
     for x in range(side):
         for y in range(side):
             j = level[x, y] - 1
             if j >= 0:
                 for k in range(9):
-                    dx, dy = k // 3 - 1, k % 3 - 1
+                    dx = k // 3 - 1
+                    dy = k % 3 - 1
                     if STRIDE * x + dx >= 0 and STRIDE * y + dy >= 0:
                         table[j, k] = below[STRIDE * x + dx, STRIDE * y + dy]
                     if 0 <= x + dx < side and 0 <= y + dy < side:
                         table[j, 9 + k] = level[x + dx, y + dy]
-                table[j, ABOVE], table[j, PLACE] = above[x // STRIDE, y // STRIDE] - 1, x * side + y
+                table[j, ABOVE] = above[x // STRIDE, y // STRIDE] - 1
+                table[j, PLACE] = x * side + y
     return table

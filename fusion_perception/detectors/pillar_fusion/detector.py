@@ -28,7 +28,8 @@ from fusion_perception.runtime.onnx_backend import OnnxNetwork
 WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker
 LONGEST_RIDER_M = 2.5
 # This close, even 16 beams put hundreds of points on a person.
-ARMS_LENGTH_M, MIN_NEAR_POINTS = 2.5, 50
+ARMS_LENGTH_M = 2.5
+MIN_NEAR_POINTS = 50
 BEYOND_M = 2.0  # a centre may lie this far outside the grid
 BLANK_LEVELS = 3.0  # the spread of an image's values, under which it shows nothing
 _BLIND = Diagnostic(
@@ -60,10 +61,13 @@ class Detector:
         timer: Timer = lambda _: None,
         finder: Finder | None = None,
     ) -> None:
-        self._settings, self._timer = settings, timer
-        pack, side = load_pack(settings.model), grid_side(settings.range_m)
+        self._settings = settings
+        self._timer = timer
+        pack = load_pack(settings.model)
+        side = grid_side(settings.range_m)
         self._finder = finder or load_finder(pack, settings.backend, settings.precision, side, report)
-        names, late = set(settings.stages.split(",")), np.array(pack.card.late) if pack.card.late else None
+        names = set(settings.stages.split(","))
+        late = np.array(pack.card.late) if pack.card.late else None
         if not pack.card.camera:
             names -= CAMERA_STAGES
             report(f"The pack {settings.model} has no camera network, so images add nothing to its boxes.")
@@ -87,7 +91,8 @@ class Detector:
         self._timer("ground")
         if gathered is None or not self._can_see(gathered.given):
             return DetectedFrame(frame, None, (), (*frame.diagnostics, *(diagnostics or [_BLIND])))
-        fused, least = self._stages.fuse(gathered.given, gathered.ground_sigma), self._settings.min_score
+        fused = self._stages.fuse(gathered.given, gathered.ground_sigma)
+        least = self._settings.min_score
 
         boxes = fused.boxes[fused.boxes.score >= WEAK_SHARE * least]
         level_from_base = gathered.given.ground.level_from_cloud @ gathered.base_from_cloud.inverse()
@@ -126,10 +131,8 @@ class Detector:
     def warm_up(self) -> None:
         """Compile the loops and allocate, so that the first real frame is no slower than the rest."""
         rng = np.random.default_rng(0)
-        floor, car = (
-            rng.uniform((-20, -20, -2), (20, 20, -2), (500, 3)),
-            rng.uniform((6, 1, -2), (10, 2.7, -0.5), (500, 3)),
-        )
+        floor = rng.uniform((-20, -20, -2), (20, 20, -2), (500, 3))
+        car = rng.uniform((6, 1, -2), (10, 2.7, -0.5), (500, 3))
         points = np.pad(np.vstack([floor, car]), ((0, 0), (0, 2))).astype(np.float32)
         camera_from_base = Transform.from_parts("camera", "base", BODY_FROM_OPTICAL.T, (0, 0, 0))
         intrinsics = CameraModel(64, 8, 64.0, 64.0, 32.0, 4.0)

@@ -57,7 +57,9 @@ class HostFinder:
     side: int  # of the grid, in pillars
 
     def find(self, given: Measurements, timer: Timer) -> Findings:
-        ground, cameras, points = given.ground, given.cameras, given.points
+        ground = given.ground
+        cameras = given.cameras
+        points = given.points
         found = tuple(
             find_image_boxes(self.networks["camera"], v.image, Framing.of(v.image, v.intrinsics.fy, v.zoom))
             for v in cameras

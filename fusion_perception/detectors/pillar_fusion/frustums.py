@@ -22,16 +22,23 @@ def search_frustums(guesses: Guesses, points: Array, margin_m: float, known: Box
     The points of `known` boxes belong to those.
     """
     offsets = points[:, :2] - guesses.camera_m[:2].astype(np.float32)
-    expected_m, doubt = guesses.range_m - guesses.near_side_m, np.maximum(guesses.doubt, MIN_DOUBT)
-    angle, (length, width, _) = guesses.boxes.yaw - guesses.bearing, guesses.boxes.size.T
+    expected_m = guesses.range_m - guesses.near_side_m
+    doubt = np.maximum(guesses.doubt, MIN_DOUBT)
+    angle = guesses.boxes.yaw - guesses.bearing
+    length, width, _ = guesses.boxes.size.T
     half_width_m = (abs(np.sin(angle)) * length + abs(np.cos(angle)) * width) / 2
-    columns, reach_m = replace(known, size=known.size * (1, 1, 10)), known.size[:, 0] / 2 + 1
-    factor, count, near = np.ones(len(angle)), np.zeros(len(angle), int), np.zeros(len(points), bool)
+    columns = replace(known, size=known.size * (1, 1, 10))
+    reach_m = known.size[:, 0] / 2 + 1
+    factor = np.ones(len(angle))
+    count = np.zeros(len(angle), int)
+    near = np.zeros(len(points), bool)
     for i, (bearing, range_m, sigma_m) in enumerate(
         zip(guesses.bearing, guesses.range_m, doubt * guesses.range_m, strict=True)
     ):
-        cos, sin = np.float32(np.cos(bearing)), np.float32(np.sin(bearing))
-        along, across = offsets[:, 0] * cos + offsets[:, 1] * sin, abs(offsets[:, 1] * cos - offsets[:, 0] * sin)
+        cos = np.float32(np.cos(bearing))
+        sin = np.float32(np.sin(bearing))
+        along = offsets[:, 0] * cos + offsets[:, 1] * sin
+        across = abs(offsets[:, 1] * cos - offsets[:, 0] * sin)
         inside = (abs(along - expected_m[i]) < REACH * sigma_m + SURFACE_M) & (
             across < half_width_m[i] / range_m * along + margin_m
         )
@@ -45,6 +52,7 @@ def search_frustums(guesses: Guesses, points: Array, margin_m: float, known: Box
         # The root keeps a wall behind the object from winning by its many points.
         best = np.argmax(np.sqrt(held) * np.exp(-0.5 * ((depths - expected_m[i]) / sigma_m) ** 2))
         centre_m = depths[best + held[best] // 5] + guesses.near_side_m[i]
-        factor[i], count[i] = centre_m / range_m, held[best]
+        factor[i] = centre_m / range_m
+        count[i] = held[best]
         near |= (abs(along - centre_m) < length[i] + 1) & (across < length[i] + 1)
     return replace(guesses.farther(factor), doubt=np.where(count > 0, 0, guesses.doubt)), count, near

@@ -27,7 +27,8 @@ class Gathered:
 
 def gather(frame: CalibratedFrame, cameras: bool, radar: bool) -> tuple[Gathered | None, list[Diagnostic]]:
     """None where no sensor is usable."""
-    views, returns = frame.cameras if cameras else (), frame.radar if radar else frame.radar[:0]
+    views = frame.cameras if cameras else ()
+    returns = frame.radar if radar else frame.radar[:0]
     mounts = np.array([placed.base_from_sensor.translation_m for placed in frame.sensor_poses]).reshape(-1, 3)
     lidars = mounts[[placed.kind == "lidar" for placed in frame.sensor_poses]]
     radars = np.unique(returns[:, 4]).astype(int)
@@ -40,7 +41,9 @@ def gather(frame: CalibratedFrame, cameras: bool, radar: bool) -> tuple[Gathered
     base_from_cloud = Transform.from_parts(frame.frame_id, "cloud", np.eye(3), origin_m)
     points = frame.points[:, :3] if frame.earlier is None else np.vstack([frame.points[:, :3], frame.earlier])
     points, heard = (_centred(part, base_from_cloud) for part in (points, returns[:, :3]))
-    ground, doubt, diagnostics = find_ground(points, "cloud"), MEASURED, []
+    ground = find_ground(points, "cloud")
+    doubt = MEASURED
+    diagnostics = []
     if ground is None:
         if len(lidars):
             text = (

@@ -13,7 +13,8 @@ from fusion_perception.geometry.ground import Ground
 
 TALLEST_M = 3.0
 # From these ranges on, an object is in the band from head to foot. Nearer ones are cut, and a LiDAR sees them well.
-WITH_LIDAR_M, ALONE_M = (22.0, 9.0), (12.0, 1.0)
+WITH_LIDAR_M = (22.0, 9.0)
+ALONE_M = (12.0, 1.0)
 _AROUND = np.exp(1j * np.radians(np.arange(0, 360, 5)))
 
 
@@ -26,7 +27,8 @@ class ImageRoi:
     @staticmethod
     def of(camera: CameraImage, ground: Ground, lidar: bool) -> ImageRoi:
         """It follows the road uphill and down."""
-        intrinsics, (heads_m, feet_m) = camera.intrinsics, WITH_LIDAR_M if lidar else ALONE_M
+        intrinsics = camera.intrinsics
+        heads_m, feet_m = WITH_LIDAR_M if lidar else ALONE_M
         camera_from_level = camera.camera_from_base @ ground.level_from_cloud.inverse()
 
         def rows(nearest_m: float, height_m: float) -> Array:
@@ -34,7 +36,8 @@ class ImageRoi:
             ring = np.outer((nearest_m, 30, 45, 70), _AROUND).ravel()
             points = ground.lift(np.column_stack([ring.real, ring.imag, np.full(len(ring), height_m)]))
             u, v = intrinsics.project(camera_from_level.apply(points)).T
-            shown, near = (u >= 0) & (u < intrinsics.width), np.arange(len(ring)) < len(_AROUND)
+            shown = (u >= 0) & (u < intrinsics.width)
+            near = np.arange(len(ring)) < len(_AROUND)
             middle = [np.median(v[shown & near])] if (shown & near).any() else []
             return np.append(v[shown & ~near], middle).clip(0, intrinsics.height)
 
@@ -43,7 +46,8 @@ class ImageRoi:
             not (len(heads) and len(feet)) or intrinsics.height > intrinsics.width
         ):  # an upright image is scaled by its height
             return ImageRoi(camera, 0, intrinsics.height)
-        top, bottom = heads.min(), feet.max() if lidar else intrinsics.height
+        top = heads.min()
+        bottom = feet.max() if lidar else intrinsics.height
         scale = Framing.of(camera.image, intrinsics.fy, camera.zoom).resampled[0] / intrinsics.width
         height = min(
             int(max(round((bottom - top) * scale / MULTIPLE) * MULTIPLE, SIDE_PX[0]) / scale), intrinsics.height
@@ -62,7 +66,8 @@ class ImageRoi:
 
     def in_whole_image(self, found: ImageBoxes) -> ImageBoxes:
         """A box that reaches the cut may go on beyond it, like one at the image's edge."""
-        corners, intrinsics = found.corners_px.copy(), self.camera.intrinsics
+        corners = found.corners_px.copy()
+        intrinsics = self.camera.intrinsics
         margin = (
             STRIDE / 2 * intrinsics.width / Framing.of(self.camera.image, intrinsics.fy, self.camera.zoom).resampled[0]
         )

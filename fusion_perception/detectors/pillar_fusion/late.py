@@ -17,7 +17,8 @@ PEOPLE = (CLASSES.index("pedestrian"), CLASSES.index("cyclist"))
 
 def features(agreement: Agreement, support: Array) -> Array:
     """All zero for a box that the camera cannot see. The fewer LiDAR points, the more a camera has to add."""
-    matched, sparse = agreement.partner >= 0, 8 / (8 + support)
+    matched = agreement.partner >= 0
+    sparse = 8 / (8 + support)
     return np.column_stack(
         [
             matched,

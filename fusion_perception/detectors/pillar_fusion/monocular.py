@@ -15,10 +15,17 @@ from fusion_perception.geometry.rectangles import project_boxes
 
 # The columns of the monocular head's code. The centre is measured from the 2D box's, in its width and height. Angles
 # are measured from the ray. The span is the 2D box's height in metres at the centre's range, so it gives that range.
-CENTRE, LOG_SIZE, DOUBLE_ANGLE, FORWARD, LOG_SPAN, LOG_DOUBT = slice(0, 2), slice(2, 5), slice(5, 7), slice(7, 9), 9, 10
+CENTRE = slice(0, 2)
+LOG_SIZE = slice(2, 5)
+DOUBLE_ANGLE = slice(5, 7)
+FORWARD = slice(7, 9)
+LOG_SPAN = 9
+LOG_DOUBT = 10
 CODE = 11
 # Without that head: a typical object, seen from behind.
-PLAIN_SPAN, PLAIN_DOUBT, CUT_OFF_DOUBT = 1.08, 0.1, 0.25
+PLAIN_SPAN = 1.08
+PLAIN_DOUBT = 0.1
+CUT_OFF_DOUBT = 0.25
 FIT_SHARES = np.array([0.15, 0.25])  # how far the range follows the 2D box's width and height
 BOTTOM_NOISE_RAD = 0.006
 EDGE = 0.01
@@ -30,7 +37,9 @@ class GroundSigma:
     height_m: float
 
 
-MEASURED, MOUNTED, GUESSED = GroundSigma(0.003, 0.05), GroundSigma(0.012, 0.15), GroundSigma(0.03, 0.5)
+MEASURED = GroundSigma(0.003, 0.05)
+MOUNTED = GroundSigma(0.012, 0.15)
+GUESSED = GroundSigma(0.03, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +77,11 @@ class Guesses:
 
 def guess_boxes(detections_2d: Detections2D, ground: Ground, ground_sigma: GroundSigma) -> Guesses:
     """The sighting's transform starts from the level frame."""
-    intrinsics, found, level_from_camera = (
-        detections_2d.intrinsics,
-        detections_2d.boxes,
-        detections_2d.camera_from_cloud.inverse(),
-    )
-    corners, label = found.corners_px, found.scores.argmax(axis=1)
+    intrinsics = detections_2d.intrinsics
+    found = detections_2d.boxes
+    level_from_camera = detections_2d.camera_from_cloud.inverse()
+    corners = found.corners_px
+    label = found.scores.argmax(axis=1)
     whole = (corners[:, :2] > EDGE * intrinsics.height) & (
         corners[:, 2:] < np.subtract((intrinsics.width, intrinsics.height), EDGE * intrinsics.height)
     )
@@ -87,11 +95,14 @@ def guess_boxes(detections_2d: Detections2D, ground: Ground, ground_sigma: Groun
 
     extent = np.maximum(corners[:, 2:] - corners[:, :2], 1)
     u, v = (corners[:, :2] + extent * (0.5 + code[:, CENTRE].clip(-1, 1))).T
-    ray, top, bottom = rays(u, v), rays(u, corners[:, 1])[:, 2], rays(u, corners[:, 3])[:, 2]
+    ray = rays(u, v)
+    top = rays(u, corners[:, 1])[:, 2]
+    bottom = rays(u, corners[:, 3])[:, 2]
     range_m = np.exp(code[:, LOG_SPAN]) / np.maximum(top - bottom, 1e-3)
     angle = np.arctan2(*code[:, DOUBLE_ANGLE].T) / 2
     angle += np.pi * (code[:, FORWARD.start] * np.cos(angle) + code[:, FORWARD.start + 1] * np.sin(angle) < 0)
-    center, yaw = level_from_camera.translation_m + ray * range_m[:, None], angle + np.arctan2(ray[:, 1], ray[:, 0])
+    center = level_from_camera.translation_m + ray * range_m[:, None]
+    yaw = angle + np.arctan2(ray[:, 1], ray[:, 0])
     boxes = Boxes(
         center, np.exp(code[:, LOG_SIZE]), (yaw + np.pi) % (2 * np.pi) - np.pi, label, found.scores.max(axis=1)
     )
@@ -105,14 +116,17 @@ def guess_boxes(detections_2d: Detections2D, ground: Ground, ground_sigma: Groun
 
 def _plain(label: Array, whole: Array) -> Array:
     code = np.zeros((len(label), CODE))
-    code[:, LOG_SIZE], code[:, LOG_SPAN] = np.log(TYPICAL_SIZE_M[label]), np.log(PLAIN_SPAN * TYPICAL_SIZE_M[label, 2])
-    code[:, DOUBLE_ANGLE.start + 1], code[:, LOG_DOUBT] = 1, np.log(np.where(whole, PLAIN_DOUBT, CUT_OFF_DOUBT))
+    code[:, LOG_SIZE] = np.log(TYPICAL_SIZE_M[label])
+    code[:, LOG_SPAN] = np.log(PLAIN_SPAN * TYPICAL_SIZE_M[label, 2])
+    code[:, DOUBLE_ANGLE.start + 1] = 1
+    code[:, LOG_DOUBT] = np.log(np.where(whole, PLAIN_DOUBT, CUT_OFF_DOUBT))
     return code
 
 
 def _on_the_ground(guesses: Guesses, bottom: Array, whole: Array, ground: Ground, doubt: GroundSigma) -> Guesses:
     """A Kalman update by the slope of the ray to each box's lower edge. All share the ground's errors."""
-    range_m, variance = guesses.range_m, guesses.doubt**2
+    range_m = guesses.range_m
+    variance = guesses.doubt**2
     near_m = np.maximum(range_m - guesses.near_side_m, 1.0)
     slope = (ground.z_m(guesses.boxes.center) - guesses.camera_m[2]) / near_m
     gain = -slope * range_m / near_m * whole

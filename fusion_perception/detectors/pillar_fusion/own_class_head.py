@@ -16,7 +16,8 @@ from fusion_perception.geometry.ground import Ground
 
 class OwnClassHead:
     def __init__(self, network: Network, likes: Mapping[str, str]) -> None:
-        self._network, self._names = network, np.array(["", *likes], NAME)
+        self._network = network
+        self._names = np.array(["", *likes], NAME)
         self._likes = np.array([CLASSES.index(like) for like in likes.values()])
 
     def name(self, boxes: Boxes, points: Array, ground: Ground) -> Boxes:
@@ -24,7 +25,8 @@ class OwnClassHead:
         rows = np.flatnonzero(np.isin(boxes.label, self._likes) & (boxes.range_sigma_m == 0))
         if not len(rows) or not len(points):
             return boxes
-        chosen, names = boxes[rows], boxes.name.copy()
+        chosen = boxes[rows]
+        names = boxes.name.copy()
         chosen.center[:, 2] -= ground.z_m(chosen.center)
         odds = self._network(encode(ground.flatten(points), chosen)[0])[:, : len(self._likes)]
         odds = np.where(chosen.label[:, None] == self._likes, odds, -np.inf)

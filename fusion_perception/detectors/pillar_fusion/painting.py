@@ -15,12 +15,17 @@ from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 
 # A box's height in pixels tells how far a typical object would be. Paint fades outside these multiples of that.
-NEAR_FACTOR, FAR_FACTOR = 0.6, 1.4
+NEAR_FACTOR = 0.6
+FAR_FACTOR = 1.4
 FADE = 0.25
 FAR_LENGTHS = 0.7  # the window also reaches this part of a typical length farther
-EDGE, CUT_OFF_NEAR_M = 0.02, 0.01  # a box within this part of the top or bottom may be cut off, and so very near
+# a box within this part of the top or bottom may be cut off, and so very near
+EDGE = 0.02
+CUT_OFF_NEAR_M = 0.01
 # The points in a box's middle show where the object's surface is. What lies over a length behind that gets no paint.
-MIDDLE, MIN_SURFACE_POINTS, DEPTH_BINS = 0.6, 4, 64
+MIDDLE = 0.6
+MIN_SURFACE_POINTS = 4
+DEPTH_BINS = 64
 RETURN_HEIGHT_M = 0.8  # a radar knows heights poorly, or not at all
 
 
@@ -40,11 +45,9 @@ def paint_points(points: Array, all_detections_2d: Sequence[Detections2D], retur
     """
     paint = np.zeros((len(points), 1 + len(CLASSES)), np.float32)
     for detections_2d in all_detections_2d:
-        intrinsics, corners, scores = (
-            detections_2d.intrinsics,
-            detections_2d.boxes.corners_px,
-            detections_2d.boxes.scores,
-        )
+        intrinsics = detections_2d.intrinsics
+        corners = detections_2d.boxes.corners_px
+        scores = detections_2d.boxes.scores
         optical = detections_2d.camera_from_cloud.apply(points)
         depth_m = np.linalg.norm(optical, axis=1) if intrinsics.model == "equidistant" else optical[:, 2]
         length_m = TYPICAL_SIZE_M[scores.argmax(axis=1), 0]
@@ -56,7 +59,8 @@ def paint_points(points: Array, all_detections_2d: Sequence[Detections2D], retur
 
 def depth_window_m(detections_2d: Detections2D) -> tuple[Array, Array]:
     """How near and how far each box's object can be."""
-    intrinsics, corners = detections_2d.intrinsics, detections_2d.boxes.corners_px
+    intrinsics = detections_2d.intrinsics
+    corners = detections_2d.boxes.corners_px
     typical = TYPICAL_SIZE_M[detections_2d.boxes.scores.argmax(axis=1)]
     expected_m = typical[:, 2] * intrinsics.fy / np.maximum(corners[:, 3] - corners[:, 1], 1)
     cut_off = (corners[:, 1] < EDGE * intrinsics.height) | (corners[:, 3] > (1 - EDGE) * intrinsics.height)
@@ -71,7 +75,9 @@ def _paint(paint: Array, seen: Array, pixels: Array, depth_m: Array, first_retur
     # A point in the middle of several boxes tells the depth of the one that stands lowest in the image.
     counts = np.zeros((len(boxes), DEPTH_BINS), np.int32)
     for i in seen[seen < first_return]:
-        u, v, owner = pixels[i, 0], pixels[i, 1], -1
+        u = pixels[i, 0]
+        v = pixels[i, 1]
+        owner = -1
         for j in range(len(boxes)):
             inside = boxes[j, 0] <= u <= boxes[j, 2] and boxes[j, 1] <= v <= boxes[j, 3]
             if inside and boxes[j, 4] <= depth_m[i] < boxes[j, 5] and (owner < 0 or boxes[j, 3] > boxes[owner, 3]):
@@ -90,7 +96,9 @@ def _paint(paint: Array, seen: Array, pixels: Array, depth_m: Array, first_retur
             back_m[j] = boxes[j, 4] + (boxes[j, 5] - boxes[j, 4]) * median / DEPTH_BINS + boxes[j, 6]
 
     for i in seen:
-        u, v, depth = pixels[i, 0], pixels[i, 1], depth_m[i]
+        u = pixels[i, 0]
+        v = pixels[i, 1]
+        depth = depth_m[i]
         paint[i, 0] = 1
         for j in range(len(boxes)):
             if boxes[j, 0] <= u <= boxes[j, 2] and boxes[j, 1] <= v <= boxes[j, 3] and depth < back_m[j]:

@@ -8,10 +8,14 @@ from numba import njit
 from fusion_perception.geometry.arrays import Array
 
 CELL_M = 0.25
-LOWEST_M, HIGHEST_M = -1.0, 4.2
+LOWEST_M = -1.0
+HIGHEST_M = 4.2
 STANDING_M = 0.2
-SLICES, SLICE_M = 12, 0.3
-MAX_POINTS, MAX_RETURNS = 100.0, 20.0  # that a pillar counts
+SLICES = 12
+SLICE_M = 0.3
+# that a pillar counts
+MAX_POINTS = 100.0
+MAX_RETURNS = 20.0
 # The channels that follow the height slices. A pack's format version fixes their meaning.
 OCCUPIED, COUNT, TOP, BOTTOM, RAY_X, RAY_Y, STANDING, MEAN_X, MEAN_Y, SLANT = range(SLICES, SLICES + 10)
 EXTENTS = SLICES + 10  # four: how far standing points reach towards +x, -x, +y and -y
@@ -29,27 +33,37 @@ def make_pillars(points: Array, paint: Array, side: int, returns: int = 0) -> tu
     The last `returns` of them come from radars. Gives a row of channels for each occupied pillar, and the grid of
     their row numbers. Row 0 is the empty pillar.
     """
-    rows, owners, count = np.zeros((side, side), np.int32), np.zeros(len(points), np.int32), 1
+    rows = np.zeros((side, side), np.int32)
+    owners = np.zeros(len(points), np.int32)
+    count = 1
     for i in range(len(points)):
-        x, y = points[i, 0] / CELL_M + side / 2, points[i, 1] / CELL_M + side / 2
+        x = points[i, 0] / CELL_M + side / 2
+        y = points[i, 1] / CELL_M + side / 2
         if 0 <= x < side and 0 <= y < side and LOWEST_M < points[i, 2] < HIGHEST_M:
             if rows[int(x), int(y)] == 0:
-                rows[int(x), int(y)], count = count, count + 1
+                rows[int(x), int(y)] = count
+                count = count + 1
             owners[i] = rows[int(x), int(y)]
     pillars = np.zeros((count, CHANNELS), np.float32)
     for i, j in enumerate(owners):
         if j == 0:
             continue
-        x, y, z = points[i, 0] / CELL_M + side / 2, points[i, 1] / CELL_M + side / 2, points[i, 2]
+        x = points[i, 0] / CELL_M + side / 2
+        y = points[i, 1] / CELL_M + side / 2
+        z = points[i, 2]
         if pillars[j, RAY_X] == 0:
-            ray_x, ray_y = int(x) + 0.5 - side / 2, int(y) + 0.5 - side / 2
+            ray_x = int(x) + 0.5 - side / 2
+            ray_y = int(y) + 0.5 - side / 2
             distance = math.sqrt(ray_x**2 + ray_y**2)
-            pillars[j, RAY_X], pillars[j, RAY_Y] = ray_x / distance, ray_y / distance
+            pillars[j, RAY_X] = ray_x / distance
+            pillars[j, RAY_Y] = ray_y / distance
         if i >= len(points) - returns:
             _add_return(pillars[j], z, paint[i])
             continue
         if pillars[j, OCCUPIED] == 0:
-            pillars[j, OCCUPIED], pillars[j, TOP], pillars[j, BOTTOM] = 1, z / 2, z / 2
+            pillars[j, OCCUPIED] = 1
+            pillars[j, TOP] = z / 2
+            pillars[j, BOTTOM] = z / 2
         pillars[j, COUNT] += 1
         pillars[j, TOP], pillars[j, BOTTOM] = max(pillars[j, TOP], z / 2), min(pillars[j, BOTTOM], z / 2)
         level = min(max(z / SLICE_M, 0.0), SLICES - 1.001)

@@ -9,10 +9,12 @@ import numpy as np
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 
-CELL_M, RANGE_M = 0.5, 50.0
+CELL_M = 0.5
+RANGE_M = 50.0
 TURNS_RAD = np.radians([0, -1, 1, -2, 2, -3, 3, -4.5, 4.5, -6, 6])
 NEAREST_M = 8.0  # nearer returns hardly move when the radar turns
-MIN_MATCHES, BETTER = 15, 1.25
+MIN_MATCHES = 15
+BETTER = 1.25
 WELL_SEEN = 12  # voxels of LiDAR points, from which the refiner's word counts in full
 MIN_TO_REFINE = 3
 

@@ -23,20 +23,33 @@ from fusion_perception.detectors.pillar_fusion.pillars import HIGHEST_M, LOWEST_
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 
-POINTS, FEATURES = 128, 16
+POINTS = 128
+FEATURES = 16
 # The last features describe the proposal, and are the same for all its points.
 SHARED = slice(9, FEATURES)
 UNTURNED = (0.0, 1.0)  # the sine and cosine that a code of zeros stands for
-CONTEXT_M, CORE_M = 0.9, 0.3
-VOXEL_M, GROUND_VOXEL_M, GROUND_M = 0.09, 0.4, 0.12
+CONTEXT_M = 0.9
+CORE_M = 0.3
+VOXEL_M = 0.09
+GROUND_VOXEL_M = 0.4
+GROUND_M = 0.12
 # These two were chosen on held-out drives. A length is mostly guessed, and the fusion network's guess is the better.
 LENGTH_TRUST = 0.35
 SCORE_POWER = 0.7  # of the product of both networks' scores: it puts the steep rise in false boxes below 0.4
 FARTHEST_M = 500.0
-X_STEP, Y_STEP, FIRST_VOXEL = 16411, 127, 2**34  # number the voxels
-MIX_A, MIX_B, MIX_SHIFT, PRIME = 73856093, 19349663, 17, 1000000007  # and hash them
+# number the voxels
+X_STEP = 16411
+Y_STEP = 127
+FIRST_VOXEL = 2**34
+# and hash them
+MIX_A = 73856093
+MIX_B = 19349663
+MIX_SHIFT = 17
+PRIME = 1000000007
 OFF_OBJECT = 2.5  # multiplies the lot of a point beside the object. The lowest lots win.
-MAX_SUPPORT, LOG_RESIZE, MIN_QUALITY = 1000, 2.0, 0.01
+MAX_SUPPORT = 1000
+LOG_RESIZE = 2.0
+MIN_QUALITY = 0.01
 RETURN_HEIGHTS_M = (0.3, 1.3)
 RADAR_MARK = 3.5  # taken off the last feature, out of its range for LiDAR points
 
@@ -48,11 +61,14 @@ def refine(network: Network, points: Array, proposals: Proposals, radar: bool = 
         return boxes, np.zeros(0)
     inputs, signs = encode(points, boxes, radar)
     output = network(inputs).astype(np.float64)
-    chances, code = softmax(output[:, :-CODE], axis=1)[:, :-1], output[:, -CODE:]
+    chances = softmax(output[:, :-CODE], axis=1)[:, :-1]
+    code = output[:, -CODE:]
     code[:, [OFFSET.start, LOG_SIZE.start]] *= LENGTH_TRUST
 
     def turned_back(vectors: Array) -> Array:
-        (x, y), cos, sin = (vectors * signs).T, np.cos(boxes.yaw), np.sin(boxes.yaw)
+        x, y = (vectors * signs).T
+        cos = np.cos(boxes.yaw)
+        sin = np.sin(boxes.yaw)
         return np.column_stack([x * cos - y * sin, x * sin + y * cos])
 
     turn = np.arctan2(*(code[:, DOUBLE_YAW] + UNTURNED).T) / 2
@@ -89,7 +105,8 @@ def encode(points: Array, proposals: Boxes, radar: bool = False) -> tuple[Array,
 def _one_per_voxel(points: Array) -> Array:
     """Evens out the density. Rows of x, y, z and a lot in [0, 1) that depends on the voxel alone."""
     seen = np.zeros(2 * len(points) + 1, np.int64)  # a hash set of voxels
-    kept, count = np.empty((4, len(points)), np.float32), 0
+    kept = np.empty((4, len(points)), np.float32)
+    count = 0
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         if LOWEST_M < z < HIGHEST_M + CONTEXT_M and abs(x) + abs(y) < FARTHEST_M:
@@ -101,28 +118,43 @@ def _one_per_voxel(points: Array) -> Array:
                 slot = (slot + 1) % len(seen)
             if seen[slot] == 0:
                 seen[slot] = voxel
-                kept[0, count], kept[1, count], kept[2, count], kept[3, count] = x, y, z, mixed / PRIME
+                kept[0, count] = x
+                kept[1, count] = y
+                kept[2, count] = z
+                kept[3, count] = mixed / PRIME
                 count += 1
     return np.ascontiguousarray(kept[:, :count])
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _fill(inputs: Array, signs: Array, cloud: Array, boxes: Array) -> None:
-    near, lots = np.empty((cloud.shape[1], 4), np.float32), np.empty(cloud.shape[1], np.float32)
+    near = np.empty((cloud.shape[1], 4), np.float32)
+    lots = np.empty(cloud.shape[1], np.float32)
     cloud, starts = _in_strips(cloud)
     for j, (x0, y0, z0, length, width, height, yaw) in enumerate(boxes):
-        cos, sin, top = math.cos(yaw), math.sin(yaw), z0 + height / 2
+        cos = math.cos(yaw)
+        sin = math.sin(yaw)
+        top = z0 + height / 2
         ahead, left = -x0 * cos - y0 * sin, x0 * sin - y0 * cos
-        signs[j, 0], signs[j, 1] = (1 if ahead >= 0 else -1), (1 if left >= 0 else -1)
-        reach, count, core = math.hypot(length / 2 + CONTEXT_M, width / 2 + CONTEXT_M), 0, 0
+        signs[j, 0] = 1 if ahead >= 0 else -1
+        signs[j, 1] = 1 if left >= 0 else -1
+        reach = math.hypot(length / 2 + CONTEXT_M, width / 2 + CONTEXT_M)
+        count = 0
+        core = 0
         for i in range(starts[_strip(x0 - reach)], starts[_strip(x0 + reach) + 1]):
             if abs(cloud[1, i] - y0) < reach:
-                dx, dy, z = cloud[0, i] - x0, cloud[1, i] - y0, cloud[2, i]
-                x, y = (dx * cos + dy * sin) * signs[j, 0], (dy * cos - dx * sin) * signs[j, 1]
+                dx = cloud[0, i] - x0
+                dy = cloud[1, i] - y0
+                z = cloud[2, i]
+                x = (dx * cos + dy * sin) * signs[j, 0]
+                y = (dy * cos - dx * sin) * signs[j, 1]
                 outside = max(abs(x) - length / 2, abs(y) - width / 2, z - top)
                 if outside < CONTEXT_M:
                     on_object = outside < CORE_M and z > GROUND_M
-                    near[count, 0], near[count, 1], near[count, 2], near[count, 3] = x, y, z, cloud[4, i]
+                    near[count, 0] = x
+                    near[count, 1] = y
+                    near[count, 2] = z
+                    near[count, 3] = cloud[4, i]
                     lots[count] = cloud[3, i] * (1 if on_object else OFF_OBJECT)
                     count, core = count + 1, core + on_object
         chosen = np.argsort(lots[:count]) if count > POINTS else np.argsort(near[:count, 3])
@@ -143,11 +175,16 @@ def _fill(inputs: Array, signs: Array, cloud: Array, boxes: Array) -> None:
             if count:
                 i = chosen[k % count]
                 x, y, z = near[i, 0], near[i, 1], near[i, 2]
-                row[0], row[1], row[2] = x * min(1.0, 5 / length), 1.5 * y, 1.5 * (z - 0.8)
+                row[0] = x * min(1.0, 5 / length)
+                row[1] = 1.5 * y
+                row[2] = 1.5 * (z - 0.8)
                 # Steep near the faces, where centimetres count.
-                row[3], row[4] = _soft(2.5 * (length / 2 - x)), _soft(2.5 * (length / 2 + x))
-                row[5], row[6] = _soft(4 * (width / 2 - y)), _soft(4 * (width / 2 + y))
-                row[7], row[8] = _soft(4 * (top - z)), _soft(4 * (z - 0.25))
+                row[3] = _soft(2.5 * (length / 2 - x))
+                row[4] = _soft(2.5 * (length / 2 + x))
+                row[5] = _soft(4 * (width / 2 - y))
+                row[6] = _soft(4 * (width / 2 + y))
+                row[7] = _soft(4 * (top - z))
+                row[8] = _soft(4 * (z - 0.25))
 
 
 @njit(cache=True, nogil=True)
@@ -156,7 +193,8 @@ def _in_strips(cloud: Array) -> tuple[Array, Array]:
     starts = np.zeros(_strip(FARTHEST_M) + 3, np.int64)
     for x in cloud[0]:
         starts[_strip(x) + 2] += 1
-    starts, ordered = starts.cumsum(), np.empty((5, cloud.shape[1]), np.float32)
+    starts = starts.cumsum()
+    ordered = np.empty((5, cloud.shape[1]), np.float32)
     for i in range(cloud.shape[1]):
         place = starts[_strip(cloud[0, i]) + 1]
         starts[_strip(cloud[0, i]) + 1] += 1

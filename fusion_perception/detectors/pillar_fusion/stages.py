@@ -99,7 +99,8 @@ class Stages:
         )
 
     def _once(self, given: Measurements) -> Look:
-        found, ground = self.finder.find(given, self.timer), given.ground
+        found = self.finder.find(given, self.timer)
+        ground = given.ground
         boxes = found.boxes
         if len(given.returns):
             boxes = with_returns(boxes, found.proposals, found.support, ground.flatten(given.returns), SCORE_POWER)

@@ -21,7 +21,8 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.dataset_files import read_json, reading
 from fusion_perception.recordings.sample import Camera, Radar, Sample, Source, Sweep
 
-BASE, CLOUD = "base_link", "cloud"
+BASE = "base_link"
+CLOUD = "cloud"
 JPEG_QUALITY = 92
 Row = tuple[float, float, float, float]
 Matrix = tuple[Row, Row, Row, Row]
@@ -78,7 +79,8 @@ def read_frame(folder: Path, name: str, source: Source) -> Sample:
     """Without its labels. The camera that looks most nearly ahead comes first."""
     with reading(path := folder / f"{name}.json", "frame of a labelled set"):
         stored = validated(FrameFile, read_json(path), path)
-    at, arrays = stored.stamp_ns, folder / f"{name}.npz"
+    at = stored.stamp_ns
+    arrays = folder / f"{name}.npz"
     cameras = [
         Camera(
             f"/{sensor}/image_raw",

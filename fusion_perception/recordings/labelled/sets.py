@@ -16,7 +16,9 @@ from fusion_perception.recordings.labelled.frame_files import read_frame
 from fusion_perception.recordings.labelled.label_files import UNSURE, read_label_file
 from fusion_perception.recordings.sample import Sample, Source
 
-CARD, FRAMES, LABELS = "sequence.yaml", "frames", "labels"
+CARD = "sequence.yaml"
+FRAMES = "frames"
+LABELS = "labels"
 
 
 class SequenceCard(Strict):
@@ -80,7 +82,8 @@ def replacing(sequence: Path) -> Iterator[Path]:
         for name in (FRAMES, LABELS):
             (scratch / name).mkdir()
         yield scratch
-        kept, new = corrected_frames(sequence), {file.stem for file in label_paths(scratch)}
+        kept = corrected_frames(sequence)
+        new = {file.stem for file in label_paths(scratch)}
         gone = {file.stem for file in label_paths(sequence)} - new - kept
         remove_frames(scratch, kept)
     remove_frames(sequence, gone)

@@ -19,7 +19,9 @@ from fusion_perception.limits import MAX_RECORD_BYTES
 from fusion_perception.recordings.storage.part import Block, Channel, ChunkedPart, Record, read_at_most, unpacked
 
 MAGIC = b"\x89MCAP0\r\n"
-_HEAD, _MESSAGE, _CHUNK = struct.Struct("<BQ"), struct.Struct("<H4xQ8x"), struct.Struct("<16xQII")
+_HEAD = struct.Struct("<BQ")
+_MESSAGE = struct.Struct("<H4xQ8x")
+_CHUNK = struct.Struct("<16xQII")
 _READ = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK)
 
 
@@ -43,7 +45,8 @@ class McapFile(ChunkedPart):
         if whole_size > MAX_RECORD_BYTES:
             raise ValueError(f"a chunk of {whole_size} bytes")
         at = _CHUNK.size + length
-        data, cut_off = memoryview(unpacked(str(body[_CHUNK.size : at], "ascii"), body[at + 8 :])), len(body) < size
+        data = memoryview(unpacked(str(body[_CHUNK.size : at], "ascii"), body[at + 8 :]))
+        cut_off = len(body) < size
         if not cut_off and (len(data) != whole_size or (crc and zlib.crc32(data) != crc)):
             raise ValueError("a chunk is not as it was written")
         while len(data):
@@ -64,7 +67,8 @@ class McapFile(ChunkedPart):
             self._learn(records.Channel.read(ReadDataStream(io.BytesIO(body))))
 
     def _learn(self, channel: records.Channel) -> None:
-        schema, encoding = self._schemas.get(channel.schema_id), channel.message_encoding
+        schema = self._schemas.get(channel.schema_id)
+        encoding = channel.message_encoding
         name = "" if schema is None else normalize_msgtype(schema.name) if encoding == "ros1" else schema.name
         qos = channel.metadata.get("offered_qos_profiles", "")
         self.channels.setdefault(
@@ -91,7 +95,9 @@ class McapFile(ChunkedPart):
         return bool(self.blocks)
 
     def _walk(self, file: BinaryIO) -> None:
-        at, end, self.cut_off = len(MAGIC), file.seek(0, io.SEEK_END), True
+        at = len(MAGIC)
+        end = file.seek(0, io.SEEK_END)
+        self.cut_off = True
         while at + _HEAD.size <= end:
             file.seek(at)
             opcode, size = _HEAD.unpack(file.read(_HEAD.size))

@@ -104,7 +104,8 @@ def unpacked(compression: str, data: bytes | memoryview) -> bytes | memoryview:
     if compression == "bz2":
         return bz2.BZ2Decompressor().decompress(data, MAX_RECORD_BYTES)
     packed = io.BytesIO(data)
-    pieces, size = [], 0
+    pieces = []
+    size = 0
     reader = {"zstd": zstandard.ZstdDecompressor().stream_reader, "lz4": lz4.frame.open}[compression](packed)
     with suppress(EOFError):
         while piece := reader.read1(1 << 20):

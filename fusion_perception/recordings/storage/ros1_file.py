@@ -53,7 +53,9 @@ class Ros1File(ChunkedPart):
         self.cut_off = True
         try:
             while True:
-                at, header, size = file.tell(), Header.read(file), read_uint32(file)
+                at = file.tell()
+                header = Header.read(file)
+                size = read_uint32(file)
                 following = file.tell() + size
                 if header.get_uint8("op") == RecordType.CHUNK:
                     self.survey(file, at)

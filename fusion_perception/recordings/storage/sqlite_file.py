@@ -14,7 +14,8 @@ from fusion_perception.limits import MAX_RECORD_BYTES
 from fusion_perception.recordings.storage.part import Channel, Part, Record
 
 MAX_LOST_ROWS = 20_000  # in a row, before the rest counts as gone
-_PAGE_SIZE, _PAGE_COUNT = slice(16, 18), slice(28, 32)
+_PAGE_SIZE = slice(16, 18)
+_PAGE_COUNT = slice(28, 32)
 
 
 class SqliteFile(Part):
@@ -60,7 +61,9 @@ class SqliteFile(Part):
     def _rows(self, database: sqlite3.Connection) -> np.ndarray:
         if database.execute("SELECT type FROM sqlite_master WHERE name = 'messages'").fetchone() != ("table",):
             raise ValueError("it has no table of messages")
-        values, first, failures = array("q"), 0, 0
+        values = array("q")
+        first = 0
+        failures = 0
         query = "SELECT id, topic_id, timestamp FROM messages WHERE id >= ? ORDER BY id"
         while failures < MAX_LOST_ROWS:
             # One row alone, after a failure: the driver reads a row ahead, and would lose the last good one.
@@ -69,11 +72,13 @@ class SqliteFile(Part):
                     if row[0] < first:
                         break
                     values.extend(array("q", row))
-                    first, failures = row[0] + 1, -1 if failures else 0
+                    first = row[0] + 1
+                    failures = -1 if failures else 0
                 else:
                     if failures >= 0:
                         break
             if failures > 0:
-                self.cut_off, first = True, first + 1
+                self.cut_off = True
+                first = first + 1
             failures += 1
         return np.array(values, np.int64).reshape(-1, 3)

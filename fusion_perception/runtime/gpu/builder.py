@@ -49,10 +49,12 @@ class Builder:
 
     def build(self, name: str, graph: bytes, shapes: Sequence[Shape] = ()) -> bytes:
         """A serialised engine. A free input needs its smallest shape, the one to tune for, and its largest."""
-        began, trt = time.monotonic(), self.trt
+        began = time.monotonic()
+        trt = self.trt
         builder = trt.Builder(self.logger)
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
-        parser, config = trt.OnnxParser(network, self.logger), builder.create_builder_config()
+        parser = trt.OnnxParser(network, self.logger)
+        config = builder.create_builder_config()
         if not parser.parse(graph):
             errors = "; ".join(parser.get_error(i).desc().rstrip(".") for i in range(parser.num_errors))
             raise GpuError(f"{self.target} cannot parse {name}: {errors}. Export it again.")

@@ -20,7 +20,8 @@ def cache_path(kind: str, source: str, target: str, suffix: str) -> Path:
 
 def read_whole(path: Path) -> bytes | None:
     try:
-        data, checksum = path.read_bytes(), path.with_suffix(".sha256").read_bytes()
+        data = path.read_bytes()
+        checksum = path.with_suffix(".sha256").read_bytes()
     except OSError:
         return None
     return data if hashlib.sha256(data).hexdigest().encode() == checksum else None

@@ -16,8 +16,11 @@ from fusion_perception.detectors.pillar_fusion.gpu.compiler import compiled_kern
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.runtime.gpu import GpuError
 
-BLOCK, MAX_BLOCKS = 256, 2048
-POLL_S, MAX_POLLS = 2e-5, 50_000  # a stream that takes a second or more has hung
+BLOCK = 256
+MAX_BLOCKS = 2048
+# a stream that takes a second or more has hung
+POLL_S = 2e-5
+MAX_POLLS = 50_000
 ADVICE = "Check the GPU with nvidia-smi, or use the onnxruntime backend."
 
 
@@ -34,7 +37,8 @@ def first_gpu() -> tuple[Any, str, int]:
         checked(driver.cuInit(0))
     except RuntimeError:
         raise GpuError("No NVIDIA driver is installed. Install one, or use the onnxruntime backend.") from None
-    device, ask = checked(driver.cuDeviceGet(0)), driver.CUdevice_attribute
+    device = checked(driver.cuDeviceGet(0))
+    ask = driver.CUdevice_attribute
     major = checked(driver.cuDeviceGetAttribute(ask.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))
     minor = checked(driver.cuDeviceGetAttribute(ask.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))
     return device, checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode(), 10 * major + minor
@@ -48,7 +52,8 @@ class Buffer:
     """An array on the device. A pinned one has a twin in `host`, which lives no longer than the buffer."""
 
     def __init__(self, dtype: DTypeLike, count: int, pinned: bool) -> None:
-        self.count, self.itemsize = count, np.dtype(dtype).itemsize
+        self.count = count
+        self.itemsize = np.dtype(dtype).itemsize
         self.nbytes = count * self.itemsize
         self.address = int(checked(driver.cuMemAlloc(self.nbytes)))
         release_with(self, driver.cuMemFree, self.address)
@@ -85,7 +90,8 @@ class Gpu:
         return self._buffers[name]
 
     def upload(self, buffer: Buffer, count: int, first: int = 0) -> None:
-        start, size = first * buffer.itemsize, count * buffer.itemsize
+        start = first * buffer.itemsize
+        size = count * buffer.itemsize
         if size:
             checked(
                 driver.cuMemcpyHtoDAsync(buffer.address + start, buffer.host.ctypes.data + start, size, self.stream)

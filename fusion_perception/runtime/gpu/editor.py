@@ -16,10 +16,12 @@ class Editor:
     def __init__(self, data: bytes) -> None:
         self.model = onnx.load_from_string(data)
         self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in self.model.graph.initializer}
-        self.nodes, self._made = list(self.model.graph.node), 0
+        self.nodes = list(self.model.graph.node)
+        self._made = 0
 
     def restart(self) -> list[onnx.NodeProto]:
-        old, self.nodes = self.nodes, []
+        old = self.nodes
+        self.nodes = []
         return old
 
     def add(self, operation: str, *inputs: str | Array, to_name: str = "", **attributes: Any) -> str:
@@ -36,7 +38,8 @@ class Editor:
         return f"derived_{self._made}"
 
     def finish(self) -> bytes:
-        old, used = self.model.graph, {name for node in self.nodes for name in node.input}
+        old = self.model.graph
+        used = {name for node in self.nodes for name in node.input}
         constants = [numpy_helper.from_array(value, name) for name, value in self.constants.items() if name in used]
         self.model.graph.CopyFrom(helper.make_graph(self.nodes, old.name, old.input, old.output, constants))
         return bytes(self.model.SerializeToString())

@@ -19,13 +19,16 @@ class Replay:
     """
 
     def __init__(self, gpu: Gpu, name: str) -> None:
-        self._gpu, self._name, self._recordable = gpu, name, True
+        self._gpu = gpu
+        self._name = name
+        self._recordable = True
         self._steps: tuple[Step, ...] = ()  # they also keep the graph's buffers alive
         self._graph: _Graph | None = None
 
     def __call__(self, *steps: Step) -> None:
         if steps != self._steps:
-            self._steps, self._graph = steps, None
+            self._steps = steps
+            self._graph = None
         elif self._graph is None and self._recordable:
             self._record()
         if self._graph:

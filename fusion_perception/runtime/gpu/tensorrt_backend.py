@@ -21,13 +21,16 @@ class _Loaded:
 
     def __init__(self, name: str, gpu: Gpu, builder: Builder, *plans: Callable[[], bytes]) -> None:
         """It takes the first of the plans that TensorRT accepts."""
-        self._name, self._gpu, self._replay = name, gpu, Replay(gpu, name)
+        self._name = name
+        self._gpu = gpu
+        self._replay = Replay(gpu, name)
         self._runtime = builder.trt.Runtime(builder.logger)
         for plan in plans:
             if (engine := self._runtime.deserialize_cuda_engine(plan())) is not None:
                 break
         self._check(engine is not None, "load")
-        self._engine, self._context = engine, engine.create_execution_context()
+        self._engine = engine
+        self._context = engine.create_execution_context()
         self._check(self._context is not None, "get its memory")
 
     def _attach(self, tensor: str, buffer: Buffer | None = None) -> Buffer:

@@ -25,7 +25,8 @@ class Labelling:
     every: int
 
     def job(self, source: BatchInput, recipe: Recipe, out: Path) -> Job:
-        sequence, move = out / source.folder_name(), partial(_move, recipe.settings.range_m)
+        sequence = out / source.folder_name()
+        move = partial(_move, recipe.settings.range_m)
         work = partial(self._work, sequence.absolute())
         return Job(source, sequence, recipe, work, move, (f"{sets.LABELS}/*", REVIEW))
 

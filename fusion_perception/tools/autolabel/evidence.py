@@ -18,23 +18,29 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.tools.autolabel.clips import ClipFrame
 from fusion_perception.tools.autolabel.trajectories import Trajectory
 
-MAX_PILED, MIN_PILED_POINTS = 12, 30
+MAX_PILED = 12
+MIN_PILED_POINTS = 30
 PILE_TRUST = 0.5  # the refiner has learnt from single sweeps
 CORE = (0.7, 0.6, 0.3)  # the part of a box through which no ray passes while the object is there
-MISSED, TWO_SENSORS, FEW_RETURNS = 0.5, 1.3, 2
-FEW_POINTS, FAR_M = 20, 70.0
+MISSED = 0.5
+TWO_SENSORS = 1.3
+FEW_RETURNS = 2
+FEW_POINTS = 20
+FAR_M = 70.0
 
 
 def sized(path: Trajectory, moments: Sequence[ClipFrame], refiner: Network) -> Trajectory:
     """One size for the whole track, from its points of many frames piled up where it was seen best."""
     best = [at for at in np.argsort(-path.boxes.score) if path.seen[at]]
     best = [best[0], *best[1 :: len(best) // MAX_PILED + 1]]
-    boxes, pile = [path.boxes[[at]].moved(moments[at].odom_from_base.inverse()) for at in best], []
+    boxes = [path.boxes[[at]].moved(moments[at].odom_from_base.inverse()) for at in best]
+    pile = []
     for at, box in zip(best, boxes, strict=True):
         points = moments[at].frame.points
         points = points[abs(points[:, 0] - box.center[0, 0]) < box.size[0, 0] + CONTEXT_M, :3]
         pile.append(_pose(box).inverse().apply(points[box.contains(points, CONTEXT_M)[0]]))
-    ground, points = moments[best[0]].ground, _pose(boxes[0]).apply(np.vstack(pile))
+    ground = moments[best[0]].ground
+    points = _pose(boxes[0]).apply(np.vstack(pile))
     if len(best) == 1 or boxes[0].contains(points).sum() < MIN_PILED_POINTS:
         return path
     flat = replace(boxes[0].moved(ground.level_from_cloud), center=ground.flatten(boxes[0].center))
@@ -66,7 +72,8 @@ def tested(boxes: Boxes, seen: Array, moment: ClipFrame) -> Boxes:
 
 def _cameras(boxes: Boxes, moment: ClipFrame) -> tuple[Array, Array]:
     """From 0 to 1, over the looks: how well the best camera confirms each box, and how plainly all miss it."""
-    confirmed, missed = np.zeros(len(boxes)), np.full(len(boxes), np.inf)
+    confirmed = np.zeros(len(boxes))
+    missed = np.full(len(boxes), np.inf)
     for looks in moment.all_detections_2d:
         if believed := [each for each in (compare(boxes, detections_2d) for detections_2d in looks) if each.believed]:
             confirmed = np.maximum(confirmed, np.mean([each.score * each.overlap for each in believed], axis=0))
@@ -77,7 +84,8 @@ def _cameras(boxes: Boxes, moment: ClipFrame) -> tuple[Array, Array]:
 
 def ranked(boxes: Boxes, moment: ClipFrame, sure: float) -> Boxes:
     """Tracks make many boxes certain. Of those, the ones that this frame shows near and well go first."""
-    rows, score = np.flatnonzero(boxes.score > sure), boxes.score.copy()
+    rows = np.flatnonzero(boxes.score > sure)
+    score = boxes.score.copy()
     points = boxes[rows].contains(moment.frame.points[moment.standing], 0.1).sum(axis=1)
     far = np.minimum(np.hypot(*(boxes.center[rows] - moment.lidar_m)[:, :2].T) / FAR_M, 1) ** 2
     score[rows] = sure + (score[rows] - sure) * (1 - FEW_POINTS / (FEW_POINTS + points) / 2) * (1 - far / 2)
@@ -86,15 +94,21 @@ def ranked(boxes: Boxes, moment: ClipFrame, sure: float) -> Boxes:
 
 def _rays(box: Boxes, moment: ClipFrame) -> tuple[int, int]:
     """How many rays pass through the box's core, and how many end in the box."""
-    box_from_base, points = _pose(box).inverse(), moment.frame.points[:, :3]
-    towards, rays = box.center[0, :2] - moment.lidar_m[:2], points[:, :2] - moment.lidar_m[:2].astype(np.float32)
+    box_from_base = _pose(box).inverse()
+    points = moment.frame.points[:, :3]
+    towards = box.center[0, :2] - moment.lidar_m[:2]
+    rays = points[:, :2] - moment.lidar_m[:2].astype(np.float32)
     towards = (towards / max(np.hypot(*towards), 1e-3)).astype(np.float32)
     ahead = rays @ towards
     near = (ahead > 0) & (abs(rays @ (towards[::-1] * np.array((1, -1), np.float32))) < 0.3 * ahead)
-    start, ends = box_from_base.apply(moment.lidar_m), box_from_base.apply(points[near])
-    half, low = box.size[0] * CORE / 2, np.array([0, 0, -0.1 * box.size[0, 2]])  # under the windows
+    start = box_from_base.apply(moment.lidar_m)
+    ends = box_from_base.apply(points[near])
+    # under the windows
+    half = box.size[0] * CORE / 2
+    low = np.array([0, 0, -0.1 * box.size[0, 2]])
     with np.errstate(divide="ignore", invalid="ignore"):
         crossings = np.stack([low - half - start, low + half - start])[:, None] / (ends - start)
-    enter, leave = crossings.min(axis=0).max(axis=1), crossings.max(axis=0).min(axis=1)
+    enter = crossings.min(axis=0).max(axis=1)
+    leave = crossings.max(axis=0).min(axis=1)
     inside = (abs(ends) < box.size[0] / 2 + 0.3).all(axis=1)
     return int(((enter < leave) & (leave < 1) & ~inside).sum()), int((inside & moment.standing[near]).sum())

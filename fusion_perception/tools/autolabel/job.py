@@ -35,7 +35,9 @@ def label_recording(
     recording: Recording, frames: Iterable[CalibratedFrame], teacher: Teacher, folder: Path, every: int = 1
 ) -> Labelled:
     """The teacher sees all frames. One in `every` is stored."""
-    offered, diagnostics, objects = set[str](), dict[tuple[str, str], str](), Counter[str]()
+    offered = set[str]()
+    diagnostics = dict[tuple[str, str], str]()
+    objects = Counter[str]()
 
     def storing(scratch: Path) -> Iterator[CalibratedFrame]:
         for number, frame in enumerate(frames):

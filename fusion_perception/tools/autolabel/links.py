@@ -16,13 +16,15 @@ Sight = tuple[int, int]  # a frame, and a row of its boxes
 
 def link(moments: Sequence[ClipFrame]) -> list[list[Sight]]:
     """Every box is in one chain. A track is unsure of its speed as it begins, which is its end in the other run."""
-    forwards, backwards = _links(moments, 1), _links(moments, -1)
+    forwards = _links(moments, 1)
+    backwards = _links(moments, -1)
     after: dict[Sight, Sight] = {}
     before: dict[Sight, Sight] = {}
     both = forwards & backwards
     for first, second in sorted(forwards | backwards, key=lambda p: (p not in both, p[1][0] - p[0][0], p)):
         if first not in after and second not in before:
-            after[first], before[second] = second, first
+            after[first] = second
+            before[second] = first
     sights = [(at, row) for at, moment in enumerate(moments) for row in range(len(moment.boxes))]
     chains = [[sight] for sight in sights if sight not in before]
     for chain in chains:
@@ -32,7 +34,9 @@ def link(moments: Sequence[ClipFrame]) -> list[list[Sight]]:
 
 
 def _links(moments: Sequence[ClipFrame], direction: int) -> set[tuple[Sight, Sight]]:
-    tracker, last, links = Tracker(), dict[int, Sight](), set()
+    tracker = Tracker()
+    last = dict[int, Sight]()
+    links = set()
     for at, moment in list(enumerate(moments))[::direction]:
         ego = moment.frame.ego
         if ego and ego.twist is not None:

@@ -34,7 +34,8 @@ def write_review(sequence: Path, video: Path, range_m: float) -> None:
 
 def _shown(sample: Sample) -> TrackedFrame:
     assert sample.labels is not None
-    points, count = sample.cloud(), len(sample.labels.boxes)
+    points = sample.cloud()
+    count = len(sample.labels.boxes)
     returns = np.vstack([points[:0, :3], *(each.cloud_from_radar.apply(each.read()[:, :3]) for each in sample.radars)])
     frame = CalibratedFrame(sample.stamp_ns, 0, "cloud", points, returns, (), (*map(_view, sample.cameras),), None, ())
     boxes = replace(sample.labels.boxes, name=np.array(sample.labels.kinds, NAME))

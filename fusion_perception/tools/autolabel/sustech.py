@@ -27,7 +27,8 @@ from fusion_perception.tools.autolabel.sustech_boxes import read_boxes, write_bo
 from fusion_perception.tools.autolabel.sustech_sensors import write_calibration, write_cloud, write_image
 from fusion_perception.tools.batch.jobs import Progress
 
-RECORD, REPLACED = "exported.json", "replaced"
+RECORD = "exported.json"
+REPLACED = "replaced"
 SAME = 1e-4  # metres and radians: far below a step of the mouse, and far above what saving rounds
 
 
@@ -54,7 +55,8 @@ class Imported:
 
 def export_scene(sequence: Path, scene: Path, progress: Progress) -> int:
     """The scene must be new, and appears only once it is whole. Returns its number of frames."""
-    samples, frames = sets.read_labelled(sequence), {}
+    samples = sets.read_labelled(sequence)
+    frames = {}
     scene.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=scene.parent) as scratch:
         made = Path(scratch, "scene")
@@ -89,7 +91,8 @@ def read_record(scene: Path) -> Exported:
 
 def import_scene(scene: Path, record: Exported, sequence: Path) -> Imported:
     """A frame that is as it was exported changes nothing, so several people can each correct a copy."""
-    done, files = Imported(), {file.stem: file for file in sorted((scene / "label").glob("[!.]*.json"))}
+    done = Imported()
+    files = {file.stem: file for file in sorted((scene / "label").glob("[!.]*.json"))}
     if strays := sorted(files.keys() - record.frames.keys()):
         done.warnings.append(f"{len(strays)} label files are of no exported frame, such as {files[strays[0]]}.")
     if missing := sorted(record.frames.keys() - files.keys()):
@@ -103,7 +106,8 @@ def import_scene(scene: Path, record: Exported, sequence: Path) -> Imported:
 
 
 def _import_frame(file: Path, exported: ExportedFrame, sequence: Path, done: Imported) -> None:
-    objects, target = read_boxes(file), sequence / sets.LABELS / file.name
+    objects = read_boxes(file)
+    target = sequence / sets.LABELS / file.name
     if _alike(objects, exported.objects):
         return
     source = read_yaml(sets.SequenceCard, sequence / sets.CARD).source(False)

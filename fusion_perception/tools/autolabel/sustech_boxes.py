@@ -85,7 +85,8 @@ def _object(value: object, where: str) -> Object:
     if abs(turn[2, 2]) < UPRIGHT:
         tilt_deg = math.degrees(math.acos(abs(turn[2, 2])))
         raise PerceptionError(f"{where} is tilted by {tilt_deg:.0f} degrees, and 45 is the most. Stand it upright.")
-    kind, number = box.obj_type.strip(" \t.,"), str(box.obj_id).strip()
+    kind = box.obj_type.strip(" \t.,")
+    number = str(box.obj_id).strip()
     if not re.fullmatch(NAME_PATTERN, str(class_name(_class_of(kind)))):
         raise PerceptionError(f"{where} has the type {brief(kind)}. Give it one of 1 to 32 ASCII letters and digits.")
     guess = re.search(rf"{UNSURE} ([a-z0-9][a-z0-9_.-]*)", box.obj_attr or "") if kind == IGNORED else None

@@ -50,7 +50,8 @@ def write_cloud(points: Array, path: Path) -> None:
 
 def write_image(camera: Camera, pinhole: Camera, path: Path) -> None:
     """As the scene's pinhole would have seen it: without distortion, and turned like it."""
-    intrinsics, turn = pinhole.intrinsics, camera.camera_from_cloud.rotation @ pinhole.camera_from_cloud.rotation.T
+    intrinsics = pinhole.intrinsics
+    turn = camera.camera_from_cloud.rotation @ pinhole.camera_from_cloud.rotation.T
     if camera.intrinsics.model != "equidistant" and not any(camera.intrinsics.distortion):
         same_lens = replace(camera.intrinsics, model="plumb_bob", distortion=()) == intrinsics
         if same_lens and abs(turn - np.eye(3)).max() * intrinsics.fx < SAME_PX:

@@ -22,7 +22,9 @@ from fusion_perception.tools.autolabel.evidence import ranked, sized, tested
 from fusion_perception.tools.autolabel.links import link
 from fusion_perception.tools.autolabel.trajectories import trace
 
-SURE, DOUBTFUL = 0.5, 0.25  # between these, a box is neither taught as an object nor as background
+# between these, a box is neither taught as an object nor as background
+SURE = 0.5
+DOUBTFUL = 0.25
 WEAKEST = 0.03
 BEYOND_M = 10.0  # it looks so much farther than it labels, to follow what comes into range
 VAGUE_M = 1.0  # a range with more doubt than this would teach a wrong place
@@ -35,11 +37,16 @@ class PseudoLabelled:
     ids: Array  # -1 for what has never been strong enough to be labelled
 
     def label_file(self, cloud_from_base: Transform) -> LabelFile:
-        boxes, objects = self.boxes.moved(cloud_from_base), []
+        boxes = self.boxes.moved(cloud_from_base)
+        objects = []
         for row in np.flatnonzero(boxes.score >= DOUBTFUL).tolist():
-            (x, y, _), size, yaw, doubt_m = boxes.center[row], boxes.size[row], boxes.yaw[row], boxes.range_sigma_m[row]
+            x, y, _ = boxes.center[row]
+            size = boxes.size[row]
+            yaw = boxes.yaw[row]
+            doubt_m = boxes.range_sigma_m[row]
             if doubt_m > VAGUE_M:  # somewhere along this line of sight
-                size, yaw = np.array([size[0] + 2 * doubt_m, size[0], size[2]]), np.arctan2(y, x)
+                size = np.array([size[0] + 2 * doubt_m, size[0], size[2]])
+                yaw = np.arctan2(y, x)
             found = Object(
                 label=boxes.class_name(row),
                 center=boxes.center[row].round(3).tolist(),
@@ -55,7 +62,8 @@ class PseudoLabelled:
 
 class Teacher:
     def __init__(self, settings: DetectorSettings, report: Callable[[str], None]) -> None:
-        self.settings, self.pack = settings, load_pack(settings.model)
+        self.settings = settings
+        self.pack = load_pack(settings.model)
         eager = {"stages": ",".join(STAGES), "min_score": 2 * WEAKEST, "range_m": min(settings.range_m + BEYOND_M, 120)}
         self._detector = Detector(settings.model_copy(update=eager), report)
         self._refiner = OnnxNetwork(self.pack.read(self.pack.card.refiner.onnx))
@@ -70,7 +78,8 @@ class Teacher:
         paths = [trace(chain, moments) for chain in link(moments)]
         paths = [sized(path, moments, self._refiner) if path.boxes.score.max() >= SURE else path for path in paths]
         numbers = np.full(len(paths), -1)
-        every, seen = Boxes.join([path.boxes for path in paths]), np.array([path.seen for path in paths], bool)
+        every = Boxes.join([path.boxes for path in paths])
+        seen = np.array([path.seen for path in paths], bool)
         for at, moment in enumerate(moments):
             boxes = every[at :: len(moments)].moved(moment.odom_from_base.inverse())
             near = abs(boxes.center - moment.lidar_m)[:, :2].max(axis=1) <= self.settings.range_m
@@ -78,7 +87,8 @@ class Teacher:
             boxes = tested(boxes[rows], seen.reshape(-1, len(moments))[rows, at], moment)
             kept = nms(boxes)
             kept = kept[boxes.score[kept] >= WEAKEST]
-            boxes, rows = ranked(boxes[kept], moment, SURE), rows[kept]
+            boxes = ranked(boxes[kept], moment, SURE)
+            rows = rows[kept]
             for row in rows[(boxes.score >= DOUBTFUL) & (numbers[rows] < 0)]:
                 numbers[row] = next(ids)
             yield PseudoLabelled(moment.frame, boxes, numbers[rows])

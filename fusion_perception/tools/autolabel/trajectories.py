@@ -14,10 +14,13 @@ from fusion_perception.tools.autolabel.links import Sight
 from fusion_perception.tools.autolabel.tta import average
 
 MIN_SIGHTS = 3  # to fill or extend a track
-SMOOTHING_S, STANDING_MPS, SURELY_MOVING_MPS = 0.25, 0.5, 3.0
+SMOOTHING_S = 0.25
+STANDING_MPS = 0.5
+SURELY_MOVING_MPS = 3.0
 # Seconds in which the belief in an unseen object falls by a factor of e. A standing one is likely still there.
 FADING_S = {True: 8.0, False: 1.0}
-BEST_SIGHTS, OWN_SHARE = 5, 0.5
+BEST_SIGHTS = 5
+OWN_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +35,15 @@ def trace(chain: Sequence[Sight], moments: Sequence[ClipFrame]) -> Trajectory:
     frames = np.array([at for at, _ in chain])
     sights = Boxes.join([moments[at].boxes[[row]].moved(moments[at].odom_from_base) for at, row in chain])
     times_s = np.array([moment.frame.stamp_ns - moments[0].frame.stamp_ns for moment in moments]) / 1e9
-    weight, whole = (sights.score / (1 + sights.range_sigma_m)) ** 2 + 1e-9, average(sights)
+    weight = (sights.score / (1 + sights.range_sigma_m)) ** 2 + 1e-9
+    whole = average(sights)
     boxes = whole[np.zeros(len(moments), int)]
-    seen, own = np.isin(np.arange(len(moments)), frames), np.zeros(len(moments))
+    seen = np.isin(np.arange(len(moments)), frames)
+    own = np.zeros(len(moments))
     own[frames] = sights.score
     if len(chain) < MIN_SIGHTS:
-        boxes.center[frames], boxes.yaw[frames] = sights.center, sights.yaw
+        boxes.center[frames] = sights.center
+        boxes.yaw[frames] = sights.yaw
         short = len(chain) / min(MIN_SIGHTS, len(moments))
         return Trajectory(replace(boxes, score=own * (1 + short) / 2), seen)
 
@@ -53,7 +59,8 @@ def trace(chain: Sequence[Sight], moments: Sequence[ClipFrame]) -> Trajectory:
         ahead = velocity[:2] @ (np.cos(axis), np.sin(axis))
         if abs(ahead) < SURELY_MOVING_MPS or not ((ego := moments[at].frame.ego) and ego.source):
             ahead = weight @ np.cos(sights.yaw - axis)
-        boxes.center[at], boxes.yaw[at] = place, axis - (ahead < 0) * np.copysign(np.pi, axis)
+        boxes.center[at] = place
+        boxes.yaw[at] = axis - (ahead < 0) * np.copysign(np.pi, axis)
 
     belief = np.sort(sights.score)[-BEST_SIGHTS:].sum() / min(BEST_SIGHTS, len(moments))
     unseen_s = abs(times_s[:, None] - times_s[frames]).min(axis=1)

@@ -45,7 +45,9 @@ def look(detector: Detector, frame: CalibratedFrame, turn_deg: float, zoom: floa
 def merge(looks: Sequence[Boxes]) -> Boxes:
     """One box for each object. Its score is the mean over the looks, so what only one of them saw sinks."""
     boxes = Boxes.join(looks)
-    origin, free, merged = np.repeat(np.arange(len(looks)), [*map(len, looks)]), np.ones(len(boxes), bool), []
+    origin = np.repeat(np.arange(len(looks)), [*map(len, looks)])
+    free = np.ones(len(boxes), bool)
+    merged = []
     order = np.lexsort((-boxes.score, boxes.range_sigma_m > 0))  # a measured place leads a camera's guess
     for best in order:
         if free[best]:
@@ -58,7 +60,8 @@ def merge(looks: Sequence[Boxes]) -> Boxes:
 
 def _same_object(boxes: Boxes, row: int) -> Array:
     place = boxes.center[:, 0] + 1j * boxes.center[:, 1]
-    offset, reach = (place - place[row]) * np.exp(-1j * boxes.yaw[row]), SAME_OBJECT * boxes.size[row] + 0.3
+    offset = (place - place[row]) * np.exp(-1j * boxes.yaw[row])
+    reach = SAME_OBJECT * boxes.size[row] + 0.3
     on_ray = abs(np.angle(place * place[row].conjugate())) < SAME_RAY_RAD
     guessed = on_ray & (abs(offset) < 1.5 * boxes.range_sigma_m) & (boxes.label == boxes.label[row])
     return np.asarray((np.hypot(offset.real / reach[0], offset.imag / reach[1]) < 1) | guessed)

@@ -81,7 +81,9 @@ def run_recording(
     watch: Reporter,
     tally: Tally | None = None,
 ) -> InputSummary:
-    began, tally, say = time.monotonic(), tally or Tally(), watch.say
+    began = time.monotonic()
+    tally = tally or Tally()
+    say = watch.say
     say(f"{name}, by {detector.backend}:")
     for sensor, entry in pipeline.synchroniser.sensors.items():
         say(f"  {entry.kind:<6} {sensor}: {entry.topic}")
@@ -101,8 +103,8 @@ def run_recording(
         reasons = " ".join(f"{diagnostic.source}: {diagnostic.text}" for diagnostic in summary.problems)
         raise PerceptionError(f"{name} gave no usable frame. {reasons}")
     for diagnostic in summary.problems:
-        frames = f", in {diagnostic.frames} frames" if diagnostic.frames else ""
-        say(f"warning: {diagnostic.source}{frames}: {diagnostic.text}")
+        count = f", in {diagnostic.frames} frames" if diagnostic.frames else ""
+        say(f"warning: {diagnostic.source}{count}: {diagnostic.text}")
     objects = ", ".join(f"{count} {label}" for label, count in summary.objects.items()) or "no objects"
     say(f"{summary.frames} frames in {time.monotonic() - began:.1f} s, {summary.with_camera} of them with a camera")
     say(f"Boxes in {' and '.join(summary.frame_ids)}: {objects}")

@@ -46,7 +46,8 @@ class Recipe:
         """`options` are the command's own, and count by their repr."""
         if (folder := load_pack(settings.model).folder) != shipped("models") / settings.model or "/" in settings.model:
             settings = settings.model_copy(update={"model": str(folder.absolute())})
-        installed, stated = _installed(settings.model), pickle.dumps(read_calibration(rig.calibration))
+        installed = _installed(settings.model)
+        stated = pickle.dumps(read_calibration(rig.calibration))
         return Recipe(settings, rig, installed, digest(installed, settings, rig.model_dump_json(), stated, options))
 
 
@@ -105,7 +106,8 @@ def attempt(job: Job, folder: Path, watch: Reporter) -> JobReport:
 
 def attempt_elsewhere(job: Job, folder: Path, running: Path) -> JobReport:
     """In a worker. `running` is a file that the command removes to stop it, which works on a full disk too."""
-    host, lines = socket.gethostname(), list[str]()
+    host = socket.gethostname()
+    lines = list[str]()
     try:
         if not running.parent.is_dir():
             raise PerceptionError(f"{host} cannot see {running.parents[2]}. Mount it at that path on every node.")

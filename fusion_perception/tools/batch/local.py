@@ -45,7 +45,8 @@ class LocalPool:
     """A pool for each worker, since a pool that loses one process fails the work of all."""
 
     def __init__(self, size: int) -> None:
-        self.size, self.name = size, f"{size} worker{'s' * (size > 1)}"
+        self.size = size
+        self.name = f"{size} worker{'s' * (size > 1)}"
         self._pools: dict[int, ProcessPoolExecutor] = {}
         self._latest: dict[int, Future[JobReport]] = {}
         self._others = set(multiprocessing.active_children())
@@ -73,7 +74,8 @@ class LocalPool:
 @contextmanager
 def _inherited(cores: list[int]) -> Iterator[None]:
     """A process started here has these cores, from which its libraries count their threads, and is deaf to Ctrl-C."""
-    before, mask = os.sched_getaffinity(0), signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    before = os.sched_getaffinity(0)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     os.sched_setaffinity(0, cores)
     try:
         yield

@@ -16,7 +16,8 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict
 from fusion_perception.tools.batch.jobs import Job
 
-RECEIPT, SCRATCH = "done.json", ".partial-fleet"
+RECEIPT = "done.json"
+SCRATCH = ".partial-fleet"
 
 
 class Manifest(Strict):
@@ -40,7 +41,9 @@ def files_of(folder: Path) -> list[str]:
 
 def deliver(made: Path, job: Job, key: str | None) -> None:
     """Moves a result in. What only the earlier result had goes; files that people added stay."""
-    folder, names, earlier = job.folder, _files(made), _read(job.folder)
+    folder = job.folder
+    names = _files(made)
+    earlier = _read(job.folder)
     (folder / RECEIPT).unlink(missing_ok=True)
     if job.move:
         job.move(made, folder)

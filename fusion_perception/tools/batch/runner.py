@@ -20,7 +20,8 @@ from fusion_perception.tools.batch.local import LocalPool, usual_workers
 from fusion_perception.tools.batch.manifests import deliver, is_done, locked_scratch
 
 ATTEMPTS = 3
-GRACE_S, POLL_S = 5.0, 0.1
+GRACE_S = 5.0
+POLL_S = 0.1
 
 
 class WorkerPool(Protocol):
@@ -80,7 +81,9 @@ def run_jobs(jobs: Sequence[Job], out: Path, fleet: Batch, watch: Reporter) -> I
 
 class _Run:
     def __init__(self, jobs: Sequence[Job], scratch: Path, watch: Reporter, again: bool) -> None:
-        self._scratch, self._running, self._watch = scratch, scratch / "running", watch
+        self._scratch = scratch
+        self._running = scratch / "running"
+        self._watch = watch
         self.keys = {job.folder: job.key() for job in jobs}  # taken first: a bag that grows meanwhile is done again
         self.outcome = Outcome({folder for folder, key in self.keys.items() if not again and is_done(folder, key)})
         self.waiting = deque(job for job in jobs if job.folder not in self.outcome.done)
@@ -97,7 +100,8 @@ class _Run:
     def by(self, crew: WorkerPool) -> Iterator[None]:
         """Yields as each job ends."""
         self._running.touch()
-        busy, deadline = dict[Future[JobReport], tuple[Job, Path]](), float("inf")
+        busy = dict[Future[JobReport], tuple[Job, Path]]()
+        deadline = float("inf")
         while (busy or (self.waiting and not self._stopped())) and time.monotonic() < deadline:
             if self._stopped():
                 self._running.unlink(missing_ok=True)

@@ -10,10 +10,16 @@ from fusion_perception.detectors.pack import INPUT
 from fusion_perception.tools.bench.figures import Baseline, Spread
 from fusion_perception.tools.bench.graphs import Graph, runner, seconds
 
-ROWS, COLUMNS, CHANNELS = 496, 432, 64  # pillars of 0.16 m
-PILLARS, PILLAR_POINTS, POINT_FEATURES = 12_000, 32, 10
+# pillars of 0.16 m
+ROWS = 496
+COLUMNS = 432
+CHANNELS = 64
+PILLARS = 12_000
+PILLAR_POINTS = 32
+POINT_FEATURES = 10
 BLOCKS = ((64, 4, 1), (128, 6, 2), (256, 6, 4))  # channels, convolutions, and the factor of upsampling
-UPSAMPLED, HEAD = 128, 72
+UPSAMPLED = 128
+HEAD = 72
 
 
 def time_baseline(backend: str, repeats: int, report: Callable[[str], None]) -> Baseline:
@@ -43,10 +49,12 @@ def network() -> Graph:
 
 
 def _add_backbone(graph: Graph, features: str) -> str:
-    inputs, maps = CHANNELS, []
+    inputs = CHANNELS
+    maps = []
     for outputs, layers, factor in BLOCKS:
         for stride in (2, *[1] * (layers - 1)):
-            kernel, inputs = graph.weights(outputs, inputs, 3, 3), outputs
+            kernel = graph.weights(outputs, inputs, 3, 3)
+            inputs = outputs
             features = graph.add("Relu", graph.add("Conv", features, kernel, strides=[stride] * 2, pads=[1] * 4))
         kernel = graph.weights(outputs, UPSAMPLED, factor, factor)
         maps.append(graph.add("Relu", graph.add("ConvTranspose", features, kernel, strides=[factor] * 2)))
@@ -57,12 +65,15 @@ def _by_torch(whole: bool) -> Callable[[], object]:
     import torch
     from torch import nn
 
-    blocks, ups, inputs = nn.ModuleList(), nn.ModuleList(), CHANNELS
+    blocks = nn.ModuleList()
+    ups = nn.ModuleList()
+    inputs = CHANNELS
     for outputs, layers, factor in BLOCKS:
         convs = [nn.Conv2d(outputs if i else inputs, outputs, 3, 1 if i else 2, 1) for i in range(layers)]
         blocks.append(nn.Sequential(*(part for conv in convs for part in (conv, nn.ReLU(True)))))
         ups.append(nn.ConvTranspose2d(inputs := outputs, UPSAMPLED, factor, factor))
-    encoder, head = nn.Linear(POINT_FEATURES, CHANNELS), nn.Conv2d(UPSAMPLED * len(BLOCKS), HEAD, 1)
+    encoder = nn.Linear(POINT_FEATURES, CHANNELS)
+    head = nn.Conv2d(UPSAMPLED * len(BLOCKS), HEAD, 1)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     nn.ModuleList([blocks, ups, encoder, head]).to(device)
     points = torch.rand(PILLARS, PILLAR_POINTS, POINT_FEATURES, device=device)
@@ -72,7 +83,8 @@ def _by_torch(whole: bool) -> Callable[[], object]:
     def run() -> float:
         if whole:
             canvas.view(CHANNELS, -1)[:, :PILLARS] = encoder(points).relu_().amax(dim=1).T
-        features, maps = canvas, []
+        features = canvas
+        maps = []
         for block, up in zip(blocks, ups, strict=True):
             maps.append(up(features := block(features)).relu_())
         joined = torch.cat(maps, dim=1)

@@ -85,5 +85,6 @@ def hardware() -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     model = re.search(r"^(?:model name|Model)\s*: (.+)", cpu, re.MULTILINE)
     helpful = [flag for flag in ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "amx_int8", "asimddp") if flag in cpu]
-    name, cores = model[1] if model else platform.machine(), len(os.sched_getaffinity(0))
+    name = model[1] if model else platform.machine()
+    cores = len(os.sched_getaffinity(0))
     return f"{name} ({', '.join(helpful)}), {cores} core{'s' * (cores > 1)}"

@@ -21,14 +21,17 @@ from fusion_perception.tools.bench.graphs import Graph, runner, seconds
 from fusion_perception.tools.bench.offline import BenchJob
 
 COUNTED_FRAMES = 3
-PEAK_CHANNELS, PEAK_LAYERS, PEAK_REPEATS = 256, 8, 12
+PEAK_CHANNELS = 256
+PEAK_LAYERS = 8
+PEAK_REPEATS = 12
 
 
 class CountingNetwork:
     """Runs a graph, and counts two operations for each product in its convolutions and matrix products."""
 
     def __init__(self, graph: bytes, operations: Counter[str]) -> None:
-        model, self._operations = onnx.load_from_string(graph), operations
+        model = onnx.load_from_string(graph)
+        self._operations = operations
         shapes = {weight.name: weight.dims for weight in model.graph.initializer}
         stored = {node.output[0]: node.input[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
         self._layers: dict[str, tuple[str, int, int]] = {}  # by output: precision, weights, and the axis of channels
@@ -49,7 +52,8 @@ class CountingNetwork:
 
 
 def find_floor(job: BenchJob, backend: str, report: Callable[[str], None]) -> Floor:
-    pack, precision = load_pack(job.settings.model), job.settings.precision
+    pack = load_pack(job.settings.model)
+    precision = job.settings.precision
     graphs, form = cpu_graphs(pack, precision if backend == "onnxruntime" else "fp32")
     operations: Counter[str] = Counter()
     networks = {role: CountingNetwork(graph, operations) for role, graph in graphs.items()}
@@ -67,7 +71,8 @@ def find_floor(job: BenchJob, backend: str, report: Callable[[str], None]) -> Fl
 def _peak(precision: str, backend: str, report: Callable[[str], None]) -> float:
     """The best of some runs of wide convolutions, which leave a processor nothing to wait for."""
     side = 256 if backend.startswith("TensorRT") else 32
-    graph, scale = Graph((1, PEAK_CHANNELS, side, side)), np.array(0.02, np.float32)
+    graph = Graph((1, PEAK_CHANNELS, side, side))
+    scale = np.array(0.02, np.float32)
 
     def in_integers(values: str | Array, zero: Array) -> str:
         return graph.add("DequantizeLinear", graph.add("QuantizeLinear", values, scale, zero), scale, zero)
@@ -79,7 +84,8 @@ def _peak(precision: str, backend: str, report: Callable[[str], None]) -> float:
         kernel: str | Array = graph.weights(PEAK_CHANNELS, PEAK_CHANNELS, 3, 3)
         if precision == "int8":
             stored = (np.asarray(kernel) / scale).round().astype(np.int8)
-            features, kernel = in_integers(features, zero), graph.add("DequantizeLinear", stored, scale, signed)
+            features = in_integers(features, zero)
+            kernel = graph.add("DequantizeLinear", stored, scale, signed)
         elif precision == "fp16":
             kernel = np.asarray(kernel, np.float16)
         features = graph.add("Conv", features, kernel, pads=[1] * 4)

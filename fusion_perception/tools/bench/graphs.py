@@ -17,7 +17,8 @@ from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
 class Graph:
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self.shape, self._rng = shape, np.random.default_rng(0)
+        self.shape = shape
+        self._rng = np.random.default_rng(0)
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
 
@@ -51,7 +52,8 @@ def runner(graph: Graph, backend: str, report: Callable[[str], None]) -> Callabl
         from fusion_perception.detectors.pillar_fusion.backends import tensorrt_runner
 
         return tensorrt_runner(graph.serialised(), report)
-    network, given = OnnxNetwork(graph.serialised()), np.random.default_rng(0).random(graph.shape, np.float32)
+    network = OnnxNetwork(graph.serialised())
+    given = np.random.default_rng(0).random(graph.shape, np.float32)
     return lambda: network(given)
 
 

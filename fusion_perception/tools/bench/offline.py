@@ -54,7 +54,8 @@ class Stopwatch:
         self._last_s[thread] = now_s
 
     def end_frame(self) -> None:
-        steps, self._steps = self._steps, defaultdict(float)
+        steps = self._steps
+        self._steps = defaultdict(float)
         self.frames.append(steps)
 
 
@@ -90,7 +91,8 @@ def _time(job: BenchJob, frames: int) -> Offline:
                 dropped += pipeline.sweeps - (len(sizes) - before)
             if not sizes:
                 raise PerceptionError(f"{job.recording} gives no boxes to time. Run `doctor` on it.")
-    timed, totals = watch.frames[WARM_UP_FRAMES:], totals[WARM_UP_FRAMES:]
+    timed = watch.frames[WARM_UP_FRAMES:]
+    totals = totals[WARM_UP_FRAMES:]
     points, cameras = np.median(sizes, axis=0).astype(int).tolist()
     return Offline(
         backend=detector.backend,

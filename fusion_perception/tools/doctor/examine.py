@@ -24,7 +24,9 @@ from fusion_perception.tools.doctor.sensors import describe
 from fusion_perception.tools.doctor.starter import starter_rig
 from fusion_perception.visualisation.points import draw_points
 
-ALL_FRAMES, THEN_EVERY = 300, 20  # the timing of every message counts, but a long bag is not all decoded
+# the timing of every message counts, but a long bag is not all decoded
+ALL_FRAMES = 300
+THEN_EVERY = 20
 OFTEN = 0.5  # a fault in fewer of the frames is only a warning
 SLOW_TO_FIND = ("images", "travel")
 Progress = Callable[[Iterable[Selection], int], Iterable[Selection]]
@@ -48,7 +50,8 @@ def examine(
         report = visit.report(recording, scratch, out)
         starter, notes = starter_rig(rig, pipeline, report)
         write_rig(starter, scratch / "rig.yaml", notes)
-        name, earlier = "rig.yaml", out / "rig.yaml"
+        name = "rig.yaml"
+        earlier = out / "rig.yaml"
         if earlier.is_file() and earlier.read_bytes() != (scratch / name).read_bytes():  # it may hold the user's work
             name = (scratch / name).rename(scratch / "rig.new.yaml").name
     return report.model_copy(update={"rig_file": str(out / name)})
@@ -56,8 +59,10 @@ def examine(
 
 class _Visit:
     def __init__(self, pipeline: Pipeline, rig: Rig, detector: Callable[[], Detector]) -> None:
-        self._pipeline, self._detector = pipeline, detector
-        self._tally, self._images = ProblemTally(), ImageCheck()
+        self._pipeline = pipeline
+        self._detector = detector
+        self._tally = ProblemTally()
+        self._images = ImageCheck()
         self._coverage = Coverage([name for name, sensor in rig.sensors.items() if sensor.required])
         self._gap_ns = max(EVERY_NS, min(pipeline.sweeps, ALL_FRAMES) * 10**8 // KEPT)
         self._looks: list[int] = []  # the stamps of the frames that the networks saw
@@ -67,7 +72,8 @@ class _Visit:
         self._mounts: dict[str, str] = {}
 
     def add(self, selection: Selection) -> None:
-        preprocessor, first = self._pipeline.preprocessor, self._last is None
+        preprocessor = self._pipeline.preprocessor
+        first = self._last is None
         self._last = frame = preprocessor.calibrate(decode(selection))
         self._mounts |= {r.sensor: described(pose) for r, pose in preprocessor.mounted if r.sensor not in self._mounts}
         # The second frame is the first in which every source knows the vehicle's motion.
@@ -78,7 +84,8 @@ class _Visit:
         guard = self._pipeline.guard
         if sample := guard.sample(frame):
             guard.watch.observe(sample)
-        frame, wanted = guard.screen(frame), sample and guard.watch.wants_boxes
+        frame = guard.screen(frame)
+        wanted = sample and guard.watch.wants_boxes
         if due or wanted:
             self._looks.append(frame.stamp_ns)
             self._seen = self._shown(detected := self._detector().detect(frame))
@@ -90,7 +97,8 @@ class _Visit:
         return [*detected.diagnostics[len(detected.frame.diagnostics) :], *self._images.update(detected)]
 
     def report(self, recording: Recording, scratch: Path, out: Path) -> Report:
-        synchroniser, sensors = self._pipeline.synchroniser, []
+        synchroniser = self._pipeline.synchroniser
+        sensors = []
         for name in synchroniser.sensors:
             found = {"mount": self._mounts.get(name)}
             if footing := self._pipeline.preprocessor.checks.footing(name):

@@ -18,13 +18,16 @@ from fusion_perception.tools.doctor.report import SensorReport
 
 
 def describe(name: str, synchroniser: Synchroniser, recording: Recording) -> SensorReport:
-    sensor, stream = synchroniser.sensors[name], synchroniser.timing.streams.get(name)
+    sensor = synchroniser.sensors[name]
+    stream = synchroniser.timing.streams.get(name)
     channel = recording.channels.get(sensor.topic) if isinstance(recording, Bag) else None
     kind = channel.type if channel else recording.types.get(sensor.topic)
     report = SensorReport(name=name, kind=sensor.kind, topic=sensor.topic, type=kind)
     if stream is None or (first := next(recording.messages([sensor.topic]), None)) is None:
         return report
-    offset_ns, period_ns, delay_ns = synchroniser.timing.clocks.offset_ns(name), stream.period_ns, stream.delay_ns
+    offset_ns = synchroniser.timing.clocks.offset_ns(name)
+    period_ns = stream.period_ns
+    delay_ns = stream.delay_ns
     stamp_ns = stamp_of(first.value)
     clock = "Unix time" if stamp_ns > EPOCH_NS else f"from power-on or simulated, first at {stamp_ns / 1e9:.1f} s"
     if offset_ns:

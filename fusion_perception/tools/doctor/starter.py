@@ -17,10 +17,12 @@ def starter_rig(rig: Rig, pipeline: Pipeline, report: Report) -> tuple[Rig, str]
         "A starter rig file. Use it with --rig, or rig:= in a launch file.",
         "Add the vehicle's outline, as in  body: {x_m: [-1.0, 3.7], y_m: [-1.0, 1.0], height_m: 2.0}",
     ]
-    sensors, suggested = {}, pipeline.preprocessor.checks.suggested
+    sensors = {}
+    suggested = pipeline.preprocessor.checks.suggested
     for name, found in pipeline.synchroniser.sensors.items():
         values = found.model_dump() | ({} if rig.sensors else {"required": found.kind == "lidar"})
-        pose, faults = suggested.get(name), {f.check for f in report.findings if f.source == name}
+        pose = suggested.get(name)
+        faults = {f.check for f in report.findings if f.source == name}
         with suppress(ValidationError):
             if pose and (pose.dst == rig.base_frame or found.kind == "lidar"):
                 values["mount"] = Mount.of(pose, found.kind)

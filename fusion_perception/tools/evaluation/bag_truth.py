@@ -27,8 +27,10 @@ class _Sweeps:
     """A bag's merged clouds. They are too many to hold, so one that lies behind is read from the start again."""
 
     def __init__(self, bag: Recording, rig: Rig) -> None:
-        self._bag, self._rig = bag, rig
-        self._ahead, self.last_ns = self.frames(), 0
+        self._bag = bag
+        self._rig = rig
+        self._ahead = self.frames()
+        self.last_ns = 0
 
     def frames(self) -> Iterator[CalibratedFrame]:
         if any(sensor.kind == "lidar" for sensor in choose_sensors(self._rig, self._bag.types).values()):
@@ -51,7 +53,8 @@ def read_bag_truth(path: Path, bag: Recording, rig: Rig, topic: str) -> list[Sam
         raise PerceptionError(
             f"{path} has no Detection3DArray on {topic}. Name one with --truth-topic; it has: {others}."
         )
-    sweeps, tracks = _Sweeps(bag, rig), dict[str, int]()
+    sweeps = _Sweeps(bag, rig)
+    tracks = dict[str, int]()
     placed = {
         frame.stamp_ns: (
             ground_truth.base_from_cloud(frame.sensor_poses[0].base_from_sensor),
@@ -59,7 +62,8 @@ def read_bag_truth(path: Path, bag: Recording, rig: Rig, topic: str) -> list[Sam
         )
         for frame in sweeps.frames()
     }
-    stamps, sweeps.last_ns = np.array(list(placed), np.int64), max(placed, default=0)
+    stamps = np.array(list(placed), np.int64)
+    sweeps.last_ns = max(placed, default=0)
     truths = [(m.value, ground_truth.read_boxes(m.value, tracks)) for m in bag.messages([topic])]
     source = ground_truth.source_of(path.name, {kind for _, labels in truths for kind in labels.kinds})
     samples = []
@@ -67,7 +71,8 @@ def read_bag_truth(path: Path, bag: Recording, rig: Rig, topic: str) -> list[Sam
         texts = bag.messages([ground_truth.DETAILS] if topic == ground_truth.TOPIC else [])
         details = {entry["stamp_ns"]: entry for entry in (json.loads(text.value.data) for text in texts)}
         for message, labels in truths:
-            stamp_ns, frame_id = ground_truth.stamp_ns(message), message.header.frame_id.lstrip("/")
+            stamp_ns = ground_truth.stamp_ns(message)
+            frame_id = message.header.frame_id.lstrip("/")
             gaps = np.abs(stamps - stamp_ns)
             sweep_ns = int(stamps[gaps.argmin()]) if gaps.min(initial=SAME_FRAME_NS) < SAME_FRAME_NS else None
             if sweep_ns is None and placed:

@@ -26,7 +26,8 @@ class Scope:
     nearest_m: float = 0
 
 
-NEAR, FAR = Scope(50, 5), Scope(70)
+NEAR = Scope(50, 5)
+FAR = Scope(70)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +45,15 @@ def _own_classes(pool: Pool) -> list[str]:
 
 def judge(pool: Pool, name: str, scope: Scope) -> Matches:
     """A box outside the scope or the view, or on an object of its sort that does not count, is not judged."""
-    truth, own = pool.truth, _own_classes(pool)
+    truth = pool.truth
+    own = _own_classes(pool)
     truth_inside, found_inside = (
         side.in_view & (side.range_m >= scope.nearest_m) & (side.range_m <= scope.farthest_m)
         for side in (truth, pool.found)
     )
     if name in own:
-        allowed, ours = truth.boxes.name == name, np.char.lower(pool.found.kinds) == name
+        allowed = truth.boxes.name == name
+        ours = np.char.lower(pool.found.kinds) == name
     else:
         allowed, ours = (side.boxes.label == CLASSES.index(name) for side in (truth, pool.found))
         ours &= ~np.isin(np.char.lower(pool.found.kinds), own)
@@ -77,7 +80,8 @@ def _row(pool: Pool, name: str, scope: Scope) -> tuple[Row, Array]:
     outcome = judge(pool, name, scope)
     right = outcome.matches >= 0
     ap, curve = average_precision(pool.found.boxes.score[outcome.judged], right, len(outcome.wanted))
-    found, truth = pool.found.boxes[outcome.judged[right]], pool.truth.boxes[outcome.matches[right]]
+    found = pool.found.boxes[outcome.judged[right]]
+    truth = pool.truth.boxes[outcome.matches[right]]
     return {
         "objects": len(outcome.wanted),
         "matched": len(found),

@@ -42,7 +42,8 @@ class _Detecting:
 
 def jobs_of(subjects: Sequence[Subject], variant: Variant, rig: Rig, out: Path) -> dict[Subject, Job]:
     work = _Detecting(variant.kinds, variant.beam_step)
-    recipe, jobs = Recipe.of(variant.settings, rig, work), {}
+    recipe = Recipe.of(variant.settings, rig, work)
+    jobs = {}
     for subject in subjects:
         source = BatchInput(str(subject.path), subject.path, subject.split)
         name = source.folder_name(recipe.settings, work, subject.split and subject.split.resolve())

@@ -30,7 +30,8 @@ def tracking_row(sequences: Sequence[Sequence[Timestep]]) -> Row:
     if not wanted:
         return dict.fromkeys(("hota", "deta", "assa", "mota", "id_switches")) | {"objects": 0}
     hits, association = np.sum([_hota_sums(each) for each in sequences], axis=0)
-    detection, association = hits / (wanted + given - hits), association / np.maximum(hits, 1)
+    detection = hits / (wanted + given - hits)
+    association = association / np.maximum(hits, 1)
     switched = np.concatenate([pairs[:, 2] for each in sequences for pairs in clear_matches(each)])
     return {
         "objects": wanted,

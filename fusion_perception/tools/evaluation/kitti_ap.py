@@ -25,7 +25,9 @@ CLASSES = {
 DIFFICULTIES = {"easy": (40, 0, 0.15), "moderate": (25, 1, 0.3), "hard": (25, 2, 0.5)}
 STEPS = 40
 NO_ALPHA = -10  # what results without an orientation give
-COUNTED, IGNORED, OTHER = 0, 1, 2
+COUNTED = 0
+IGNORED = 1
+OTHER = 2
 
 Pairs = tuple[Array, Array, Array]  # found index, labelled index, overlap; in the order of the labelled
 
@@ -45,7 +47,8 @@ class _Seen:
         matrices = np.stack([sight.rect_from_cloud.matrix for sight in sights])[side.frame]
         location, turn, alpha = camera_poses(side.boxes, matrices)
         center = np.column_stack([location[:, 0], location[:, 2], side.boxes.size[:, 2] / 2 - location[:, 1]])
-        outlines, given = side.objects.image_boxes.copy(), side.objects.alpha
+        outlines = side.objects.image_boxes.copy()
+        given = side.objects.alpha
         for frame in np.unique(side.frame[np.isnan(outlines[:, 0])]):
             rows = slice(*np.searchsorted(side.frame, [frame, frame + 1]))
             outlines[rows] = sights[frame].outline(side.boxes[rows])
@@ -56,12 +59,15 @@ class _Seen:
 @njit(cache=True)
 def _assign(found: Array, truth: Array, merit: Array, free: Array) -> Array:
     """The pairs chosen when each labelled object in turn takes the free box of most merit."""
-    chosen, best = np.zeros(len(found), np.bool_), -1
+    chosen = np.zeros(len(found), np.bool_)
+    best = -1
     for pair in range(len(found)):
         if free[found[pair]] and (best < 0 or merit[pair] > merit[best]):
             best = pair
         if best >= 0 and (pair + 1 == len(found) or truth[pair + 1] != truth[pair]):
-            chosen[best], free[found[best]], best = True, False, -1
+            chosen[best] = True
+            free[found[best]] = False
+            best = -1
     return chosen
 
 
@@ -76,11 +82,13 @@ def _thresholds(scores: Array, total: int) -> list[float]:
 
 def _curves(pairs: Pairs, found: _Seen, truth: _Seen, states: tuple[Array, Array], excused: Array) -> Array:
     """The envelopes of precision and of orientation similarity, (2, 41)."""
-    (found_state, truth_state), score = states, found.boxes.score
+    found_state, truth_state = states
+    score = found.boxes.score
     i, j, overlap = (part[(found_state[pairs[0]] != OTHER) & (truth_state[pairs[1]] != OTHER)] for part in pairs)
     counts = (found_state[i] == COUNTED) & (truth_state[j] == COUNTED)
     right = _assign(i, j, score[i], np.ones(len(score), bool)) & counts
-    merit, liable = np.where(found_state[i] == COUNTED, overlap, 0.0), (found_state == COUNTED) & ~excused
+    merit = np.where(found_state[i] == COUNTED, overlap, 0.0)
+    liable = (found_state == COUNTED) & ~excused
     similarity = (1 + np.cos(found.alpha[i] - truth.alpha[j])) / 2
     curves = np.zeros((2, STEPS + 1))
     for step, least in enumerate(_thresholds(score[i[right]], int((truth_state == COUNTED).sum()))):
@@ -100,7 +108,9 @@ def _dont_care_share(pool: Pool, outlines: Array) -> Array:
 
 
 def _score(pool: Pool) -> Scores:
-    found, truth, labels = _Seen.of(pool, pool.found), _Seen.of(pool, pool.truth), pool.truth.objects
+    found = _Seen.of(pool, pool.found)
+    truth = _Seen.of(pool, pool.truth)
+    labels = pool.truth.objects
     i, j = touching_pairs(pool, found.boxes, truth.boxes)
     above, solid = box_ious(found.boxes[i], truth.boxes[j])
     a, b, _ = pool.pairs(np.zeros((len(found.boxes), 2)), np.zeros((len(truth.boxes), 2)), 1)
@@ -118,14 +128,16 @@ def _score(pool: Pool) -> Scores:
     for name, (least, neighbours) in CLASSES.items():
         for difficulty, (height_px, occlusion, truncation) in DIFFICULTIES.items():
             plain = (truth_px > height_px) & (labels.occlusion <= occlusion) & (labels.truncation <= truncation)
-            same, akin = truth.kinds == name, np.isin(truth.kinds, [name, *neighbours])
+            same = truth.kinds == name
+            akin = np.isin(truth.kinds, [name, *neighbours])
             states = (
                 np.select([found_px < height_px, (found.kinds == name) & (found_px > 0)], [IGNORED, COUNTED], OTHER),
                 np.select([same & plain, akin], [COUNTED, IGNORED], OTHER),
             )
             curves = {}
             for view, pairs in cameras.items():
-                close, excused = pairs[2] > least, (unlabelled > least) & (view == "2d")
+                close = pairs[2] > least
+                excused = (unlabelled > least) & (view == "2d")
                 pairs = (pairs[0][close], pairs[1][close], pairs[2][close])
                 curves[view], similarity = _curves(pairs, found, truth, states, excused)
             curves["aos"] = similarity  # of the last view, which is the image

@@ -44,7 +44,8 @@ def _worst(pool: Pool) -> tuple[list[Mistake], list[Mistake]]:
     outcomes = [judge(pool, name, FAR if lacks_points(pool) else NEAR) for name in CLASSES]
     missed = np.concatenate([np.setdiff1d(outcome.wanted, outcome.matches) for outcome in outcomes])
     false = np.concatenate([outcome.judged[outcome.matches < 0] for outcome in outcomes])
-    missed, false = missed[pool.truth.range_m[missed].argsort()], false[(-pool.found.boxes.score[false]).argsort()]
+    missed = missed[pool.truth.range_m[missed].argsort()]
+    false = false[(-pool.found.boxes.score[false]).argsort()]
 
     def mistakes(side: Side, ranked: Array) -> Iterator[Mistake]:
         drives: dict[str, int] = {}
@@ -54,7 +55,8 @@ def _worst(pool: Pool) -> tuple[list[Mistake], list[Mistake]]:
             drives[drive] = drives.get(drive, 0) + 1
             again.append(drives[drive] > MAX_PER_DRIVE)
         for index in ranked[np.sort(np.argsort(again, kind="stable")[:SHOWN])]:
-            frame, is_miss = int(side.frame[index]), side is pool.truth
+            frame = int(side.frame[index])
+            is_miss = side is pool.truth
             points = f", {pool.points[index]} points" if is_miss and pool.points[index] >= 0 else ""
             detail = points if is_miss else f", score {side.boxes.score[index]:.2f}"
             where = f"{pool.samples[frame].source.name} frame {pool.samples[frame].name}"

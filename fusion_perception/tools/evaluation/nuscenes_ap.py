@@ -17,8 +17,11 @@ RANGES_M = (
     | dict.fromkeys(("pedestrian", "motorcycle", "bicycle"), 40)
     | dict.fromkeys(("traffic_cone", "barrier"), 30)
 )
-MATCHES_M, ERROR_MATCH_M = (0.5, 1.0, 2.0, 4.0), 2.0
-FIRST_STEP, MIN_PRECISION = 11, 0.1  # recall and precision up to 10% earn nothing
+MATCHES_M = (0.5, 1.0, 2.0, 4.0)
+ERROR_MATCH_M = 2.0
+# recall and precision up to 10% earn nothing
+FIRST_STEP = 11
+MIN_PRECISION = 0.1
 ERRORS = ("translation_m", "scale", "orientation_rad", "velocity_mps", "attribute")
 UNDEFINED = {"traffic_cone": ERRORS[2:], "barrier": ERRORS[3:]}
 _BY_LABEL = ("car", "truck", "pedestrian", "bicycle", "")  # for class names that are not nuScenes' own
@@ -56,7 +59,9 @@ class _Mapped:
 
 
 def _score(pool: Pool) -> Scores:
-    found, truth, returns = _Mapped.of(pool, pool.found), _Mapped.of(pool, pool.truth), pool.truth.objects.returns
+    found = _Mapped.of(pool, pool.found)
+    truth = _Mapped.of(pool, pool.truth)
+    returns = pool.truth.objects.returns
     truth.names[np.where(returns >= 0, returns, pool.points) == 0] = ""
     for side, mapped in ((pool.found, found), (pool.truth, truth)):
         cycles = np.flatnonzero(np.isin(mapped.names, ("bicycle", "motorcycle")))
@@ -70,7 +75,8 @@ def _score(pool: Pool) -> Scores:
     matches = {m: pool.match(i[keep], j[keep], distance[keep], order.argsort()) for m, keep in close.items()}
     scores = Scores({})
     for name in RANGES_M:
-        ours, total = order[found.names[order] == name], int((truth.names == name).sum())
+        ours = order[found.names[order] == name]
+        total = int((truth.names == name).sum())
         curves = {m: _curves(found.boxes.score[ours], matches[m][ours] >= 0, total) for m in MATCHES_M}
         ap = np.mean([(precision[FIRST_STEP:] - MIN_PRECISION).clip(0) for precision, _ in curves.values()])
         scores.curves[name], confidence = curves[ERROR_MATCH_M]
@@ -88,7 +94,8 @@ def _curves(score: Array, right: Array, total: int) -> tuple[Array, Array]:
     """Precision and score at each step of recall."""
     if not right.any():
         return np.zeros(len(RECALLS)), np.zeros(len(RECALLS))
-    recall, precision = np.cumsum(right) / total, np.cumsum(right) / np.arange(1, len(right) + 1)
+    recall = np.cumsum(right) / total
+    precision = np.cumsum(right) / np.arange(1, len(right) + 1)
     return np.interp(RECALLS, recall, precision, right=0), np.interp(RECALLS, recall, score, right=0)
 
 

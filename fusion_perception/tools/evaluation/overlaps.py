@@ -36,7 +36,8 @@ def _shared_area(a: Boxes, b: Boxes) -> Array:
     offset = a.corners()[:, :4, :2] - b.center[:, None, :2]
     turned = (offset[..., 0] + 1j * offset[..., 1]) * np.exp(-1j * b.yaw)[:, None]
     start = np.stack([turned.real, turned.imag], axis=2)[:, :, None]
-    edge, half = np.roll(start, -1, axis=1) - start, b.size[:, None, None, :2] / 2
+    edge = np.roll(start, -1, axis=1) - start
+    half = b.size[:, None, None, :2] / 2
     # Pressing bends an edge only where it crosses the line of one of b's sides.
     with np.errstate(all="ignore"):
         bends = np.concatenate([(half - start) / edge, (-half - start) / edge, np.zeros_like(start[..., :1])], axis=3)

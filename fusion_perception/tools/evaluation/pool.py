@@ -61,7 +61,8 @@ class Side:
 
 class Pool:
     def __init__(self, cases: Sequence[Case]) -> None:
-        self.cases, self.samples = cases, [case.sample for case in cases]
+        self.cases = cases
+        self.samples = [case.sample for case in cases]
         self.truth = Side(self.samples, [case.truth for case in cases])
         self.found = Side(self.samples, [case.found for case in cases])
         self.points = np.concatenate([case.points for case in cases])

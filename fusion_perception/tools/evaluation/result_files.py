@@ -68,7 +68,8 @@ class Results:
     def _by_stamp(self, samples: Sequence[Sample]) -> list[Answer | None]:
         """Where stamps repeat, as they do for several inputs in one file, they are handed out in order."""
         left = sorted(self.stamped, key=lambda entry: entry[0])
-        stamps, used = np.array([stamp for stamp, _ in left], np.int64), set()
+        stamps = np.array([stamp for stamp, _ in left], np.int64)
+        used = set()
         answers: list[Answer | None] = [None] * len(samples)
         for reach_ns, (at, sample) in product((SAME_FRAME_NS, NEAR_FRAME_NS), enumerate(samples)):
             near = range(*np.searchsorted(stamps, [sample.stamp_ns - reach_ns, sample.stamp_ns + reach_ns]))
@@ -115,7 +116,8 @@ def read_results(path: Path) -> Results:
 
 def in_cloud(labels: Labels, frame_id: str, sample: Sample) -> Labels:
     links = {link.dst: link for link in (sample.odom_from_cloud, sample.base_from_cloud) if link}
-    cloud, frame_id = sample.base_from_cloud.src, frame_id.lstrip("/")
+    cloud = sample.base_from_cloud.src
+    frame_id = frame_id.lstrip("/")
     if frame_id != cloud and frame_id not in links:
         raise PerceptionError(
             f"The boxes of frame {sample.name} are in {frame_id!r}. Give them in {' or '.join({cloud: 0} | links)}."

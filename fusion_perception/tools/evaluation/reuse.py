@@ -48,7 +48,8 @@ class Shelf:
 
 def remembering_detector(settings: DetectorSettings, report: Callable[[str], None]) -> Detector:
     """On a CPU, its camera network runs once for inputs that are byte for byte the same."""
-    pack, side = load_pack(settings.model), grid_side(settings.range_m)
+    pack = load_pack(settings.model)
+    side = grid_side(settings.range_m)
     finder = load_finder(pack, settings.backend, settings.precision, side, report)
     if isinstance(finder, HostFinder) and pack.card.camera:
         finder = replace(finder, networks=finder.networks | {"camera": partial(_recall, {}, finder.networks["camera"])})

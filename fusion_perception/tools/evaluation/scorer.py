@@ -19,7 +19,8 @@ Found = Sequence[Labels | None]  # for each frame. None is no answer, and its ob
 class Scorer:
     def __init__(self, points: Mapping[Subject, Sequence[Array]]) -> None:
         """`points` are those in each labelled box, frame by frame."""
-        self.subjects, self._points = list(points), [counts for frames in points.values() for counts in frames]
+        self.subjects = list(points)
+        self._points = [counts for frames in points.values() for counts in frames]
         self.samples = [sample for subject in points for sample in subject.samples]
 
     def cases(self, found: Found, tracked_from: float = -math.inf) -> list[list[Case]]:

@@ -41,7 +41,8 @@ def average_precision(score: Array, right: Array, total: int, worth: Array | Non
     score, right, worth = score[order], right[order], (right if worth is None else right * worth)[order]
     # No threshold parts boxes of equal score, so they share one point of the curve.
     ends = np.flatnonzero(np.diff(score, append=-np.inf))
-    precision, recall = np.cumsum(worth)[ends] / (ends + 1), np.cumsum(right)[ends] / max(total, 1)
+    precision = np.cumsum(worth)[ends] / (ends + 1)
+    recall = np.cumsum(right)[ends] / max(total, 1)
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     curve = np.append(envelope, 0)[np.searchsorted(recall, RECALLS - 1e-9)]
     return (100 * float((envelope * np.diff(recall, prepend=0)).sum()) if total else None), curve

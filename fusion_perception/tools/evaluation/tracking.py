@@ -17,7 +17,8 @@ from fusion_perception.tools.evaluation.scores import Row, Scores, ScoringProtoc
 
 # By class: the kind that counts, and the kind on which a box is neither right nor wrong.
 KITTI_KINDS = {"car": ("Car", "Van"), "pedestrian": ("Pedestrian", "Person")}
-MAX_OCCLUSION, LOWEST_PX = 2, 25
+MAX_OCCLUSION = 2
+LOWEST_PX = 25
 MOVING_MPS = 1.0
 WINDOW_NS = 350_000_000  # either side of a frame, for a labelled object's velocity
 
@@ -68,7 +69,8 @@ def _in_image(pool: Pool) -> Scores:
 
 def true_velocities(pool: Pool) -> Array:
     """Of the labelled objects, over ground and in their cloud's axes: as given, or from their places and the poses."""
-    truth, velocity = pool.truth, pool.truth.objects.velocity.copy()
+    truth = pool.truth
+    velocity = pool.truth.objects.velocity.copy()
     for frames in _sequences(pool):
         poses = {k: pose for k in frames if (pose := pool.samples[k].odom_from_cloud)}
         tracks = defaultdict(list)
@@ -86,7 +88,9 @@ def true_velocities(pool: Pool) -> Array:
 
 
 def _centre_row(pool: Pool, name: str, true_velocity: Array) -> Row:
-    outcome, truth, found = judge(pool, name, FAR), pool.truth, pool.found
+    outcome = judge(pool, name, FAR)
+    truth = pool.truth
+    found = pool.found
     named = found.objects.ids[outcome.judged] >= 0
     sequences, switches = [], []
     for frames in _sequences(pool):
@@ -102,8 +106,10 @@ def _centre_row(pool: Pool, name: str, true_velocity: Array) -> Row:
         ]
         sequences.append(moments)
         switches += [i[pairs[pairs[:, 2] > 0, 0]] for i, pairs in zip(wanted, clear_matches(moments), strict=True)]
-    switched, right = truth.objects[np.concatenate(switches)], outcome.matches >= 0
-    ours, theirs = found.objects.velocity[outcome.judged[right]], true_velocity[outcome.matches[right]]
+    switched = truth.objects[np.concatenate(switches)]
+    right = outcome.matches >= 0
+    ours = found.objects.velocity[outcome.judged[right]]
+    theirs = true_velocity[outcome.matches[right]]
     speed = np.hypot(*theirs.T)
     return tracking_row(sequences) | {
         "clear_switches": int(((switched.occlusion == 0) & (switched.truncation == 0)).sum()),

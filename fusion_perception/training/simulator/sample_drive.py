@@ -29,7 +29,8 @@ def main() -> None:
         write_bag(Path(scratch, "bag"), drive(RIG, SECONDS))
         with Path(scratch, "bag/bag.mcap").open("rb") as source, SAMPLE_DRIVE.open("wb") as target:
             # As one chunk, each sweep is compressed against the one before, which it mostly repeats.
-            writer, channels = Writer(target, chunk_size=2**30), {}
+            writer = Writer(target, chunk_size=2**30)
+            channels = {}
             writer.start("ros2")
             for schema, channel, record in make_reader(source).iter_messages():
                 assert schema is not None

@@ -24,7 +24,9 @@ from fusion_perception.detectors.pillar_fusion.gpu.graphs import derive_graph
 from fusion_perception.runtime.gpu import builder, cuda, replay
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
-MARGIN, GARBAGE = 2**16, 0xFF  # as a float it is NaN
+# as a float it is NaN
+MARGIN = 2**16
+GARBAGE = 0xFF
 THREADS = (3, 0, 4, 2, 1)  # in this order
 STREAM = 7
 
@@ -57,10 +59,17 @@ class Driver:
     """In the place of cuda.bindings.driver. Its method `Name` is the call `cuName`."""
 
     def __init__(self, kernels):
-        self.kernels, self.source = kernels, kernel_source()
-        self.memory, self.graphs, self.queue, self.recording = {}, {}, [], None
-        self.calls, self.bytes_down, self.threads = [], 0, set()
-        self._handles, self._names = itertools.count(1), {}
+        self.kernels = kernels
+        self.source = kernel_source()
+        self.memory = {}
+        self.graphs = {}
+        self.queue = []
+        self.recording = None
+        self.calls = []
+        self.bytes_down = 0
+        self.threads = set()
+        self._handles = itertools.count(1)
+        self._names = {}
 
     def __getattr__(self, name):
         if not name.startswith("cu"):
@@ -119,7 +128,8 @@ class Driver:
         return handle
 
     def LaunchKernel(self, kernel, blocks, _y, _z, threads, _ty, _tz, shared, stream, arguments, extra):
-        name, (values, types) = self._names[kernel], arguments
+        name = self._names[kernel]
+        values, types = arguments
         declared = re.search(rf"KERNEL {name}\((.*?)\)", self.source, re.DOTALL)[1].split(",")
         assert list(types) == [ctypes.c_void_p if "*" in part else ctypes.c_int for part in declared]
         assert blocks > 0 and 0 < threads <= 1024
@@ -144,7 +154,8 @@ class Driver:
         self.recording = []
 
     def StreamEndCapture(self, stream):
-        self.graphs[handle := next(self._handles)], self.recording = self.recording, None
+        self.graphs[handle := next(self._handles)] = self.recording
+        self.recording = None
         return handle
 
     def GraphInstantiate(self, graph, flags):
@@ -173,17 +184,22 @@ class Driver:
     def _nothing(self, *given):
         return 0
 
-    MemFreeHost, GraphExecDestroy = MemFree, GraphDestroy
+    MemFreeHost = MemFree
+    GraphExecDestroy = GraphDestroy
     Init = DeviceGet = DevicePrimaryCtxRetain = ModuleLoadData = ModuleUnload = StreamDestroy = _nothing
 
 
 class Context:
     """In the place of a TensorRT engine and its context. `seen` is the last input."""
 
-    recordable, num_io_tensors = True, 2
+    recordable = True
+    num_io_tensors = 2
 
     def __init__(self, gpu, graph, shapes):
-        self._gpu, self.network, self._shapes, self._addresses = gpu, OnnxNetwork(graph), shapes, {}
+        self._gpu = gpu
+        self.network = OnnxNetwork(graph)
+        self._shapes = shapes
+        self._addresses = {}
 
     def create_execution_context(self):
         return self
@@ -209,7 +225,8 @@ class Context:
     def execute_async_v3(self, stream):
         if self._gpu.recording is not None and not self.recordable:
             return False
-        (source, output), shape = (self._addresses[name] for name in (INPUT, OUTPUT)), self._shape[INPUT]
+        source, output = (self._addresses[name] for name in (INPUT, OUTPUT))
+        shape = self._shape[INPUT]
 
         def run():
             self.seen = self._gpu.bytes_at(source, 4 * np.prod(shape)).view(np.float32).reshape(shape).copy()

@@ -56,14 +56,16 @@ def test_without_a_gpu_auto_says_why_it_takes_the_cpu_and_tensorrt_refuses():
 
 @pytest.mark.parametrize(("architecture", "mark"), [(87, b"\x7fELF"), (990, b".target sm_")])
 def test_every_kernel_compiles_for_an_orin_and_for_a_gpu_newer_than_nvrtc(architecture, mark, engine_cache):
-    image, kernels = compiled_kernels(architecture, print), re.findall(r"^KERNEL (\w+)", kernel_source(), re.MULTILINE)
+    image = compiled_kernels(architecture, print)
+    kernels = re.findall(r"^KERNEL (\w+)", kernel_source(), re.MULTILINE)
     assert mark in image and len(kernels) > 10 and all(name.encode() in image for name in kernels)
     assert [path.read_bytes() for path in engine_cache.glob("*.bin")] == [image]
 
 
 @pytest.mark.parametrize("model", [card.parent.name for card in ROOT.glob("models/*/model.yaml")])
 def test_every_engine_of_a_shipped_pack_builds_and_shows_its_progress(model, engine_cache):
-    pack, said = load_pack(model), []
+    pack = load_pack(model)
+    said = []
     first, *others = precisions(pack)
     done = cli("build-engine", "--model", model, "--precision", first)
     assert done.returncode == 0 and re.search(r" \d+/\d+\n", done.stderr)
@@ -128,7 +130,8 @@ def test_only_the_trunk_leaves_fp32(role, heads, precision):
 
 
 def test_a_batch_of_images_of_any_sizes_gives_the_peaks_of_each_alone():
-    rng, alone = np.random.default_rng(0), OnnxNetwork(PACK.read(PACK.card.camera.onnx))
+    rng = np.random.default_rng(0)
+    alone = OnnxNetwork(PACK.read(PACK.card.camera.onnx))
     images = [rng.uniform(0, 255, (1, 3, *size)).astype(np.float32) for size in ((64, 128), (96, 64), (96, 128))]
     batch = np.full((3, 3, 96, 128), OUTSIDE, np.float32)
     for place, image in zip(batch, images, strict=True):
@@ -138,7 +141,8 @@ def test_a_batch_of_images_of_any_sizes_gives_the_peaks_of_each_alone():
     for rows in (OnnxNetwork(derive_graph(PACK, "camera", "fp32").graph)(batch), by_torch):
         for got, image in zip(np.split(rows, 3), images, strict=True):
             expected = alone(image)
-            got, expected = got[got[:, 1] > 0], expected[expected[:, 1] > 0]
+            got = got[got[:, 1] > 0]
+            expected = expected[expected[:, 1] > 0]
             np.testing.assert_allclose(got[:, 1:], expected[:, 1:], rtol=1e-3, atol=1e-4)
             np.testing.assert_equal(
                 np.divmod(got[:, 0] % (12 * 16), 16), np.divmod(expected[:, 0], image.shape[3] // 8)

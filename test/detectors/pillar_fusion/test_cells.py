@@ -29,7 +29,8 @@ def test_the_network_gives_the_same_rows_on_active_cells_as_on_the_marked_grid()
     from fusion_perception.detectors.pillar_fusion.networks.fusion import SparseFusion
     from fusion_perception.detectors.pillar_fusion.torch_backend import TorchNetwork, load_module
 
-    network, (points, paint) = load_module(load_pack("default"), "fusion"), cloud(150)
+    network = load_module(load_pack("default"), "fusion")
+    points, paint = cloud(150)
     points[:4, :2] = [[-10, -10], [9.99, 9.99], [-10, 9.99], [9.99, 0]]  # neighbours beyond the grid's edges
     whole = TorchNetwork(network)(*fusion_inputs("marked grid", points, paint, 80, 30))
     sparse = TorchNetwork(SparseFusion(network))(*fusion_inputs("cells", points, paint, 80, 30))

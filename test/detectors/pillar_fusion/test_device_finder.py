@@ -33,7 +33,8 @@ from support import assert_same_boxes, share_found
 
 pytestmark = pytest.mark.slow
 RANGE_M = 30
-PACK, SIDE = load_pack("default"), grid_side(RANGE_M)
+PACK = load_pack("default")
+SIDE = grid_side(RANGE_M)
 
 
 def framing_of(camera):
@@ -91,7 +92,8 @@ def assert_twins(got, expected, tolerance=5e-3):
 
 def assert_the_cpus_findings(gpu, device, host, given, monkeypatch):
     """From the device's own 2D boxes on. Rounding puts a few points on the other side of a pillar's edge."""
-    found, grids = device.find(given, no_lap), []
+    found = device.find(given, no_lap)
+    grids = []
     image_boxes = iter(found.image_boxes)
     monkeypatch.setattr(finder, "find_image_boxes", lambda *_: next(image_boxes))
     networks = {**host.networks, "fusion": lambda grid: grids.append(grid) or host.networks["fusion"](grid)}
@@ -114,8 +116,10 @@ def assert_same_image_boxes(got, expected):
 
 
 def test_each_step_on_a_real_sweep_gives_what_the_cpu_does(gpu, device, host, given, monkeypatch):
-    found, (camera,) = assert_the_cpus_findings(gpu, device, host, given, monkeypatch), given.cameras
-    image, framing = gpu.contexts["camera"].seen, framing_of(camera)
+    found = assert_the_cpus_findings(gpu, device, host, given, monkeypatch)
+    (camera,) = given.cameras
+    image = gpu.contexts["camera"].seen
+    framing = framing_of(camera)
     assert len(found.boxes) > 8 and abs(image - framing.fill(camera.image)).max() <= 1  # OpenCV works in fixed point
     assert_same_image_boxes(found.image_boxes[0], framing.read(host.networks["camera"](image)))
 
@@ -130,10 +134,14 @@ def test_crowded_peaks_give_the_cpus_proposals_and_their_points(gpu, device, giv
     peaks = rng.uniform(0, 1, (PEAKS, layouts.FUSION_COLUMNS)).astype(np.float32)
     peaks[:, 0] = rng.integers(35, 85, (PEAKS, 2)) @ (SIDE // 2, 1)
     code = peaks[:, -CODE:]
-    code[:, LOG_SIZE], code[:, DOUBLE_YAW] = rng.normal(0.5, 0.7, (PEAKS, 3)), rng.normal(size=(PEAKS, 2))
-    code[:60, DOUBLE_YAW], code[-1] = (0, 1), np.nan  # edges that are parallel, and a row that is dropped
+    code[:, LOG_SIZE] = rng.normal(0.5, 0.7, (PEAKS, 3))
+    code[:, DOUBLE_YAW] = rng.normal(size=(PEAKS, 2))
+    # edges that are parallel, and a row that is dropped
+    code[:60, DOUBLE_YAW] = (0, 1)
+    code[-1] = np.nan
     gpu.contexts["fusion"].network = lambda _: peaks
-    found, flat = device.find(replace(given, cameras=[]), no_lap), given.ground.flatten(given.points)
+    found = device.find(replace(given, cameras=[]), no_lap)
+    flat = given.ground.flatten(given.points)
 
     expected = propose(lambda _: peaks, "grid", flat[:0], np.zeros((0, 5), np.float32), SIDE)
     assert 50 < len(expected.boxes) < 200
@@ -146,7 +154,8 @@ def test_crowded_peaks_give_the_cpus_proposals_and_their_points(gpu, device, giv
 def test_later_frames_replay_graphs_allocate_nothing_and_bring_down_only_boxes(gpu, device, given):
     first = device.find(given, no_lap)
     device.find(replace(given, points=given.points[::9]), no_lap)
-    gpu.calls, gpu.bytes_down = [], 0
+    gpu.calls = []
+    gpu.bytes_down = 0
     with ThreadPoolExecutor(1) as worker:
         assert_same_boxes(worker.submit(device.find, given, no_lap).result().boxes, first.boxes, 1e-6)
     counts = {name: gpu.calls.count(name) for name in gpu.calls if name != "cuCtxSetCurrent"}
@@ -156,7 +165,8 @@ def test_later_frames_replay_graphs_allocate_nothing_and_bring_down_only_boxes(g
 
 def test_cameras_of_many_sizes_and_lenses_share_batches(gpu, host, given, monkeypatch):
     monkeypatch.setattr(engines, "MAX_CAMERAS", 2)
-    device, (camera,) = load_finder(PACK, "tensorrt", "fp32", SIDE, print), given.cameras
+    device = load_finder(PACK, "tensorrt", "fp32", SIDE, print)
+    (camera,) = given.cameras
 
     def variant(image, turn_rad, **intrinsics):
         turned = Transform.from_rpy("cloud", "cloud", (0, 0, turn_rad), (0, 0, 0))
@@ -170,7 +180,8 @@ def test_cameras_of_many_sizes_and_lenses_share_batches(gpu, host, given, monkey
         variant(camera.image, 0.0, model="rational_polynomial", distortion=bent),
         variant(large, 0.4, distortion=bent[:5]),
     ]
-    batches, batched = [], gpu.contexts["camera"].network
+    batches = []
+    batched = gpu.contexts["camera"].network
     gpu.contexts["camera"].network = lambda batch: batches.append(batch) or batched(batch)
     found = assert_the_cpus_findings(gpu, device, host, replace(given, cameras=cameras), monkeypatch)
     *images, unused = np.concatenate(batches[-2:])
@@ -195,7 +206,8 @@ def test_another_detector_takes_one_image_at_a_time_with_any_rows_in_any_order(g
 
 
 def test_no_points_bad_points_and_two_million_stay_in_their_buffers(gpu, device, host, given, monkeypatch):
-    points, nothing = given.points, given.points[:0]
+    points = given.points
+    nothing = given.points[:0]
     assert_the_cpus_findings(gpu, device, host, Measurements(nothing, nothing, given.ground, []), monkeypatch)
     odd = np.array([np.nan, np.inf, -np.inf, 3e38, -1e9, RANGE_M + 0.1, -RANGE_M + 0.1, -1], np.float32)
     bad = np.stack(np.meshgrid(odd, odd, odd), axis=-1).reshape(-1, 3)
@@ -216,7 +228,8 @@ def test_a_lower_precision_keeps_the_boxes(gpu, host, given, precision):
 
 
 def test_an_engine_that_cannot_be_recorded_runs_plainly(gpu, given):
-    said, given = [], replace(given, points=given.points[::4], cameras=[])
+    said = []
+    given = replace(given, points=given.points[::4], cameras=[])
     device = load_finder(PACK, "tensorrt", "fp32", SIDE, said.append)
     gpu.contexts["refiner"].recordable = False
     first, *later = (device.find(given, no_lap).boxes for _ in range(3))
@@ -230,7 +243,8 @@ def test_a_graph_to_be_timed_builds_and_runs_on_zeros(gpu, monkeypatch):
     graph = onnx.load_from_string(PACK.read(PACK.card.refiner.onnx))
     shape = PACK.card.refiner.input.smallest
     graph.graph.input[0].type.tensor_type.shape.dim[1].dim_value = shape[1]
-    plans, context = [], Context(gpu, graph.SerializeToString(), [shape] * 3)
+    plans = []
+    context = Context(gpu, graph.SerializeToString(), [shape] * 3)
     context.set_input_shape(INPUT, shape)
     runtime = SimpleNamespace(deserialize_cuda_engine=lambda plan: plans.append(plan) or context)
     monkeypatch.setattr(Builder(print).trt, "Runtime", lambda _: runtime)

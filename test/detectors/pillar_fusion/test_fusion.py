@@ -63,7 +63,8 @@ def test_each_added_sensor_finds_more_of_the_astyx_cars(keen, astyx_frames):
 
 
 def test_a_radar_that_is_turned_on_its_mount_is_left_out(keen, astyx_frames):
-    turn, left_out = Transform.from_rpy("", "", (0, 0, np.radians(5)), (0, 0, 0)), 0
+    turn = Transform.from_rpy("", "", (0, 0, np.radians(5)), (0, 0, 0))
+    left_out = 0
     for frame in astyx_frames[1]:
         frame, radar = only(frame, "lidar", "radar"), frame.radar.copy()
         radar[:, :3] = turn.apply(radar[:, :3])
@@ -84,7 +85,8 @@ def test_a_useless_camera_leaves_the_lidars_boxes_as_they_were(detector, street,
 def test_overlapping_cameras_give_one_box_for_each_object_with_or_without_a_lidar(detector, street):
     twin = replace(street.cameras[0], sensor="twin")
     for frame in (street, only(street, "camera")):
-        one, two = detector.detect(frame).boxes, detector.detect(replace(frame, cameras=(*frame.cameras, twin))).boxes
+        one = detector.detect(frame).boxes
+        two = detector.detect(replace(frame, cameras=(*frame.cameras, twin))).boxes
         assert len(one) > 2
         assert_same_boxes(two, one)
 
@@ -118,7 +120,9 @@ def test_each_stage_has_a_switch(street):
         found = Detector(DetectorSettings(backend="onnxruntime", range_m=30, stages=stages), print).detect(street)
         return found.sensors, found.boxes.score.tolist()
 
-    none, early, late = scores("none"), scores("Early"), scores("late, radar")
+    none = scores("none")
+    early = scores("Early")
+    late = scores("late, radar")
     assert none[0] == ("lidar",) and early[0] == ("lidar", "camera") and none[1] != early[1] != late[1] != none[1]
     with pytest.raises(PerceptionError, match="'erly' is no stage"):
         validated(DetectorSettings, {"stages": "erly"}, "Options")

@@ -25,7 +25,10 @@ def test_a_code_is_read_in_the_proposals_axes_with_the_sensor_ahead_and_left():
     # The sensor lies behind this box and to its right, so both of its axes are mirrored. The box looks along +y.
     boxes = Boxes.of([[-10, 20, 0.8, 4, 2, 1.5, np.pi / 2]], [0])
     code = np.zeros(CODE)
-    code[OFFSET], code[LOG_SIZE], code[FORWARD], code[QUALITY] = (0.5, 0.2), (np.log(1.1), 0, 0), (3, 0), 1
+    code[OFFSET] = (0.5, 0.2)
+    code[LOG_SIZE] = (np.log(1.1), 0, 0)
+    code[FORWARD] = (3, 0)
+    code[QUALITY] = 1
     code[[OFFSET.start, LOG_SIZE.start]] /= refiner.LENGTH_TRUST
     code[DOUBLE_YAW] = np.sin(0.2), np.cos(0.2) - 1
 

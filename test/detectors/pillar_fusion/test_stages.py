@@ -65,10 +65,8 @@ def test_the_ground_corrects_a_box_whose_size_misleads():
 
 def test_a_frustum_takes_the_few_points_where_the_camera_expects_them_and_not_the_wall_behind():
     guesses = monocular.Guesses(cars((43, 0), (40, 15)), np.array([0, 0, 1.6]), np.full(2, 0.08))
-    rear, wall = (
-        [[38 + 0.1 * i, y, 0.8] for i, y in enumerate((-0.6, 0, 0.3, 0.6))],
-        [[50, y, 1] for y in np.linspace(-3, 3, 90)],
-    )
+    rear = [[38 + 0.1 * i, y, 0.8] for i, y in enumerate((-0.6, 0, 0.3, 0.6))]
+    wall = [[50, y, 1] for y in np.linspace(-3, 3, 90)]
     slid, count, near = search_frustums(guesses, np.array(rear + wall, np.float32), 0, cars())
     assert count.tolist() == [4, 0] and near.sum() == 4
     np.testing.assert_allclose(slid.boxes.center[:, :2], [[40, 0], [40, 15]], atol=0.3)
@@ -86,8 +84,10 @@ def test_late_fusion_lifts_what_a_camera_confirms_lowers_what_it_denies_and_leav
 
 
 def test_the_late_weights_are_found_again_whatever_the_scores_bias():
-    rng, true = np.random.default_rng(0), np.array([1, 2, 0, -1, 0.5, -2])
-    odds, inputs = rng.normal(size=20000), rng.normal(size=(20000, FEATURES))
+    rng = np.random.default_rng(0)
+    true = np.array([1, 2, 0, -1, 0.5, -2])
+    odds = rng.normal(size=20000)
+    inputs = rng.normal(size=(20000, FEATURES))
     worth = rng.random(20000) < 1 / (1 + np.exp(-(2 * (odds + inputs @ true) - 1)))
     np.testing.assert_allclose(fit_weights(np.column_stack([worth, 1 / (1 + np.exp(-odds)), inputs])), true, atol=0.12)
 

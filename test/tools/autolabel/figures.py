@@ -19,11 +19,13 @@ from fusion_perception.tools.evaluation.subjects import open_subject
 if __name__ == "__main__":
     subject = open_subject(Path(sys.argv[1]), None, Rig(), "", [], detects=True)
     scorer = Scorer({subject: [count_points(sample) for sample in subject.samples]})
-    detector, teacher = Detector(DetectorSettings(min_score=0.05), print), Teacher(DetectorSettings(), print)
+    detector = Detector(DetectorSettings(min_score=0.05), print)
+    teacher = Teacher(DetectorSettings(), print)
     for step in (1, 4):
         (recording,) = subject.recordings(step)
         with tempfile.TemporaryDirectory() as scratch:
-            live, folder = Path(scratch, "live.jsonl"), Path(scratch, "set")
+            live = Path(scratch, "live.jsonl")
+            folder = Path(scratch, "set")
             with jsonl_writer(live) as write:
                 for frame in Pipeline(recording, Rig()).run(detector):
                     write(frame)

@@ -42,7 +42,8 @@ def edit(path, encoding="utf-8", **changes):
 
 
 def test_a_set_holds_the_street_s_objects_the_teacher_s_terms_and_a_video(first):
-    sample, truth = read_dataset(first.parent)[0], Street().truth(0)
+    sample = read_dataset(first.parent)[0]
+    truth = Street().truth(0)
     boxes = sample.labels.boxes.moved(sample.base_from_cloud)
     assert share_found(truth[np.hypot(*truth.center[:, :2].T) < 22], boxes, 0.5) > 0.85
     assert sample.source.by_model and "model-labelled" in sample.source.name and "NC" in sample.source.licence
@@ -50,10 +51,8 @@ def test_a_set_holds_the_street_s_objects_the_teacher_s_terms_and_a_video(first)
 
 
 def test_a_set_replays_as_the_frames_that_it_was_made_from(first):
-    before, after = (
-        calibrate_all(sample_messages(3))[0][1],
-        list(Pipeline(open_recording(first), Rig()).calibrated())[1],
-    )
+    before = calibrate_all(sample_messages(3))[0][1]
+    after = list(Pipeline(open_recording(first), Rig()).calibrated())[1]
     np.testing.assert_allclose(after.points[:, :3], before.points[:, :3], atol=1e-4)
     np.testing.assert_allclose(
         after.cameras[0].camera_from_base.matrix, before.cameras[0].camera_from_base.matrix, atol=1e-6

@@ -64,7 +64,8 @@ def objects_of(sequence, file):
 
 def test_a_scene_shows_the_sets_points_boxes_and_images_in_one_frame(exported):
     sequence, scene, files = exported
-    sample, objects = sets.read_labelled(sequence)[0], objects_of(sequence, files[0])
+    sample = sets.read_labelled(sequence)[0]
+    objects = objects_of(sequence, files[0])
     points = PointCloud.from_path(scene / f"lidar/{sample.name}.pcd").numpy(("x", "y", "z"))
     assert np.array_equal(points, sample.cloud()[:, :3])
     for theirs, ours in zip(json.loads(files[0].read_text()), objects, strict=True):
@@ -83,7 +84,8 @@ def test_a_scene_shows_the_sets_points_boxes_and_images_in_one_frame(exported):
 
 
 def test_images_are_straightened_and_turned_to_the_scenes_pinhole(tmp_path):
-    intrinsics, point = CameraModel(320, 240, 200, 200, 160, 120, distortion=(-0.3, 0.1)), np.array([[6.0, -3, 10]])
+    intrinsics = CameraModel(320, 240, 200, 200, 160, 120, distortion=(-0.3, 0.1))
+    point = np.array([[6.0, -3, 10]])
     camera = Camera("", 0, tmp_path / "a.jpg", intrinsics, Transform.from_rpy("c", "cloud", (0, 0.03, 0), (0, 0, 0)))
     u, v = intrinsics.project(camera.camera_from_cloud.apply(point))[0].round().astype(int).tolist()
     cv2.imwrite(str(camera.image), cv2.circle(np.zeros((240, 320, 3), np.uint8), (u, v), 3, (255, 255, 255), -1))
@@ -112,7 +114,8 @@ def test_classes_and_doubt_survive_the_round_trip(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_only_frames_that_were_changed_become_corrections(exported, encoding, capsys):
     sequence, scene, (first, second) = exported
-    before, video = objects_of(sequence, second), (sequence / "review.mp4").read_bytes()
+    before = objects_of(sequence, second)
+    video = (sequence / "review.mp4").read_bytes()
     edit(
         first,
         lambda boxes: [each | {"obj_id": int(each["obj_id"]), "annotator": "i"} for each in boxes[::-1]],

@@ -16,7 +16,10 @@ from fusion_perception.tools.autolabel.teacher import DOUBTFUL, SURE, PseudoLabe
 from fusion_perception.tools.autolabel.tta import look, merge
 from support import calibrate_all, sample_messages, share_found
 
-FRAMES, PARKED, AHEAD = 16, 3, 11  # the last two are rows of the street's truth
+# the last two are rows of the street's truth
+FRAMES = 16
+PARKED = 3
+AHEAD = 11
 STREET = Street()
 
 
@@ -39,7 +42,8 @@ def taught(teacher, frames, boxes_at):
 
 
 def noisy(at, rows):
-    boxes, rng = STREET.truth(at / 10)[rows], np.random.default_rng(at)
+    boxes = STREET.truth(at / 10)[rows]
+    rng = np.random.default_rng(at)
     return replace(
         boxes,
         center=boxes.center + rng.normal(0, 0.08, boxes.center.shape),
@@ -52,10 +56,8 @@ def noisy(at, rows):
 @pytest.mark.parametrize("row", [PARKED, AHEAD])
 def test_an_object_missed_at_first_and_midway_is_in_every_frame_with_one_id_size_and_front(teacher, frames, row):
     results = taught(teacher, frames, lambda at: noisy(at, [] if at < 2 or 7 <= at < 10 else [row]))
-    found, truth = (
-        Boxes.join([r.boxes for r in results]),
-        Boxes.join([STREET.truth(i / 10)[[row]] for i in range(FRAMES)]),
-    )
+    found = Boxes.join([r.boxes for r in results])
+    truth = Boxes.join([STREET.truth(i / 10)[[row]] for i in range(FRAMES)])
     assert len(found) == FRAMES and len({int(r.ids[0]) for r in results}) == 1
     assert abs(found.center - truth.center).max() < 0.4 and (np.cos(found.yaw - truth.yaw) > 0.99).all()
     assert np.ptp(found.size, axis=0).max() == 0 and abs(found.size - truth.size).max() < 0.3
@@ -95,5 +97,6 @@ def test_a_turned_look_finds_the_same_objects_and_what_one_look_alone_saw_sinks(
     plain, turned = (look(detector, frames[0], *view).boxes for view in ((0, 1.0), (112, 1.4)))
     sure = plain[plain.score > 0.7]
     assert len(sure) > 5 and share_found(sure, turned, 0.5) == 1
-    both, one = merge([sure, sure]), merge([sure, sure[:0]])
+    both = merge([sure, sure])
+    one = merge([sure, sure[:0]])
     np.testing.assert_allclose([both.score, one.score], [sure.score, sure.score / 2])

@@ -12,7 +12,8 @@ from pathlib import Path
 # Only `lo` exists in there, and all its processes end with the first.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 ADDRESS = "127.0.0.1:6379"
-SET_FLAGS, UP = 0x8914, 1
+SET_FLAGS = 0x8914
+UP = 1
 
 
 def quiet_environment(home):

@@ -59,10 +59,8 @@ def test_each_finding_has_evidence_and_a_fix_and_the_starter_rig_mends_the_mount
         ("warning", "simulated_lidar", "clock"),
     }
     assert all(f.evidence and f.fix for f in report.findings) and "own" in (tmp_path / "rig.yaml").read_text()
-    mended, clean = (
-        calibrate_all(recorded, load_rig(tmp_path / "rig.new.yaml"))[0][1],
-        calibrate_all(sample_messages(2))[0][1],
-    )
+    mended = calibrate_all(recorded, load_rig(tmp_path / "rig.new.yaml"))[0][1]
+    clean = calibrate_all(sample_messages(2))[0][1]
     assert not mended.diagnostics and abs(mended.points - clean.points).max() < 0.1
     np.testing.assert_allclose(
         mended.cameras[0].camera_from_base.matrix, clean.cameras[0].camera_from_base.matrix, atol=1e-3
@@ -126,15 +124,18 @@ def test_a_full_disk_leaves_whole_results(tmp_path, sample_lines):
         resource.setrlimit(resource.RLIMIT_FSIZE, (17_000, 17_000))
 
     done = cli("detect", SAMPLE_DRIVE, "--out", tmp_path, "--range-m", 30, preexec_fn=fill)
-    lines, summary = read_lines(tmp_path), json.loads((tmp_path / "summary.json").read_text())
+    lines = read_lines(tmp_path)
+    summary = json.loads((tmp_path / "summary.json").read_text())
     assert done.returncode == 1 and "ended early" in done.stderr and summary["inputs"][0]["frames"] == len(lines)
     assert lines and lines == sample_lines[: len(lines)] and len(list(tmp_path.iterdir())) == 2
 
 
 def test_what_is_past_a_limit_is_refused_in_little_time_and_memory():
-    head, sweep = messages.header(0, "a"), next(filter(is_sweep, sample_messages()))
+    head = messages.header(0, "a")
+    sweep = next(filter(is_sweep, sample_messages()))
     png, jpeg = (bytearray(cv2.imencode(kind, np.zeros((16, 16), np.uint8))[1]) for kind in (".png", ".jpg"))
-    png[16:24], jpeg[jpeg.index(b"\xff\xc0") + 5 : jpeg.index(b"\xff\xc0") + 9] = b"\0\0\x70\0" * 2, b"\x70\0" * 2
+    png[16:24] = b"\0\0\x70\0" * 2
+    jpeg[jpeg.index(b"\xff\xc0") + 5 : jpeg.index(b"\xff\xc0") + 9] = b"\x70\0" * 2
     many = replace(sweep.value, width=6_000_000, data=np.zeros(72_000_000, np.uint8))
     crowd = Memory(replace(sweep, topic=f"/lidar{i}") for i in range(49))
     refusals = {
@@ -144,7 +145,8 @@ def test_what_is_past_a_limit_is_refused_in_little_time_and_memory():
         "at most 50000000": lambda: decode_image(messages.compressed_image(head, "jpeg", bytes(jpeg))),
         "49 sensors, and the limit is 48": lambda: Pipeline(crowd, Rig()),
     }
-    before, began = resource.getrlimit(resource.RLIMIT_AS), time.process_time()
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    began = time.process_time()
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + (50 << 20), before[1]))
     try:

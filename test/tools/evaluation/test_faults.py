@@ -24,9 +24,12 @@ from fusion_perception.tools.evaluation.faults.study import Study, Trial
 
 class Replay:
     def __init__(self, samples, rig=None):
-        self.samples, self.rig, self.clean = samples, rig or Rig(), SampleRecording("clean", samples)
+        self.samples = samples
+        self.rig = rig or Rig()
+        self.clean = SampleRecording("clean", samples)
         pipeline = Pipeline(self.clean, self.rig)
-        self.survey, self.first = CleanRun(pipeline.synchroniser.sensors), next(pipeline.calibrated())
+        self.survey = CleanRun(pipeline.synchroniser.sensors)
+        self.first = next(pipeline.calibrated())
         self.survey.add(DetectedFrame(self.first, None, (), ()))
 
     def under(self, name):
@@ -59,7 +62,8 @@ def degrees_between(one, other):
 @pytest.mark.parametrize("kind", ["lidar", "camera", "radar"])
 @pytest.mark.parametrize(("fault", "order"), [("dead", [0]), ("frozen", [0, 0, 0, 0]), ("late", [0, 0, 0, 1])])
 def test_stale_data_comes_under_fresh_stamps(night, kind, fault, order):
-    clean, faulty = list(night.sent(None, kind)), list(night.sent(f"{kind}-{fault}", kind))
+    clean = list(night.sent(None, kind))
+    faulty = list(night.sent(f"{kind}-{fault}", kind))
     contents = [bytes(message.data) for message in clean]
     assert [contents.index(bytes(message.data)) for message in faulty] == order
     assert list(map(stamp_of, faulty)) == list(map(stamp_of, clean))[: len(order)]
@@ -81,7 +85,8 @@ def test_a_mount_in_the_rig_file_is_turned_too(drive):
     camera = {"kind": "camera", "topic": "/camera/left/image_rect_color/compressed", "mount": {"xyz_m": [1, 0, 1.6]}}
     rig = Rig(sensors={"lidar": {"kind": "lidar", "topic": "/velodyne_points"}, "front": camera})
     replay = Replay(drive.samples, rig)
-    (clean,), (turned,) = replay.first.cameras, replay.frame("camera-turned-2").cameras
+    (clean,) = replay.first.cameras
+    (turned,) = replay.frame("camera-turned-2").cameras
     assert degrees_between(clean.camera_from_base, turned.camera_from_base) == pytest.approx(2, abs=0.01)
 
 
@@ -115,7 +120,8 @@ def test_images_are_dark_blurred_or_blocked(drive):
 def test_weather_shortens_the_reach_adds_echoes_and_repeats_exactly(drive):
     names = (None, "rain", "snow", "fog")
     ranges = [np.linalg.norm(decode_lidar(next(drive.sent(name, "lidar")))[:, :3], axis=1) for name in names]
-    far, near = [(each > 40).sum() for each in ranges], [(each < 2.5).sum() for each in ranges]
+    far = [(each > 40).sum() for each in ranges]
+    near = [(each < 2.5).sum() for each in ranges]
     assert far[0] > far[1] > far[2] > far[3] == 0 and near[0] < near[1] < near[2]
     clean, foggy = (decode_image(next(drive.sent(name, "camera"))) for name in (None, "fog"))
     horizon, road = (foggy[rows].std() / clean[rows].std() for rows in (slice(160, 190), slice(-30, None)))

@@ -30,7 +30,8 @@ THEIR_ERRORS = ("trans_err", "scale_err", "orient_err", "vel_err", "attr_err")
 
 def disturbed(tables):
     """A detector's faults: misses, doubles, wrong classes, noise, backwards boxes, and scores that tie."""
-    rng, results = np.random.default_rng(0), {token: [] for token in tables.rows["sample"]}
+    rng = np.random.default_rng(0)
+    results = {token: [] for token in tables.rows["sample"]}
     for row in tables.rows["sample_annotation"].values():
         name = BENCHMARK_CLASS.get(tables.rows["instance"][row["instance_token"]]["category_token"], "bicycle")
         for _ in range(rng.choice(3, p=(0.15, 0.7, 0.15))):

@@ -22,7 +22,8 @@ from fusion_perception.tools.evaluation.waymo_ap import WAYMO_AP
     ],
 )
 def test_overlaps_worked_by_hand(other, above, solid):
-    a, b = Boxes.of([0, 0, 0, 4, 2, 1, 0], [0]), Boxes.of(other, [0])
+    a = Boxes.of([0, 0, 0, 4, 2, 1, 0], [0])
+    b = Boxes.of(other, [0])
     np.testing.assert_allclose([box_ious(a, b), box_ious(b, a)], [[[above], [solid]]] * 2, atol=1e-9)
 
 

@@ -25,9 +25,11 @@ def _hide_the_outside(graph: Editor) -> None:
     nodes = graph.restart()
     red = graph.add("Slice", INPUT, np.array([0]), np.array([1]), np.array([1]))
     masks = {1: graph.add("Cast", graph.add("Greater", red, np.array(OUTSIDE, np.float32)), to=TensorProto.FLOAT)}
-    strides, hidden = {INPUT: 1}, dict[str, str]()
+    strides = {INPUT: 1}
+    hidden = dict[str, str]()
     for node in nodes:
-        source, lists = node.input[0], {attribute.name: attribute.ints for attribute in node.attribute}
+        source = node.input[0]
+        lists = {attribute.name: attribute.ints for attribute in node.attribute}
         stride = strides.get(source, 1)
         wide = node.op_type == "MaxPool" or (node.op_type == "Conv" and graph.constants[node.input[1]].shape[2] > 1)
         if wide and source not in hidden:
@@ -47,7 +49,8 @@ def _pick_peaks_apart(graph: Editor) -> None:
         if node.op_type != "TopK":
             graph.nodes.append(node)
             continue
-        (values, cells), flat = node.output, np.array([-1])
+        values, cells = node.output
+        flat = np.array([-1])
         shape = graph.add("Concat", graph.add("Shape", INPUT, end=1), flat, axis=0)
         node.input[0] = graph.add("Reshape", node.input[0], shape)
         node.output[:] = graph.new_name(), graph.new_name()

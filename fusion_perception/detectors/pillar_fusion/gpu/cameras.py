@@ -47,12 +47,11 @@ class DeviceDetections2D:
 
 def sight(gpu: Gpu, network: DeviceNetwork, views: Sequence[CameraImage]) -> DeviceDetections2D:
     """Queues the work. The batch has the largest width and height among the framed images."""
-    count, seen = len(views), DeviceDetections2D.room(gpu, len(views))
-    cameras, start, framings = (
-        seen.cameras,
-        0,
-        [Framing.of(camera.image, camera.intrinsics.fy, camera.zoom) for camera in views],
-    )
+    count = len(views)
+    seen = DeviceDetections2D.room(gpu, len(views))
+    cameras = seen.cameras
+    start = 0
+    framings = [Framing.of(camera.image, camera.intrinsics.fy, camera.zoom) for camera in views]
     room = 1 << sum(camera.image.size for camera in views).bit_length()  # to spare, since a view's height varies
     pixels = gpu.buffer("pixels", np.uint8, room, pinned=True)
     for i, (camera, framing) in enumerate(zip(views, framings, strict=True)):
@@ -72,7 +71,8 @@ def sight(gpu: Gpu, network: DeviceNetwork, views: Sequence[CameraImage]) -> Dev
         part = cameras, first, min(first + batch, count)
         gpu.launch("frame_images", math.prod(shape), *part, batch, rows, columns, pixels, images)
         output, given = network(images, shape)
-        peaks, width = max(given[0] // batch, 1), max(given[-1], SOLID.start)
+        peaks = max(given[0] // batch, 1)
+        width = max(given[-1], SOLID.start)
         expect_shape("camera", given, (batch * peaks, width))
         seen = DeviceDetections2D.room(gpu, count, peaks, width - SOLID.start)
         gpu.launch("read_image_boxes", batch, *part, rows, columns, peaks, width, output, seen.boxes, seen.solids)
@@ -80,9 +80,13 @@ def sight(gpu: Gpu, network: DeviceNetwork, views: Sequence[CameraImage]) -> Dev
 
 
 def _describe(camera: CameraImage, framing: Framing, first_byte: int) -> dict[str, Any]:
-    intrinsics, (width, height), block = camera.intrinsics, framing.original, 1
+    intrinsics = camera.intrinsics
+    width, height = framing.original
+    block = 1
     while min(width / framing.resampled[0], height / framing.resampled[1]) >= 2:
-        width, height, block = round(width / 2), round(height / 2), 2 * block
+        width = round(width / 2)
+        height = round(height / 2)
+        block = 2 * block
     k = intrinsics.distortion + (0.0,) * (layouts.Camera["k"].shape[0] - len(intrinsics.distortion))
     return {
         "first_byte": first_byte,

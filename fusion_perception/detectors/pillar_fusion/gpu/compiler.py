@@ -55,7 +55,8 @@ def _sizes(shape: tuple[int, ...]) -> str:
 
 def compiled_kernels(architecture: int, report: Callable[[str], None]) -> bytes:
     """For a compute capability such as 87, from the cache if it is there."""
-    source, (_, major, minor) = kernel_source(), nvrtc.nvrtcVersion()
+    source = kernel_source()
+    _, major, minor = nvrtc.nvrtcVersion()
     path = cache_path("kernels", source, f"NVRTC {major}.{minor} sm{architecture}", ".bin")
     if (image := read_whole(path)) is None:
         store(path, image := _compile(source, architecture), report)

@@ -16,11 +16,14 @@ USUAL_CAMERAS = 2
 
 class Engines:
     def __init__(self, pack: Pack, precision: Precision, report: Callable[[str], None]) -> None:
-        self._pack, self._report, self.builder = pack, report, Builder(report)
+        self._pack = pack
+        self._report = report
+        self.builder = Builder(report)
         self.precision: Precision = "fp16" if precision == "auto" else precision
 
     def path(self, role: Role) -> Path:
-        card, precision = self._pack.network(role), self._precision(role)
+        card = self._pack.network(role)
+        precision = self._precision(role)
         ranges = card.cpu.sha256 if card.cpu and precision == "int8" else ""
         source = f"{RECIPE} {card.onnx.sha256} {ranges} {card.input}"
         return cache_path(f"{role}-{precision}", source, self.builder.target, ".engine")

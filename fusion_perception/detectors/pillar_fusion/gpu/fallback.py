@@ -15,7 +15,8 @@ class Fallback:
 
     def __init__(self, gpu: Finder, make_cpu: Callable[[], Finder]) -> None:
         self._gpu = gpu  # kept even when lost: freeing the memory of a hung GPU would hang too
-        self._make_cpu, self._rehearsing = make_cpu, False
+        self._make_cpu = make_cpu
+        self._rehearsing = False
         self.diagnostics: tuple[Diagnostic, ...] = ()
 
     @property

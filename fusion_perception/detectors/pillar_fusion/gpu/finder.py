@@ -29,7 +29,11 @@ class DeviceFinder:
     """Counts of points and proposals stay on the device, so each frame queues the same steps and waits only once."""
 
     def __init__(self, name: str, gpu: Gpu, networks: Mapping[Role, DeviceNetwork], form: Form, side: int) -> None:
-        self.name, self._gpu, self._networks, self._form, self._side = name, gpu, networks, form, side
+        self.name = name
+        self._gpu = gpu
+        self._networks = networks
+        self._form = form
+        self._side = side
         self._replays = {step: Replay(gpu, f"{step} step") for step in ("pillar", "proposal", "box")}
         self._sweep = gpu.buffer("sweep", layouts.Sweep, 1, pinned=True)
         self._proposals = gpu.buffer("proposals", layouts.Proposal, PEAKS, pinned=True)
@@ -53,13 +57,18 @@ class DeviceFinder:
         return Findings(_boxes(refined, refined["label"]), proposals, refined["support"] * 1.0, seen.downloaded())
 
     def _upload(self, given: Measurements) -> Buffer:
-        gpu, sweep, count = self._gpu, self._sweep.host, len(given.points)
+        gpu = self._gpu
+        sweep = self._sweep.host
+        count = len(given.points)
         returns = given.returns[: None if self._form in RADAR_FORMS else 0]
         total = count + len(returns)
         cloud = gpu.buffer("points", layouts.Point, max(ROOM_FOR_POINTS, 1 << total.bit_length()), pinned=True)
         rows = cloud.host.view(np.float32).reshape(-1, 3)
-        rows[:count], rows[count:total] = given.points, returns
-        sweep["count"], sweep["total"], sweep["surface_m"] = count, total, given.ground.surface_m
+        rows[:count] = given.points
+        rows[count:total] = returns
+        sweep["count"] = count
+        sweep["total"] = total
+        sweep["surface_m"] = given.ground.surface_m
         sweep["level_from_cloud"] = given.ground.level_from_cloud.matrix[:3]
         gpu.upload(cloud, total)
         gpu.upload(self._sweep, 1)
@@ -88,12 +97,19 @@ class DeviceFinder:
 
     def _encode(self, peaks: Buffer, flat: Buffer) -> Buffer:
         """From peaks to proposals, and the refiner's input."""
-        gpu, sweep, proposals, count, room = self._gpu, self._sweep, self._proposals, self._count, flat.count
+        gpu = self._gpu
+        sweep = self._sweep
+        proposals = self._proposals
+        count = self._count
+        room = flat.count
         ranked = gpu.buffer("ranked peaks", layouts.Proposal, PEAKS)
         overlaps = gpu.buffer("overlaps", np.uint32, PEAKS * layouts.WORDS)
-        voxels, firsts = gpu.buffer("voxels", np.uint64, 2 * room), gpu.buffer("firsts", np.uint32, 2 * room)
-        slots, lots = gpu.buffer("slots", np.int32, room), gpu.buffer("lots", np.float32, room)
-        around, inputs = self._around, gpu.buffer("refiner's input", np.float32, math.prod(REFINER_SHAPE))
+        voxels = gpu.buffer("voxels", np.uint64, 2 * room)
+        firsts = gpu.buffer("firsts", np.uint32, 2 * room)
+        slots = gpu.buffer("slots", np.int32, room)
+        lots = gpu.buffer("lots", np.float32, room)
+        around = self._around
+        inputs = gpu.buffer("refiner's input", np.float32, math.prod(REFINER_SHAPE))
         self._replays["proposal"](
             *((gpu.fill, buffer, byte) for buffer, byte in ((overlaps, 0), (voxels, 0), (firsts, 255), (around, 0))),
             (gpu.launch, "read_peaks", PEAKS, peaks, self._side, ranked),
@@ -111,7 +127,8 @@ class DeviceFinder:
 
     def _refine(self, inputs: Buffer, seen: DeviceDetections2D) -> None:
         """From the refiner's input to boxes on the host."""
-        gpu, results = self._gpu, (self._refined, self._proposals, self._count, seen.cameras, seen.boxes, seen.solids)
+        gpu = self._gpu
+        results = (self._refined, self._proposals, self._count, seen.cameras, seen.boxes, seen.solids)
         output, given = self._networks["refiner"](inputs, REFINER_SHAPE)
         expect_shape("refiner", given, (PEAKS, layouts.REFINER_COLUMNS))
         self._replays["box"](

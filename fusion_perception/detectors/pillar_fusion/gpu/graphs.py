@@ -17,7 +17,9 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.runtime.gpu.editor import Editor
 
 OWN_HEAD = "heat.weight"
-HALF_SCALES_OPSET, HALF_SCALES_IR = 19, 9  # the first in which Q/DQ nodes take fp16
+# the first in which Q/DQ nodes take fp16
+HALF_SCALES_OPSET = 19
+HALF_SCALES_IR = 9
 # These stay at fp16 when they are given it. The number is how many of their inputs are data.
 FOLLOWERS = {"Add": 2, "Mul": 2} | dict.fromkeys(("Relu", "MaxPool", "Resize", "Transpose", "Reshape", "Gather"), 1)
 
@@ -46,7 +48,8 @@ def _fold_norms(graph: Editor) -> None:
     """The exporter leaves some beside their convolutions, and fp16 is too narrow for a variance."""
     convs = {node.output[0]: node for node in graph.nodes if node.op_type == "Conv" and len(node.input) == 2}
     for norm in [node for node in graph.nodes if node.op_type == "BatchNormalization" and node.input[0] in convs]:
-        conv, (gain, bias, mean, variance) = convs[norm.input[0]], (graph.constants[name] for name in norm.input[1:])
+        conv = convs[norm.input[0]]
+        gain, bias, mean, variance = (graph.constants[name] for name in norm.input[1:])
         scale = gain / np.sqrt(variance + next((a.f for a in norm.attribute if a.name == "epsilon"), 1e-5))
         graph.constants[conv.input[1]] = graph.constants[conv.input[1]] * scale[:, None, None, None]
         conv.input.append(graph.constant(bias - mean * scale))
@@ -79,7 +82,8 @@ def _ranges(pack: Pack, role: Role, graph: Editor) -> dict[str, float]:
 
 def _lower(graph: Editor, ranges: dict[str, float]) -> None:
     """The trunk at fp16, and its convolutions in INT8 if there are ranges. All else stays at fp32."""
-    trunk, halves = _trunk(graph), set[str]()
+    trunk = _trunk(graph)
+    halves = set[str]()
     casts: dict[str, str] = {}
     rounded: dict[str, str] = {}
 

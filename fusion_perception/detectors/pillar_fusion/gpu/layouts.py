@@ -9,11 +9,13 @@ from fusion_perception.geometry.camera_model import COEFFICIENTS
 from fusion_perception.geometry.ground import HALF_CELLS
 
 CLASSES = len(NAMES)
-FUSION_COLUMNS, REFINER_COLUMNS = 2 + CLASSES + CODE, CLASSES + 1 + CODE
+FUSION_COLUMNS = 2 + CLASSES + CODE
+REFINER_COLUMNS = CLASSES + 1 + CODE
 MAX_CAMERAS = 8  # in one batch
 OUTSIDE = -1.0  # the pixels of a batch that lie beyond a smaller image
 WORDS = -(-PEAKS // 32)  # of a bit for each peak
-BINS, MAX_CANDIDATES = 256, 4 * POINTS
+BINS = 256
+MAX_CANDIDATES = 4 * POINTS
 
 
 def _record(**fields: object) -> np.dtype[np.void]:

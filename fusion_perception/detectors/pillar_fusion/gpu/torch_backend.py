@@ -19,7 +19,8 @@ class TorchDeviceNetwork:
     largest_batch = MAX_CAMERAS
 
     def __init__(self, gpu: Gpu, module: nn.Module, role: Role) -> None:
-        self._gpu, self._role = gpu, role
+        self._gpu = gpu
+        self._role = role
         self._module = (Batched(module) if role == "camera" else module).to("cuda:0").eval()
         self._stream = torch.cuda.ExternalStream(gpu.stream, 0)  # type: ignore[no-untyped-call]
         torch.cuda.synchronize(0)  # the weights went up on another stream

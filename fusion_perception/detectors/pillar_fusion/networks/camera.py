@@ -42,10 +42,13 @@ class CameraNetwork(nn.Module):
         self.layer1 = nn.Sequential(Residual(64, 64), Residual(64, 64))
         self.layer2 = nn.Sequential(Residual(64, 128, 2), Residual(128, 128))
         self.layer3 = nn.Sequential(Residual(128, 256, 2), Residual(256, 256))
-        self.side8, self.side16 = conv(128, 64, 1), conv(256, 96, 1)
+        self.side8 = conv(128, 64, 1)
+        self.side16 = conv(256, 96, 1)
         self.context = nn.Sequential(conv(96, 96, 3, 2), Residual(96, 96))
-        self.mix16, self.mix8 = conv(96, 64), nn.Sequential(conv(64, 64), conv(64, 64))
-        self.heat, self.reach = heat_head(64, len(CLASSES)), nn.Conv2d(64, 4, 1)
+        self.mix16 = conv(96, 64)
+        self.mix8 = nn.Sequential(conv(64, 64), conv(64, 64))
+        self.heat = heat_head(64, len(CLASSES))
+        self.reach = nn.Conv2d(64, 4, 1)
         self.monocular: nn.Sequential | None = None
         self.register_load_state_dict_pre_hook(_fit_head)  # type: ignore[no-untyped-call]
         # A few hundred images cannot improve the early layers, and skipping them speeds training up.

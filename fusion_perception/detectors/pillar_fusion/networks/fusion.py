@@ -33,7 +33,9 @@ class FusionNetwork(nn.Module):
         self.coarse = nn.Sequential(
             conv(middle, coarse, 3, 2), Residual(coarse, coarse), Residual(coarse, coarse), conv(coarse, middle, 1)
         )
-        self.mix_middle, self.narrow, self.mix_fine = conv(middle, middle), conv(middle, fine, 1), conv(fine, fine)
+        self.mix_middle = conv(middle, middle)
+        self.narrow = conv(middle, fine, 1)
+        self.mix_fine = conv(fine, fine)
         self.heat = heat_head(fine, len(CLASSES))
         self.box = nn.Sequential(
             nn.Linear(2 * fine + middle, box), nn.ReLU(), nn.Linear(box, box), nn.ReLU(), nn.Linear(box, CODE)
@@ -75,7 +77,8 @@ class SparseFusion(nn.Module):
 
     def maps(self, pillars: Tensor, *tables: Tensor) -> tuple[Maps, Tensor]:
         """With the heat map's logits."""
-        maps, heat = self.network.maps(pillars, *map(CellLevel, tables)), self.network.heat
+        maps = self.network.maps(pillars, *map(CellLevel, tables))
+        heat = self.network.heat
         return maps, functional.linear(maps[2], heat.weight.flatten(1), heat.bias)
 
     def codes(self, maps: Maps, fine: Tensor, rows: Tensor) -> Tensor:

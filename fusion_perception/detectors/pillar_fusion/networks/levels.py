@@ -40,11 +40,14 @@ class CellLevel:
     """Features are (cells, channels)."""
 
     def __init__(self, table: Tensor) -> None:
-        self.below, self.around, self.above = table[:, BELOW].flatten(), table[:, AROUND].flatten(), table[:, ABOVE]
+        self.below = table[:, BELOW].flatten()
+        self.around = table[:, AROUND].flatten()
+        self.above = table[:, ABOVE]
 
     def convolve(self, conv: nn.Conv2d, norm: nn.BatchNorm2d, features: Tensor) -> Tensor:
         assert norm.running_mean is not None and norm.running_var is not None
-        weight, strided = conv.weight.permute(0, 2, 3, 1).flatten(1), conv.stride[0] > 1
+        weight = conv.weight.permute(0, 2, 3, 1).flatten(1)
+        strided = conv.stride[0] > 1
         if conv.training and conv.kernel_size[0] > 1 and not strided:
             sums = _Neighbourhood.apply(features, weight, self.around)  # type: ignore[no-untyped-call]
         else:
@@ -76,7 +79,8 @@ class _Neighbourhood(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         features, weight, rows = context.saved_tensors
-        around, (outputs, inputs) = neighbours(gradient, rows), (len(weight), features.shape[1])
+        around = neighbours(gradient, rows)
+        outputs, inputs = (len(weight), features.shape[1])
         mirrored = weight.view(outputs, 9, inputs).flip(1).transpose(0, 1).reshape(-1, inputs)
         of_weight = (features.to(around.dtype).T @ around).view(inputs, 9, outputs).flip(1).permute(2, 1, 0)
         return around @ mirrored.to(around.dtype), of_weight.flatten(1), None

@@ -11,7 +11,9 @@ from fusion_perception.detectors.pillar_fusion.bev import CODE
 from fusion_perception.detectors.pillar_fusion.refiner import FEATURES, SHARED
 from fusion_perception.geometry.boxes import CLASSES
 
-WIDTH, SUMMARY, HEAD = 64, 128, 256
+WIDTH = 64
+SUMMARY = 128
+HEAD = 256
 
 
 def _dense(inputs: int, outputs: int) -> nn.Sequential:

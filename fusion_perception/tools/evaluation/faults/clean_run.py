@@ -64,7 +64,8 @@ def _depth_m(frame: CalibratedFrame, camera: CameraImage) -> Array | None:
     pixels = intrinsics.project(points) + 0.5
     if not (seen := intrinsics.sees(pixels)).any():
         return None
-    depth, (u, v) = np.full((intrinsics.height, intrinsics.width), np.inf, np.float32), pixels[seen].astype(int).T
+    depth = np.full((intrinsics.height, intrinsics.width), np.inf, np.float32)
+    u, v = pixels[seen].astype(int).T
     np.minimum.at(depth, (v, u), np.linalg.norm(points[seen], axis=1))
     nearest = distance_transform_edt(np.isinf(depth), return_distances=False, return_indices=True)
     return np.asarray(cv2.medianBlur(depth[tuple(nearest)], 3))

@@ -64,7 +64,8 @@ def _beams(cloud: Any, points: Array) -> Array:
     for name in BEAM_FIELDS:
         if (column := _column(cloud, name)) is not None:
             return column.ravel()
-    real, beams = points.any(axis=1), np.zeros(len(points), int)
+    real = points.any(axis=1)
+    beams = np.zeros(len(points), int)
     elevation = np.degrees(np.arctan2(points[real, 2], np.hypot(*points[real, :2].T)))
     by_order = beam_indices(points[real])
     if by_order.max() >= 3 and elevation.std() > 0 and abs(np.corrcoef(by_order, elevation)[0, 1]) > 0.9:

@@ -12,7 +12,9 @@ from fusion_perception.ingest.images import decode_image
 from fusion_perception.recordings import messages
 from fusion_perception.tools.evaluation.faults.clean_run import CleanFrame
 
-DARK_SHARE, GAMMA, NOISE_LEVELS = 0.01, 2.2, 4.0
+DARK_SHARE = 0.01
+GAMMA = 2.2
+NOISE_LEVELS = 4.0
 BLUR_SHARE = 0.005  # the blur's sigma, as a share of the width
 MUD_RGB = (38, 30, 22)
 

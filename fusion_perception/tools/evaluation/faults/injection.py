@@ -32,8 +32,12 @@ class FaultyRecording:
     """Run it with its own `rig`, in which a miscalibrated sensor's mount is turned."""
 
     def __init__(self, clean: Recording, survey: CleanRun, rig: Rig, fault: Fault) -> None:
-        self.name, self.types, self.counts = clean.name, dict(clean.types), dict(clean.counts)
-        self._clean, self._fault, self.rig = clean, fault, rig
+        self.name = clean.name
+        self.types = dict(clean.types)
+        self.counts = dict(clean.counts)
+        self._clean = clean
+        self._fault = fault
+        self.rig = rig
         struck = {name: s for name, s in survey.sensors.items() if fault.strikes(name, s.entry.kind)}
         self._struck = {sensor.entry.topic: sensor for sensor in struck.values()}
         self._turns: dict[str, Transform] = {}  # by topic: from a new frame, which TF hangs askew from the true one
@@ -51,7 +55,8 @@ class FaultyRecording:
         elif first := next(self._clean.messages([topic]), None):
             frame = first.value.header.frame_id.lstrip("/")
             self._turns[topic] = Transform.from_parts(frame, f"turned_{frame}", rotation, [0] * 3)
-            self.types[TURNS_TOPIC], self.counts[TURNS_TOPIC] = TF, 1
+            self.types[TURNS_TOPIC] = TF
+            self.counts[TURNS_TOPIC] = 1
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         turns = {turn.dst: turn for turn in self._turns.values()}
@@ -65,7 +70,8 @@ class FaultyRecording:
                 if turn := turns.get(value.header.frame_id.lstrip("/")):
                     value = with_header(value, messages.header(stamp_of(value), turn.src))
             elif topic in self._struck and self._fault.spoil:
-                first, earlier = firsts.setdefault(topic, value), _earlier(pasts[topic], message)
+                first = firsts.setdefault(topic, value)
+                earlier = _earlier(pasts[topic], message)
                 rng = np.random.default_rng([zlib.crc32(topic.encode()), abs(message.arrival_ns)])
                 with suppress(PerceptionError):  # a message that cannot be read goes on to the pipeline as it is
                     value = self._fault.spoil(

@@ -8,7 +8,8 @@ from fusion_perception.tools.evaluation.faults.catalogue import Fault
 from fusion_perception.tools.evaluation.scores import Row
 
 ALLOWED_DROP = 1.0  # in cars' far centre AP, below the LiDAR alone
-CLEAN, LIDAR_ALONE = "clean", "lidar alone"
+CLEAN = "clean"
+LIDAR_ALONE = "lidar alone"
 
 
 @dataclass(frozen=True)

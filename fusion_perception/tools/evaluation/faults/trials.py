@@ -39,7 +39,8 @@ class Trials:
         faults = asked or usual_faults(sensors)
         left_out = {fault.name: why for fault in faults if (why := misfit(fault, sensors, self.rig))}
         faults = [fault for fault in faults if fault.name not in left_out]
-        clean, alone = Trial(CLEAN, FAR_CENTRE.score(run.pool).rows, run.unanswered), None
+        clean = Trial(CLEAN, FAR_CENTRE.score(run.pool).rows, run.unanswered)
+        alone = None
         if set(sensors.values()) == {"lidar"}:
             alone = replace(clean, name=LIDAR_ALONE)
         elif "lidar" in sensors.values():
