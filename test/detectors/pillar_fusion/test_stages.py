@@ -42,13 +42,13 @@ def detections_2d(boxes, intrinsics=LENSES[0], rpy_deg=(0, 0, 0), height_m=1.6):
     return Detections2D(intrinsics, camera_from_level, ImageBoxes(corners, np.tile((0.8, 0, 0, 0), (len(boxes), 1))))
 
 
-@pytest.mark.parametrize("lens", LENSES)
+@pytest.mark.parametrize("intrinsics", LENSES)
 def test_a_ray_leads_back_to_its_pixel(intrinsics):
     pixels = np.random.default_rng(0).uniform(0.1, 0.9, (50, 2)) * (intrinsics.width, intrinsics.height)
     np.testing.assert_allclose(intrinsics.project(rays_through(intrinsics, pixels)), pixels, atol=0.5)
 
 
-@pytest.mark.parametrize("lens", LENSES)
+@pytest.mark.parametrize("intrinsics", LENSES)
 @pytest.mark.parametrize(("rpy_deg", "height_m"), [((0, 0, 0), 1.6), ((0, 5, 10), 2.4)])
 def test_a_monocular_box_follows_the_lens_and_the_mount(intrinsics, rpy_deg, height_m):
     truth = cars((18, 3), (35, -4), (25, 11))
