@@ -8,7 +8,9 @@ from pathlib import Path
 
 from fusion_perception.calibration.monitor import CalibrationMonitor
 from fusion_perception.config.rig import Rig, load_rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.protocol import Detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.frames import KINDS, CalibratedFrame, DetectedFrame, Diagnostic, Kind, TrackedFrame
@@ -29,7 +31,7 @@ END_OF_TIME_NS = 2**63
 def perceive(recording: str | Path, rig: str | Path | None = None, **settings: object) -> Iterator[TrackedFrame]:
     """Every frame of a bag or a data set. The settings are those of `detect`, such as `range_m=50`."""
     pipeline = Pipeline(open_recording(Path(recording)), load_rig(Path(rig) if rig else None))
-    return pipeline.run(Detector(validated(DetectorSettings, settings, "Settings"), lambda _: None))
+    return pipeline.run(load_detector(validated(DetectorSettings, settings, "Settings"), lambda _: None))
 
 
 class Pipeline:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
 from support import ROOT, cli, foreign_environment, read_lines, unavailable
 
@@ -116,4 +117,4 @@ def sample_lines(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def detector():
-    return Detector(DetectorSettings(backend="onnxruntime", range_m=40), print)
+    return load_detector(DetectorSettings(backend="onnxruntime", range_m=40), print)

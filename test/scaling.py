@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.frames import KINDS
 from fusion_perception.ingest.clouds import decode_lidar, stamp_of
 from fusion_perception.recordings import messages

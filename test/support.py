@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fusion_perception.config.classes import STANDARD
 from fusion_perception.config.rig import Rig
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE, open_recording
 from fusion_perception.recordings.recording import Message
@@ -44,7 +45,7 @@ def read_lines(out):
 
 def boxes_of(line):
     found = line["objects"]
-    boxes = Boxes.of([[*o["center"], *o["size"], o["yaw"]] for o in found], [LABELS.index(o["label"]) for o in found])
+    boxes = Boxes.of([[*o["center"], *o["size"], o["yaw"]] for o in found], [STANDARD.label(o["label"]) for o in found])
     boxes.score[:] = [o["score"] for o in found]
     return boxes
 

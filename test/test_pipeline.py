@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
-from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings import messages
@@ -31,7 +32,7 @@ def test_the_simulated_street_is_found_all_round_and_the_camera_changes_the_scor
     fused = run_pipeline(detector, sample_messages(1))[0]
     alone = run_pipeline(detector, [m for m in sample_messages(1) if "camera" not in m.topic])[0]
     assert (fused.sensors, alone.sensors, fused.diagnostics) == (("lidar", "camera"), ("lidar",), ())
-    assert {CLASSES[label] for label in near_truth().label} == {"car", "pedestrian", "cyclist"}
+    assert {ROAD_USERS[label] for label in near_truth().label} == {"car", "pedestrian", "cyclist"}
     assert share_found(near_truth(), fused.boxes, 0.7) >= 0.9 and share_found(near_truth(), alone.boxes, 0.7) >= 0.9
     assert fused.boxes.score.tolist() != alone.boxes.score.tolist()
 
@@ -96,7 +97,7 @@ def test_stray_returns_from_our_own_roof_give_no_box_but_a_person_beside_us_does
     sweep = next(m for m in recorded if m.topic == "/points")
     rack = np.random.default_rng(0).uniform((-1.2, -1.3, -0.6), (-0.9, -1.1, -0.1), (40, 3))
     cloud = messages.cloud(sweep.value.header, np.vstack([decode_lidar(sweep.value)[:, :3], rack]), "xyz")
-    keen = Detector(DetectorSettings(backend="onnxruntime", range_m=20, min_score=0.15), print)
+    keen = load_detector(DetectorSettings(backend="onnxruntime", range_m=20, min_score=0.15), print)
     boxes = run_pipeline(keen, [recorded[0], replace(sweep, value=cloud)])[0].boxes
     near = boxes[np.linalg.norm(boxes.center[:, :2] - (21, 7), axis=1) < 2.4]
     np.testing.assert_allclose(near.center[:, :2], [[21, 8.8]], atol=0.4)

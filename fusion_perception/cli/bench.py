@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from fusion_perception.cli import common
 from fusion_perception.cli.common import say
-from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import require
 from fusion_perception.files import staged, validated
 from fusion_perception.ingest.discovery import parse_kinds

@@ -9,7 +9,8 @@ from typer import Argument, Option
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.config.rig import load_rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import staged, validated
 from fusion_perception.pipeline import Pipeline
@@ -60,7 +61,7 @@ def calibrate(
         raise PerceptionError(f"--skip is {skip}, and {recording.name} has {pipeline.sweeps} sweeps. Skip fewer.")
 
     with staged(out) as scratch:
-        detector = Detector(settings, say)
+        detector = load_detector(settings, say)
         most = min(frames, pipeline.sweeps - skip)
         shown = progress(islice(pipeline.calibrated(), skip, None), most, "Reading")
         seen = survey(((frame, pipeline.preprocessor.mounted) for frame in shown), detector.detect, most)

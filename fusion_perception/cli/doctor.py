@@ -11,7 +11,8 @@ from typer import Argument, Exit, Option
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.config.rig import load_rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import printable, require
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.recording import Recording
@@ -32,7 +33,7 @@ def doctor(
     from fusion_perception.tools.doctor.examine import examine
 
     vehicle = load_rig(rig)
-    detector = partial(Detector, DetectorSettings(model=model, range_m=RANGE_M), lambda _: None)
+    detector = partial(load_detector, DetectorSettings(model=model, range_m=RANGE_M), lambda _: None)
     with ExitStack() as stack:
         if bag:
             recording: Recording = open_recording(bag)

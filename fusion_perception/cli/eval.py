@@ -15,8 +15,8 @@ from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.cli.detect import DEFAULTS
 from fusion_perception.config.rig import load_rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector
-from fusion_perception.detectors.pillar_fusion.stages import STAGES
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import STAGES
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import staged
 from fusion_perception.geometry.arrays import Array
@@ -161,7 +161,7 @@ def evaluate(
             if jobs:
                 folders = [jobs[number][subject].folder for subject in subjects]
             else:
-                detector = (remembering_detector if faulty else Detector)(variant.settings, say)
+                detector = (remembering_detector if faulty else load_detector)(variant.settings, say)
                 folders = [Path(stack.enter_context(TemporaryDirectory(dir=out, prefix=".partial-"))) for _ in subjects]
                 surveys = [
                     detect(s.recordings(variant.beam_step), variant.kinds, detector, vehicle, f, _WATCH, faulty)

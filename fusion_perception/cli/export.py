@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fusion_perception.cli.common import say
-from fusion_perception.detectors.pack import load_pack
+from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
 from fusion_perception.errors import require
 
 
@@ -34,5 +34,5 @@ def export(
             if (Path(source) / CHECKPOINTS).is_dir():
                 export_pack(source, Path(folder))
                 source = folder
-            export_with_camera(load_pack(source), camera, out, say)
+            export_with_camera(load_pillar_fusion_pack(source), camera, out, say)
     say(f"Wrote the pack to {out}")

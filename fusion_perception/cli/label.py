@@ -8,7 +8,7 @@ from typer import Argument, Option
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.config.rig import load_rig
-from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.ingest.discovery import parse_kinds

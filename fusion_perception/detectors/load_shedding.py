@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.detectors.protocol import Detector
 from fusion_perception.frames import CalibratedFrame, DetectedFrame, Diagnostic
 
 SPARE_S = 0.04  # idling so long before a frame earns one more camera

@@ -1,61 +1,31 @@
-"""Model packs: a folder with ONNX files, weights for further training, and `model.yaml`."""
+"""Model packs: a folder whose `model.yaml` names an architecture, the classes, the terms, and each file's hash."""
 
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from fusion_perception.detectors.pillar_fusion import bev, camera, pillars, refiner
-from fusion_perception.detectors.pillar_fusion.late import FEATURES
+from fusion_perception.config.classes import ROAD_USERS, STANDARD, AutowareLabel, ClassTable, ObjectClass
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml
-from fusion_perception.geometry.boxes import CLASSES, NAME_PATTERN
 from fusion_perception.shipped import shipped
 
 CARD = "model.yaml"
-INPUT = "input"
-OUTPUT = "peaks"
-Role = Literal["camera", "fusion", "refiner"]
-ROLES: tuple[Role, ...] = ("camera", "fusion", "refiner")
-Shape = tuple[int, int, int, int]
-Precision = Literal["auto", "fp32", "fp16", "int8"]
-RANGES_KEY = "conv_input_ranges"  # in a `cpu` graph's metadata: JSON, by the names of the kernels in `onnx`
+_AUTOWARE_BY_NAME: dict[str, AutowareLabel] = {
+    "van": "CAR",
+    "trailer": "TRAILER",
+    "motorcycle": "MOTORCYCLE",
+    "bicycle": "BICYCLE",
+}
 
 
 class PackFile(Strict):
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
     sha256: str
-
-
-class InputShapes(Strict):
-    """TensorRT tunes for the usual shape, and accepts any between the other two."""
-
-    smallest: Shape
-    usual: Shape
-    largest: Shape
-
-
-class NetworkCard(Strict):
-    onnx: PackFile
-    weights: PackFile | None  # None for another's network, which `source` names
-    input: InputShapes
-    steps: int
-    cpu: PackFile | None = None  # the same network, fast on a CPU: INT8, and for fusion on active cells alone
-    source: str | None = None
-
-
-class Encoding(Strict):
-    """How inputs are prepared and outputs read. A pack must agree with the code on all of it."""
-
-    classes: tuple[str, ...] = CLASSES
-    cell_m: float = pillars.CELL_M
-    pillar_channels: int = pillars.CHANNELS
-    focal_px: float = camera.FOCAL_PX
-    refiner_points: int = refiner.POINTS
 
 
 class TrainingRun(Strict):
@@ -69,47 +39,37 @@ class Origin(Strict):
     runs: tuple[TrainingRun, ...]  # oldest first: each started from the weights of the one before
 
 
-Likes = dict[Annotated[str, Field(pattern=NAME_PATTERN)], Literal["car", "truck", "pedestrian", "cyclist"]]
-Width = Annotated[float, Field(ge=0.25, le=4)]
-
-
-class OwnClasses(Strict):
-    like: Likes  # for each, the built-in class as which it is found and tracked
-    namer: NetworkCard
-
-
 class Card(Strict):
-    format_version: Literal[1, 2]
+    """What every architecture states. Its own card checks the other keys."""
+
+    model_config = ConfigDict(extra="allow")
+
+    format_version: Literal[3]
+    architecture: str
+    classes: tuple[ObjectClass, ...]
     origin: Origin
-    encoding: Encoding
-    camera: NetworkCard | None
-    fusion: NetworkCard
-    refiner: NetworkCard
-    sparse: bool = False  # whether the fusion network was trained on active cells alone
-    radar: bool = True  # and with radar
-    width: Width = 1.0  # its channels, as a multiple of the usual
-    own_classes: OwnClasses | None = None
-    late: Annotated[tuple[float, ...], Field(min_length=FEATURES, max_length=FEATURES)] | None = None  # its weights
     scores: dict[str, float] = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, values: Any) -> Any:
+        """It had one architecture, and told its classes by what each was like."""
+        if not isinstance(values, dict) or values.get("format_version") != 2:
+            return values
+        try:
+            likes = (values.get("own_classes") or {"like": {}})["like"]
+            rows = [*(STANDARD[name] for name in ROAD_USERS), *(own_class(*pair) for pair in likes.items())]
+        except (KeyError, TypeError, AttributeError, ValueError):
+            raise ValueError(f"own_classes.like must give each class one of {', '.join(ROAD_USERS)}") from None
+        return values | {"format_version": 3, "architecture": "pillar_fusion", "classes": rows}
 
-INPUT_SHAPES: dict[Role, InputShapes] = {
-    "camera": InputShapes(
-        smallest=(1, 3, camera.SIDE_PX[0], camera.SIDE_PX[0]),
-        usual=(1, 3, 384, 832),
-        largest=(1, 3, camera.SIDE_PX[1], camera.SIDE_PX[1]),
-    ),
-    "fusion": InputShapes(
-        smallest=bev.grid_shape(bev.RANGE_M[0]),
-        usual=bev.grid_shape(bev.DEFAULT_RANGE_M),
-        largest=bev.grid_shape(bev.RANGE_M[1]),
-    ),
-    "refiner": InputShapes(
-        smallest=(1, 1, refiner.POINTS, refiner.FEATURES),
-        usual=(1, 48, refiner.POINTS, refiner.FEATURES),
-        largest=(1, bev.PEAKS, refiner.POINTS, refiner.FEATURES),
-    ),
-}
+    @field_validator("classes")
+    @classmethod
+    def _each_once(cls, rows: tuple[ObjectClass, ...]) -> tuple[ObjectClass, ...]:
+        names = [row.name for row in rows]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"{twice[0]} is listed twice; keep one")
+        return rows
 
 
 @dataclass(frozen=True)
@@ -118,35 +78,8 @@ class Pack:
     card: Card
 
     @property
-    def grid_form(self) -> bev.Form:
-        """What the fusion network's `onnx` takes."""
-        return "format 1" if self.card.format_version == 1 else "marked grid" if self.card.sparse else "grid"
-
-    @property
-    def roles(self) -> tuple[Role, ...]:
-        return ROLES if self.card.camera else ROLES[1:]
-
-    @property
-    def knows_radar(self) -> bool:
-        return self.card.radar and self.grid_form in bev.RADAR_FORMS
-
-    @property
-    def likes(self) -> Likes:
-        return self.card.own_classes.like if self.card.own_classes else {}
-
-    def network(self, role: Role) -> NetworkCard:
-        network: NetworkCard = getattr(self.card, role)
-        return network
-
-    def weights(self, role: Role) -> PackFile:
-        network = self.network(role)
-        if network.weights is None:
-            raise PerceptionError(
-                f"The {role} network of {self.folder} is {network.source}, held as ONNX with no weights for torch. "
-                "Run it with --backend onnxruntime or tensorrt. To train or export, start from the pack that it was "
-                "made from, and then repeat `export --camera`."
-            )
-        return network.weights
+    def classes(self) -> ClassTable:
+        return STANDARD.with_rows(self.card.classes)
 
     def read(self, file: PackFile) -> bytes:
         path = self.folder / file.name
@@ -156,6 +89,13 @@ class Pack:
         if hashlib.sha256(data).hexdigest() != file.sha256:
             raise PerceptionError(f"{path} does not match its hash in {CARD}. Copy or export the model pack again.")
         return data
+
+
+def own_class(name: str, like: str) -> ObjectClass:
+    """The row of a class of which only a similar standard class is known."""
+    if name in STANDARD.names:
+        return STANDARD[name]
+    return replace(STANDARD[like], name=name, autoware=_AUTOWARE_BY_NAME.get(name, "UNKNOWN"))
 
 
 def all_terms(*licences: str) -> str:
@@ -170,10 +110,4 @@ def load_pack(name_or_folder: str) -> Pack:
         raise PerceptionError(
             f"No model pack {name_or_folder!r}. Name a folder that holds {CARD}, or one of: {', '.join(packs)}."
         )
-    card = read_yaml(Card, folder / CARD)
-    expected = Encoding(pillar_channels=pillars.FORMAT_1_CHANNELS) if card.format_version == 1 else Encoding()
-    if card.encoding != expected:
-        raise PerceptionError(
-            f"{folder / CARD} asks for {card.encoding}, but its format means {expected}. Export it again."
-        )
-    return Pack(folder, card)
+    return Pack(folder, read_yaml(Card, folder / CARD))

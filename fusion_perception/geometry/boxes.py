@@ -10,15 +10,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
+from fusion_perception.config.classes import STANDARD, ClassTable
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
-
-CLASSES = ("car", "truck", "pedestrian", "cyclist")
-LABELS = (*CLASSES, "unknown")
-# of a user's own class
-NAME = "<U32"
-NAME_PATTERN = r"^[a-z0-9][a-z0-9_.-]{0,31}$"
-TYPICAL_SIZE_M = np.array([[4.0, 1.7, 1.55], [9.0, 2.6, 3.2], [0.8, 0.65, 1.75], [1.75, 0.6, 1.75]], np.float32)
 
 # Corners 0 to 3 go round the bottom from front left, and 4 to 7 lie above them.
 _CORNERS = np.array([[x, y, z] for z in (-0.5, 0.5) for x, y in ((0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5), (0.5, -0.5))])
@@ -26,6 +20,7 @@ _CORNERS = np.array([[x, y, z] for z in (-0.5, 0.5) for x, y in ((0.5, 0.5), (-0
 EDGES = np.array(
     [(0, 1), (1, 2), (2, 3), (3, 0), (4, 5), (5, 6), (6, 7), (7, 4), (0, 4), (1, 5), (2, 6), (3, 7), (0, 7), (3, 4)]
 )
+_COLUMNS = ("center", "size", "yaw", "label", "score", "range_sigma_m")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +28,15 @@ class Boxes:
     center: Array  # (N, 3)
     size: Array  # (N, 3): length, width, height
     yaw: Array  # (N,)
-    label: Array  # (N,) indices into LABELS
+    label: Array  # (N,) rows of `classes`
     score: Array  # (N,)
     range_sigma_m: Array = field(default_factory=lambda: np.zeros(0))  # (N,) above 0 where a camera gave the range
-    name: Array = field(default_factory=lambda: np.zeros(0, NAME))  # (N,) a user's own class, like the label; else ""
+    classes: ClassTable = STANDARD
+    frame: str = ""  # empty where the boxes stay inside one step, which knows its axes
 
     def __post_init__(self) -> None:
         if len(self.range_sigma_m) != len(self.yaw):
             object.__setattr__(self, "range_sigma_m", np.zeros(len(self.yaw)))
-        if len(self.name) != len(self.yaw):
-            object.__setattr__(self, "name", np.zeros(len(self.yaw), NAME))
 
     @staticmethod
     def of(rows: ArrayLike, label: ArrayLike) -> Boxes:
@@ -52,22 +46,48 @@ class Boxes:
 
     @staticmethod
     def join(parts: Sequence[Boxes]) -> Boxes:
-        parts = [Boxes.of([], []), *parts]
-        return Boxes(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
+        """The first table that is not the standard one leads, and gains the classes that only the others have."""
+        classes = next((part.classes for part in parts if part.classes != STANDARD), STANDARD)
+        for part in parts:
+            if part.classes is not classes:
+                classes = classes.with_rows(row for row in part.classes.rows if row.name not in classes.names)
+        frames = {part.frame for part in parts} - {""}
+        if len(frames) > 1:
+            raise ValueError(f"cannot join boxes in the frames {sorted(frames)}")
+        parts = [Boxes.of([], []), *(part.in_table(classes) for part in parts)]
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
+        return Boxes(**columns, classes=classes, frame=min(frames, default=""))
 
     def __len__(self) -> int:
         return len(self.yaw)
 
     def __getitem__(self, which: Array | slice | list[int]) -> Boxes:
-        return Boxes(**{name: column[which] for name, column in vars(self).items()})
+        columns = {name: getattr(self, name)[which] for name in _COLUMNS}
+        return Boxes(**columns, classes=self.classes, frame=self.frame)
 
-    def class_name(self, row: int) -> str:
-        return str(self.name[row]) or LABELS[self.label[row]]
+    @property
+    def names(self) -> Array:
+        """(N,) each box's class, as a string."""
+        return np.asarray(np.array(self.classes.names)[self.label])
+
+    def named(self, names: Sequence[str]) -> Boxes:
+        """The boxes with these classes. The table gains those that it lacks."""
+        classes = self.classes.with_names(names)
+        return replace(self, label=np.array([classes.label(name) for name in names], np.int64), classes=classes)
+
+    def in_table(self, classes: ClassTable) -> Boxes:
+        """The boxes, labelled by another table that holds all their classes."""
+        if classes.names[: len(self.classes)] == self.classes.names:
+            return replace(self, classes=classes)
+        return replace(self, classes=classes).named(self.names.tolist())
 
     def moved(self, dst_from_src: Transform) -> Boxes:
         """The boxes in another frame whose z also points roughly up."""
+        if self.frame and self.frame != dst_from_src.src:
+            raise ValueError(f"cannot move boxes in {self.frame} by {dst_from_src.dst}<-{dst_from_src.src}")
         heading = np.stack([np.cos(self.yaw), np.sin(self.yaw), np.zeros(len(self))], axis=1) @ dst_from_src.rotation.T
-        return replace(self, center=dst_from_src.apply(self.center), yaw=np.arctan2(heading[:, 1], heading[:, 0]))
+        yaw = np.arctan2(heading[:, 1], heading[:, 0])
+        return replace(self, center=dst_from_src.apply(self.center), yaw=yaw, frame=self.frame and dst_from_src.dst)
 
     def corners(self) -> Array:
         """(N, 8, 3)"""

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from fusion_perception.config.classes import STANDARD
 from fusion_perception.frames import CameraImage, DetectedFrame, Diagnostic, ImageBoxes
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import TYPICAL_SIZE_M, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.health.slips import slips
@@ -113,7 +114,7 @@ def _sure(found: ImageBoxes, camera: CameraImage, points: Array) -> Array:
     intrinsics = camera.intrinsics
     if not len(corners):
         return corners
-    near = (corners[:, 3] - corners[:, 1]) * NEAR_M > TYPICAL_SIZE_M[found.scores.argmax(axis=1), 2] * intrinsics.fy
+    near = (corners[:, 3] - corners[:, 1]) * NEAR_M > STANDARD.size_m[found.scores.argmax(axis=1), 2] * intrinsics.fy
     corners = corners[near & (found.scores.max(axis=1) > SURE_SCORE) & (corners[:, 3] < 0.98 * intrinsics.height)]
     pixels = intrinsics.project(camera.camera_from_base.apply(points[:: len(points) // SAMPLED_POINTS | 1, :3]))
     columns = pixels[intrinsics.sees(pixels), 0]

@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 from numba import njit
 
+from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.frames import CalibratedFrame
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.obstacles.ground_segmentation import RANGE_M, standing_points
 
@@ -169,7 +170,7 @@ def _boxed(points: Array, starts: Array, ground: Ground) -> tuple[Boxes, Array]:
         if width > THINNEST_M:  # else the box is the footprint
             outlines[i] = (hull - (x, y)) @ ((math.cos(yaw), -math.sin(yaw)), (math.sin(yaw), math.cos(yaw)))
         rows.append([x, y, top, length, width, 0, yaw])
-    boxes = Boxes.of(rows, np.full(len(rows), LABELS.index("unknown")))
+    boxes = Boxes.of(rows, np.full(len(rows), UNKNOWN))
     if len(boxes):
         boxes.size[:, 2] = np.maximum(ground.flatten(boxes.center)[:, 2], THINNEST_M)
         boxes.center[:, 2] -= boxes.size[:, 2] / 2

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.errors import PerceptionError
-from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.recordings.aimotive import AIMOTIVE, is_aimotive, read_aimotive
 from fusion_perception.recordings.argoverse import ARGOVERSE, is_argoverse, read_argoverse
 from fusion_perception.recordings.astyx import ASTYX, is_astyx, read_astyx
@@ -16,7 +16,7 @@ from fusion_perception.recordings.nuscenes import is_nuscenes, read_nuscenes
 from fusion_perception.recordings.nuscenes_classes import NUSCENES, T4
 from fusion_perception.recordings.sample import Sample, Source
 
-SIMULATION = Source("Simulation", "fusion-perception simulate", "Apache-2.0", {name: name for name in CLASSES})
+SIMULATION = Source("Simulation", "fusion-perception simulate", "Apache-2.0", {name: name for name in ROAD_USERS})
 SOURCES = (KITTI, NUSCENES, T4, ARGOVERSE, ASTYX, AIMOTIVE, SIMULATION)
 NAMES = ", ".join(source.name for source in SOURCES if source is not SIMULATION)  # which comes as bags
 _READERS = (

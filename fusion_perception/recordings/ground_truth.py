@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.config.classes import STANDARD
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings import messages
@@ -27,7 +28,7 @@ _LABELS = {kind.lower(): label for source in SOURCES for kind, label in source.l
 
 def label_indices(kinds: list[str]) -> list[int]:
     """Of class names from anywhere: ours, or those of a data set that we read."""
-    return [LABELS.index(_LABELS.get(kind.lower(), "unknown")) for kind in kinds]
+    return [STANDARD.label(_LABELS.get(kind.lower(), "unknown")) for kind in kinds]
 
 
 def source_of(name: str, kinds: set[str]) -> Source:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fusion_perception.frames import DetectedFrame
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.sample import Sample, Sight
 
 
@@ -30,9 +30,9 @@ def format_results(boxes: Boxes, sight: Sight) -> str:
     location, turn, alpha = camera_poses(boxes, np.tile(sight.rect_from_cloud.matrix, (len(boxes), 1, 1)))
     table = np.column_stack([alpha, sight.outline(boxes), boxes.size[:, ::-1], location, turn, boxes.score])
     return "".join(
-        f"{CLASSES[label].title()} -1 -1 {' '.join(f'{number:.4f}' for number in row)}\n"
-        for label, row in zip(boxes.label, table, strict=True)
-        if np.isfinite(row).all() and label < len(CLASSES)
+        f"{name.title()} -1 -1 {' '.join(f'{number:.4f}' for number in row)}\n"
+        for name, row in zip(boxes.names.tolist(), table, strict=True)
+        if np.isfinite(row).all() and name != "unknown"
     )
 
 

@@ -101,7 +101,7 @@ def detections(head: Any, boxes: Boxes, seen: Tracks | None = None) -> Any:
     found = []
     for i, ((x, y, z), yaw) in enumerate(zip(boxes.center.tolist(), boxes.yaw.tolist(), strict=True)):
         at = pose(x, y, z, yaw)
-        hypothesis = new("vision_msgs/ObjectHypothesis", boxes.class_name(i), boxes.score[i])
+        hypothesis = new("vision_msgs/ObjectHypothesis", str(boxes.names[i]), boxes.score[i])
         result = new(
             "vision_msgs/ObjectHypothesisWithPose", hypothesis, new("geometry_msgs/PoseWithCovariance", at, spread[i])
         )

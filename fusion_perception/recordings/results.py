@@ -29,7 +29,7 @@ _RATE_FRAMES = 5
 
 def box_fields(boxes: Boxes, row: int) -> dict[str, object]:
     return {
-        "label": boxes.class_name(row),
+        "label": str(boxes.names[row]),
         "score": round(float(boxes.score[row]), 4),
         "center": boxes.center[row].round(3).tolist(),
         "size": boxes.size[row].round(3).tolist(),

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fusion_perception.config.classes import STANDARD
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 
@@ -31,7 +32,7 @@ class Source:
     derived_from: tuple[str, ...] = ()  # what that model was
 
     def label_indices(self, kinds: Sequence[str]) -> list[int]:
-        return [LABELS.index(self.labels.get(kind, "unknown")) for kind in kinds]
+        return [STANDARD.label(self.labels.get(kind, "unknown")) for kind in kinds]
 
 
 @dataclass(frozen=True, eq=False)

@@ -81,7 +81,7 @@ class Tally:
             self._frames += 1
             self._frame_ids.add(detected.frame.frame_id)
             self._with_camera += "camera" in detected.sensors
-            self._objects.update(map(detected.boxes.class_name, range(len(detected.boxes))))
+            self._objects.update(detected.boxes.names.tolist())
         self._problems.add(detected.diagnostics)
 
     def summary(self, name: str, at_end: Iterable[Diagnostic]) -> InputSummary:

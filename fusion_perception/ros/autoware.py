@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from fusion_perception.config.classes import AutowareLabel
 from fusion_perception.frames import Tracks
-from fusion_perception.geometry.boxes import LABELS
 from fusion_perception.recordings.interfaces import AUTOWARE
 from fusion_perception.recordings.messages import covariances, new, pose
 from fusion_perception.tracking.motion import rotations
 from fusion_perception.tracking.paths import STEP_S, predict_paths
 
-CLASSIFICATIONS = {"unknown": 0, "car": 1, "truck": 2, "cyclist": 6, "pedestrian": 7}
-CLASSIFICATIONS |= {"van": 1, "bus": 3, "trailer": 4, "motorcycle": 5, "bicycle": 6}  # any other own class is unknown
+CLASSIFICATIONS = get_args(AutowareLabel)  # in the order of ObjectClassification's constants
 BOX = 0
 POLYGON = 2
 NO_ORIENTATION = 0
@@ -79,17 +78,17 @@ def _parts(tracks: Tracks) -> Iterator[_Parts]:
     pose_spread = covariances(tracks.covariance[:, :2, :2], tracks.yaw_variance)
     rate = np.nan_to_num(tracks.yaw_rate)
     for i, ((x, y, z), size) in enumerate(zip(boxes.center.tolist(), boxes.size.tolist(), strict=True)):
-        label = LABELS[boxes.label[i]]
+        row = boxes.classes.rows[boxes.label[i]]
         outline = tracks.outline[i]
         corners = [] if outline is None else [new("geometry_msgs/Point32", u, v, 0.0) for u, v in outline.tolist()]
         twist = new("geometry_msgs/Twist", _vector(*velocity[i], 0), _vector(0, 0, rate[i]))
         yield _Parts(
             float(boxes.score[i]),
-            [_new("ObjectClassification", CLASSIFICATIONS.get(boxes.class_name(i), 0), 1.0)],
+            [_new("ObjectClassification", CLASSIFICATIONS.index(row.autoware), 1.0)],
             _new("Shape", POLYGON if corners else BOX, new("geometry_msgs/Polygon", corners), _vector(*size)),
             new("geometry_msgs/PoseWithCovariance", pose(x, y, z, boxes.yaw[i]), pose_spread[i]),
             new("geometry_msgs/TwistWithCovariance", twist, twist_spread[i]),
-            NO_ORIENTATION if label == "unknown" else ORIENTED if tracks.heading_known[i] else SIGN_UNKNOWN,
+            NO_ORIENTATION if row.name == "unknown" else ORIENTED if tracks.heading_known[i] else SIGN_UNKNOWN,
             bool(known[i]),
         )
 

@@ -58,7 +58,7 @@ def generate(package: str, source: Path) -> None:
 
 
 def _is_whole(package: str) -> bool:
-    """An earlier release generated fewer of its messages."""
+    """A package that we generated may lack messages that have since been added."""
     found = find_spec(package)
     ours = found and Path(sys.prefix) in Path(found.origin or "").parents
     return bool(found) and (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from fusion_perception.detectors.load_shedding import LoadShedder
-from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.detectors.loading import load_detector
 from fusion_perception.frames import CalibratedFrame, DetectedFrame
 from fusion_perception.ros.process import spin
 from fusion_perception.ros.settings import HOPS
@@ -18,7 +18,7 @@ class InferenceNode(Stage):
 
     def __init__(self) -> None:
         super().__init__("inference")
-        self._detector = Detector(self.settings, self.get_logger().info)
+        self._detector = load_detector(self.settings, self.get_logger().info)
         self._detector.warm_up()
         self._shedder = LoadShedder(self._detector)
         self._done_s = 0.0

@@ -11,7 +11,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from fusion_perception.frames import TrackedFrame, Tracks
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.tracking.paths import predict_paths
-from fusion_perception.visualisation.overlay import COLOURS, SHOWN_MPS, caption, edges_of
+from fusion_perception.visualisation.overlay import SHOWN_MPS, caption, colour_of, edges_of
 
 LINE_M = 0.08
 ARROW_M = 0.2
@@ -30,7 +30,7 @@ def box_markers(item: TrackedFrame) -> MarkerArray:
     markers = [Marker(header=header, action=Marker.DELETEALL)]
 
     def add(name: str, kind: int, of: Tracks, row: int, points: Array, alpha: float = 1.0) -> Marker:
-        red, green, blue = (part / 255 for part in COLOURS[of.boxes.label[row]])
+        red, green, blue = (part / 255 for part in colour_of(of.boxes.label[row]))
         marker = Marker(header=header, ns=name, id=int(of.ids[row]), type=kind, lifetime=Duration(sec=1))
         marker.color = ColorRGBA(r=red, g=green, b=blue, a=alpha)
         marker.scale.x = LINE_M

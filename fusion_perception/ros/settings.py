@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from fusion_perception.config.rig import Rig, load_rig
-from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.recordings.interfaces import AUTOWARE
 

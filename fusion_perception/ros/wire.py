@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fusion_perception import frames
+from fusion_perception.config.classes import ClassTable, ObjectClass
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import NAME, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ros import ring
 
-VERSION = 3
+VERSION = 4
 SMALL_BYTES = 4096
 _ALIGNMENT = 8
-_DTYPES = ("uint8", "int64", "float32", "float64", NAME)
+_DTYPES = ("uint8", "int64", "float32", "float64")
 _FRAME_CLASSES = (frames.SyncedFrame, frames.CalibratedFrame, frames.DetectedFrame)
 _PART_CLASSES = (
     frames.Diagnostic,
@@ -31,6 +32,8 @@ _PART_CLASSES = (
     frames.Ego,
     frames.ImageBoxes,
     Boxes,
+    ClassTable,
+    ObjectClass,
     Ground,
     CameraModel,
     Transform,
@@ -80,8 +83,8 @@ def _plain(value: Any, blocks: dict[str, list[Array]], small_bytes: float) -> An
         ]
         return {"in": place, "offset": offset, "dtype": str(value.dtype), "shape": value.shape}
     if is_dataclass(value):
-        fields = {name: _plain(part, blocks, small_bytes) for name, part in vars(value).items()}
-        return {"class": type(value).__name__, "fields": fields}
+        parts = {field.name: _plain(getattr(value, field.name), blocks, small_bytes) for field in fields(value)}
+        return {"class": type(value).__name__, "fields": parts}
     return [_plain(part, blocks, small_bytes) for part in value] if isinstance(value, tuple) else value
 
 

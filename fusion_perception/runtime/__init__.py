@@ -1,1 +1,11 @@
-"""ONNX Runtime, TensorRT and torch sessions. They take and give named tensors, and know no model."""
+"""ONNX Runtime, TensorRT and torch sessions. They take and give tensors, and know no model."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from fusion_perception.geometry.arrays import Array
+
+Backend = Literal["auto", "tensorrt", "onnxruntime", "torch"]
+Precision = Literal["auto", "fp32", "fp16", "int8"]
+Shape = tuple[int, ...]
+Network = Callable[..., Array]  # its inputs in the graph's order, to its one output

@@ -6,24 +6,9 @@ import os
 
 import onnxruntime
 
-from fusion_perception.detectors.pack import OUTPUT, Pack, Precision, Role
-from fusion_perception.detectors.pillar_fusion.bev import Form
-from fusion_perception.detectors.pillar_fusion.finder import HostFinder
 from fusion_perception.geometry.arrays import Array
 
 MAX_THREADS = 8
-
-
-def cpu_finder(pack: Pack, precision: Precision, side: int) -> HostFinder:
-    graphs, form = cpu_graphs(pack, precision)
-    return HostFinder("onnxruntime", {role: OnnxNetwork(graph) for role, graph in graphs.items()}, form, side)
-
-
-def cpu_graphs(pack: Pack, precision: Precision) -> tuple[dict[Role, bytes], Form]:
-    """A CPU gains nothing from fp16, so only fp32 makes it leave the pack's fast graphs."""
-    fast = {role: file for role in pack.roles if (file := pack.network(role).cpu) and precision != "fp32"}
-    graphs = {role: pack.read(fast.get(role, pack.network(role).onnx)) for role in pack.roles}
-    return graphs, "cells" if "fusion" in fast else pack.grid_form
 
 
 class OnnxNetwork:
@@ -41,5 +26,5 @@ class OnnxNetwork:
         self._names = [given.name for given in self._session.get_inputs()]
 
     def __call__(self, *inputs: Array) -> Array:
-        peaks: Array = self._session.run([OUTPUT], dict(zip(self._names, inputs, strict=True)))[0]
-        return peaks
+        output: Array = self._session.run(None, dict(zip(self._names, inputs, strict=True)))[0]
+        return output

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fusion_perception.config.classes import STANDARD
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.sample import Labels
 from fusion_perception.simulator.land import Land
@@ -70,7 +71,7 @@ class World:
         ids = np.flatnonzero((self._kinds != "") & (np.hypot(*base_from_odom.apply(centre)[:, :2].T) < LABELLED_M))
         rows = np.column_stack([centre, self._size, np.arctan2(poses[:, 1, 0], poses[:, 0, 0])])[ids]
         kinds = self._kinds[ids].tolist()
-        boxes = Boxes.of(rows, [LABELS.index(kind) for kind in kinds])
+        boxes = Boxes.of(rows, [STANDARD.label(kind) for kind in kinds])
         return Labels.of(boxes, kinds, ids=ids, velocity=self.velocities(time_s)[ids, :2]).moved(base_from_odom)
 
     def _standing(self, places: Array, yaw: Array, spans_m: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Dataclasses whose fields all have one row for each track."""
+"""Dataclasses whose fields, but for the class table, have one row for each track."""
 
 from __future__ import annotations
 
@@ -6,18 +6,24 @@ from typing import TypeVar
 
 import numpy as np
 
+from fusion_perception.config.classes import ClassTable
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.boxes import Boxes
 
 Table = TypeVar("Table")
 
 
 def rows(table: Table, which: Array) -> Table:
-    if isinstance(table, np.ndarray):
+    if isinstance(table, np.ndarray | Boxes):
         return table[which]  # type: ignore[return-value]
+    if isinstance(table, ClassTable):
+        return table
     return type(table)(**{name: rows(column, which) for name, column in vars(table).items()})
 
 
 def joined(first: Table, second: Table) -> Table:
     if isinstance(first, np.ndarray):
         return np.concatenate([first, second])  # type: ignore[return-value]
+    if isinstance(first, ClassTable):
+        return first
     return type(first)(**{name: joined(column, vars(second)[name]) for name, column in vars(first).items()})

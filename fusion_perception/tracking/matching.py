@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
+from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.tracking import priors
 from fusion_perception.tracking.state import State
 
 # Costs are negative log likelihoods. A pair that costs more than a new object does is none.
@@ -35,11 +35,11 @@ def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array,
     inside = apart[near, to] < (np.maximum(state.size[near, 1], boxes.size[to, 1]) * 0.75) ** 2
     cost = np.minimum(-np.log(density + 1e-300), np.where(inside, NEW_OBJECT_COST / 2, np.inf))
     label = state.label[near]
-    crosswise = np.sin(state.heading.mean[near, 0] - boxes.yaw[to]) ** 2 * (priors.YAW_NOISE_RAD[label] < 0.1)
+    crosswise = np.sin(state.heading.mean[near, 0] - boxes.yaw[to]) ** 2 * (state.priors.yaw_noise_rad[label] < 0.1)
     costs = np.full(apart.shape, NEW_OBJECT_COST)
     costs[near, to] = (
         cost
-        + priors.CONFUSION[label, boxes.label[to]]
+        + state.priors.confusion[label, boxes.label[to]]
         + CROSSWISE_COST * crosswise * ~inside
         + UNPROVEN_COST * (1 - state.belief[near]) / state.hits[near]
         + UNSEEN_COST_PER_S * state.unseen_s[near]
@@ -67,7 +67,7 @@ def merge_doubles(state: State) -> Array:
     label = state.label
     for i, j in zip(*np.nonzero((abs(offset.real) < reach[:, 0]) & (abs(offset.imag) < reach[:, 1])), strict=True):
         old, new = lost[i], seen[j]
-        alike = label[old] == priors.UNKNOWN or priors.CONFUSION[label[old], label[new]] < NEW_OBJECT_COST / 2
+        alike = label[old] == UNKNOWN or state.priors.confusion[label[old], label[new]] < NEW_OBJECT_COST / 2
         # Two that move differently are passing each other, one hidden.
         together = min(state.hits[old], state.hits[new]) < 3 or abs(velocity[old] - velocity[new]) < DOUBLE_MPS
         if alike and together and not doubles[old] and (not state.ids[new] or state.hits[old] <= state.hits[new]):

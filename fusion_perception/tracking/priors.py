@@ -1,42 +1,78 @@
-"""What is assumed of each label, in the order of LABELS: car, truck, pedestrian, cyclist, unknown."""
+"""What each motion prior of the class table assumes of an object."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import lru_cache
+
 import numpy as np
 
+from fusion_perception.config.classes import ClassTable, MotionPrior
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.tracking.motion import ellipses
 
-UNKNOWN = LABELS.index("unknown")
-STANDING_SHARE = np.array([0.65, 0.65, 0.3, 0.2, 0.9])
-# Standard deviations along the heading and across it: of a moving object's velocity, and of its change in a second.
-SPEED_MPS = np.array([[13, 1.0], [12, 1.0], [1.5, 1.5], [5, 1.0], [2, 2]])
-AGILITY_MPS = np.array([[1.6, 0.8], [1.3, 0.7], [0.8, 0.8], [1.0, 0.8], [1.0, 1.0]])
-# What the vehicle's own motion adds to both, where it is unknown.
+# What the vehicle's own motion adds to the speed and the agility, where it is unknown.
 EGO_SPEED_MPS = 12.0
 EGO_AGILITY_MPS = 3.0
-FASTEST_REVERSE_MPS = np.array([2.5, 2.5, 0.6, 1.0, np.inf])
-YAW_NOISE_RAD = np.array([0.04, 0.05, 0.4, 0.15, 1.0])
-# A centre's error: a floor, and a share of the box's extent. An unknown box holds only what is in sight.
+# The floor of a centre's error, and the range at which the error has doubled.
 NOISE_M = 0.04
-NOISE_SHARE = np.array([0.025, 0.04, 0.03, 0.03, 0.3])
 NOISE_DOUBLES_M = 55.0
-# The cost, as a negative log likelihood, of a box of one label on a track of another.
-_X = np.inf
-CONFUSION = np.array(
-    [[0, 1, _X, 6, _X], [1, 0, _X, _X, _X], [_X, _X, 0, 2, _X], [6, _X, 2, 0, _X], [_X, _X, _X, _X, 0]]
-)
+
+# Columns: the share of such objects that stand; the sigmas of a moving one's velocity, along its heading and across
+# it; those of that velocity's change in a second; its fastest reverse speed; the sigma of a box's yaw; and that of its
+# centre, as a share of its extent. An unknown box holds only what is in sight, so its centre is vague.
+_PRIORS: dict[MotionPrior, tuple[float, ...]] = {
+    "car": (0.65, 13, 1.0, 1.6, 0.8, 2.5, 0.04, 0.025),
+    "truck": (0.65, 12, 1.0, 1.3, 0.7, 2.5, 0.05, 0.04),
+    "pedestrian": (0.3, 1.5, 1.5, 0.8, 0.8, 0.6, 0.4, 0.03),
+    "two_wheeler": (0.2, 5, 1.0, 1.0, 0.8, 1.0, 0.15, 0.03),
+    "motorcycle": (0.2, 13, 1.0, 2.0, 1.0, 1.0, 0.15, 0.03),
+    "static": (0.98, 1.0, 1.0, 0.8, 0.8, np.inf, 1.0, 0.03),
+    "unknown": (0.9, 2, 2, 1.0, 1.0, np.inf, 1.0, 0.3),
+}
+# The cost, as a negative log likelihood, of a box with one prior on a track with another. Other pairs never match.
+_CONFUSION: dict[tuple[MotionPrior, MotionPrior], float] = {
+    ("car", "truck"): 1,
+    ("pedestrian", "two_wheeler"): 2,
+    ("car", "two_wheeler"): 6,
+    ("two_wheeler", "motorcycle"): 1,
+    ("pedestrian", "motorcycle"): 3,
+    ("car", "motorcycle"): 6,
+    ("pedestrian", "static"): 2,
+}
 
 
-def doubt(boxes: Boxes) -> Array:
+@dataclass(frozen=True, eq=False)
+class Priors:
+    """One row for each label."""
+
+    standing_share: Array
+    speed_mps: Array
+    agility_mps: Array
+    max_reverse_mps: Array
+    yaw_noise_rad: Array
+    noise_share: Array
+    confusion: Array  # (labels, labels)
+
+
+@lru_cache(maxsize=8)
+def priors_of(classes: ClassTable) -> Priors:
+    motions = [row.motion for row in classes.rows]
+    table = np.array([_PRIORS[motion] for motion in motions])
+    costs = _CONFUSION | {(b, a): cost for (a, b), cost in _CONFUSION.items()} | {(a, a): 0 for a in _PRIORS}
+    confusion = np.array([[costs.get((a, b), np.inf) for b in motions] for a in motions])
+    return Priors(table[:, 0], table[:, 1:3], table[:, 3:5], table[:, 5], table[:, 6], table[:, 7], confusion)
+
+
+def noise_factor(boxes: Boxes) -> Array:
     """By how much each box's errors exceed those of a near and certain one."""
     distance = np.hypot(boxes.center[:, 0], boxes.center[:, 1])
     return np.asarray((1 + (distance / NOISE_DOUBLES_M) ** 2) * (2 - boxes.score))
 
 
 def centre_noise(boxes: Boxes) -> Array:
-    sigma = NOISE_M + NOISE_SHARE[boxes.label, None] * boxes.size[:, :2]
+    sigma = NOISE_M + priors_of(boxes.classes).noise_share[boxes.label, None] * boxes.size[:, :2]
     bearing = np.arctan2(boxes.center[:, 1], boxes.center[:, 0])
     along_the_ray = ellipses(bearing, np.outer(boxes.range_sigma_m, (1, 0.15)))
-    return np.asarray(ellipses(boxes.yaw, sigma * doubt(boxes)[:, None]) + along_the_ray)
+    return np.asarray(ellipses(boxes.yaw, sigma * noise_factor(boxes)[:, None]) + along_the_ray)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.frames import Doppler, Tracks
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.tracking import priors
 from fusion_perception.tracking.columns import rows
 from fusion_perception.tracking.motion import STANDING
 from fusion_perception.tracking.state import FADING_S, State
@@ -39,13 +39,20 @@ def report(state: State, grounded: bool, doppler: Doppler | None) -> Tracks:
     covariance[:, :2, :2] += LASTING_M**2 * np.eye(2)
     spread_mps = np.sqrt(covariance[:, 2, 2] + covariance[:, 3, 3])
     known |= heard & (spread_mps < VAGUEST_MPS)
-    state.heading.follow(mean[:, 2:] * known[:, None], priors.FASTEST_REVERSE_MPS[label] + SURE_SIGMAS * spread_mps)
+    state.heading.follow(mean[:, 2:] * known[:, None], state.priors.max_reverse_mps[label] + SURE_SIGMAS * spread_mps)
 
-    turning = known & (label != priors.UNKNOWN) & (state.fixes > 1)
+    turning = known & (label != UNKNOWN) & (state.fixes > 1)
     mean[~known, 2:] = covariance[~known, 2:] = covariance[~known, :, 2:] = np.nan
     score = state.belief * np.exp(-state.unseen_s / FADING_S)
     return Tracks(
-        Boxes(np.column_stack([mean[:, :2], state.z_m]), state.size, state.heading.yaw, label, score, name=state.name),
+        Boxes(
+            np.column_stack([mean[:, :2], state.z_m]),
+            state.size,
+            state.heading.yaw,
+            label,
+            score,
+            classes=state.classes,
+        ),
         state.ids,
         velocity=mean[:, 2:],
         covariance=covariance,

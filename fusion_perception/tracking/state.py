@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fusion_perception.config.classes import UNKNOWN, ClassTable
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.tracking import priors
 from fusion_perception.tracking.heading import Heading
 from fusion_perception.tracking.motion import MOVING, Motion, ellipses
+from fusion_perception.tracking.priors import EGO_AGILITY_MPS, EGO_SPEED_MPS, Priors, noise_factor, priors_of
 
 MEMORY_S = 3.0  # of size and label
 # how fast belief follows the scores, and how fast it fades without a box
@@ -31,7 +32,7 @@ class State:
     size: Array  # (N, 3)
     size_weight: Array
     evidence: Array  # (N, labels)
-    name: Array  # of its newest box
+    classes: ClassTable  # the same for all
     belief: Array  # a running mean of the scores
     hits: Array
     fixes: Array  # the hits since the vehicle's own motion has been known
@@ -43,17 +44,18 @@ class State:
     def begin(boxes: Boxes, noise: Array, grounded: bool) -> State:
         count = len(boxes)
         label = boxes.label
-        doubt = priors.doubt(boxes)
-        speed = ellipses(boxes.yaw, np.hypot(priors.SPEED_MPS[label], 0 if grounded else priors.EGO_SPEED_MPS))
+        factor = noise_factor(boxes)
+        priors = priors_of(boxes.classes)
+        speed = ellipses(boxes.yaw, np.hypot(priors.speed_mps[label], 0 if grounded else EGO_SPEED_MPS))
         return State(
             np.zeros(count, int),
-            Motion.begin(boxes.center[:, :2], noise, speed, priors.STANDING_SHARE[label] * grounded),
-            Heading.begin(boxes.yaw, priors.YAW_NOISE_RAD[label] * doubt, boxes.score),
+            Motion.begin(boxes.center[:, :2], noise, speed, priors.standing_share[label] * grounded),
+            Heading.begin(boxes.yaw, priors.yaw_noise_rad[label] * factor, boxes.score),
             z_m=boxes.center[:, 2].copy(),
             size=boxes.size.copy(),
-            size_weight=doubt**-2,
-            evidence=np.eye(len(LABELS))[label] * boxes.score[:, None],
-            name=boxes.name.copy(),
+            size_weight=factor**-2,
+            evidence=np.eye(len(boxes.classes))[label] * boxes.score[:, None],
+            classes=boxes.classes,
             belief=boxes.score.copy(),
             hits=np.ones(count, int),
             fixes=np.ones(count, int),
@@ -63,13 +65,17 @@ class State:
         )
 
     @property
+    def priors(self) -> Priors:
+        return priors_of(self.classes)
+
+    @property
     def label(self) -> Array:
         return np.asarray(self.evidence.argmax(axis=1))
 
     def predict(self, seconds: float, now_from_before: Transform | None) -> None:
         """Without the vehicle's own step, everything is tracked as if the vehicle stood still."""
         grounded = now_from_before is not None
-        agility = np.hypot(priors.AGILITY_MPS[self.label], 0 if grounded else priors.EGO_AGILITY_MPS)
+        agility = np.hypot(self.priors.agility_mps[self.label], 0 if grounded else EGO_AGILITY_MPS)
         self.motion.predict(seconds, self.turn_rps * grounded, ellipses(self.heading.yaw, agility), grounded)
         self.heading.predict(seconds, self.motion.odds[:, MOVING])
         if now_from_before:
@@ -86,31 +92,28 @@ class State:
 
     @property
     def turn_rps(self) -> Array:
-        return np.asarray(self.heading.mean[:, 1] * self.motion.odds[:, MOVING] * (self.label != priors.UNKNOWN))
+        return np.asarray(self.heading.mean[:, 1] * self.motion.odds[:, MOVING] * (self.label != UNKNOWN))
 
     def rebase(self, added_mps: Array | None, grounded: bool) -> None:
         """Go between velocities over ground and relative ones, as the vehicle's own is found or lost."""
         mean, covariance = self.motion.blended()
         mean[:, 2:] += 0 if added_mps is None else added_mps
-        covariance[:, 2:, 2:] += (priors.EGO_SPEED_MPS if added_mps is None else priors.EGO_AGILITY_MPS) ** 2 * np.eye(
-            2
-        )
+        covariance[:, 2:, 2:] += (EGO_SPEED_MPS if added_mps is None else EGO_AGILITY_MPS) ** 2 * np.eye(2)
         self.motion = Motion.begin(
-            mean[:, :2], covariance[:, :2, :2], covariance[:, 2:, 2:], priors.STANDING_SHARE[self.label] * grounded
+            mean[:, :2], covariance[:, :2, :2], covariance[:, 2:, 2:], self.priors.standing_share[self.label] * grounded
         )
         self.motion.mean[:, MOVING] = mean
         self.fixes[:] = 1
 
     def see(self, tracks: Array, boxes: Boxes, noise: Array, seconds: float) -> None:
-        doubt = priors.doubt(boxes)
+        factor = noise_factor(boxes)
         repeats = max(CORRELATION_S / seconds, 1)
         self.motion.see(tracks, boxes.center[:, :2], noise * repeats)
-        self.heading.see(tracks, boxes.yaw, priors.YAW_NOISE_RAD[boxes.label] * doubt * repeats**0.5, boxes.score)
+        self.heading.see(tracks, boxes.yaw, self.priors.yaw_noise_rad[boxes.label] * factor * repeats**0.5, boxes.score)
         self.z_m[tracks] += HEIGHT_GAIN * (boxes.center[:, 2] - self.z_m[tracks])
-        self.size_weight[tracks] += doubt**-2
-        self.size[tracks] += (boxes.size - self.size[tracks]) * (doubt**-2 / self.size_weight[tracks])[:, None]
+        self.size_weight[tracks] += factor**-2
+        self.size[tracks] += (boxes.size - self.size[tracks]) * (factor**-2 / self.size_weight[tracks])[:, None]
         self.evidence[tracks, boxes.label] += boxes.score
-        self.name[tracks] = boxes.name
         self.hits[tracks] += 1
         self.fixes[tracks] += 1
         faded = self.belief[tracks] * np.exp((seconds - self.unseen_s[tracks]) / FADING_S)
@@ -118,8 +121,8 @@ class State:
         self.belief[tracks] = faded + gain * (boxes.score - faded)
         self.unseen_s[tracks] = 0
         # What is in sight of an unknown object changes, and all of it must lie in its box.
-        raw = tracks[boxes.label == priors.UNKNOWN]
-        last = boxes[boxes.label == priors.UNKNOWN]
+        raw = tracks[boxes.label == UNKNOWN]
+        last = boxes[boxes.label == UNKNOWN]
         self.z_m[raw] = last.center[:, 2]
         self.size[raw] = last.size
         self.heading.mean[raw, 0] = last.yaw

@@ -7,13 +7,16 @@ from itertools import count
 
 import numpy as np
 
+from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.frames import LONGEST_PERIOD_NS, Doppler, Ego, Tracks
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.tracking import priors
 from fusion_perception.tracking.columns import joined, rows
 from fusion_perception.tracking.heading import wrapped
 from fusion_perception.tracking.matching import match, merge_doubles
+from fusion_perception.tracking.priors import (
+    centre_noise,
+)
 from fusion_perception.tracking.report import report
 from fusion_perception.tracking.state import State
 
@@ -59,8 +62,10 @@ class Tracker:
         Outlines are those of the `unknown` boxes, in their order.
         """
         seconds = self._predict(stamp_ns, ego)
+        if boxes.classes != self._state.classes:  # another pack's labels mean other things
+            self._state = State.begin(boxes[:0], np.zeros((0, 2, 2)), True)
         state = self._state
-        noise = priors.centre_noise(boxes)
+        noise = centre_noise(boxes)
         weak = boxes.score < min_score
         tracks, chosen = match(state, boxes, noise, weak)
         state.see(tracks, boxes[chosen], noise[chosen], seconds)
@@ -70,7 +75,7 @@ class Tracker:
             track_of[new] = len(state.ids) + np.arange(len(new))
             state = joined(state, State.begin(boxes[new], noise[new], self._grounded))
         followed = track_of >= 0
-        unknown = boxes.label == priors.UNKNOWN
+        unknown = boxes.label == UNKNOWN
         if outlines is not None:
             state.outline[track_of[unknown & followed]] = outlines[followed[unknown]]
         doubles = merge_doubles(state)
@@ -93,7 +98,7 @@ class Tracker:
         every = report(state, self._grounded and ego is not None and ego.twist is not None, doppler)
         seen = _as_seen(every, track_of[out], boxes[out])
         current = (state.vouched_s == 0) | (proven & (state.vouched_s <= VOUCHED_S) & (state.unseen_s <= COASTING_S))
-        kept_s = np.where(every.boxes.label == priors.UNKNOWN, COASTING_S / 2 * proven, KEPT_S)
+        kept_s = np.where(every.boxes.label == UNKNOWN, COASTING_S / 2 * proven, KEPT_S)
         self._state = rows(state, ~doubles & (state.unseen_s <= np.maximum(kept_s, seconds)))
         return Update(seen, rows(every, current & ~doubles))
 
@@ -118,7 +123,7 @@ class Tracker:
 def _as_seen(every: Tracks, tracks: Array, boxes: Boxes) -> Tracks:
     """Those tracks with these boxes, each turned to face its way. The tracks take the boxes' scores."""
     every.boxes.score[tracks] = boxes.score
-    unknown = boxes.label == priors.UNKNOWN
+    unknown = boxes.label == UNKNOWN
     every.boxes.center[tracks[unknown]] = boxes.center[unknown]  # a footprint is not smoothed
     seen = rows(every, tracks)
     backwards = seen.heading_known & (np.cos(boxes.yaw - seen.boxes.yaw) < 0)

@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 from numba import njit
 
-from fusion_perception.detectors.pillar_fusion.camera import Network
 from fusion_perception.detectors.pillar_fusion.pillars import STANDING_M
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import fit_surface
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.runtime import Network
 from fusion_perception.training.clutter import cut_out, find_decoys, mine_clutter, proposals_in, with_lacking
 from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M, paste
 from fusion_perception.training.scenes import CLUTTER, RING, UNLABELLED, Piece, TrainingScene

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion_perception.detectors.pillar_fusion.camera import Framing, Network, find_image_boxes
+from fusion_perception.detectors.pillar_fusion.camera import Framing, find_image_boxes
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.geometry.rectangles import iou_2d
+from fusion_perception.runtime import Network
 from fusion_perception.training.camera_samples import Picture
 
 MATCH_IOU = 0.4

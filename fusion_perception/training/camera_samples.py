@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.camera import FOCAL_PX, STRIDE
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.sample import Camera, Sample
 
 HEIGHT = 160

@@ -37,17 +37,15 @@ def finished(path: Path, minutes: float) -> bool:
 def load_checkpoint(path: Path, averaged: torch.nn.Module | None, live: dict[str, Stateful] | None = None) -> Position:
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
-        if state["format_version"] not in (1, FORMAT_VERSION):
-            raise ValueError(f"format version {state['format_version']}, where {FORMAT_VERSION} is the newest known")
+        if state["format_version"] != FORMAT_VERSION:
+            raise ValueError(f"format version {state['format_version']}, where {FORMAT_VERSION} is expected")
         if averaged is not None:
             averaged.load_state_dict(state["averaged"])
         if live and not state["steps"]:
             live["network"].load_state_dict(state["averaged"])
         elif live:
             for name, part in live.items():
-                # The networks have grown since format 1, so its optimisers gather their momentum anew.
-                if isinstance(part, torch.nn.Module) or state["format_version"] == FORMAT_VERSION:
-                    part.load_state_dict(state[name])
+                part.load_state_dict(state[name])
     except (OSError, EOFError, RuntimeError, ValueError, KeyError, pickle.UnpicklingError) as error:
         reason = str(error).partition("\n")[0]
         raise PerceptionError(f"{path} is not a usable checkpoint ({reason}). Run `train` in a new folder.") from None

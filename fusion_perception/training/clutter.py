@@ -10,8 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from fusion_perception.detectors.pillar_fusion.bev import grid_side, propose
-from fusion_perception.detectors.pillar_fusion.camera import Network
-from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.runtime import Network
 from fusion_perception.training.scenes import CLUTTER, IGNORED, OBSTACLE_M, UNLABELLED, Piece, TrainingScene
 
 MAX_DECOYS = 10

@@ -10,27 +10,27 @@ import numpy as np
 import torch
 from safetensors.torch import load, save
 
-from fusion_perception.detectors.pack import (
-    CARD,
-    INPUT_SHAPES,
-    Card,
-    Encoding,
-    NetworkCard,
-    OwnClasses,
-    PackFile,
-    Role,
-    load_pack,
-)
+from fusion_perception.detectors.pack import CARD, PackFile
+from fusion_perception.detectors.pillar_fusion.modules import load_module, new_module
 from fusion_perception.detectors.pillar_fusion.networks.camera import monocular_head
 from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
-from fusion_perception.detectors.pillar_fusion.torch_backend import load_module, new_module
+from fusion_perception.detectors.pillar_fusion.pack import (
+    INPUT_SHAPES,
+    Encoding,
+    NetworkCard,
+    OwnClasses,
+    PillarFusionCard,
+    Role,
+    load_pillar_fusion_pack,
+)
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import read_yaml, staged, write_yaml
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.training.checkpoint import load_checkpoint
 from fusion_perception.training.fusion_samples import circle_inputs
 from fusion_perception.training.onnx_graphs import plain_graph, sparse_graph
+from fusion_perception.training.own_classes import class_rows
 from fusion_perception.training.quantise import conv_ranges, quantise
 from fusion_perception.training.run_folder import (
     CHECKPOINTS,
@@ -71,8 +71,9 @@ def export_pack(source: str, out: Path) -> None:
         radar = run.radar
         width = run.width
         likes = run.own_classes
+        classes = run.classes or class_rows(likes, ())
     else:
-        pack = load_pack(source)
+        pack = load_pillar_fusion_pack(source)
         modules = {r: load_module(pack, r) for r in pack.roles}
         steps = {r: pack.network(r).steps for r in pack.roles}
         kept = {role: [None, pack.read(file) if (file := pack.network(role).cpu) else None] for role in modules}
@@ -84,12 +85,15 @@ def export_pack(source: str, out: Path) -> None:
         radar = pack.card.radar
         width = pack.card.width
         likes = pack.likes
+        classes = pack.card.classes
         late, scores = pack.card.late, pack.card.scores
     with staged(out) as scratch:
         cards = {r: _export(modules[r], r, steps[r], kept[r], samples.get(r, []), scratch / r) for r in modules}
         naming = namer and _export(namer, "refiner", namer_steps, [None, None], [], scratch / "namer")
-        card = Card(
-            format_version=2,
+        card = PillarFusionCard(
+            format_version=3,
+            architecture="pillar_fusion",
+            classes=classes,
             origin=origin,
             encoding=Encoding(),
             camera=cards.get("camera"),

@@ -14,9 +14,10 @@ from numba import njit
 
 from fusion_perception.detectors.pillar_fusion.bev import OUTPUT_CELL_M, Form, fusion_inputs, grid_side
 from fusion_perception.detectors.pillar_fusion.cells import PLACE, STRIDE, Cells
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.painting import RETURN_HEIGHT_M, Detections2D, paint_points
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.training.augment import Augmenter

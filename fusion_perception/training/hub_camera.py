@@ -11,12 +11,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from fusion_perception.detectors.pack import CARD, INPUT_SHAPES, NetworkCard, Pack, PackFile, all_terms
+from fusion_perception.detectors.pack import CARD, PackFile, all_terms
 from fusion_perception.detectors.pillar_fusion.camera import STRIDE
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
+from fusion_perception.detectors.pillar_fusion.pack import INPUT_SHAPES, NetworkCard, PillarFusionPack
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import brief, staged, write_yaml
-from fusion_perception.geometry.boxes import CLASSES
-from fusion_perception.training.hub_detector import UNKNOWN_LICENCE, HubDetector, load_detector
+from fusion_perception.training.hub_detector import UNKNOWN_LICENCE, HubDetector, load_hub_detector
 from fusion_perception.training.onnx_graphs import plain_graph
 
 NAMES = {
@@ -84,13 +85,13 @@ class HubCamera(nn.Module):
         return torch.cat([torch.zeros_like(peaks)[:, None], peaks[:, None], scores[best], from_cell], dim=1)
 
 
-def export_with_camera(pack: Pack, name: str, out: Path, report: Callable[[str], None]) -> None:
+def export_with_camera(pack: PillarFusionPack, name: str, out: Path, report: Callable[[str], None]) -> None:
     if out.resolve() == pack.folder.resolve():
         raise PerceptionError(f"--out is {out}, the pack itself, which would lose its camera. Choose a new folder.")
     own = [pack.card.own_classes.namer] if pack.card.own_classes else []
     files = (file for network in (pack.card.fusion, pack.card.refiner, *own) for _, file in network)
     kept = {file.name: pack.read(file) for file in files if isinstance(file, PackFile)}
-    detector = load_detector(name)
+    detector = load_hub_detector(name)
     mapped = label_map(detector.labels)
     if not any(mapped.values()):
         raise PerceptionError(

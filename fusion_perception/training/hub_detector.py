@@ -28,7 +28,7 @@ class HubDetector:
     licence: str
 
 
-def load_detector(name: str) -> HubDetector:
+def load_hub_detector(name: str) -> HubDetector:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:

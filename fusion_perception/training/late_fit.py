@@ -10,18 +10,20 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from fusion_perception.detectors.pack import Pack
-from fusion_perception.detectors.pillar_fusion.bev import DEFAULT_RANGE_M, grid_side
+from fusion_perception.detectors.pillar_fusion.backends import cpu_finder
+from fusion_perception.detectors.pillar_fusion.bev import grid_side
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.late import FEATURES, features
-from fusion_perception.detectors.pillar_fusion.stages import STAGES, Stages
+from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
+from fusion_perception.detectors.pillar_fusion.stages import Stages
+from fusion_perception.detectors.settings import DEFAULT_RANGE_M, STAGES
 from fusion_perception.frames import CameraImage
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.rectangles import areas, project_boxes, shared_areas
 from fusion_perception.recordings.sample import Sample
-from fusion_perception.runtime.onnx_backend import cpu_finder
 
 MAX_FRAMES = 200
 MIN_OBJECTS = 100
@@ -32,7 +34,7 @@ MANY_BEAMS = 48
 THINNING = 4
 
 
-def fit_late(pack: Pack, samples: Sequence[Sample]) -> tuple[float, ...] | None:
+def fit_late(pack: PillarFusionPack, samples: Sequence[Sample]) -> tuple[float, ...] | None:
     """None where the frames show too few objects."""
     finder = cpu_finder(pack, "auto", grid_side(DEFAULT_RANGE_M))
     stages = Stages(finder, finder.networks["refiner"], None, STAGES, lambda _: None)

@@ -13,13 +13,16 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from fusion_perception.detectors.pack import Pack, Role
+from fusion_perception.config.classes import UNKNOWN
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
+from fusion_perception.detectors.pillar_fusion.modules import load_module
 from fusion_perception.detectors.pillar_fusion.networks.camera import CameraNetwork, monocular_head
 from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, SparseFusion
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
-from fusion_perception.detectors.pillar_fusion.torch_backend import TorchNetwork, load_module
+from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack, Role
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.recordings.sample import Sample
+from fusion_perception.runtime.torch_backend import TorchNetwork
 from fusion_perception.training import losses, replay, workers
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
@@ -29,7 +32,7 @@ from fusion_perception.training.data import TrainingData, frame_weights, spread,
 from fusion_perception.training.fusion_samples import FusionSamples
 from fusion_perception.training.loop import Batches, Loss, device
 from fusion_perception.training.monocular_samples import MonocularSamples
-from fusion_perception.training.own_classes import NamerSamples
+from fusion_perception.training.own_classes import NamerSamples, as_proposed
 from fusion_perception.training.plan import Plan
 from fusion_perception.training.refiner_samples import RefinerSamples
 from fusion_perception.training.run_folder import RunFile, samples_file
@@ -59,7 +62,7 @@ class Lessons:
     crops: list[Piece]
     run: RunFile
     checkpoints: Path
-    teacher: Pack | None  # whose answers are kept or distilled
+    teacher: PillarFusionPack | None  # whose answers are kept or distilled
     report: Callable[[str], None]
 
     def camera(self) -> Lesson:
@@ -98,11 +101,15 @@ class Lessons:
 
     def namer(self) -> Lesson:
         network = RefinerNetwork(len(self.run.own_classes))
-        samples = NamerSamples([*(s for part in self._wedges for s in part), *self._simulated], self.run.own_classes)
+        scenes = [scene for sample in self.data.train for scene in load_scenes(sample)]
+        samples = NamerSamples([*scenes, *self._simulated], self.run.own_classes)
         network.box.requires_grad_(False)
         if not samples.present.all():  # the classes that this data lacks need the layers under their own as they are
             network.requires_grad_(False).classes[1].requires_grad_(True)
         return Lesson(network, partial(losses.namer_loss, network), samples.batch)
+
+    def _as_proposed(self, samples: list[Sample]) -> list[Sample]:
+        return [as_proposed(sample, self.run.own_classes) for sample in samples]
 
     @property
     def _rehearses(self) -> bool:
@@ -117,18 +124,20 @@ class Lessons:
     def _lacking(self) -> list[int]:
         """Classes that the labels hardly have. They may be there all the same, and are not taught as background."""
         boxes = [sample.labels.boxes for sample in self.data.train if sample.labels]
-        counts = Counter(label for part in boxes for label in part.label[part.name == ""].tolist())
+        counts = Counter(label for part in boxes for label in part.label.tolist())
         counts.update(crop.label for crop in self.crops)
-        least = max(MIN_OF_A_CLASS, min(RARE_SHARE * counts.total(), ENOUGH_OF_A_CLASS))
+        least = max(
+            MIN_OF_A_CLASS, min(RARE_SHARE * sum(counts[label] for label in range(UNKNOWN + 1)), ENOUGH_OF_A_CLASS)
+        )
         return [label for label in range(len(CLASSES)) if counts[label] < least and self._rehearses]
 
     @cached_property
     def _wedges(self) -> list[list[TrainingScene]]:
-        return [load_scenes(sample) for sample in self.data.train]
+        return [load_scenes(sample) for sample in self._as_proposed(self.data.train)]
 
     @cached_property
     def _images(self) -> CameraSamples:
-        pictured = spread(with_images(self.data.train), MAX_PICTURES)
+        pictured = spread(self._as_proposed(with_images(self.data.train)), MAX_PICTURES)
         rng = np.random.default_rng(0)
         images = CameraSamples(pictured, frame_weights(pictured))
         self._keep_for_int8(
@@ -147,7 +156,8 @@ class Lessons:
     def _camera_errors(self) -> CameraErrors | None:
         if "camera" not in self.run.steps:
             return None
-        pictures = [Picture.of(sample) for sample in spread(with_images(self.data.held_out), MAX_PICTURES)]
+        held_out = spread(self._as_proposed(with_images(self.data.held_out)), MAX_PICTURES)
+        pictures = [Picture.of(sample) for sample in held_out]
         if not any(len(picture.labels) for picture in pictures):
             self.report("warning: no held-out image shows an object, so this data teaches fusion nothing on cameras.")
             return None

@@ -12,13 +12,13 @@ import onnx
 import torch
 from onnxscript import optimizer
 
-from fusion_perception.detectors.pack import INPUT, INPUT_SHAPES, OUTPUT, Role
 from fusion_perception.detectors.pillar_fusion import bev, camera
 from fusion_perception.detectors.pillar_fusion.cells import Cells
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, SparseFusion
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, INPUT_SHAPES, OUTPUT, Role
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
 OPSET = 18

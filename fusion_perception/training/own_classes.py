@@ -9,12 +9,15 @@ from dataclasses import replace
 import numpy as np
 from pydantic import RootModel
 
-from fusion_perception.detectors.pack import Likes
+from fusion_perception.config.classes import STANDARD, ObjectClass
+from fusion_perception.detectors.pack import own_class
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES, TYPICAL_SIZE_M
+from fusion_perception.detectors.pillar_fusion.pack import Likes
 from fusion_perception.detectors.pillar_fusion.refiner import CONTEXT_M, encode
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, NAME, TYPICAL_SIZE_M, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.labelled.label_files import class_name
 from fusion_perception.recordings.sample import Sample
 from fusion_perception.training.scenes import TrainingScene
@@ -28,13 +31,13 @@ def choose(samples: Sequence[Sample], asked: Sequence[str], before: Likes, repor
     sizes = defaultdict(list)
     found = set[str]()
     for labels in (sample.labels for sample in samples if sample.labels):
-        found |= set(labels.boxes.name.tolist()) - {""}
+        found |= set(labels.boxes.names.tolist()) - {*CLASSES, "unknown"}
         for kind, size in zip(labels.kinds, labels.boxes.size, strict=True):
             sizes[class_name(kind)].append(size)
     wanted = {str(class_name(name)): str(class_name(like)) for name, _, like in (a.partition("=") for a in asked)}
     likes: dict[str, str] = dict(before)
     for name, like in (dict.fromkeys(sorted(found - set(before)), "") | wanted).items():
-        if name in CLASSES:
+        if name in (*CLASSES, "unknown"):
             raise PerceptionError(f"--own-class {name} is a built-in class. Leave it out.")
         if len(sizes[name]) < MIN_EXAMPLES:
             text = f"The class {name} has {len(sizes[name])} boxes to learn from, and needs {MIN_EXAMPLES}."
@@ -47,28 +50,45 @@ def choose(samples: Sequence[Sample], asked: Sequence[str], before: Likes, repor
     return validated(RootModel[Likes], likes, "--own-class").root
 
 
+def class_rows(likes: Likes, known: Sequence[ObjectClass], samples: Sequence[Sample] = ()) -> tuple[ObjectClass, ...]:
+    """The pack's table. Known rows stay, since a user may have edited them; a new one gets its labels' median size."""
+    rows = {name: STANDARD[name] for name in CLASSES} | {name: own_class(name, like) for name, like in likes.items()}
+    labelled = Boxes.join([sample.labels.boxes for sample in samples if sample.labels])
+    for name in likes:
+        if len(sizes := labelled.size[labelled.names == name]):
+            rows[name] = replace(rows[name], size_m=tuple(np.median(sizes, axis=0).round(2).tolist()))
+    return tuple((rows | {row.name: row for row in known}).values())
+
+
 def named(sample: Sample, likes: Likes) -> Sample:
-    """Objects of an own class get its name, and the label that it is like."""
+    """Objects whose kind is one of the pack's own classes get that class."""
     assert sample.labels is not None
     boxes = sample.labels.boxes
     kinds = [str(class_name(kind)) for kind in sample.labels.kinds]
-    label = [CLASSES.index(likes[kind]) if kind in likes else was for kind, was in zip(kinds, boxes.label, strict=True)]
-    name = np.array([kind if kind in likes else "" for kind in kinds], NAME)
-    return replace(sample, labels=replace(sample.labels, boxes=replace(boxes, label=np.array(label, int), name=name)))
+    names = [kind if kind in likes else name for kind, name in zip(kinds, boxes.names.tolist(), strict=True)]
+    return replace(sample, labels=replace(sample.labels, boxes=boxes.named(names)))
+
+
+def as_proposed(sample: Sample, likes: Likes) -> Sample:
+    """For the networks that propose: an own class is the one that it is like, and any other is `unknown`."""
+    assert sample.labels is not None
+    boxes = replace(sample.labels.boxes, classes=STANDARD)
+    names = [likes.get(name, name if name in CLASSES else "unknown") for name in sample.labels.boxes.names.tolist()]
+    return replace(sample, labels=replace(sample.labels, boxes=boxes.named(names)))
 
 
 class NamerSamples:
     """As many of each class. `scenes` also hold plain objects of the classes that they are like."""
 
     def __init__(self, scenes: Sequence[TrainingScene], likes: Likes) -> None:
-        self._names = ["", *likes]
+        self._like_of = likes
         self._likes = np.array([CLASSES.index(like) for like in likes.values()])
-        self._objects: dict[tuple[int, str], list[tuple[Boxes, Array]]] = defaultdict(list)
+        self._objects: dict[str, list[tuple[Boxes, Array]]] = defaultdict(list)
         for scene in scenes:
-            boxes = scene.boxes[np.isin(scene.boxes.label, self._likes)]
+            boxes = scene.boxes[np.isin(scene.boxes.names, [*likes, *likes.values()])]
             for row, near in enumerate(boxes.contains(scene.points, 2 * CONTEXT_M)):
-                self._objects[boxes.label[row], boxes.name[row]].append((boxes[[row]], scene.points[near, :3]))
-        self.present = np.isin(list(likes), [name for _, name in self._objects])
+                self._objects[str(boxes.names[row])].append((boxes[[row]], scene.points[near, :3]))
+        self.present = np.isin(list(likes), list(self._objects))
 
     def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
         pools = list(self._objects.values())
@@ -76,14 +96,18 @@ class NamerSamples:
         inputs, boxes = [], []
         for box, points in (pool[rng.integers(len(pool))] for pool in drawn):
             # The detector's sizes lean towards those of the built-in class.
-            size = box.size * (TYPICAL_SIZE_M[box.label] / box.size) ** rng.uniform(-0.1, 0.6)
+            size = box.size * (TYPICAL_SIZE_M[self._proposed_as(box)] / box.size) ** rng.uniform(-0.1, 0.6)
             center = box.center + rng.normal(0, 0.03, 3) * size
             yaw = box.yaw + rng.normal(0, 0.1)
             boxes.append(replace(box, center=center, size=size * np.exp(rng.normal(0, 0.05, 3)), yaw=yaw))
             inputs.append(encode(points[rng.random(len(points)) < rng.uniform(0.4, 1.3)], boxes[-1])[0][0])
         every = Boxes.join(boxes)
+        numbers = {name: number for number, name in enumerate(self._like_of, 1)}
         return {
             "points": np.concatenate(inputs),
-            "name": np.array([self._names.index(name) for name in every.name]),
-            "possible": (every.label[:, None] == self._likes) & self.present,
+            "name": np.array([numbers.get(name, 0) for name in every.names.tolist()]),
+            "possible": (self._proposed_as(every)[:, None] == self._likes) & self.present,
         }
+
+    def _proposed_as(self, boxes: Boxes) -> Array:
+        return np.array([CLASSES.index(self._like_of.get(name, name)) for name in boxes.names.tolist()])

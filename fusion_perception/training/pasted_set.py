@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.files import staged
-from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.kitti_results import format_results

@@ -13,7 +13,7 @@ import onnx
 import onnxruntime
 from onnxruntime import quantization
 
-from fusion_perception.detectors.pack import INPUT, OUTPUT, RANGES_KEY
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT, RANGES_KEY
 from fusion_perception.geometry.arrays import Array
 
 _MULTIPLYING = ("Conv", "Gemm", "MatMul")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.bev import CODE, DOUBLE_YAW, LOG_SIZE
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES, TYPICAL_SIZE_M
 from fusion_perception.detectors.pillar_fusion.refiner import POINTS, UNTURNED, encode
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, TYPICAL_SIZE_M, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.scenes import CLUTTER, UNLABELLED, TrainingScene
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.simulator.sweeps import random_sweeps
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors

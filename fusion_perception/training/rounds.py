@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pack import load_pack
-from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import staged
 from fusion_perception.pipeline import Pipeline
@@ -26,7 +26,7 @@ DONE = "done"
 
 
 def train(plan: Plan, out: Path, say: Callable[[str], None]) -> None:
-    first = parent = load_pack(plan.start) if plan.start else None
+    first = parent = load_pillar_fusion_pack(plan.start) if plan.start else None
     if parent and parent.card.camera:
         parent.weights("camera")  # another's detector is refused before the data is read
     check_free(out)
@@ -40,7 +40,7 @@ def train(plan: Plan, out: Path, say: Callable[[str], None]) -> None:
             folder = out / CHECKPOINTS / f"round-{number}"
             report(f"Round {number} of {plan.rounds}")
             train_round(each, data, parent, first, folder, report)
-            parent = load_pack(str(folder.absolute()))
+            parent = load_pillar_fusion_pack(str(folder.absolute()))
             data = replace(data, train=_relabelled(data.train, folder, report))
         train_round(each, data, parent, first, out, report)
         report(f"Wrote the pack. Use it with: fusion-perception detect BAG --model {out} --out DIR")

@@ -7,9 +7,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from fusion_perception.detectors.pack import CARD, ROLES, Pack, Role, load_pack
+from fusion_perception.detectors.pack import CARD
+from fusion_perception.detectors.pillar_fusion.pack import ROLES, PillarFusionPack, Role, load_pillar_fusion_pack
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import write_yaml
 from fusion_perception.training import own_classes, workers
@@ -34,7 +36,12 @@ MAX_SCORED_FRAMES = 100
 
 
 def train_round(
-    plan: Plan, data: TrainingData, parent: Pack | None, first: Pack | None, out: Path, report: Callable[[str], None]
+    plan: Plan,
+    data: TrainingData,
+    parent: PillarFusionPack | None,
+    first: PillarFusionPack | None,
+    out: Path,
+    report: Callable[[str], None],
 ) -> None:
     """It starts from `parent`. `first` is the pack that the user named: it is rehearsed, and scored against."""
     likes = own_classes.choose(data.train, plan.own_classes, parent.likes if parent else {}, report)
@@ -42,7 +49,7 @@ def train_round(
     width = plan.width or (parent.card.width if parent else 1.0)
     reshaped = parent is not None and width != parent.card.width
     networks = _networks(plan, data, parent, reshaped)
-    networks += ("namer",) * any(sample.labels and sample.labels.boxes.name.any() for sample in data.train)
+    networks += ("namer",) * any(s.labels and np.isin(s.labels.boxes.names, list(likes)).any() for s in data.train)
 
     held_drives = {sample.drive for sample in data.held_out}
     crops = load_crops(plan.crops, lambda drive: drive not in held_drives) if plan.crops else []
@@ -59,6 +66,7 @@ def train_round(
         radar=bool(parent and parent.knows_radar) or ("fusion" in networks and any(s.radars for s in data.train)),
         width=width,
         own_classes=likes,
+        classes=own_classes.class_rows(likes, parent.card.classes if parent else (), data.train),
     )
     checkpoints = out / CHECKPOINTS
     curves = Curves(out / CHECKPOINTS)
@@ -95,7 +103,7 @@ def train_round(
     workers.wait()
 
 
-def _networks(plan: Plan, data: TrainingData, parent: Pack | None, reshaped: bool) -> tuple[str, ...]:
+def _networks(plan: Plan, data: TrainingData, parent: PillarFusionPack | None, reshaped: bool) -> tuple[str, ...]:
     pictured = any(sample.labels and len(sample.labels.boxes) for sample in with_images(data.train))
     if plan.networks is None:
         if reshaped or (parent and all(sample.source.by_model for sample in data.train)):
@@ -112,12 +120,14 @@ def _networks(plan: Plan, data: TrainingData, parent: Pack | None, reshaped: boo
     return plan.networks
 
 
-def _finish(data: TrainingData, first: Pack | None, out: Path, curves: Curves, report: Callable[[str], None]) -> None:
+def _finish(
+    data: TrainingData, first: PillarFusionPack | None, out: Path, curves: Curves, report: Callable[[str], None]
+) -> None:
     report("Exporting and quantising")
     export_pack(str(out), out)
-    pack = load_pack(str(out.absolute()))
+    pack = load_pillar_fusion_pack(str(out.absolute()))
     # A teacher chose its labels by the cameras' agreement, so they cannot tell what that is worth.
-    checked = [sample for sample in with_images(data.held_out) if not sample.source.by_model]
+    checked = [own_classes.as_proposed(s, pack.likes) for s in with_images(data.held_out) if not s.source.by_model]
     if pack.card.camera and checked and (late := fit_late(pack, checked)):
         write_yaml(pack.card.model_copy(update={"late": late}), out / CARD)
         write_yaml(LateFile(format_version=1, weights=late), out / CHECKPOINTS / LATE_FILE)
@@ -125,7 +135,9 @@ def _finish(data: TrainingData, first: Pack | None, out: Path, curves: Curves, r
         report("warning: there are too few frames to hold any out, so the pack has no scores.")
         return
     verdict = compare_packs(out, first.folder if first else None, spread(data.held_out, MAX_SCORED_FRAMES))
-    write_yaml(load_pack(str(out.absolute())).card.model_copy(update={"scores": verdict.scores}), out / CARD)
+    write_yaml(
+        load_pillar_fusion_pack(str(out.absolute())).card.model_copy(update={"scores": verdict.scores}), out / CARD
+    )
     curves.write_page(verdict.title, verdict.table)
     report(verdict.title)
     for name, *cells in verdict.table:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal
 
-from fusion_perception.detectors.pack import CARD, Likes, Origin, Role, Width
+from fusion_perception.config.classes import ObjectClass
+from fusion_perception.detectors.pack import CARD, Origin
+from fusion_perception.detectors.pillar_fusion.pack import Likes, Role, Width
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml, write_yaml
 
@@ -22,6 +24,7 @@ class RunFile(Strict):
     radar: bool = True
     width: Width = 1.0
     own_classes: Likes = {}
+    classes: tuple[ObjectClass, ...] = ()  # the pack's table; if empty, it follows from `own_classes`
 
 
 class LateFile(Strict):

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.pillars import HIGHEST_M
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings import kitti_files

@@ -8,16 +8,19 @@ from pathlib import Path
 import torch
 from safetensors.torch import load
 
-from fusion_perception.detectors.pack import Origin, Pack, TrainingRun, all_terms
+from fusion_perception.detectors.pack import Origin, TrainingRun, all_terms
+from fusion_perception.detectors.pillar_fusion.modules import load_module, new_module
 from fusion_perception.detectors.pillar_fusion.networks.camera import BACKBONE, CameraNetwork
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
-from fusion_perception.detectors.pillar_fusion.torch_backend import load_module, new_module
+from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
 from fusion_perception.recordings.sample import Sample
 from fusion_perception.training.checkpoint import Position, save_checkpoint
 from fusion_perception.training.run_folder import RunFile, kept_files
 
 
-def origin_of(samples: list[Sample], summary: str, command: str, parent: Pack | None, camera: bool) -> Origin:
+def origin_of(
+    samples: list[Sample], summary: str, command: str, parent: PillarFusionPack | None, camera: bool
+) -> Origin:
     """The terms of the data, of the teachers that labelled it, and of the pack that the run starts from."""
     sources = {(sample.source.name, sample.source.licence): sample.source for sample in samples}.values()
     run = TrainingRun(data=f"{', '.join(f'{s.name} ({s.credit})' for s in sources)}: {summary}", command=command)
@@ -28,7 +31,9 @@ def origin_of(samples: list[Sample], summary: str, command: str, parent: Pack | 
     return Origin(licence=licence, derived_from=tuple(dict.fromkeys(derived)), runs=(*before.runs, run))
 
 
-def lay_checkpoints(checkpoints: Path, run: RunFile, parent: Pack | None, networks: Collection[str]) -> None:
+def lay_checkpoints(
+    checkpoints: Path, run: RunFile, parent: PillarFusionPack | None, networks: Collection[str]
+) -> None:
     """Those that are not there yet."""
 
     def lay(name: str, module: torch.nn.Module) -> None:
@@ -44,7 +49,7 @@ def lay_checkpoints(checkpoints: Path, run: RunFile, parent: Pack | None, networ
                 old.monocular = None
             take_over(module, old.state_dict())
             untouched = role not in networks and (role != "camera" or "monocular" not in networks)
-            if untouched and parent.card.format_version > 1:
+            if untouched:
                 files = parent.network(role).onnx, parent.network(role).cpu
                 for path, file in zip(kept_files(checkpoints, role), files, strict=True):
                     if file:

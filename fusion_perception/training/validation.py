@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.protocol import Detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.sample import Labels, Sample, sequences
 from fusion_perception.recordings.sample_recording import SampleRecording
@@ -51,7 +53,7 @@ def compare_packs(new: Path, before: Path | None, samples: Sequence[Sample]) -> 
 
 def _far_ap(pack: Path, groups: list[list[Sample]]) -> dict[str, Row]:
     """Frame by frame, with no tracking."""
-    detector = Detector(DetectorSettings(model=str(pack.absolute()), min_score=MIN_SCORE), lambda _: None)
+    detector = load_detector(DetectorSettings(model=str(pack.absolute()), min_score=MIN_SCORE), lambda _: None)
     samples = [sample for group in groups for sample in group]
     found = [boxes for group in groups for boxes in _detect(detector, group)]
     cases = [
@@ -68,6 +70,5 @@ def _detect(detector: Detector, group: list[Sample]) -> list[Labels]:
     for detected in map(detector.detect, Pipeline(recording, rig).calibrated()):
         if (boxes := detected.boxes) is not None:
             sample = recording.nearest(detected.frame.stamp_ns)
-            kinds = map(boxes.class_name, range(len(boxes)))
-            found[sample] = in_cloud(Labels.of(boxes, list(kinds)), detected.frame.frame_id, sample)
+            found[sample] = in_cloud(Labels.of(boxes, boxes.names.tolist()), detected.frame.frame_id, sample)
     return [found.get(sample, NOTHING) for sample in group]

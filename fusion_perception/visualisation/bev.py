@@ -5,10 +5,10 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.frames import TrackedFrame
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import LABELS
-from fusion_perception.visualisation.overlay import COLOURS, SHOWN_MPS, put_text
+from fusion_perception.visualisation.overlay import SHOWN_MPS, colour_of, put_text
 
 BACKGROUND = (16, 18, 24)
 _RING = (44, 48, 58)
@@ -16,6 +16,7 @@ _LOW = (62, 70, 88)
 _HIGH = (205, 212, 225)
 _RADAR = (220, 110, 255)
 _TEXT = (150, 155, 165)
+_ALARM = (255, 80, 110)
 RING_M = 20
 
 
@@ -41,19 +42,19 @@ def draw_birdseye(detected: TrackedFrame, side_px: int, range_m: float) -> Array
         cv2.circle(image, at, 2, _RADAR, -1)
     cv2.drawMarker(image, (middle, middle), (255, 255, 255), cv2.MARKER_TRIANGLE_UP, 9)
     if detected.seen is None:
-        put_text(image, "BLIND: no usable sweep", (12, 28), COLOURS[2], 0.7)
+        put_text(image, "BLIND: no usable sweep", (12, 28), _ALARM, 0.7)
         return image
     boxes = detected.seen.boxes
     for corners, label, velocity in zip(boxes.corners()[:, :4, :2], boxes.label, detected.seen.velocity, strict=True):
         centre = corners.mean(axis=0)
         front = corners[[0, 3]].mean(axis=0)
-        lines = [corners] if LABELS[label] == "unknown" else [corners, np.stack([centre, front])]
-        cv2.polylines(image, [pixels(line) for line in lines], True, COLOURS[label], 1, cv2.LINE_AA)
+        lines = [corners] if label == UNKNOWN else [corners, np.stack([centre, front])]
+        cv2.polylines(image, [pixels(line) for line in lines], True, colour_of(label), 1, cv2.LINE_AA)
         if np.hypot(*velocity) > SHOWN_MPS:  # to where it will be in a second
             start, end = pixels(np.stack([centre, centre + velocity])).tolist()
-            cv2.arrowedLine(image, start, end, COLOURS[label], 1, cv2.LINE_AA, tipLength=0.15)
+            cv2.arrowedLine(image, start, end, colour_of(label), 1, cv2.LINE_AA, tipLength=0.15)
     if detected.tracks is None:
-        put_text(image, "PARTLY BLIND: nothing goes to a planner", (12, 28), COLOURS[2], 0.7)
-    for row, name in enumerate(LABELS):
-        put_text(image, name, (10, side_px - 82 + 18 * row), COLOURS[row])
+        put_text(image, "PARTLY BLIND: nothing goes to a planner", (12, 28), _ALARM, 0.7)
+    for row, label in enumerate(np.unique(boxes.label).tolist()[::-1]):
+        put_text(image, boxes.classes.names[label], (10, side_px - 10 - 18 * row), colour_of(label))
     return image

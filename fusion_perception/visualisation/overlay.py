@@ -5,14 +5,34 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from fusion_perception.config.classes import STANDARD, UNKNOWN
 from fusion_perception.frames import CameraImage, Tracks
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import EDGES, LABELS
+from fusion_perception.geometry.boxes import EDGES
 
-COLOURS = ((60, 220, 110), (255, 170, 40), (255, 80, 110), (70, 190, 255), (255, 235, 90))  # RGB, by label
+# RGB, by label. The colours after the standard classes' are shared in turn by all further classes.
+_COLOURS = (
+    (60, 220, 110),
+    (255, 170, 40),
+    (255, 80, 110),
+    (70, 190, 255),
+    (255, 235, 90),
+    (205, 120, 60),
+    (130, 130, 255),
+    (255, 130, 0),
+    (230, 110, 230),
+    (90, 230, 220),
+    (190, 230, 150),
+    (240, 190, 200),
+)
 SHOWN_MPS = 0.7  # what is slower gets no speed, arrow or path
 _ALONG_EDGE = np.linspace(0, 1, 9)[:, None]
 _SUBPIXEL_BITS = 3
+
+
+def colour_of(label: int) -> tuple[int, int, int]:
+    own = _COLOURS[len(STANDARD) :]
+    return _COLOURS[label] if label < len(STANDARD) else own[(label - len(STANDARD)) % len(own)]
 
 
 def put_text(image: Array, text: str, at: tuple[int, int], colour: tuple[int, int, int], scale: float = 0.42) -> None:
@@ -23,7 +43,7 @@ def put_text(image: Array, text: str, at: tuple[int, int], colour: tuple[int, in
 
 def caption(seen: Tracks, row: int) -> str:
     """Empty for an unknown obstacle that is not known to move: there are too many to name."""
-    label = seen.boxes.class_name(row)
+    label = str(seen.boxes.names[row])
     speed = np.hypot(*seen.velocity[row])
     if speed > SHOWN_MPS:
         return f"{label} {seen.ids[row]}: {speed:.1f} m/s"
@@ -32,7 +52,7 @@ def caption(seen: Tracks, row: int) -> str:
 
 def edges_of(tracks: Tracks, row: int) -> Array:
     """An unknown obstacle has no front to mark."""
-    return EDGES[: 12 if LABELS[tracks.boxes.label[row]] == "unknown" else None]
+    return EDGES[: 12 if tracks.boxes.label[row] == UNKNOWN else None]
 
 
 def draw_overlay(camera: CameraImage, seen: Tracks | None, size: tuple[int, int] | None = None) -> Array:
@@ -42,7 +62,7 @@ def draw_overlay(camera: CameraImage, seen: Tracks | None, size: tuple[int, int]
         return image
     scale = max(intrinsics.width / 1300, 1.0)
     for row, corners in reversed(list(enumerate(seen.boxes.corners()))):
-        colour = COLOURS[seen.boxes.label[row]]
+        colour = colour_of(seen.boxes.label[row])
         start, end = corners[edges_of(seen, row).T, None]
         pixels = intrinsics.project(camera.camera_from_base.apply((start + (end - start) * _ALONG_EDGE).reshape(-1, 3)))
         shown = pixels[intrinsics.sees(pixels)]

@@ -17,7 +17,7 @@ from fusion_perception.errors import PerceptionError, require
 from fusion_perception.frames import DetectedFrame
 from fusion_perception.geometry.boxes import EDGES, Boxes
 from fusion_perception.visualisation.bev import BACKGROUND
-from fusion_perception.visualisation.overlay import COLOURS
+from fusion_perception.visualisation.overlay import colour_of
 
 SIZE_PX = (1280, 720)
 # behind and above the vehicle
@@ -95,7 +95,7 @@ def _shapes(open3d: Any, detected: DetectedFrame) -> Iterator[Any]:
     boxes = detected.boxes or Boxes.of([], [])
     for corners, label in zip(boxes.corners(), boxes.label, strict=True):
         lines = open3d.geometry.LineSet(vectors(corners), open3d.utility.Vector2iVector(EDGES))
-        yield lines.paint_uniform_color(np.array(COLOURS[label]) / 255)
+        yield lines.paint_uniform_color(np.array(colour_of(label)) / 255)
 
 
 def _look_ahead(control: Any) -> None:

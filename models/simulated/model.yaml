@@ -1,4 +1,10 @@
-format_version: 2
+format_version: 3
+architecture: pillar_fusion
+classes:
+- {name: car, size_m: [4.0, 1.7, 1.55], motion: car, autoware: CAR}
+- {name: truck, size_m: [9.0, 2.6, 3.2], motion: truck, autoware: TRUCK}
+- {name: pedestrian, size_m: [0.8, 0.65, 1.75], motion: pedestrian, autoware: PEDESTRIAN}
+- {name: cyclist, size_m: [1.75, 0.6, 1.75], motion: two_wheeler, autoware: BICYCLE}
 origin:
   licence: Apache-2.0
   derived_from: []

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fusion_perception.detectors.pack import INPUT
+from fusion_perception.detectors.pillar_fusion.pack import INPUT
 from fusion_perception.tools.bench import baseline
 from fusion_perception.tools.bench.floor import CountingNetwork
 from fusion_perception.tools.bench.graphs import Graph

@@ -9,9 +9,9 @@ import pytest
 
 from fusion_perception.cli.convert import convert
 from fusion_perception.cli.eval import evaluate
+from fusion_perception.config.classes import STANDARD
 from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.geometry.boxes import LABELS
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.datasets import read_dataset
@@ -43,7 +43,7 @@ def faulty(sample):
 def line(sample):
     boxes = faulty(sample).moved(sample.base_from_cloud)
     found = [
-        {"label": LABELS[label], "score": score, "center": center.tolist(), "size": size.tolist(), "yaw": yaw}
+        {"label": STANDARD.names[label], "score": score, "center": center.tolist(), "size": size.tolist(), "yaw": yaw}
         for label, score, center, size, yaw in zip(
             boxes.label, boxes.score, boxes.center, boxes.size, boxes.yaw, strict=True
         )

@@ -2,8 +2,9 @@ import shutil
 
 import pytest
 
+from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.pack import load_pack
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from support import ROOT
 
@@ -21,7 +22,7 @@ def test_a_damaged_or_foreign_pack_is_refused_at_load(tmp_path, name, change, re
     folder = shutil.copytree(ROOT / "models/default", tmp_path / "pack")
     (folder / name).write_bytes(change((folder / name).read_bytes()))
     with pytest.raises(PerceptionError, match=reason):
-        Detector(DetectorSettings(model=str(folder), backend="onnxruntime", precision="fp32"), print)
+        load_detector(DetectorSettings(model=str(folder), backend="onnxruntime", precision="fp32"), print)
 
 
 def test_the_shipped_packs_are_small_and_state_their_terms():

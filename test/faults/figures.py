@@ -12,8 +12,9 @@ import numpy as np
 from faults import layouts, rewrites
 from faults.rewrites import S, is_camera, is_sweep, remounted, restamped, with_link, with_points
 
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
-from fusion_perception.geometry.boxes import LABELS
+from fusion_perception.config.classes import STANDARD
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.ingest.clouds import stamp_of
 from fusion_perception.recordings.inputs import open_recording
@@ -90,7 +91,7 @@ def main():
     options = parser.parse_args()
     recording = open_recording(options.drive)
     clean = list(recording.messages([topic for topic in recording.types if "ground_truth" not in topic]))
-    detector = Detector(DetectorSettings(model=options.model, min_score=0.05, range_m=52), print)
+    detector = load_detector(DetectorSettings(model=options.model, min_score=0.05, range_m=52), print)
     counts = [count_points(sample) for sample in recording.samples]
     known = []
 
@@ -114,7 +115,7 @@ def main():
             if frame.frame_id == sample.base_from_cloud.dst:
                 turn = Transform.from_rpy("cloud", sample.base_from_cloud.src, (0, np.radians(pitch_deg), 0), (0, 0, 0))
                 back = turn @ sample.base_from_cloud.inverse()
-            found = Labels.of(boxes.moved(back), [LABELS[label] for label in boxes.label])
+            found = Labels.of(boxes.moved(back), [STANDARD.names[label] for label in boxes.label])
             cases = [*cases, Case(sample, sample.labels, counts[index], found)]
             runs = runs + ran
         checks = ", ".join(sorted({diagnostic.check for frame in frames for diagnostic in frame.diagnostics})) or "-"

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from tracking.world import CUBE_X_M, autoware_drive, map_from_base
 
-from fusion_perception.geometry.boxes import EDGES, LABELS, Boxes
+from fusion_perception.config.classes import STANDARD
+from fusion_perception.geometry.boxes import EDGES, Boxes
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
@@ -41,7 +42,7 @@ def boxes_in(array):
         turn = found.bbox.center.orientation
         size = found.bbox.size
         rows.append([at.x, at.y, at.z, size.x, size.y, size.z, 2 * np.arctan2(turn.z, turn.w)])
-    boxes = Boxes.of(rows, [LABELS.index(found.results[0].hypothesis.class_id) for found in array.detections])
+    boxes = Boxes.of(rows, [STANDARD.label(found.results[0].hypothesis.class_id) for found in array.detections])
     boxes.score[:] = [found.results[0].hypothesis.score for found in array.detections]
     return boxes
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from fusion_perception.cli.simulate import simulate
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.config.rig import Rig, load_rig
 from fusion_perception.detectors.pack import load_pack
 from fusion_perception.errors import PerceptionError
-from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.ingest.clouds import decode_lidar
@@ -208,7 +208,7 @@ def test_random_sweeps_show_every_class_to_64_beams():
         seen |= set(boxes.label[boxes.contains(sweep.points).sum(axis=1) >= 10])
         rise = sweep.points[:, 2] / np.linalg.norm(sweep.points[:, :3], axis=1)
         assert (np.diff([rise[sweep.beams == beam].mean() for beam in range(64)]) > 0).all()
-    assert seen == set(range(len(CLASSES)))
+    assert seen == set(range(len(ROAD_USERS)))
 
 
 def test_the_simulated_pack_owes_nothing_to_real_data():

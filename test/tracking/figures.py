@@ -10,7 +10,8 @@ import numpy as np
 from tracking import baseline, peers, planted
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.frames import DetectedFrame
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import TransformTree
@@ -34,7 +35,7 @@ CHI2_95 = 5.99
 
 @cache
 def detector(**settings):
-    return Detector(DetectorSettings(**settings), print)
+    return load_detector(DetectorSettings(**settings), print)
 
 
 class Bystander:

@@ -6,7 +6,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from fusion_perception.geometry.boxes import LABELS
+from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.obstacles.unknown_objects import find_obstacles
@@ -67,7 +67,7 @@ def trial(detected, path, shape, rng):
     pose = Transform.from_rpy("base", "solid", (0, 0, rng.uniform(0, np.pi)), (*xy, np.median(road[:, 2])))
     points, hits = plant(frame.points, origin, pose.apply(shape))
     frame = replace(frame, points=points)
-    known = detected.boxes[detected.boxes.label != LABELS.index("unknown")]
+    known = detected.boxes[detected.boxes.label != UNKNOWN]
     if len(hits) < MIN_HITS or known.contains(hits, 0.5).any():
         return None
     ground = find_ground(frame.points[:, :3] - origin.astype(np.float32), "cloud")
@@ -79,7 +79,7 @@ def trial(detected, path, shape, rng):
 
 def false_on_path(boxes, path, labelled):
     """The `unknown` boxes that the vehicle drove through, but for those on a labelled road user."""
-    boxes = boxes[(boxes.label == LABELS.index("unknown")) & ~labelled.contains(boxes.center, 0.5).any(axis=0)]
+    boxes = boxes[(boxes.label == UNKNOWN) & ~labelled.contains(boxes.center, 0.5).any(axis=0)]
     footprints = boxes.corners()[:, :4, :2].astype(np.float32)
     near = [path[np.hypot(*(path[:, :2] - box.mean(axis=0)).T) < 5, :2].tolist() for box in footprints]
     inside = [[cv2.pointPolygonTest(box, at, True) for at in ats] for box, ats in zip(footprints, near, strict=True)]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from tracking.world import boxes, ego_at, pose
 
-from fusion_perception.geometry.boxes import LABELS, Boxes
+from fusion_perception.config.classes import STANDARD
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.tracking.paths import predict_paths
 from fusion_perception.tracking.tracker import Tracker
 
@@ -79,8 +80,11 @@ def test_size_and_label_settle_while_each_box_stays_as_detected():
         return replace(car, size=car.size * 1.4, label=car.label + 1) if seconds == 2.9 else car
 
     last = follow(TEN_HZ, wavering)[-1]
-    assert (LABELS[last.seen.boxes.label[0]], last.seen.boxes.size[0, 0]) == ("truck", pytest.approx(5.6))
-    assert (LABELS[last.tracks.boxes.label[0]], last.tracks.boxes.size[0, 0]) == ("car", pytest.approx(4, abs=0.15))
+    assert (STANDARD.names[last.seen.boxes.label[0]], last.seen.boxes.size[0, 0]) == ("truck", pytest.approx(5.6))
+    assert (STANDARD.names[last.tracks.boxes.label[0]], last.tracks.boxes.size[0, 0]) == (
+        "car",
+        pytest.approx(4, abs=0.15),
+    )
 
 
 def test_history_lifts_a_weak_box_but_a_weak_box_starts_nothing():

@@ -6,8 +6,9 @@ from functools import cache
 import numpy as np
 from tracking.planted import SHAPES, plant
 
+from fusion_perception.config.classes import STANDARD
 from fusion_perception.frames import CalibratedFrame, DetectedFrame, Ego, SensorPose
-from fusion_perception.geometry.boxes import LABELS, TYPICAL_SIZE_M, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings import messages
@@ -34,8 +35,8 @@ def ego_at(seconds, speed_mps=10.0, turn_rps=0.0):
 
 def boxes(*places, label="car", score=0.9):
     """From x, y and yaw."""
-    kind = LABELS.index(label)
-    found = Boxes.of([[x, y, 0.8, *TYPICAL_SIZE_M[kind], yaw] for x, y, yaw in places], [kind] * len(places))
+    kind = STANDARD.label(label)
+    found = Boxes.of([[x, y, 0.8, *STANDARD.size_m[kind], yaw] for x, y, yaw in places], [kind] * len(places))
     return replace(found, score=np.full(len(places), score))
 
 

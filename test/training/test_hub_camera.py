@@ -9,13 +9,14 @@ from safetensors.torch import load_file, save_file
 
 from fusion_perception.cli.export import export
 from fusion_perception.cli.train import train
-from fusion_perception.detectors.pack import load_pack
+from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.pillar_fusion.camera import Framing
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 from fusion_perception.training.hub_camera import HubCamera
-from fusion_perception.training.hub_detector import load_detector
+from fusion_perception.training.hub_detector import load_hub_detector
 
 pytestmark = pytest.mark.slow
 LABELS = ["Person", "dog", "bus", "car", "truck"]
@@ -52,7 +53,7 @@ def own_outputs(name):
 def packed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hub")
     export("default", folder / "pack", saved(folder / "tiny"))
-    return str(folder / "tiny"), load_pack(str(folder / "pack"))
+    return str(folder / "tiny"), load_pillar_fusion_pack(str(folder / "pack"))
 
 
 def test_the_graph_gives_the_detectors_own_boxes_and_summed_softmax_scores(packed):
@@ -71,21 +72,21 @@ def test_a_sigmoid_head_gives_the_best_of_a_classs_labels(tmp_path):
     person, _, bus, car, truck = own_outputs(name := saved(tmp_path, "ConditionalDetr"))[0].sigmoid().numpy().T
     scores = np.column_stack([car, np.maximum(bus, truck), person, 0 * car])
     with torch.inference_mode():
-        rows = HubCamera(load_detector(name))(torch.tensor(PIXELS)).numpy()
+        rows = HubCamera(load_hub_detector(name))(torch.tensor(PIXELS)).numpy()
     assert rows[:, 2:6] == pytest.approx(scores[np.argsort(-scores.max(axis=1))], abs=1e-4)
 
 
 def test_the_pack_runs_names_its_camera_and_refuses_what_needs_torch_weights(packed, tmp_path):
     pack = packed[1]
-    before = load_pack("default").card
+    before = load_pillar_fusion_pack("default").card
     assert (pack.card.fusion, pack.card.refiner, pack.card.scores) == (before.fusion, before.refiner, {})
     assert (
         pack.card.origin.licence == f"{before.origin.licence} AND mit" and "tiny (mit)" in pack.card.origin.derived_from
     )
     model = str(pack.folder)
-    Detector(DetectorSettings(model=model, backend="onnxruntime", range_m=20), print).warm_up()
+    load_detector(DetectorSettings(model=model, backend="onnxruntime", range_m=20), print).warm_up()
     for attempt in (
-        lambda: Detector(DetectorSettings(model=model, backend="torch"), print),
+        lambda: load_detector(DetectorSettings(model=model, backend="torch"), print),
         lambda: train([tmp_path], tmp_path / "run", start=model, networks="camera"),
         lambda: train([tmp_path], tmp_path / "run", start=model, networks="fusion,refiner"),
         lambda: export(model, tmp_path / "again"),

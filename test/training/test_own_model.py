@@ -10,8 +10,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fusion_perception.detectors.pack import load_pack
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.bag_writer import write_bag
@@ -45,21 +46,21 @@ def test_two_processes_self_train_on_a_corrected_set_and_learn_its_class(tmp_pat
     assert done.returncode == 0 and "in 2 processes" in done.stderr and done.stderr.count("Wrote the pack") == 1
     assert all(path.read_bytes() == data for path, data in stored.items())
 
-    pack = load_pack(str(tmp_path / "pack"))
-    parent = load_pack("default")
+    pack = load_pillar_fusion_pack(str(tmp_path / "pack"))
+    parent = load_pillar_fusion_pack("default")
     assert pack.likes == {"taxi": "car"} and pack.card.fusion.cpu and "NC" in pack.card.origin.licence
     assert len(pack.card.origin.runs) == len(parent.card.origin.runs) + 2
     assert "held_out_model_labelled_car_far_ap_before" in pack.card.scores
-    detector = Detector(DetectorSettings(model=str(pack.folder), range_m=30), print)
+    detector = load_detector(DetectorSettings(model=str(pack.folder), range_m=30), print)
     frame = run_tracking(detector, sample_messages(1))[0]
     assert {"taxi", "cyclist"} <= {found["label"] for found in objects(frame.seen)}
-    assert "taxi" in frame.tracks.boxes.name
+    assert frame.tracks.boxes.classes.label("taxi") == 8 and 8 in frame.tracks.boxes.label
 
 
 def test_an_own_class_crosses_between_the_nodes(detector):
     detected = run_pipeline(detector, sample_messages(1))[0]
-    detected.boxes.name[0] = "golf_cart"
-    assert wire.decode(wire.encode(detected, None), type(detected)).boxes.class_name(0) == "golf_cart"
+    detected = replace(detected, boxes=detected.boxes[:1].named(["golf_cart"]))
+    assert wire.decode(wire.encode(detected, None), type(detected)).boxes.names[0] == "golf_cart"
 
 
 def frames(drive, count, by_model=False):
@@ -97,11 +98,12 @@ def streets():
 
 
 def test_a_class_that_the_labels_lack_is_labelled_by_the_pack_and_not_taught_as_clutter(streets):
+    from fusion_perception.detectors.pillar_fusion.modules import load_module
     from fusion_perception.detectors.pillar_fusion.networks.fusion import SparseFusion
-    from fusion_perception.detectors.pillar_fusion.torch_backend import TorchNetwork, load_module
+    from fusion_perception.runtime.torch_backend import TorchNetwork
     from fusion_perception.training.augment import Augmenter
 
-    network = TorchNetwork(SparseFusion(load_module(load_pack("default"), "fusion")))
+    network = TorchNetwork(SparseFusion(load_module(load_pillar_fusion_pack("default"), "fusion")))
     scenes = [replace(scene, boxes=scene.boxes[scene.boxes.label != 0]) for scene in streets]
 
     def cars(lacking):
@@ -114,14 +116,14 @@ def test_a_class_that_the_labels_lack_is_labelled_by_the_pack_and_not_taught_as_
 def test_a_narrow_network_learns_to_answer_like_a_wide_one(streets):
     import torch
 
+    from fusion_perception.detectors.pillar_fusion.modules import load_module
     from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork
-    from fusion_perception.detectors.pillar_fusion.torch_backend import load_module
     from fusion_perception.training import replay
     from fusion_perception.training.fusion_samples import FusionSamples
     from fusion_perception.training.losses import fusion_loss
     from fusion_perception.training.start import take_over
 
-    teacher = load_module(load_pack("default"), "fusion").eval()
+    teacher = load_module(load_pillar_fusion_pack("default"), "fusion").eval()
     same = FusionNetwork()
     narrow = FusionNetwork(0.5)
     samples = FusionSamples(replay.augmenter_of(streets), replay.any_camera())

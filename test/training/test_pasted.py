@@ -1,6 +1,7 @@
 import numpy as np
 
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
@@ -33,7 +34,7 @@ def test_pedestrians_within_2_m_of_the_vehicle_are_found(unpacked, kitti):
     unpacked("kitti-crops")
     crops = load_crops(kitti / "gt_database", lambda drive: any(name in drive for name in HELD_OUT))
     people = [crop for crop in crops if crop.label == 2 and np.hypot(*crop.box[:2]) < 13]
-    detector = Detector(DetectorSettings(range_m=15), print)
+    detector = load_detector(DetectorSettings(range_m=15), print)
     rng = np.random.default_rng(0)
     found = []
     for sample in read_dataset(kitti / "tracking/training/velodyne/0001")[::2]:

@@ -4,11 +4,12 @@ import subprocess
 import numpy as np
 import pytest
 
-from fusion_perception.detectors.pack import ROLES, load_pack
+from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.pillar_fusion import pillars
 from fusion_perception.detectors.pillar_fusion.bev import CODE, OFFSET
 from fusion_perception.detectors.pillar_fusion.cells import PLACE
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.pillar_fusion.pack import ROLES, load_pillar_fusion_pack
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 from fusion_perception.training.augment import Augmenter
@@ -23,7 +24,9 @@ pytestmark = pytest.mark.slow
 
 
 def boxes_by(model):
-    return run_pipeline(Detector(DetectorSettings(model=str(model), range_m=40), print), sample_messages(1))[0].boxes
+    return run_pipeline(load_detector(DetectorSettings(model=str(model), range_m=40), print), sample_messages(1))[
+        0
+    ].boxes
 
 
 def test_a_killed_run_resumes_and_ends_with_a_pack_that_detects(astyx, kitti, tmp_path):
@@ -44,8 +47,8 @@ def test_a_killed_run_resumes_and_ends_with_a_pack_that_detects(astyx, kitti, tm
     trained = camera.read_bytes()
 
     assert cli(*arguments).returncode == 0 and camera.read_bytes() == trained
-    pack = load_pack(str(tmp_path / "out"))
-    parent = load_pack("default")
+    pack = load_pillar_fusion_pack(str(tmp_path / "out"))
+    parent = load_pillar_fusion_pack("default")
     assert all(pack.network(role).steps > parent.network(role).steps for role in ROLES)
     *earlier, last = pack.card.origin.runs
     assert tuple(earlier) == parent.card.origin.runs and "Astyx GmbH" in last.data and "8 sweeps" in last.data
@@ -61,7 +64,7 @@ def test_a_killed_run_resumes_and_ends_with_a_pack_that_detects(astyx, kitti, tm
 
 def test_the_shipped_weights_export_to_the_shipped_network(tmp_path):
     assert cli("export", "default", "--out", tmp_path).returncode == 0
-    assert load_pack(str(tmp_path)).card.origin == load_pack("default").card.origin
+    assert load_pillar_fusion_pack(str(tmp_path)).card.origin == load_pillar_fusion_pack("default").card.origin
     assert_same_boxes(boxes_by(tmp_path), boxes_by("default"))
     assert b"site-packages" not in (tmp_path / "fusion.onnx").read_bytes()
 
@@ -102,7 +105,7 @@ def test_labels_that_go_all_round_become_four_wedges_that_keep_every_object(rigs
 
 
 def test_the_shipped_refiner_brings_spoilt_boxes_closer_to_their_labels(augmenter):
-    pack = load_pack("default")
+    pack = load_pillar_fusion_pack("default")
     samples = RefinerSamples(augmenter)
     batches = [samples.batch(np.random.default_rng(seed), 0) for seed in range(12)]
     batch = {key: np.concatenate([each[key] for each in batches]) for key in batches[0]}

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
-from fusion_perception.detectors.pack import Pack, Precision
+from fusion_perception.detectors.pillar_fusion.bev import Form
 from fusion_perception.detectors.pillar_fusion.finder import Finder, HostFinder
 from fusion_perception.detectors.pillar_fusion.gpu.engines import Engines
 from fusion_perception.detectors.pillar_fusion.gpu.fallback import Fallback
+from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack, Role
 from fusion_perception.errors import PerceptionError, require
+from fusion_perception.runtime import Backend, Precision
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.runtime.gpu.builder import tensorrt_module
-from fusion_perception.runtime.onnx_backend import cpu_finder
+from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
-Backend = Literal["auto", "tensorrt", "onnxruntime", "torch"]
 _UNUSABLE = (GpuError, ImportError, OSError, RuntimeError)  # the last three: a broken install
 
 
-def load_finder(pack: Pack, backend: Backend, precision: Precision, side: int, report: Callable[[str], None]) -> Finder:
+def load_finder(
+    pack: PillarFusionPack, backend: Backend, precision: Precision, side: int, report: Callable[[str], None]
+) -> Finder:
     """`auto` is TensorRT where that loads, and else ONNX Runtime."""
     if backend == "torch":
         return _torch_finder(pack, precision, side, report)
@@ -33,44 +35,50 @@ def load_finder(pack: Pack, backend: Backend, precision: Precision, side: int, r
     return cpu_finder(pack, precision, side)
 
 
-def tensorrt_runner(graph: bytes, report: Callable[[str], None]) -> Callable[[], None]:
-    """For timing a float32 ONNX graph of fixed shapes: each call runs it once on zeros, and waits."""
-    tensorrt_module()
-    from fusion_perception.runtime.gpu.tensorrt_backend import FixedRun
-
-    return FixedRun(graph, report)
+def cpu_finder(pack: PillarFusionPack, precision: Precision, side: int) -> HostFinder:
+    graphs, form = cpu_graphs(pack, precision)
+    return HostFinder("onnxruntime", {role: OnnxNetwork(graph) for role, graph in graphs.items()}, form, side)
 
 
-def _tensorrt_finder(pack: Pack, precision: Precision, side: int, report: Callable[[str], None]) -> Finder:
+def cpu_graphs(pack: PillarFusionPack, precision: Precision) -> tuple[dict[Role, bytes], Form]:
+    """A CPU gains nothing from fp16, so only fp32 makes it leave the pack's fast graphs."""
+    fast = {role: file for role in pack.roles if (file := pack.network(role).cpu) and precision != "fp32"}
+    graphs = {role: pack.read(fast.get(role, pack.network(role).onnx)) for role in pack.roles}
+    return graphs, "cells" if "fusion" in fast else pack.grid_form
+
+
+def _tensorrt_finder(pack: PillarFusionPack, precision: Precision, side: int, report: Callable[[str], None]) -> Finder:
     tensorrt_module()
     from fusion_perception.detectors.pillar_fusion.gpu.finder import DeviceFinder
+    from fusion_perception.detectors.pillar_fusion.gpu.kernel_source import kernel_source
     from fusion_perception.runtime.gpu.cuda import Gpu
-    from fusion_perception.runtime.gpu.tensorrt_backend import TensorRtNetwork
 
-    gpu = Gpu(report)  # first, so that a machine with none does not load TensorRT
+    gpu = Gpu(kernel_source(), report)  # first, so that a machine with none does not load TensorRT
     engines = Engines(pack, precision, report)
-    networks = {role: TensorRtNetwork(gpu, engines, role) for role in pack.roles}
+    networks = {role: engines.load(gpu, role) for role in pack.roles}
     finder = DeviceFinder(f"{engines.builder.target} at {engines.precision}", gpu, networks, pack.grid_form, side)
     return Fallback(finder, partial(cpu_finder, pack, precision, side))
 
 
-def _torch_finder(pack: Pack, precision: Precision, side: int, report: Callable[[str], None]) -> Finder:
+def _torch_finder(pack: PillarFusionPack, precision: Precision, side: int, report: Callable[[str], None]) -> Finder:
     require("train", "torch", "safetensors")
     import torch
 
-    from fusion_perception.detectors.pillar_fusion.torch_backend import TorchNetwork, load_module
+    from fusion_perception.detectors.pillar_fusion.modules import load_module
+    from fusion_perception.runtime.torch_backend import TorchNetwork
 
     if precision not in ("auto", "fp32"):
         report(f"torch runs at fp32, not {precision}. For that, use another backend.")
     modules = {role: load_module(pack, role) for role in pack.roles}
-    form = "grid" if pack.grid_form == "format 1" else pack.grid_form  # the modules take every channel
+    form = pack.grid_form
     if torch.cuda.is_available():
         try:
             from fusion_perception.detectors.pillar_fusion.gpu.finder import DeviceFinder
+            from fusion_perception.detectors.pillar_fusion.gpu.kernel_source import kernel_source
             from fusion_perception.detectors.pillar_fusion.gpu.torch_backend import TorchDeviceNetwork
             from fusion_perception.runtime.gpu.cuda import Gpu
 
-            gpu = Gpu(report)
+            gpu = Gpu(kernel_source(), report)
             networks = {role: TorchDeviceNetwork(gpu, module, role) for role, module in modules.items()}
             finder = DeviceFinder(f"torch on {gpu.name}", gpu, networks, form, side)
             return Fallback(finder, partial(cpu_finder, pack, precision, side))

@@ -8,15 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from fusion_perception.detectors.pillar_fusion.camera import Network
 from fusion_perception.detectors.pillar_fusion.cells import STRIDE, active_cells, link_cells
-from fusion_perception.detectors.pillar_fusion.pillars import CELL_M, CHANNELS, FORMAT_1_CHANNELS, SKIPPED, make_pillars
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
+from fusion_perception.detectors.pillar_fusion.pillars import CELL_M, CHANNELS, SKIPPED, make_pillars
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes, nms
+from fusion_perception.geometry.boxes import Boxes, nms
+from fusion_perception.runtime import Network
 
 MULTIPLE = 8
-RANGE_M = (10.0, 120.0)  # least and most
-DEFAULT_RANGE_M = 70.0
 OUTPUT_CELL_M = CELL_M * STRIDE
 # The columns of the network's box code.
 OFFSET = slice(0, 2)
@@ -31,8 +30,7 @@ LOG_SIZE_LIMITS = (-2.0, 4.0)
 WEAKEST_PROPOSAL = 0.17
 PROPOSAL_OVERLAP = 0.5
 # What a graph takes: its active cells, a grid that marks the others, or a grid of which it needs every cell.
-# The last is such a grid without the radars' channels.
-Form = Literal["cells", "marked grid", "grid", "format 1"]
+Form = Literal["cells", "marked grid", "grid"]
 RADAR_FORMS = ("cells", "marked grid")
 
 
@@ -49,7 +47,7 @@ def fusion_inputs(form: Form, points: Array, paint: Array, side: int, returns: i
     pillars, rows = make_pillars(points, paint, side, returns)
     if form == "cells":
         return link_cells(pillars, rows)
-    grid = pillars[:, : FORMAT_1_CHANNELS if form == "format 1" else CHANNELS].take(rows, axis=0)
+    grid = pillars.take(rows, axis=0)
     if form == "marked grid":
         grid[::STRIDE, ::STRIDE, SKIPPED] = ~active_cells(pillars, rows)
     return (grid[None],)

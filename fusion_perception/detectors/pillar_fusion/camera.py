@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -11,6 +10,7 @@ import numpy as np
 
 from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.runtime import Network
 
 FOCAL_PX = 480.0  # images are resampled to this focal length, so that size tells distance on any lens
 STRIDE = 8
@@ -24,8 +24,6 @@ SOLID = slice(10, None)
 MIN_SCORE = 0.1
 MAX_OVERLAP = 0.6
 PADDING = 114.0
-
-Network = Callable[..., Array]
 
 
 @dataclass(frozen=True)

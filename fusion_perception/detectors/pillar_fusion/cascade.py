@@ -10,14 +10,15 @@ import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.agreement import SOLID_SCORE, compare
 from fusion_perception.detectors.pillar_fusion.bev import Proposals
-from fusion_perception.detectors.pillar_fusion.camera import Network
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
 from fusion_perception.detectors.pillar_fusion.frustums import search_frustums
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.monocular import GroundSigma, Guesses, guess_boxes
 from fusion_perception.detectors.pillar_fusion.painting import Detections2D
 from fusion_perception.detectors.pillar_fusion.refiner import SCORE_POWER, refine
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes, nms
+from fusion_perception.geometry.boxes import Boxes, nms
+from fusion_perception.runtime import Network
 
 EXPLAINING_SCORE = 0.15
 CLOSE_OVERLAP = 0.65

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, Field
 
-from fusion_perception.detectors.pack import Precision, load_pack
-from fusion_perception.detectors.pillar_fusion.backends import Backend, load_finder
-from fusion_perception.detectors.pillar_fusion.bev import DEFAULT_RANGE_M, RANGE_M, grid_side
-from fusion_perception.detectors.pillar_fusion.finder import Finder, HostFinder, Measurements, Timer
+from fusion_perception.detectors.pillar_fusion.backends import load_finder
+from fusion_perception.detectors.pillar_fusion.bev import grid_side
+from fusion_perception.detectors.pillar_fusion.finder import Finder, HostFinder, Measurements
 from fusion_perception.detectors.pillar_fusion.gathering import gather
 from fusion_perception.detectors.pillar_fusion.gpu.fallback import Fallback
 from fusion_perception.detectors.pillar_fusion.own_class_head import OwnClassHead
-from fusion_perception.detectors.pillar_fusion.stages import CAMERA_STAGES, USUAL_STAGES, Stages, parse_stages
-from fusion_perception.files import Strict
+from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
+from fusion_perception.detectors.pillar_fusion.stages import CAMERA_STAGES, Stages
+from fusion_perception.detectors.settings import WEAK_SHARE, DetectorSettings
 from fusion_perception.frames import CalibratedFrame, CameraImage, DetectedFrame, Diagnostic, SensorPose
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
+from fusion_perception.timer import Timer, untimed
 
-WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker
 LONGEST_RIDER_M = 2.5
 # This close, even 16 beams put hundreds of points on a person.
 ARMS_LENGTH_M = 2.5
@@ -42,28 +40,18 @@ _BLIND = Diagnostic(
 )
 
 
-class DetectorSettings(Strict):
-    model: str = "default"
-    backend: Backend = "auto"
-    precision: Precision = "auto"
-    stages: Annotated[str, AfterValidator(parse_stages)] = USUAL_STAGES
-    min_score: Annotated[float, Field(ge=0, le=1)] = 0.4
-    range_m: Annotated[float, Field(ge=RANGE_M[0], le=RANGE_M[1])] = DEFAULT_RANGE_M
-
-
-class Detector:
-    """No frame changes the boxes of another."""
-
+class PillarFusionDetector:
     def __init__(
         self,
+        pack: PillarFusionPack,
         settings: DetectorSettings,
         report: Callable[[str], None],
-        timer: Timer = lambda _: None,
+        timer: Timer = untimed,
         finder: Finder | None = None,
     ) -> None:
         self._settings = settings
         self._timer = timer
-        pack = load_pack(settings.model)
+        self._classes = pack.classes
         side = grid_side(settings.range_m)
         self._finder = finder or load_finder(pack, settings.backend, settings.precision, side, report)
         names = set(settings.stages.split(","))
@@ -72,7 +60,7 @@ class Detector:
             names -= CAMERA_STAGES
             report(f"The pack {settings.model} has no camera network, so images add nothing to its boxes.")
         own = pack.card.own_classes
-        self._namer = OwnClassHead(OnnxNetwork(pack.read(own.namer.onnx)), own.like) if own else None
+        self._namer = OwnClassHead(OnnxNetwork(pack.read(own.namer.onnx)), own.like, pack.classes) if own else None
         if isinstance(self._finder, HostFinder):
             refiner = self._finder.networks["refiner"]
         else:
@@ -97,6 +85,7 @@ class Detector:
         boxes = fused.boxes[fused.boxes.score >= WEAK_SHARE * least]
         level_from_base = gathered.given.ground.level_from_cloud @ gathered.base_from_cloud.inverse()
         boxes = boxes[abs(boxes.center[:, :2]).max(axis=1) <= self._settings.range_m + BEYOND_M]
+        boxes = replace(boxes, classes=self._classes, frame=level_from_base.dst)
         if self._namer:
             boxes = self._namer.name(boxes, gathered.given.points, gathered.given.ground)
         boxes = boxes.moved(level_from_base.inverse())

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from fusion_perception.detectors.pack import Role
 from fusion_perception.detectors.pillar_fusion.bev import RADAR_FORMS, Form, propose
-from fusion_perception.detectors.pillar_fusion.camera import Framing, Network, find_image_boxes
+from fusion_perception.detectors.pillar_fusion.camera import Framing, find_image_boxes
+from fusion_perception.detectors.pillar_fusion.pack import Role
 from fusion_perception.detectors.pillar_fusion.painting import RETURN_HEIGHT_M, Detections2D, paint_points
 from fusion_perception.detectors.pillar_fusion.refiner import refine
 from fusion_perception.frames import CameraImage, ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
-
-Timer = Callable[[str], None]  # told the name of each step as it ends, so that a benchmark can read its clock
+from fusion_perception.runtime import Network
+from fusion_perception.timer import Timer
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fusion_perception.detectors.pillar_fusion.heads import TYPICAL_SIZE_M
 from fusion_perception.detectors.pillar_fusion.painting import Detections2D
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import TYPICAL_SIZE_M, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.rays import rays_through
 from fusion_perception.geometry.rectangles import project_boxes

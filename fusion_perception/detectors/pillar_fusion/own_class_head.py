@@ -7,17 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusion_perception.detectors.pillar_fusion.camera import Network
+from fusion_perception.config.classes import ClassTable
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.refiner import encode
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, NAME, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
+from fusion_perception.runtime import Network
 
 
 class OwnClassHead:
-    def __init__(self, network: Network, likes: Mapping[str, str]) -> None:
+    def __init__(self, network: Network, likes: Mapping[str, str], classes: ClassTable) -> None:
         self._network = network
-        self._names = np.array(["", *likes], NAME)
+        self._labels = np.array([classes.label(name) for name in likes])
         self._likes = np.array([CLASSES.index(like) for like in likes.values()])
 
     def name(self, boxes: Boxes, points: Array, ground: Ground) -> Boxes:
@@ -26,9 +28,10 @@ class OwnClassHead:
         if not len(rows) or not len(points):
             return boxes
         chosen = boxes[rows]
-        names = boxes.name.copy()
+        label = boxes.label.copy()
         chosen.center[:, 2] -= ground.z_m(chosen.center)
         odds = self._network(encode(ground.flatten(points), chosen)[0])[:, : len(self._likes)]
         odds = np.where(chosen.label[:, None] == self._likes, odds, -np.inf)
-        names[rows] = self._names[np.pad(odds, ((0, 0), (1, 0))).argmax(axis=1)]  # the built-in class has odds of 0
-        return replace(boxes, name=names)
+        own = odds.max(axis=1) > 0  # the class that was proposed has odds of 0
+        label[rows[own]] = self._labels[odds[own].argmax(axis=1)]
+        return replace(boxes, label=label)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES, TYPICAL_SIZE_M
 from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, TYPICAL_SIZE_M
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 

@@ -23,7 +23,6 @@ PAINT = EXTENTS + 4  # five: seen by a camera, and its score for each class
 SKIPPED = PAINT + 5  # in a whole grid: 1 on the first pillar of each cell that a sparse network leaves out
 RADAR_COUNT, RADAR_TOP, RADAR_BOTTOM, RADAR_PAINT = range(SKIPPED + 1, SKIPPED + 5)  # the last has five, like PAINT
 CHANNELS = RADAR_PAINT + 5
-FORMAT_1_CHANNELS = RADAR_COUNT
 
 
 @njit(cache=True, nogil=True)

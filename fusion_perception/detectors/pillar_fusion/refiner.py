@@ -18,10 +18,10 @@ from fusion_perception.detectors.pillar_fusion.bev import (
     QUALITY,
     Proposals,
 )
-from fusion_perception.detectors.pillar_fusion.camera import Network
 from fusion_perception.detectors.pillar_fusion.pillars import HIGHEST_M, LOWEST_M
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.runtime import Network
 
 POINTS = 128
 FEATURES = 16

@@ -9,9 +9,8 @@ from itertools import compress
 import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.agreement import Agreement, compare
-from fusion_perception.detectors.pillar_fusion.camera import Network
 from fusion_perception.detectors.pillar_fusion.cascade import Cascade
-from fusion_perception.detectors.pillar_fusion.finder import Finder, Measurements, Timer
+from fusion_perception.detectors.pillar_fusion.finder import Finder, Measurements
 from fusion_perception.detectors.pillar_fusion.image_roi import ImageRoi
 from fusion_perception.detectors.pillar_fusion.late import rescore
 from fusion_perception.detectors.pillar_fusion.monocular import GroundSigma
@@ -21,19 +20,11 @@ from fusion_perception.detectors.pillar_fusion.refiner import SCORE_POWER
 from fusion_perception.frames import ImageBoxes, Kind
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes, nms
+from fusion_perception.runtime import Network
+from fusion_perception.timer import Timer
 
-STAGES = ("early", "cascade", "late", "radar", "monocular")
-USUAL_STAGES = "early,late,radar,monocular"  # docs/fusion.md says why the cascade is off
 CAMERA_STAGES = {"early", "cascade", "late", "monocular"}
 WEAKEST = 0.03  # no camera lifts a box from below this
-
-
-def parse_stages(text: str) -> str:
-    """A list with commas, in a fixed order and spelling."""
-    named = set(text.lower().replace(",", " ").split()) - {"none"}
-    if unknown := named - set(STAGES):
-        raise ValueError(f"{min(unknown)!r} is no stage. Choose from {', '.join(STAGES)}, or none")
-    return ",".join(stage for stage in STAGES if stage in named) or "none"
 
 
 @dataclass(frozen=True, eq=False)

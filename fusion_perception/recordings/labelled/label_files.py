@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat
 
+from fusion_perception.config.classes import NAME_PATTERN
 from fusion_perception.files import Strict, validated
-from fusion_perception.geometry.boxes import LABELS, NAME, NAME_PATTERN, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.dataset_files import read_json, reading
 from fusion_perception.recordings.sample import Labels
 
@@ -50,11 +50,10 @@ class LabelFile(Strict):
         return self.model_checksum != _checksum(self.objects)
 
     def labels(self) -> Labels:
-        """A user's own class is `unknown` with its name, until `train` says what it is like."""
         kinds = [UNSURE if each.unsure else each.label for each in self.objects]
         rows = [[*each.center, *each.size, each.yaw] for each in self.objects]
-        boxes = Boxes.of(rows, [LABELS.index(kind if kind in LABELS else "unknown") for kind in kinds])
-        boxes = replace(boxes, name=np.array(["" if kind in (*LABELS, UNSURE) else kind for kind in kinds], NAME))
+        names = ["unknown" if kind == UNSURE else kind for kind in kinds]
+        boxes = Boxes.of(rows, []).named(names)
         return Labels.of(boxes, kinds, ids=np.array([-1 if o.id is None else o.id for o in self.objects], int))
 
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml, staged
-from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.recordings.dataset_files import chosen
 from fusion_perception.recordings.labelled.frame_files import read_frame
 from fusion_perception.recordings.labelled.label_files import UNSURE, read_label_file
@@ -33,7 +33,7 @@ class SequenceCard(Strict):
     def source(self, corrected: bool) -> Source:
         """A correction began as the teacher's labels, so it keeps their terms."""
         name = f"{self.recording}, model-labelled by {self.teacher}{' and corrected' if corrected else ''}"
-        labels = {name: name for name in CLASSES}
+        labels = {name: name for name in ROAD_USERS}
         return Source(name, self.credit, self.licence, labels, (), (UNSURE,), not corrected, self.derived_from)
 
 

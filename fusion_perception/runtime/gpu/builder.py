@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from fusion_perception.detectors.pack import INPUT, Shape
 from fusion_perception.errors import PerceptionError, require
+from fusion_perception.runtime import Shape
 from fusion_perception.runtime.gpu import GpuError
 
 MODULES = ("tensorrt", "tensorrt_rtx_bindings")
@@ -60,7 +60,7 @@ class Builder:
             raise GpuError(f"{self.target} cannot parse {name}: {errors}. Export it again.")
         if shapes:
             profile = builder.create_optimization_profile()
-            profile.set_shape(INPUT, *shapes)
+            profile.set_shape(network.get_input(0).name, *shapes)
             config.add_optimization_profile(profile)
         config.clear_flag(trt.BuilderFlag.TF32)  # it has the ten bits of fp16, too few for the heads
         if hasattr(trt.BuilderFlag, "REQUIRE_USER_ALLOCATION"):  # RTX needs it for CUDA graphs

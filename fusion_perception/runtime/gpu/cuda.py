@@ -12,9 +12,9 @@ import numpy as np
 from cuda.bindings import driver
 from numpy.typing import DTypeLike
 
-from fusion_perception.detectors.pillar_fusion.gpu.compiler import compiled_kernels
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.runtime.gpu import GpuError
+from fusion_perception.runtime.gpu.compiler import compiled_kernels
 
 BLOCK = 256
 MAX_BLOCKS = 2048
@@ -66,14 +66,14 @@ class Buffer:
 class Gpu:
     """The first GPU, with one stream. Only `wait` waits."""
 
-    def __init__(self, report: Callable[[str], None]) -> None:
+    def __init__(self, kernel_source: str, report: Callable[[str], None]) -> None:
         self.report = report
         device, self.name, architecture = first_gpu()
         self._context = checked(driver.cuDevicePrimaryCtxRetain(device))  # the one that TensorRT and torch use
         self.enter()
         self.stream = int(checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)))
         release_with(self, driver.cuStreamDestroy, self.stream)
-        self._module = checked(driver.cuModuleLoadData(compiled_kernels(architecture, report)))
+        self._module = checked(driver.cuModuleLoadData(compiled_kernels(kernel_source, architecture, report)))
         release_with(self, driver.cuModuleUnload, self._module)
         self._kernels: dict[str, Any] = {}
         self._buffers: dict[str, Buffer] = {}

@@ -1,10 +1,10 @@
-"""What the finder needs of TensorRT or torch."""
+"""What a detector needs of TensorRT or torch."""
 
 from __future__ import annotations
 
 from typing import Protocol
 
-from fusion_perception.detectors.pack import Role, Shape
+from fusion_perception.runtime import Shape
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.runtime.gpu.cuda import Buffer
 
@@ -17,7 +17,7 @@ class DeviceNetwork(Protocol):
         """Queues a run on the stream. Gives the buffer that will hold the output, and the output's shape."""
 
 
-def expect_shape(role: Role, given: tuple[int, ...], expected: tuple[int, int]) -> None:
+def expect_shape(name: str, given: tuple[int, ...], expected: tuple[int, int]) -> None:
     """A kernel would read past the end of anything else."""
     if given != expected:
-        raise GpuError(f"The {role} network's output has the shape {given}, not {expected}. Export the pack again.")
+        raise GpuError(f"The {name} network's output has the shape {given}, not {expected}. Export the pack again.")

@@ -1,4 +1,4 @@
-"""TensorRT engines on the finder's stream."""
+"""TensorRT engines on a detector's stream."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fusion_perception.detectors.pack import INPUT, OUTPUT, Role, Shape
-from fusion_perception.detectors.pillar_fusion.gpu.engines import Engines
+from fusion_perception.runtime import Shape
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.runtime.gpu.builder import Builder
 from fusion_perception.runtime.gpu.cuda import ADVICE, Buffer, Gpu
-from fusion_perception.runtime.gpu.replay import Replay
+from fusion_perception.runtime.gpu.cuda_graphs import GraphReplay
 
 
 class _Loaded:
@@ -23,7 +22,7 @@ class _Loaded:
         """It takes the first of the plans that TensorRT accepts."""
         self._name = name
         self._gpu = gpu
-        self._replay = Replay(gpu, name)
+        self._replay = GraphReplay(gpu, name)
         self._runtime = builder.trt.Runtime(builder.logger)
         for plan in plans:
             if (engine := self._runtime.deserialize_cuda_engine(plan())) is not None:
@@ -51,21 +50,25 @@ class _Loaded:
 
 
 class TensorRtNetwork(_Loaded):
-    def __init__(self, gpu: Gpu, engines: Engines, role: Role) -> None:
-        plans = lambda: engines.plan(role), lambda: engines.build(role, "TensorRT refused the cached one")
-        super().__init__(f"{role} engine", gpu, engines.builder, *plans)
+    """An engine with one input and one output, by their names."""
+
+    def __init__(
+        self, name: str, gpu: Gpu, builder: Builder, tensors: tuple[str, str], *plans: Callable[[], bytes]
+    ) -> None:
+        super().__init__(name, gpu, builder, *plans)
+        self._input_name, self._output_name = tensors
         self._bound: tuple[Buffer, Shape] | None = None
 
     @cached_property
     def largest_batch(self) -> int:
-        return int(self._engine.get_tensor_profile_shape(INPUT, 0)[2][0])
+        return int(self._engine.get_tensor_profile_shape(self._input_name, 0)[2][0])
 
     def __call__(self, source: Buffer, shape: Shape) -> tuple[Buffer, tuple[int, ...]]:
         if self._bound != (source, shape):  # a recorded context must be left as it is
             self._gpu.wait()
-            self._check(self._context.set_input_shape(INPUT, shape), f"take the shape {shape}")
-            self._attach(INPUT, source)
-            self._output = self._attach(OUTPUT), tuple(self._context.get_tensor_shape(OUTPUT))
+            self._check(self._context.set_input_shape(self._input_name, shape), f"take the shape {shape}")
+            self._attach(self._input_name, source)
+            self._output = self._attach(self._output_name), tuple(self._context.get_tensor_shape(self._output_name))
             self._bound = source, shape
         self._replay((self._run, self._bound))
         return self._output
@@ -75,7 +78,8 @@ class FixedRun(_Loaded):
     """For timing: any float32 graph of fixed shapes, run on zeros and awaited."""
 
     def __init__(self, graph: bytes, report: Callable[[str], None]) -> None:
-        gpu, builder = Gpu(report), Builder(report)
+        gpu = Gpu("", report)
+        builder = Builder(report)
         super().__init__("timed engine", gpu, builder, lambda: builder.build("the timed graph", graph))
         for i in range(self._engine.num_io_tensors):
             gpu.fill(self._attach(self._engine.get_tensor_name(i)), 0)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fusion_perception.detectors.pillar_fusion.detector import Detector
 from fusion_perception.detectors.pillar_fusion.painting import Detections2D
+from fusion_perception.detectors.protocol import Detector
 from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes

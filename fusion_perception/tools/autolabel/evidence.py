@@ -9,12 +9,13 @@ import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.agreement import compare
 from fusion_perception.detectors.pillar_fusion.bev import Proposals
-from fusion_perception.detectors.pillar_fusion.camera import Network
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.late import PEOPLE
 from fusion_perception.detectors.pillar_fusion.refiner import CONTEXT_M, refine
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.runtime import Network
 from fusion_perception.tools.autolabel.clips import ClipFrame
 from fusion_perception.tools.autolabel.trajectories import Trajectory
 
@@ -45,12 +46,13 @@ def sized(path: Trajectory, moments: Sequence[ClipFrame], refiner: Network) -> T
         return path
     flat = replace(boxes[0].moved(ground.level_from_cloud), center=ground.flatten(boxes[0].center))
     heading = 10 * np.column_stack([np.cos(flat.yaw), np.sin(flat.yaw)])
-    refined = refine(refiner, ground.flatten(points), Proposals(flat, np.eye(len(CLASSES))[flat.label], heading))[0]
+    any_class = np.ones((1, len(CLASSES)))  # only the size is taken
+    refined = refine(refiner, ground.flatten(points), Proposals(flat, any_class, heading))[0]
     return replace(path, boxes=replace(path.boxes, size=path.boxes.size + PILE_TRUST * (refined.size - flat.size)))
 
 
 def _pose(box: Boxes) -> Transform:
-    return Transform.from_rpy("", "", (0, 0, box.yaw[0]), box.center[0])
+    return Transform.from_rpy(box.frame, "box", (0, 0, box.yaw[0]), box.center[0])
 
 
 def tested(boxes: Boxes, seen: Array, moment: ClipFrame) -> Boxes:

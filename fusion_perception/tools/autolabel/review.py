@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -10,8 +9,6 @@ import numpy as np
 
 from fusion_perception.files import staged
 from fusion_perception.frames import CalibratedFrame, CameraImage, TrackedFrame, Tracks
-from fusion_perception.geometry.boxes import NAME
-from fusion_perception.recordings.labelled.label_files import UNSURE
 from fusion_perception.recordings.labelled.sets import read_labelled
 from fusion_perception.recordings.results import video_writer
 from fusion_perception.recordings.sample import Camera, Sample
@@ -38,8 +35,7 @@ def _shown(sample: Sample) -> TrackedFrame:
     count = len(sample.labels.boxes)
     returns = np.vstack([points[:0, :3], *(each.cloud_from_radar.apply(each.read()[:, :3]) for each in sample.radars)])
     frame = CalibratedFrame(sample.stamp_ns, 0, "cloud", points, returns, (), (*map(_view, sample.cameras),), None, ())
-    boxes = replace(sample.labels.boxes, name=np.array(sample.labels.kinds, NAME))
-    boxes.name[boxes.name == UNSURE] = ""  # drawn as unknown, with no caption
+    boxes = sample.labels.boxes
     nan, no = np.full(count, np.nan), np.zeros(count, bool)
     tracks = Tracks(boxes, sample.labels.ids, sample.labels.velocity, nan, nan, nan, nan, no, no, nan, nan)
     return TrackedFrame(frame, boxes, (), (), seen=tracks, tracks=tracks)

@@ -15,9 +15,9 @@ from typing import Literal
 
 import numpy as np
 
+from fusion_perception.config.classes import STANDARD
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml, validated
-from fusion_perception.geometry.boxes import LABELS
 from fusion_perception.recordings.dataset_files import read_json, reading
 from fusion_perception.recordings.labelled import sets
 from fusion_perception.recordings.labelled.frame_files import read_frame
@@ -126,7 +126,7 @@ def _import_frame(file: Path, exported: ExportedFrame, sequence: Path, done: Imp
     objects = [next((old for old in exported.objects if _same(old, new)), new) for new in objects]  # with their scores
     write_label_file(LabelFile(objects=tuple(objects)), target)
     done.corrected += 1
-    done.new_classes |= {each.label for each in objects} - set(LABELS)
+    done.new_classes |= {each.label for each in objects} - set(STANDARD.names)
 
 
 def _set_aside(file: Path) -> Path:

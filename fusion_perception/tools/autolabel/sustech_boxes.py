@@ -11,9 +11,9 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 from scipy.spatial.transform import Rotation
 
+from fusion_perception.config.classes import NAME_PATTERN
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import brief, validated
-from fusion_perception.geometry.boxes import NAME_PATTERN
 from fusion_perception.recordings.labelled.label_files import UNSURE, Object, class_name
 
 IGNORED = "DontCare"

@@ -8,9 +8,9 @@ from itertools import count
 
 import numpy as np
 
-from fusion_perception.detectors.pack import load_pack
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
-from fusion_perception.detectors.pillar_fusion.stages import STAGES
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
+from fusion_perception.detectors.settings import STAGES, DetectorSettings
 from fusion_perception.frames import CalibratedFrame
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes, nms
@@ -48,7 +48,7 @@ class PseudoLabelled:
                 size = np.array([size[0] + 2 * doubt_m, size[0], size[2]])
                 yaw = np.arctan2(y, x)
             found = Object(
-                label=boxes.class_name(row),
+                label=str(boxes.names[row]),
                 center=boxes.center[row].round(3).tolist(),
                 size=size.round(3).tolist(),
                 yaw=round(float(yaw), 4),
@@ -63,9 +63,9 @@ class PseudoLabelled:
 class Teacher:
     def __init__(self, settings: DetectorSettings, report: Callable[[str], None]) -> None:
         self.settings = settings
-        self.pack = load_pack(settings.model)
+        self.pack = load_pillar_fusion_pack(settings.model)
         eager = {"stages": ",".join(STAGES), "min_score": 2 * WEAKEST, "range_m": min(settings.range_m + BEYOND_M, 120)}
-        self._detector = Detector(settings.model_copy(update=eager), report)
+        self._detector = load_detector(settings.model_copy(update=eager), report)
         self._refiner = OnnxNetwork(self.pack.read(self.pack.card.refiner.onnx))
 
     def teach(self, frames: Iterable[CalibratedFrame]) -> Iterator[PseudoLabelled]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.detectors.protocol import Detector
 from fusion_perception.frames import CalibratedFrame, DetectedFrame
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
@@ -70,8 +70,7 @@ def _same_object(boxes: Boxes, row: int) -> Array:
 def average(boxes: Boxes, weight: Array | None = None) -> Boxes:
     """One box. Its class and its front go by vote, and only boxes of that class shape it."""
     weight = boxes.score**2 + 1e-9 if weight is None else weight
-    classes = np.unique([boxes.class_name(row) for row in range(len(boxes))], return_inverse=True)[1]
-    weight = weight * (classes == np.bincount(classes, weight).argmax()) / (0.1 + boxes.range_sigma_m) ** 2
+    weight = weight * (boxes.label == np.bincount(boxes.label, weight).argmax()) / (0.1 + boxes.range_sigma_m) ** 2
     weight, leader = weight / weight.sum(), boxes[[int(weight.argmax())]]
     axis = np.angle(weight @ np.exp(2j * boxes.yaw)) / 2
     yaw = np.angle(np.exp(1j * axis) * (1 if weight @ np.cos(boxes.yaw - axis) >= 0 else -1))

@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.protocol import Detector
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import Kind
 from fusion_perception.pipeline import Pipeline
@@ -27,7 +28,7 @@ def detector_of(recipe: Recipe, say: Callable[[str], None]) -> Detector:
     """A worker keeps its networks from one recording to the next."""
     if recipe.key not in _loaded:
         _loaded.clear()
-        _loaded[recipe.key] = Detector(recipe.settings, say)
+        _loaded[recipe.key] = load_detector(recipe.settings, say)
     return _loaded[recipe.key]
 
 

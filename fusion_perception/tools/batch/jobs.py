@@ -14,7 +14,7 @@ from typing import Any
 from fusion_perception.config.calibration_files import read_calibration
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.pack import load_pack
-from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.recordings.output import NO_ROOM
 from fusion_perception.shipped import shipped

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fusion_perception.detectors.pack import INPUT
+from fusion_perception.detectors.pillar_fusion.pack import INPUT
 from fusion_perception.tools.bench.figures import Baseline, Spread
 from fusion_perception.tools.bench.graphs import Graph, runner, seconds
 

@@ -10,12 +10,12 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from fusion_perception.detectors.pack import INPUT, OUTPUT, load_pack
+from fusion_perception.detectors.pillar_fusion.backends import cpu_graphs
 from fusion_perception.detectors.pillar_fusion.bev import grid_side
-from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.detectors.pillar_fusion.detector import PillarFusionDetector
 from fusion_perception.detectors.pillar_fusion.finder import HostFinder
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT, load_pillar_fusion_pack
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.runtime.onnx_backend import cpu_graphs
 from fusion_perception.tools.bench.figures import Floor
 from fusion_perception.tools.bench.graphs import Graph, runner, seconds
 from fusion_perception.tools.bench.offline import BenchJob
@@ -52,13 +52,13 @@ class CountingNetwork:
 
 
 def find_floor(job: BenchJob, backend: str, report: Callable[[str], None]) -> Floor:
-    pack = load_pack(job.settings.model)
+    pack = load_pillar_fusion_pack(job.settings.model)
     precision = job.settings.precision
     graphs, form = cpu_graphs(pack, precision if backend == "onnxruntime" else "fp32")
     operations: Counter[str] = Counter()
     networks = {role: CountingNetwork(graph, operations) for role, graph in graphs.items()}
     finder = HostFinder(backend, dict(networks), form, grid_side(job.settings.range_m))
-    detected = job.pipeline().detect(Detector(job.settings, report, finder=finder))
+    detected = job.pipeline().detect(PillarFusionDetector(pack, job.settings, report, finder=finder))
     frames = len(list(islice((frame for frame in detected if frame.boxes is not None), COUNTED_FRAMES)))
     if backend.startswith("TensorRT"):
         operations = Counter({"fp16" if precision == "auto" else precision: operations.total()})

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from fusion_perception.detectors.pack import INPUT, OUTPUT
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
@@ -49,9 +49,9 @@ class Graph:
 def runner(graph: Graph, backend: str, report: Callable[[str], None]) -> Callable[[], object]:
     """`backend` is the detector's name for it."""
     if backend.startswith("TensorRT"):
-        from fusion_perception.detectors.pillar_fusion.backends import tensorrt_runner
+        from fusion_perception.runtime.gpu.tensorrt_backend import FixedRun
 
-        return tensorrt_runner(graph.serialised(), report)
+        return FixedRun(graph.serialised(), report)
     network = OnnxNetwork(graph.serialised())
     given = np.random.default_rng(0).random(graph.shape, np.float32)
     return lambda: network(given)

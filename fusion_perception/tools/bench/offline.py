@@ -16,13 +16,14 @@ import numpy as np
 import psutil
 
 from fusion_perception.config.rig import load_rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
-from fusion_perception.detectors.pillar_fusion.finder import Timer
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import Kind
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import results
 from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.timer import Timer
 from fusion_perception.tools.bench.figures import Offline, Spread
 
 WARM_UP_FRAMES = 2  # they load the compiled loops, and count towards the start instead
@@ -67,7 +68,7 @@ def time_offline(job: BenchJob, frames: int) -> Offline:
 
 def _time(job: BenchJob, frames: int) -> Offline:
     watch, own = Stopwatch(), psutil.Process()
-    detector = Detector(job.settings, lambda _: None, watch.timer)
+    detector = load_detector(job.settings, lambda _: None, watch.timer)
     sizes: list[tuple[int, int]] = []
     totals: list[float] = []
     start_s, dropped = 0.0, 0

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 
 from fusion_perception.config.rig import Rig, write_rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.detectors.protocol import Detector
 from fusion_perception.files import staged
 from fusion_perception.frames import CalibratedFrame, DetectedFrame, Diagnostic
 from fusion_perception.health.coverage import Coverage

@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.tools.evaluation.pool import Pool, turn_between
 from fusion_perception.tools.evaluation.scores import Row, Scores, ScoringProtocol, average_precision, lacks_points
 
@@ -40,7 +40,7 @@ class Matches:
 
 
 def _own_classes(pool: Pool) -> list[str]:
-    return sorted(set(pool.truth.boxes.name.tolist()) - {""})
+    return sorted(set(pool.truth.boxes.names.tolist()) - {*ROAD_USERS, "unknown"})
 
 
 def judge(pool: Pool, name: str, scope: Scope) -> Matches:
@@ -52,22 +52,16 @@ def judge(pool: Pool, name: str, scope: Scope) -> Matches:
         for side in (truth, pool.found)
     )
     if name in own:
-        allowed = truth.boxes.name == name
+        allowed = truth.boxes.names == name
         ours = np.char.lower(pool.found.kinds) == name
     else:
-        allowed, ours = (side.boxes.label == CLASSES.index(name) for side in (truth, pool.found))
+        allowed, ours = (side.boxes.label == ROAD_USERS.index(name) for side in (truth, pool.found))
         ours &= ~np.isin(np.char.lower(pool.found.kinds), own)
-    wanted = (
-        allowed
-        & ((truth.boxes.name == "") | (name in own))
-        & truth_inside
-        & ~pool.uncounted
-        & (pool.points.clip(0) >= scope.fewest_points)
-    )
+    wanted = allowed & truth_inside & ~pool.uncounted & (pool.points.clip(0) >= scope.fewest_points)
     if name != "pedestrian":
         allowed = allowed | pool.other_vehicle
     if name in ("car", "truck"):
-        allowed = allowed | np.isin(truth.boxes.label, [CLASSES.index("car"), CLASSES.index("truck")])
+        allowed = allowed | np.isin(truth.boxes.label, [ROAD_USERS.index("car"), ROAD_USERS.index("truck")])
     ours &= found_inside
     i, j, distance = pool.pairs(pool.found.boxes.center, truth.boxes.center, MATCH_M)
     keep = ours[i] & allowed[j]
@@ -92,13 +86,15 @@ def _row(pool: Pool, name: str, scope: Scope) -> tuple[Row, Array]:
 
 
 def _by_class(scope: Scope, pool: Pool) -> Scores:
-    rows = {name: _row(pool, name, scope) for name in (*CLASSES, *_own_classes(pool))}
+    rows = {name: _row(pool, name, scope) for name in (*ROAD_USERS, *_own_classes(pool))}
     return Scores({name: row for name, (row, _) in rows.items()}, {name: curve for name, (_, curve) in rows.items()})
 
 
 def _by_range(pool: Pool) -> Scores:
     scopes = {f"{near}-{far} m": Scope(far, nearest_m=near) for near, far in pairwise(BANDS_M)}
-    return Scores({f"{name} {band}": _row(pool, name, scope)[0] for name in CLASSES for band, scope in scopes.items()})
+    return Scores(
+        {f"{name} {band}": _row(pool, name, scope)[0] for name in ROAD_USERS for band, scope in scopes.items()}
+    )
 
 
 CENTRE = ScoringProtocol("centre", "Centre AP: within 50 m, 5 points or more", partial(_by_class, NEAR), lacks_points)

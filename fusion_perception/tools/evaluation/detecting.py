@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.detectors.protocol import Detector
 from fusion_perception.frames import Kind
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import is_bag

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.tools.evaluation.centre_ap import FAR, NEAR, judge
 from fusion_perception.tools.evaluation.pool import Pool, Side
 from fusion_perception.tools.evaluation.scores import lacks_points
@@ -41,7 +42,7 @@ def picture_mistakes(pools: Sequence[Pool]) -> list[dict[str, list[tuple[str, Ar
 
 def _worst(pool: Pool) -> tuple[list[Mistake], list[Mistake]]:
     """The nearest objects that no box found, and the surest boxes that found none."""
-    outcomes = [judge(pool, name, FAR if lacks_points(pool) else NEAR) for name in CLASSES]
+    outcomes = [judge(pool, name, FAR if lacks_points(pool) else NEAR) for name in ROAD_USERS]
     missed = np.concatenate([np.setdiff1d(outcome.wanted, outcome.matches) for outcome in outcomes])
     false = np.concatenate([outcome.judged[outcome.matches < 0] for outcome in outcomes])
     missed = missed[pool.truth.range_m[missed].argsort()]

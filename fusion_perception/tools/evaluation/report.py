@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.tools.evaluation.centre_ap import BANDS_M, BY_RANGE
 from fusion_perception.tools.evaluation.faults.study import Study
 from fusion_perception.tools.evaluation.mistakes import picture_mistakes
@@ -64,7 +64,7 @@ def _charts(protocol: str, runs: Sequence[ScoredRun]) -> Iterator[Chart]:
             yield Chart(name, "recall", up, [(x, str(x)) for x in range(0, 101, 25)], lines)
     if protocol == BY_RANGE.name:
         ticks = [(50 * (near + far) / BANDS_M[-1], f"{near}-{far}") for near, far in pairwise(BANDS_M)]
-        for name in CLASSES:
+        for name in ROAD_USERS:
             lines = {
                 number: [(x, ap) for x, band in ticks if (ap := scores.rows[f"{name} {band} m"]["ap"]) is not None]
                 for number, scores in scored.items()

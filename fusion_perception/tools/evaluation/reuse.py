@@ -8,14 +8,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from fusion_perception.detectors.pack import load_pack
 from fusion_perception.detectors.pillar_fusion.backends import load_finder
 from fusion_perception.detectors.pillar_fusion.bev import grid_side
-from fusion_perception.detectors.pillar_fusion.camera import Network
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.pillar_fusion.detector import PillarFusionDetector
 from fusion_perception.detectors.pillar_fusion.finder import HostFinder
+from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
+from fusion_perception.detectors.protocol import Detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.recordings.sample import Sample, Sweep
+from fusion_perception.runtime import Network
 
 MAX_KEPT_BYTES = 2**30
 MAX_KEPT_IMAGES = 20_000
@@ -48,12 +50,12 @@ class Shelf:
 
 def remembering_detector(settings: DetectorSettings, report: Callable[[str], None]) -> Detector:
     """On a CPU, its camera network runs once for inputs that are byte for byte the same."""
-    pack = load_pack(settings.model)
+    pack = load_pillar_fusion_pack(settings.model)
     side = grid_side(settings.range_m)
     finder = load_finder(pack, settings.backend, settings.precision, side, report)
     if isinstance(finder, HostFinder) and pack.card.camera:
         finder = replace(finder, networks=finder.networks | {"camera": partial(_recall, {}, finder.networks["camera"])})
-    return Detector(settings, report, finder=finder)
+    return PillarFusionDetector(pack, settings, report, finder=finder)
 
 
 def _recall(known: dict[object, Array], network: Network, image: Array) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.tools.evaluation.faults.study import Study, gain
 from fusion_perception.tools.evaluation.protocols import PROTOCOLS, ScoredRun
 from fusion_perception.tools.evaluation.scores import Scores
@@ -42,7 +42,7 @@ def tables(runs: Sequence[ScoredRun]) -> Iterator[Table]:
 
 
 def fault_table(study: Study) -> Table:
-    others = [name for name in CLASSES[1:] if study.clean.rows[name]["objects"]]
+    others = [name for name in ROAD_USERS[1:] if study.clean.rows[name]["objects"]]
     rows = [
         [
             f"{trial.name} !" if study.harms(trial) else trial.name,

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import CLASSES
 from fusion_perception.tools.evaluation.centre_ap import FAR, MATCH_M, judge
 from fusion_perception.tools.evaluation.hota import ROUNDING, Timestep, best_pairs, clear_matches, tracking_row
 from fusion_perception.tools.evaluation.overlaps import image_overlap
@@ -38,7 +38,7 @@ def _kitti_moment(case: Case, name: str) -> Timestep:
     assert case.sample.sight
     kind, neighbour = KITTI_KINDS[name]
     truth = case.truth[np.isin(case.truth.kinds, (kind, neighbour))]
-    found = case.found[(case.found.boxes.label == CLASSES.index(name)) & (case.found.ids >= 0)]
+    found = case.found[(case.found.boxes.label == ROAD_USERS.index(name)) & (case.found.ids >= 0)]
     drawn = np.where(np.isnan(found.image_boxes), case.sample.sight.outline(found.boxes), found.image_boxes)
     shown = np.isfinite(drawn).all(axis=1)
     ids, drawn = found.ids[shown], drawn[shown]
@@ -127,7 +127,7 @@ def _median_length(vectors: Array) -> float | None:
 
 def _by_centre(pool: Pool) -> Scores:
     pool, velocity = _tracked(pool), true_velocities(pool)
-    return Scores({name: _centre_row(pool, name, velocity) for name in CLASSES})
+    return Scores({name: _centre_row(pool, name, velocity) for name in ROAD_USERS})
 
 
 def _lacks_tracks(pool: Pool) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.files import validated
 from fusion_perception.frames import KINDS, Kind
 from fusion_perception.ingest.discovery import parse_kinds

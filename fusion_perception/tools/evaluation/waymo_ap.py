@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fusion_perception.geometry.boxes import CLASSES
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.tools.evaluation.overlaps import box_ious, touching_pairs
 from fusion_perception.tools.evaluation.pool import Pool, turn_between
 from fusion_perception.tools.evaluation.scores import Scores, ScoringProtocol, average_precision, lacks_points
@@ -20,7 +20,7 @@ def _score(pool: Pool) -> Scores:
     iou = box_ious(found[i], truth[j])[1]
     found_inside, truth_inside = (side.in_view & (side.range_m <= RANGE_M) for side in (pool.found, pool.truth))
     scores = Scores({})
-    for label, name in enumerate(CLASSES):
+    for label, name in enumerate(ROAD_USERS):
         keep = (found.label[i] == label) & (truth.label[j] == label) & (iou >= MIN_IOU[name])
         matches = pool.match(i[keep], j[keep], -iou[keep])
         right = matches >= 0

@@ -17,11 +17,11 @@ from types import SimpleNamespace
 import numpy as np
 from cuda.bindings import driver
 
-from fusion_perception.detectors.pack import INPUT, OUTPUT
 from fusion_perception.detectors.pillar_fusion.gpu import engines
-from fusion_perception.detectors.pillar_fusion.gpu.compiler import kernel_source
 from fusion_perception.detectors.pillar_fusion.gpu.graphs import derive_graph
-from fusion_perception.runtime.gpu import builder, cuda, replay
+from fusion_perception.detectors.pillar_fusion.gpu.kernel_source import kernel_source
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT
+from fusion_perception.runtime.gpu import builder, cuda, cuda_graphs
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
 # as a float it is NaN
@@ -252,6 +252,6 @@ def simulate(monkeypatch, kernels):
     monkeypatch.setattr(tensorrt, "Runtime", lambda logger: runtime)
     monkeypatch.setattr(engines.Engines, "plan", plan)
     monkeypatch.setattr(cuda, "compiled_kernels", lambda *_: b"")
-    for module in (cuda, replay):
+    for module in (cuda, cuda_graphs):
         monkeypatch.setattr(module, "driver", gpu)
     return gpu

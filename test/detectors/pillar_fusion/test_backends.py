@@ -10,20 +10,22 @@ import torch
 from detectors.pillar_fusion.agreement import precisions
 from detectors.pillar_fusion.simulated_gpu import has_gpu
 
-from fusion_perception.detectors.pack import load_pack
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
-from fusion_perception.detectors.pillar_fusion.gpu.compiler import compiled_kernels, kernel_source
+from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.pillar_fusion.gpu.engines import Engines
 from fusion_perception.detectors.pillar_fusion.gpu.graphs import derive_graph
+from fusion_perception.detectors.pillar_fusion.gpu.kernel_source import kernel_source
 from fusion_perception.detectors.pillar_fusion.gpu.layouts import OUTSIDE
 from fusion_perception.detectors.pillar_fusion.gpu.torch_backend import Batched
-from fusion_perception.detectors.pillar_fusion.torch_backend import load_module
+from fusion_perception.detectors.pillar_fusion.modules import load_module
+from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
+from fusion_perception.runtime.gpu.compiler import compiled_kernels
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 from support import ROOT, assert_same_boxes, cli, run_pipeline, sample_messages
 
 pytestmark = pytest.mark.slow
-PACK = load_pack("default")
+PACK = load_pillar_fusion_pack("default")
 without_gpu = pytest.mark.skipif(has_gpu(), reason="there is a GPU")
 
 
@@ -34,7 +36,7 @@ def engine_cache(tmp_path, monkeypatch):
 
 
 def boxes_by(backend):
-    detector = Detector(DetectorSettings(backend=backend, precision="fp32", range_m=40), print)
+    detector = load_detector(DetectorSettings(backend=backend, precision="fp32", range_m=40), print)
     return run_pipeline(detector, sample_messages(1))[0].boxes
 
 
@@ -48,15 +50,15 @@ def test_torch_gives_the_boxes_of_onnx_runtime():
 @without_gpu
 def test_without_a_gpu_auto_says_why_it_takes_the_cpu_and_tensorrt_refuses():
     said = []
-    assert Detector(DetectorSettings(), said.append).backend == "onnxruntime"
+    assert load_detector(DetectorSettings(), said.append).backend == "onnxruntime"
     assert re.search("No NVIDIA driver|NO_DEVICE", said[0])
     with pytest.raises(PerceptionError, match="TensorRT cannot run here"):
-        Detector(DetectorSettings(backend="tensorrt"), print)
+        load_detector(DetectorSettings(backend="tensorrt"), print)
 
 
 @pytest.mark.parametrize(("architecture", "mark"), [(87, b"\x7fELF"), (990, b".target sm_")])
 def test_every_kernel_compiles_for_an_orin_and_for_a_gpu_newer_than_nvrtc(architecture, mark, engine_cache):
-    image = compiled_kernels(architecture, print)
+    image = compiled_kernels(kernel_source(), architecture, print)
     kernels = re.findall(r"^KERNEL (\w+)", kernel_source(), re.MULTILINE)
     assert mark in image and len(kernels) > 10 and all(name.encode() in image for name in kernels)
     assert [path.read_bytes() for path in engine_cache.glob("*.bin")] == [image]
@@ -64,7 +66,7 @@ def test_every_kernel_compiles_for_an_orin_and_for_a_gpu_newer_than_nvrtc(archit
 
 @pytest.mark.parametrize("model", [card.parent.name for card in ROOT.glob("models/*/model.yaml")])
 def test_every_engine_of_a_shipped_pack_builds_and_shows_its_progress(model, engine_cache):
-    pack = load_pack(model)
+    pack = load_pillar_fusion_pack(model)
     said = []
     first, *others = precisions(pack)
     done = cli("build-engine", "--model", model, "--precision", first)

@@ -25,11 +25,12 @@ def test_cells_are_active_beside_and_behind_what_stands_and_only_under_the_rest(
 
 @pytest.mark.slow
 def test_the_network_gives_the_same_rows_on_active_cells_as_on_the_marked_grid():
-    from fusion_perception.detectors.pack import load_pack
+    from fusion_perception.detectors.pillar_fusion.modules import load_module
     from fusion_perception.detectors.pillar_fusion.networks.fusion import SparseFusion
-    from fusion_perception.detectors.pillar_fusion.torch_backend import TorchNetwork, load_module
+    from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
+    from fusion_perception.runtime.torch_backend import TorchNetwork
 
-    network = load_module(load_pack("default"), "fusion")
+    network = load_module(load_pillar_fusion_pack("default"), "fusion")
     points, paint = cloud(150)
     points[:4, :2] = [[-10, -10], [9.99, 9.99], [-10, 9.99], [9.99, 0]]  # neighbours beyond the grid's edges
     whole = TorchNetwork(network)(*fusion_inputs("marked grid", points, paint, 80, 30))

@@ -13,27 +13,28 @@ from detectors.pillar_fusion.agreement import assert_near, precisions
 from detectors.pillar_fusion.simulated_gpu import Context, compile_for_cpu, simulate
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pack import INPUT, load_pack
+from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.pillar_fusion import finder
-from fusion_perception.detectors.pillar_fusion.backends import load_finder, tensorrt_runner
+from fusion_perception.detectors.pillar_fusion.backends import cpu_finder, load_finder
 from fusion_perception.detectors.pillar_fusion.bev import CODE, DOUBLE_YAW, LOG_SIZE, PEAKS, grid_side, propose
 from fusion_perception.detectors.pillar_fusion.camera import REACH, Framing, find_image_boxes
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
 from fusion_perception.detectors.pillar_fusion.gpu import engines, graphs, layouts
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, load_pillar_fusion_pack
 from fusion_perception.detectors.pillar_fusion.refiner import encode
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.runtime.gpu import cuda
 from fusion_perception.runtime.gpu.builder import Builder
-from fusion_perception.runtime.onnx_backend import cpu_finder
+from fusion_perception.runtime.gpu.tensorrt_backend import FixedRun
 from support import assert_same_boxes, share_found
 
 pytestmark = pytest.mark.slow
 RANGE_M = 30
-PACK = load_pack("default")
+PACK = load_pillar_fusion_pack("default")
 SIDE = grid_side(RANGE_M)
 
 
@@ -248,7 +249,7 @@ def test_a_graph_to_be_timed_builds_and_runs_on_zeros(gpu, monkeypatch):
     context.set_input_shape(INPUT, shape)
     runtime = SimpleNamespace(deserialize_cuda_engine=lambda plan: plans.append(plan) or context)
     monkeypatch.setattr(Builder(print).trt, "Runtime", lambda _: runtime)
-    run = tensorrt_runner(graph.SerializeToString(), print)
+    run = FixedRun(graph.SerializeToString(), print)
     for _ in range(3):
         run()
     assert len(plans[0]) > 3e5 and not context.seen.any() and not gpu.queue and gpu.calls.count("cuGraphLaunch") == 2
@@ -259,7 +260,7 @@ def test_a_graph_to_be_timed_builds_and_runs_on_zeros(gpu, monkeypatch):
 )
 def test_a_lost_gpu_is_reported_and_the_cpu_does_that_frame_and_the_next(gpu, frame, fault, words, monkeypatch):
     frame = replace(frame, cameras=())
-    detector = Detector(DetectorSettings(precision="fp32", range_m=RANGE_M), print)
+    detector = load_detector(DetectorSettings(precision="fp32", range_m=RANGE_M), print)
     detector.warm_up()
     before = detector.detect(frame)
     assert detector.backend.startswith("TensorRT") and before.diagnostics == frame.diagnostics and len(before.boxes)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.geometry.transform import Transform
@@ -32,7 +33,7 @@ def only(frame, *kinds):
 
 @pytest.fixture(scope="module")
 def keen():
-    return Detector(DetectorSettings(backend="onnxruntime", min_score=0.05), print)
+    return load_detector(DetectorSettings(backend="onnxruntime", min_score=0.05), print)
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +118,7 @@ def test_the_cascade_finds_a_car_from_points_that_the_fusion_network_was_not_giv
 
 def test_each_stage_has_a_switch(street):
     def scores(stages):
-        found = Detector(DetectorSettings(backend="onnxruntime", range_m=30, stages=stages), print).detect(street)
+        found = load_detector(DetectorSettings(backend="onnxruntime", range_m=30, stages=stages), print).detect(street)
         return found.sensors, found.boxes.score.tolist()
 
     none = scores("none")

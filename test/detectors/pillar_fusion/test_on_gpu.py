@@ -8,21 +8,22 @@ from detectors.pillar_fusion.agreement import assert_near, precisions
 from detectors.pillar_fusion.simulated_gpu import has_gpu
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pack import load_pack
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.pipeline import Pipeline
 from support import Memory, sample_messages
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not has_gpu(), reason="no GPU is present")]
-CASES = [("torch", "fp32"), *(("tensorrt", precision) for precision in precisions(load_pack("default")))]
+CASES = [("torch", "fp32"), *(("tensorrt", precision) for precision in precisions(load_pillar_fusion_pack("default")))]
 
 
 @pytest.mark.parametrize(("backend", "precision"), CASES)
 def test_it_gives_the_cpus_boxes(backend, precision):
     gc.collect()  # the last case's engines
     said = []
-    gpu = Detector(DetectorSettings(backend=backend, precision=precision), said.append)
-    cpu = Detector(DetectorSettings(backend="onnxruntime", precision="fp32"), print)
+    gpu = load_detector(DetectorSettings(backend=backend, precision=precision), said.append)
+    cpu = load_detector(DetectorSettings(backend="onnxruntime", precision="fp32"), print)
     assert gpu.backend.startswith(("TensorRT", "torch on")), f"Is torch built for CUDA? {said}"
     frames = list(Pipeline(Memory(sample_messages(3)), Rig()).calibrated())
     # A shape runs plainly, is recorded, and is replayed. Then the batch changes.

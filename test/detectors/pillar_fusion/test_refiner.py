@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from fusion_perception.detectors.pack import load_pack
 from fusion_perception.detectors.pillar_fusion import refiner
 from fusion_perception.detectors.pillar_fusion.bev import (
     CODE,
@@ -13,6 +12,7 @@ from fusion_perception.detectors.pillar_fusion.bev import (
     QUALITY,
     Proposals,
 )
+from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
 from fusion_perception.detectors.pillar_fusion.pillars import CHANNELS
 from fusion_perception.geometry.boxes import Boxes
 
@@ -58,13 +58,13 @@ def test_the_arithmetic_on_pointpillars_range_is_under_7_gflops():
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
-    from fusion_perception.detectors.pillar_fusion.torch_backend import load_module
+    from fusion_perception.detectors.pillar_fusion.modules import load_module
 
     shapes = {"fusion": (1, 280, 320, CHANNELS), "refiner": (1, PEAKS, refiner.POINTS, refiner.FEATURES)}
     gflops = {}
     for role, shape in shapes.items():
         with FlopCounterMode(display=False) as counter, torch.no_grad():
-            load_module(load_pack("default"), role).eval()(torch.zeros(shape))
+            load_module(load_pillar_fusion_pack("default"), role).eval()(torch.zeros(shape))
         gflops[role] = counter.get_total_flops() / 1e9
     print(gflops)
     assert min(gflops.values()) > 1 and sum(gflops.values()) < 7

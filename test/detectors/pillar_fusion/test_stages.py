@@ -9,11 +9,12 @@ from fusion_perception.detectors.pillar_fusion import monocular
 from fusion_perception.detectors.pillar_fusion.agreement import compare
 from fusion_perception.detectors.pillar_fusion.assumed_ground import assume_ground
 from fusion_perception.detectors.pillar_fusion.frustums import search_frustums
+from fusion_perception.detectors.pillar_fusion.heads import TYPICAL_SIZE_M
 from fusion_perception.detectors.pillar_fusion.late import FEATURES, rescore
 from fusion_perception.detectors.pillar_fusion.painting import Detections2D
 from fusion_perception.detectors.pillar_fusion.radar import lines_up, with_returns
 from fusion_perception.frames import ImageBoxes
-from fusion_perception.geometry.boxes import TYPICAL_SIZE_M, Boxes
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.rays import rays_through
 from fusion_perception.geometry.rectangles import project_boxes

@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector, DetectorSettings
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.results import jsonl_writer
 from fusion_perception.tools.autolabel.job import label_recording
@@ -19,7 +20,7 @@ from fusion_perception.tools.evaluation.subjects import open_subject
 if __name__ == "__main__":
     subject = open_subject(Path(sys.argv[1]), None, Rig(), "", [], detects=True)
     scorer = Scorer({subject: [count_points(sample) for sample in subject.samples]})
-    detector = Detector(DetectorSettings(min_score=0.05), print)
+    detector = load_detector(DetectorSettings(min_score=0.05), print)
     teacher = Teacher(DetectorSettings(), print)
     for step in (1, 4):
         (recording,) = subject.recordings(step)

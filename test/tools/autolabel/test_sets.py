@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.datasets import read_dataset
@@ -69,7 +69,7 @@ def test_labelling_again_keeps_a_correction_with_its_frame_and_drops_what_is_sta
     assert last.read_bytes() == kept and not stale.exists()
     samples = read_dataset(sequence)
     assert [sample.source.by_model for sample in samples] == [True, False] and len(samples[1].cloud()) > 1000
-    assert samples[1].labels.boxes.name[0] == "golf_cart"
+    assert samples[1].labels.boxes.names[0] == "golf_cart"
 
 
 @pytest.mark.parametrize(("changes", "message"), [({"size": [4, 0, 1]}, "size.1"), ({"lable": "car"}, "unknown key")])

@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform

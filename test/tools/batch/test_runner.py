@@ -7,7 +7,7 @@ import pytest
 from tools.batch.chores import copy
 
 from fusion_perception.config.rig import Rig, load_rig
-from fusion_perception.detectors.pillar_fusion.detector import DetectorSettings
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.tools.batch.jobs import Job, Recipe, Reporter, attempt_elsewhere
 from fusion_perception.tools.batch.runner import Batch, run_jobs

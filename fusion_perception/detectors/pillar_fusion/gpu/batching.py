@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from onnx import TensorProto
 
-from fusion_perception.detectors.pack import INPUT
 from fusion_perception.detectors.pillar_fusion.gpu.layouts import OUTSIDE
+from fusion_perception.detectors.pillar_fusion.pack import INPUT
 from fusion_perception.runtime.gpu.editor import Editor
 
 

@@ -3,23 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fusion_perception.detectors.pack import Pack, Precision, Role, Shape
 from fusion_perception.detectors.pillar_fusion.gpu.layouts import MAX_CAMERAS
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT, PillarFusionPack, Role
+from fusion_perception.runtime import Precision, Shape
 from fusion_perception.runtime.gpu.builder import Builder
 from fusion_perception.runtime.gpu.cache import cache_path, read_whole, store
+
+if TYPE_CHECKING:  # they need cuda-bindings, which the base install lacks
+    from fusion_perception.runtime.gpu.cuda import Gpu
+    from fusion_perception.runtime.gpu.network import DeviceNetwork
 
 RECIPE = 2  # raise it when the derived graphs or the builder's settings change, so that cached engines are built again
 USUAL_CAMERAS = 2
 
 
 class Engines:
-    def __init__(self, pack: Pack, precision: Precision, report: Callable[[str], None]) -> None:
+    def __init__(self, pack: PillarFusionPack, precision: Precision, report: Callable[[str], None]) -> None:
         self._pack = pack
         self._report = report
         self.builder = Builder(report)
         self.precision: Precision = "fp16" if precision == "auto" else precision
+
+    def load(self, gpu: Gpu, role: Role) -> DeviceNetwork:
+        from fusion_perception.runtime.gpu.tensorrt_backend import TensorRtNetwork
+
+        cached = partial(self.plan, role)
+        rebuilt = partial(self.build, role, "TensorRT refused the cached one")
+        return TensorRtNetwork(f"{role} engine", gpu, self.builder, (INPUT, OUTPUT), cached, rebuilt)
 
     def path(self, role: Role) -> Path:
         card = self._pack.network(role)

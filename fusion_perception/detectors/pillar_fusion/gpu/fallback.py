@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property
 
-from fusion_perception.detectors.pillar_fusion.finder import Finder, Findings, Measurements, Timer
+from fusion_perception.detectors.pillar_fusion.finder import Finder, Findings, Measurements
 from fusion_perception.frames import Diagnostic
 from fusion_perception.runtime.gpu import GpuError
+from fusion_perception.timer import Timer
 
 
 class Fallback:

@@ -7,19 +7,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fusion_perception.detectors.pack import Role
 from fusion_perception.detectors.pillar_fusion.bev import PEAKS, RADAR_FORMS, Form, Proposals
-from fusion_perception.detectors.pillar_fusion.finder import Findings, Measurements, Timer
+from fusion_perception.detectors.pillar_fusion.finder import Findings, Measurements
 from fusion_perception.detectors.pillar_fusion.gpu import layouts
 from fusion_perception.detectors.pillar_fusion.gpu.cameras import DeviceDetections2D, sight
+from fusion_perception.detectors.pillar_fusion.pack import Role
 from fusion_perception.detectors.pillar_fusion.painting import DEPTH_BINS
-from fusion_perception.detectors.pillar_fusion.pillars import CHANNELS, FORMAT_1_CHANNELS
+from fusion_perception.detectors.pillar_fusion.pillars import CHANNELS
 from fusion_perception.detectors.pillar_fusion.refiner import FEATURES, POINTS
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.runtime.gpu.cuda import Buffer, Gpu
+from fusion_perception.runtime.gpu.cuda_graphs import GraphReplay
 from fusion_perception.runtime.gpu.network import DeviceNetwork, expect_shape
-from fusion_perception.runtime.gpu.replay import Replay
+from fusion_perception.timer import Timer
 
 ROOM_FOR_POINTS = 2**18  # at first. It doubles when a sweep needs more.
 REFINER_SHAPE = 1, PEAKS, POINTS, FEATURES
@@ -34,7 +35,7 @@ class DeviceFinder:
         self._networks = networks
         self._form = form
         self._side = side
-        self._replays = {step: Replay(gpu, f"{step} step") for step in ("pillar", "proposal", "box")}
+        self._replays = {step: GraphReplay(gpu, f"{step} step") for step in ("pillar", "proposal", "box")}
         self._sweep = gpu.buffer("sweep", layouts.Sweep, 1, pinned=True)
         self._proposals = gpu.buffer("proposals", layouts.Proposal, PEAKS, pinned=True)
         self._around = gpu.buffer("around", layouts.Around, PEAKS)
@@ -77,8 +78,7 @@ class DeviceFinder:
     def _propose(self, cloud: Buffer, flat: Buffer, seen: DeviceDetections2D, painted: bool) -> Buffer:
         """From points to the fusion network's peaks."""
         gpu, sweep, side = self._gpu, self._sweep, self._side
-        channels = FORMAT_1_CHANNELS if self._form == "format 1" else CHANNELS
-        grid = gpu.buffer("grid", np.float32, side * side * channels)
+        grid = gpu.buffer("grid", np.float32, side * side * CHANNELS)
         depths = gpu.buffer("depths", np.int32, seen.boxes.count * DEPTH_BINS)
         paint = seen.cameras, seen.count if painted else 0, seen.boxes, seen.peaks
         marks = ("skip_all_cells", "activate_cells") if self._form == "marked grid" else ()
@@ -87,11 +87,11 @@ class DeviceFinder:
             (gpu.launch, "flatten", flat.count, sweep, cloud, flat),
             (gpu.launch, "count_depths", flat.count, sweep, cloud, *paint, depths),
             (gpu.launch, "find_backs", seen.boxes.count, *paint, depths),
-            (gpu.launch, "fill_pillars", flat.count, sweep, cloud, flat, *paint, side, channels, grid),
-            (gpu.launch, "finish_pillars", side**2, side, channels, grid),
+            (gpu.launch, "fill_pillars", flat.count, sweep, cloud, flat, *paint, side, CHANNELS, grid),
+            (gpu.launch, "finish_pillars", side**2, side, CHANNELS, grid),
             *((gpu.launch, kernel, side**2, side, grid) for kernel in marks),
         )
-        peaks, given = self._networks["fusion"](grid, (1, side, side, channels))
+        peaks, given = self._networks["fusion"](grid, (1, side, side, CHANNELS))
         expect_shape("fusion", given, (PEAKS, layouts.FUSION_COLUMNS))
         return peaks
 

@@ -10,10 +10,11 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from fusion_perception.detectors.pack import RANGES_KEY, Pack, Precision, Role
 from fusion_perception.detectors.pillar_fusion.gpu.batching import batch_images
+from fusion_perception.detectors.pillar_fusion.pack import RANGES_KEY, PillarFusionPack, Role
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.runtime import Precision
 from fusion_perception.runtime.gpu.editor import Editor
 
 OWN_HEAD = "heat.weight"
@@ -31,7 +32,7 @@ class Derived:
     batched: bool
 
 
-def derive_graph(pack: Pack, role: Role, precision: Precision) -> Derived:
+def derive_graph(pack: PillarFusionPack, role: Role, precision: Precision) -> Derived:
     """The rewrites know our own convolutional networks. Any other graph is left as it is."""
     graph = Editor(data := pack.read(pack.network(role).onnx))
     if OWN_HEAD not in graph.constants:
@@ -68,7 +69,7 @@ def _trunk(graph: Editor) -> set[str]:
     return {node.input[1] for node in graph.nodes if node.op_type == "Conv" and node.output[0] in feeding}
 
 
-def _ranges(pack: Pack, role: Role, graph: Editor) -> dict[str, float]:
+def _ranges(pack: PillarFusionPack, role: Role, graph: Editor) -> dict[str, float]:
     file = pack.network(role).cpu
     notes = {note.key: note.value for note in onnx.load_from_string(pack.read(file)).metadata_props} if file else {}
     ranges: dict[str, float] = json.loads(notes.get(RANGES_KEY, "{}"))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.bev import CODE, PEAKS
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES as NAMES
 from fusion_perception.detectors.pillar_fusion.refiner import POINTS
-from fusion_perception.geometry.boxes import CLASSES as NAMES
 from fusion_perception.geometry.camera_model import COEFFICIENTS
 from fusion_perception.geometry.ground import HALF_CELLS
 

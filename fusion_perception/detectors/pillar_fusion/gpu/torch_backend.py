@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fusion_perception.detectors.pack import Role, Shape
 from fusion_perception.detectors.pillar_fusion.gpu.layouts import MAX_CAMERAS, OUTSIDE
+from fusion_perception.detectors.pillar_fusion.pack import Role
+from fusion_perception.runtime import Shape
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.runtime.gpu.cuda import ADVICE, Buffer, Gpu
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fusion_perception.detectors.pillar_fusion import monocular
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.networks.layers import (
     Residual,
     at_cells,
@@ -16,7 +17,6 @@ from fusion_perception.detectors.pillar_fusion.networks.layers import (
     heat_head,
     pick_peaks,
 )
-from fusion_perception.geometry.boxes import CLASSES
 
 BACKBONE = "timm/resnet18.a1_in1k"
 PEAKS = 64

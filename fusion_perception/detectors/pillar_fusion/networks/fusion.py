@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from fusion_perception.detectors.pillar_fusion.bev import CODE, PEAKS
 from fusion_perception.detectors.pillar_fusion.cells import ABOVE, PLACE, STRIDE
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.networks.layers import Residual, at_cells, conv, heat_head, pick_peaks
 from fusion_perception.detectors.pillar_fusion.networks.levels import CellLevel, GridLevel, Level, neighbours
 from fusion_perception.detectors.pillar_fusion.pillars import CHANNELS, PAINT, SKIPPED
-from fusion_perception.geometry.boxes import CLASSES
 
 Maps = tuple[Tensor, Tensor, Tensor]
 
@@ -21,7 +21,7 @@ Maps = tuple[Tensor, Tensor, Tensor]
 class FusionNetwork(nn.Module):
     """It trains on active cells alone, and a CPU runs it so. A GPU runs it on the whole grid, whose shape is fixed."""
 
-    sparse: Tensor  # 1 once trained on active cells. Weights of format 1 need every cell.
+    sparse: Tensor  # 1 once trained on active cells. Until then it needs every cell.
 
     def __init__(self, width: float = 1.0) -> None:
         super().__init__()
@@ -41,7 +41,6 @@ class FusionNetwork(nn.Module):
             nn.Linear(2 * fine + middle, box), nn.ReLU(), nn.Linear(box, box), nn.ReLU(), nn.Linear(box, CODE)
         )
         self.register_buffer("sparse", torch.ones(()))
-        self.register_load_state_dict_pre_hook(_upgrade)  # type: ignore[no-untyped-call]
 
     def maps(self, pillars: Tensor, at_fine: Level, at_middle: Level, at_coarse: Level) -> Maps:
         fine = _run(self.fine, pillars, at_fine)
@@ -107,10 +106,3 @@ def _run(layer: Any, features: Tensor, level: Level) -> Tensor:
     for part in layer:
         features = _run(part, features, level)
     return features
-
-
-def _upgrade(network: nn.Module, state: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """Weights of format 1 get kernels of zeros for the radars' channels."""
-    state.setdefault(f"{prefix}sparse", torch.zeros(()))
-    kernel = state[f"{prefix}fine.0.0.weight"]
-    state[f"{prefix}fine.0.0.weight"] = functional.pad(kernel, (0, 0, 0, 0, 0, CHANNELS - kernel.shape[1]))

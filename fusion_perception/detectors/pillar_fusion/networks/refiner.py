@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from fusion_perception.detectors.pillar_fusion.bev import CODE
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.refiner import FEATURES, SHARED
-from fusion_perception.geometry.boxes import CLASSES
 
 WIDTH = 64
 SUMMARY = 128

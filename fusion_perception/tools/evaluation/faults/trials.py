@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.detectors.pillar_fusion.detector import Detector
+from fusion_perception.detectors.protocol import Detector
 from fusion_perception.pipeline import Pipeline, Unusable
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.results import jsonl_writer

@@ -28,7 +28,7 @@ __device__ bool inside(const ImageBox& box, Pixel p) {
 }
 
 __device__ void set_depth_window(const Camera& c, ImageBox& box) {
-    const float* typical = boxes::TYPICAL_SIZE_M[best_class(box.scores)];
+    const float* typical = heads::TYPICAL_SIZE_M[best_class(box.scores)];
     float top = box.corners[1], bottom = box.corners[3], expected_m = typical[2] * c.focal[1] / fmaxf(bottom - top, 1);
     bool cut_off = top < painting::EDGE * c.size[1] || bottom > (1 - painting::EDGE) * c.size[1];
     box.near_m = cut_off ? painting::CUT_OFF_NEAR_M : painting::NEAR_FACTOR * expected_m;
@@ -67,7 +67,7 @@ KERNEL find_backs(const Camera* cameras, int views, ImageBox* all_boxes, int pea
         for (int bin = 0; bin < DEPTH_BINS; bin++) total += histograms[j * DEPTH_BINS + bin];
         for (int below = 0; 2 * below < total;) below += histograms[j * DEPTH_BINS + median++];
         float surface_m = mix(box.near_m, box.far_m, (float)median / DEPTH_BINS);
-        box.back_m = total < MIN_SURFACE_POINTS ? 1e30f : surface_m + boxes::TYPICAL_SIZE_M[best_class(box.scores)][0];
+        box.back_m = total < MIN_SURFACE_POINTS ? 1e30f : surface_m + heads::TYPICAL_SIZE_M[best_class(box.scores)][0];
     }
 }
 

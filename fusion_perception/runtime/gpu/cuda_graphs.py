@@ -12,7 +12,7 @@ from fusion_perception.runtime.gpu.cuda import Gpu, checked, release_with
 Step = tuple[Any, ...]  # a function that queues work on the stream, and its arguments
 
 
-class Replay:
+class GraphReplay:
     """Queues steps. While they stay the same from call to call, it does so as one CUDA graph.
 
     New steps first run as they are, since TensorRT must meet a shape once before it can be recorded.
