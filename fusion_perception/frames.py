@@ -103,7 +103,7 @@ class ImageBoxes:
 
 
 @dataclass(frozen=True, eq=False)
-class DetectedFrame:
+class Detections:
     frame: CalibratedFrame
     boxes: Boxes | None  # None is blind. No rows is "looked and saw nothing".
     sensors: tuple[Kind, ...]  # the kinds that shaped the boxes
@@ -141,7 +141,7 @@ class Tracks:
 
 
 @dataclass(frozen=True, eq=False)
-class TrackedFrame(DetectedFrame):
+class TrackedFrame(Detections):
     """Its boxes are the detector's, plus the weak ones that tracks vouch for, and the unknown obstacles."""
 
     seen: Tracks | None = None  # row by row with the boxes

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.frames import CalibratedFrame, DetectedFrame, SensorPose, TrackedFrame
+from fusion_perception.frames import CalibratedFrame, Detections, SensorPose, TrackedFrame
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.ground import HALF_CELLS, Ground
@@ -26,7 +26,7 @@ class Scene:
         self._epoch: int | None = None
         self._frame_id = ""
 
-    def update(self, detected: DetectedFrame) -> TrackedFrame:
+    def update(self, detected: Detections) -> TrackedFrame:
         frame = detected.frame
         if frame.epoch != self._epoch:
             self._epoch = frame.epoch
@@ -69,4 +69,4 @@ def warm_up() -> None:
     ground = Ground(Transform.identity("base"), np.zeros((2 * HALF_CELLS, 2 * HALF_CELLS), np.float32))
     for kind in (np.float32, np.float64):
         CameraModel(2, 2, 1.0, 1.0, 1.0, 1.0).project(lidar.base_from_sensor.apply(points.astype(kind)[:, :3]))
-    Scene(Rig()).update(DetectedFrame(frame, Boxes.of([], []), ("lidar",), (), ground))
+    Scene(Rig()).update(Detections(frame, Boxes.of([], []), ("lidar",), (), ground))

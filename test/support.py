@@ -13,9 +13,9 @@ import pytest
 from fusion_perception.config.classes import STANDARD
 from fusion_perception.config.rig import Rig
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE, open_recording
 from fusion_perception.recordings.recording import Message
+from fusion_perception.runner import OfflineRunner
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "fusion_perception"]
@@ -84,14 +84,14 @@ def sample_messages(frames=2) -> tuple[Message, ...]:
 
 def run_pipeline(detector, messages, rig=None):
     """As far as the detector."""
-    return list(Pipeline(Memory(messages), rig or Rig()).detect(detector))
+    return list(OfflineRunner(Memory(messages), rig or Rig()).detect(detector))
 
 
 def run_tracking(detector, messages, rig=None):
-    return list(Pipeline(Memory(messages), rig or Rig()).run(detector))
+    return list(OfflineRunner(Memory(messages), rig or Rig()).run(detector))
 
 
 def calibrate_all(messages, rig=None):
     """The frames as the detector gets them, and what only the end of the run tells."""
-    pipeline = Pipeline(Memory(messages), rig or Rig())
+    pipeline = OfflineRunner(Memory(messages), rig or Rig())
     return list(pipeline.calibrated()), pipeline.faults()

@@ -15,7 +15,7 @@ from fusion_perception.calibration.leader_drift import LeaderDriftEstimator
 from fusion_perception.calibration.lidar_pair import estimate_lidar
 from fusion_perception.calibration.radar import estimate_radar
 from fusion_perception.calibration.store import CorrectionStore
-from fusion_perception.frames import CalibratedFrame, DetectedFrame
+from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.geometry.ground import Ground
 
 SETTLE_NS = 1_000_000_000  # the start belongs to the first boxes
@@ -62,7 +62,7 @@ class DriftEstimator:
         """They widen the search, and that helps only a camera whose edges have not been found."""
         return any(drift.rig.kind == "camera" and drift.lost for drift in self.drifts.values())
 
-    def add_boxes(self, detected: DetectedFrame) -> None:
+    def add_boxes(self, detected: Detections) -> None:
         for camera in detected.frame.cameras if self._start else ():
             for keyframe in self._keyframes[camera.sensor]:
                 if self._start and keyframe.time_s == (detected.frame.stamp_ns - self._start[1]) / 1e9:

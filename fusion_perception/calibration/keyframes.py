@@ -11,7 +11,7 @@ import numpy as np
 from fusion_perception.calibration.edge_images import EdgeImage, take_picture
 from fusion_perception.calibration.lane import lane_plane
 from fusion_perception.calibration.outlines import Outlines, find_outlines
-from fusion_perception.frames import CalibratedFrame, CameraImage, DetectedFrame, ImageBoxes, Kind, Reading
+from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, ImageBoxes, Kind, Reading
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
@@ -79,7 +79,7 @@ class Keyframe:
     lane: Array | None = None  # as `lane_plane`
     lidar_step_s: float = 0.0  # the time over which the LiDAR itself measured the twist; 0 if it did not
 
-    def add_boxes(self, detected: DetectedFrame) -> None:
+    def add_boxes(self, detected: Detections) -> None:
         if detected.boxes is not None:
             # One that rests on a camera or a radar alone would only confirm that sensor's present calibration.
             boxes = detected.boxes[detected.boxes.score > SURE_BOX]

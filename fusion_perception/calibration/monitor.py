@@ -9,7 +9,7 @@ import numpy as np
 
 from fusion_perception.calibration.drift import CONFIDENT, Drift
 from fusion_perception.calibration.drift_estimator import DriftEstimator, DriftSample
-from fusion_perception.frames import CalibratedFrame, DetectedFrame
+from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.preprocess.preprocessor import Preprocessor
 
 # the latter from a first doubt until the correction
@@ -30,8 +30,8 @@ class CalibrationMonitor:
         self._applied: dict[str, Drift] = {}
 
     def run(
-        self, frames: Iterable[CalibratedFrame], detect: Callable[[CalibratedFrame], DetectedFrame]
-    ) -> Iterator[DetectedFrame]:
+        self, frames: Iterable[CalibratedFrame], detect: Callable[[CalibratedFrame], Detections]
+    ) -> Iterator[Detections]:
         """Offline, with the watch in step, so that a recording always gives the same result."""
         for frame in frames:
             if sample := self.sample(frame):

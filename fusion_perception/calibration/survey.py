@@ -11,7 +11,7 @@ import numpy as np
 from fusion_perception.calibration.camera import MOVING_MPS, MOVING_RPS
 from fusion_perception.calibration.keyframes import Keyframe, Mounted, SensorCalibration, capture, same_mount
 from fusion_perception.calibration.motion_cue import visual_step
-from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, CameraImage, DetectedFrame, Diagnostic
+from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, CameraImage, Detections, Diagnostic
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.preprocess.ego_motion import EgoMotion
 
@@ -39,7 +39,7 @@ class Survey:
 
 def survey(
     frames: Iterable[tuple[CalibratedFrame, Mounted]],
-    detect: Callable[[CalibratedFrame], DetectedFrame],
+    detect: Callable[[CalibratedFrame], Detections],
     most_frames: int,
 ) -> Survey:
     """Up to `most_frames` frames, of which few are from standing still: those all show the same."""
@@ -96,7 +96,7 @@ def survey(
     return found
 
 
-def _boxes(frame: CalibratedFrame, detect: Callable[[CalibratedFrame], DetectedFrame]) -> DetectedFrame:
+def _boxes(frame: CalibratedFrame, detect: Callable[[CalibratedFrame], Detections]) -> Detections:
     """With the cameras lifted out of sight, so that no paint draws the 3D boxes towards the present calibration."""
     aloft = Transform.from_parts(frame.frame_id, frame.frame_id, np.eye(3), (0, 0, -1e4))
     cameras = tuple(replace(camera, camera_from_base=camera.camera_from_base @ aloft) for camera in frame.cameras)

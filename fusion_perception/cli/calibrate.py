@@ -13,8 +13,8 @@ from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import staged, validated
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.runner import OfflineRunner
 
 if TYPE_CHECKING:
     from fusion_perception.calibration.findings import SensorResult
@@ -51,7 +51,7 @@ def calibrate(
             raise PerceptionError(f"{target} is an input, and is never overwritten. Choose another folder for --out.")
     if (out / RIG).exists() and not (out / JSON).exists():
         raise PerceptionError(f"{out / RIG} was not written by calibrate, and would be lost. Choose another --out.")
-    pipeline = Pipeline(recording, vehicle)
+    pipeline = OfflineRunner(recording, vehicle)
     if all(sensor.kind != "lidar" for sensor in pipeline.synchroniser.sensors.values()):
         topics = ", ".join(sensor.topic for sensor in pipeline.synchroniser.sensors.values())
         raise PerceptionError(

@@ -11,11 +11,11 @@ from fusion_perception.detectors.pack import load_pack
 from fusion_perception.errors import PerceptionError, require
 from fusion_perception.files import validated
 from fusion_perception.ingest.discovery import parse_kinds
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.ros.environment import replay_environment
 from fusion_perception.ros.settings import NODES, NodeSettings
 from fusion_perception.ros.supervisor import node_command, supervise
+from fusion_perception.runner import OfflineRunner
 
 DEFAULTS = NodeSettings()
 
@@ -53,7 +53,7 @@ def run(
     kinds = parse_kinds(sensors)
     load_pack(model)
     if bag:
-        Pipeline(open_recording(bag), vehicle, kinds)
+        OfflineRunner(open_recording(bag), vehicle, kinds)
     require("ros", "rclpy")
     if find_spec("vision_msgs") is None or find_spec("tf2_msgs") is None:
         raise PerceptionError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fusion_perception.detectors.protocol import Detector
-from fusion_perception.frames import CalibratedFrame, DetectedFrame, Diagnostic
+from fusion_perception.frames import CalibratedFrame, Detections, Diagnostic
 
 SPARE_S = 0.04  # idling so long before a frame earns one more camera
 _SHEDDING = Diagnostic(
@@ -24,7 +24,7 @@ class LoadShedder:
         self._allowed = 0
         self._turn = 0
 
-    def detect(self, frame: CalibratedFrame, dropped: int, idled_s: float) -> DetectedFrame:
+    def detect(self, frame: CalibratedFrame, dropped: int, idled_s: float) -> Detections:
         count = len(frame.cameras)
         if not (dropped and len(frame.points)):
             self._allowed = count

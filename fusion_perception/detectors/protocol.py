@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from fusion_perception.frames import CalibratedFrame, DetectedFrame
+from fusion_perception.frames import CalibratedFrame, Detections
 
 
 class Detector(Protocol):
@@ -14,7 +14,7 @@ class Detector(Protocol):
     def backend(self) -> str:
         """What runs the networks now."""
 
-    def detect(self, frame: CalibratedFrame) -> DetectedFrame:
+    def detect(self, frame: CalibratedFrame) -> Detections:
         """Boxes in the frame's own axes, with the pack's class table."""
 
     def warm_up(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from fusion_perception.config.classes import STANDARD
-from fusion_perception.frames import CameraImage, DetectedFrame, Diagnostic, ImageBoxes
+from fusion_perception.frames import CameraImage, Detections, Diagnostic, ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
@@ -69,7 +69,7 @@ class ImageCheck:
         looks = self._cameras[sensor].looks if sensor in self._cameras else ()
         return sum(matched for _, matched in looks), sum(len(look.in_image) for look, _ in looks)
 
-    def update(self, detected: DetectedFrame) -> list[Diagnostic]:
+    def update(self, detected: Detections) -> list[Diagnostic]:
         frame = detected.frame
         if (
             detected.boxes is not None
@@ -82,7 +82,7 @@ class ImageCheck:
         cameras = (self._cameras.get(view.sensor) for view in frame.cameras)
         return [camera.diagnostic for camera in cameras if camera and camera.diagnostic]
 
-    def _look(self, detected: DetectedFrame, view: CameraImage, found: ImageBoxes) -> None:
+    def _look(self, detected: Detections, view: CameraImage, found: ImageBoxes) -> None:
         frame = detected.frame
         camera = self._cameras.setdefault(view.sensor, _Camera())
         in_image = _sure(found, view, frame.points)

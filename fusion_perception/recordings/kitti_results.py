@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fusion_perception.frames import DetectedFrame
+from fusion_perception.frames import Detections
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.sample import Sample, Sight
@@ -37,11 +37,11 @@ def format_results(boxes: Boxes, sight: Sight) -> str:
 
 
 @contextmanager
-def kitti_writer(folder: Path, samples: Sequence[Sample]) -> Iterator[Callable[[DetectedFrame], None]]:
+def kitti_writer(folder: Path, samples: Sequence[Sample]) -> Iterator[Callable[[Detections], None]]:
     folder.mkdir()
     by_stamp = {sample.stamp_ns: sample for sample in samples}
 
-    def write(detected: DetectedFrame) -> None:
+    def write(detected: Detections) -> None:
         stamp_ns = detected.frame.stamp_ns  # a rig's time offset may have moved it
         sample = by_stamp.get(stamp_ns) or min(samples, key=lambda each: abs(each.stamp_ns - stamp_ns))
         if detected.boxes is not None and sample.sight:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from fusion_perception.files import Strict
-from fusion_perception.frames import DetectedFrame, Diagnostic
+from fusion_perception.frames import Detections, Diagnostic
 
 EDGE_FRAMES = 3
 
@@ -74,7 +74,7 @@ class Tally:
         self._objects: Counter[str] = Counter()
         self._problems = ProblemTally()
 
-    def add(self, detected: DetectedFrame) -> None:
+    def add(self, detected: Detections) -> None:
         if detected.boxes is None:
             self._blind += 1
         else:

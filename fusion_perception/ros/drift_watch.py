@@ -14,7 +14,7 @@ from fusion_perception.calibration.monitor import CalibrationMonitor
 from fusion_perception.calibration.store import CorrectionStore, default_folder
 from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import CalibratedFrame, DetectedFrame, Diagnostic
+from fusion_perception.frames import CalibratedFrame, Detections, Diagnostic
 from fusion_perception.preprocess.preprocessor import Preprocessor
 from fusion_perception.ros import wire
 from fusion_perception.ros.mailbox import Mailbox
@@ -95,8 +95,8 @@ class DriftWatch:
                     watch.observe(sample)
                 if detected and watch.wants_boxes:
                     with suppress(Overwritten, PerceptionError):  # the publisher reports an unreadable message
-                        whole = isinstance(detected, DetectedFrame)
-                        watch.add_boxes(detected if whole else wire.decode(detected.data, DetectedFrame))
+                        whole = isinstance(detected, Detections)
+                        watch.add_boxes(detected if whole else wire.decode(detected.data, Detections))
         except Exception as error:  # boxes matter more than the watch, so the node goes on
             text = f"It has stopped with {error!r}, so drift goes unnoticed. Restart this node."
             self._failure = [Diagnostic("drift watch", "failure", text)]

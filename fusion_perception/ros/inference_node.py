@@ -6,7 +6,7 @@ import time
 
 from fusion_perception.detectors.load_shedding import LoadShedder
 from fusion_perception.detectors.loading import load_detector
-from fusion_perception.frames import CalibratedFrame, DetectedFrame
+from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.ros.process import spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
@@ -24,7 +24,7 @@ class InferenceNode(Stage):
         self._done_s = 0.0
         self.diagnostics.facts = {"model": self.settings.model, "backend": self._detector.backend}
 
-    def process(self, item: CalibratedFrame) -> DetectedFrame:
+    def process(self, item: CalibratedFrame) -> Detections:
         detected = self._shedder.detect(item, self.mailbox.dropped, time.monotonic() - self._done_s)
         self._done_s = time.monotonic()
         self.diagnostics.facts["with_all_cameras"] = str(self._shedder.with_all)

@@ -15,13 +15,13 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
 
 from fusion_perception.ingest.discovery import TF, parse_kinds
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.recording import is_static
 from fusion_perception.ros.process import message_class, ros_session
 from fusion_perception.ros.settings import NAMESPACE, NODES, NodeSettings
 from fusion_perception.ros.stage import read_settings
+from fusion_perception.runner import OfflineRunner
 
 TICK_S = 0.02
 MATCHING_S = 0.5  # for readers to learn of our writers, after we have learned of them
@@ -40,7 +40,7 @@ class PlayerNode(Node):
         self._stop, self._settings = stop, read_settings(self, PlayerSettings)
         self._recording = open_recording(Path(self._settings.bag).expanduser())
         self._rig = self._settings.load_rig()
-        self._pipeline = Pipeline(self._recording, self._rig, parse_kinds(self._settings.sensors))
+        self._pipeline = OfflineRunner(self._recording, self._rig, parse_kinds(self._settings.sensors))
         self._outlets = {
             topic: self.create_publisher(message_class(self._recording.types[topic]), topic, 10)
             for topic in (*self._pipeline.topics, *self._pipeline.motion_topics)

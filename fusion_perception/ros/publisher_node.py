@@ -8,7 +8,7 @@ from typing import Any
 from sensor_msgs.msg import Image, PointCloud2
 from visualization_msgs.msg import MarkerArray
 
-from fusion_perception.frames import DetectedFrame, Diagnostic, TrackedFrame
+from fusion_perception.frames import Detections, Diagnostic, TrackedFrame
 from fusion_perception.recordings import messages
 from fusion_perception.ros.autoware_outlets import AutowareOutlets
 from fusion_perception.ros.markers import box_markers
@@ -22,7 +22,7 @@ POINT_FIELDS = ("x", "y", "z", "intensity", "sensor")
 
 
 class PublisherNode(Stage):
-    upstream = HOPS[2], DetectedFrame
+    upstream = HOPS[2], Detections
 
     def __init__(self) -> None:
         super().__init__("publisher")
@@ -38,7 +38,7 @@ class PublisherNode(Stage):
     def faults(self) -> Iterable[Diagnostic]:
         return self._autoware.rivals() if self._autoware else ()
 
-    def process(self, detected: DetectedFrame) -> TrackedFrame:
+    def process(self, detected: Detections) -> TrackedFrame:
         item = self._scene.update(detected)
         frame = detected.frame
         header = messages.header(frame.stamp_ns, frame.frame_id)

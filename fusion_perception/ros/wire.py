@@ -23,7 +23,7 @@ VERSION = 4
 SMALL_BYTES = 4096
 _ALIGNMENT = 8
 _DTYPES = ("uint8", "int64", "float32", "float64")
-_FRAME_CLASSES = (frames.SyncedFrame, frames.CalibratedFrame, frames.DetectedFrame)
+_FRAME_CLASSES = (frames.SyncedFrame, frames.CalibratedFrame, frames.Detections)
 _PART_CLASSES = (
     frames.Diagnostic,
     frames.Reading,

@@ -11,10 +11,10 @@ from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pa
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import staged
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.labelled.label_files import read_label_file, write_label_file
 from fusion_perception.recordings.sample import Sample, sequences
 from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.autolabel.teacher import Teacher
 from fusion_perception.training import workers
 from fusion_perception.training.data import gather
@@ -57,7 +57,7 @@ def _relabelled(samples: list[Sample], pack: Path, report: Callable[[str], None]
             report(f"Labelling {group[0].sequence} anew")
             recording = SampleRecording(group[0].sequence, group)
             with staged(folder) as scratch:
-                for taught in teacher.teach(Pipeline(recording, Rig()).calibrated()):
+                for taught in teacher.teach(OfflineRunner(recording, Rig()).calibrated()):
                     sample = recording.nearest(taught.frame.stamp_ns)
                     write_label_file(
                         taught.label_file(sample.base_from_cloud.inverse()), scratch / f"{sample.name}.json"

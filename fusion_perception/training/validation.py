@@ -12,9 +12,9 @@ from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.protocol import Detector
 from fusion_perception.detectors.settings import DetectorSettings
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.sample import Labels, Sample, sequences
 from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.evaluation.centre_ap import FAR_CENTRE
 from fusion_perception.tools.evaluation.pool import Case, Pool
 from fusion_perception.tools.evaluation.result_files import in_cloud
@@ -67,7 +67,7 @@ def _detect(detector: Detector, group: list[Sample]) -> list[Labels]:
     rig = Rig(earlier_sweeps=0, drift_watch="off")
     found = {}
     recording = SampleRecording("the held-out frames", group)
-    for detected in map(detector.detect, Pipeline(recording, rig).calibrated()):
+    for detected in map(detector.detect, OfflineRunner(recording, rig).calibrated()):
         if (boxes := detected.boxes) is not None:
             sample = recording.nearest(detected.frame.stamp_ns)
             found[sample] = in_cloud(Labels.of(boxes, boxes.names.tolist()), detected.frame.frame_id, sample)

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from fusion_perception.errors import PerceptionError, require
-from fusion_perception.frames import DetectedFrame
+from fusion_perception.frames import Detections
 from fusion_perception.geometry.boxes import EDGES, Boxes
 from fusion_perception.visualisation.bev import BACKGROUND
 from fusion_perception.visualisation.overlay import colour_of
@@ -45,7 +45,7 @@ def check_viewer() -> None:
 
 
 @contextmanager
-def viewer(report: Callable[[str], None]) -> Iterator[Callable[[DetectedFrame], None]]:
+def viewer(report: Callable[[str], None]) -> Iterator[Callable[[Detections], None]]:
     """Each frame stays until Space is pressed. Once the window is closed, the rest pass unseen."""
     import open3d
 
@@ -59,7 +59,7 @@ def viewer(report: Callable[[str], None]) -> Iterator[Callable[[DetectedFrame], 
     is_open, first = True, True
     report("In the window, Space goes to the next frame, and Q closes it and lets the run finish.")
 
-    def show(detected: DetectedFrame) -> None:
+    def show(detected: Detections) -> None:
         nonlocal is_open, first
         if not is_open:
             return
@@ -83,7 +83,7 @@ def viewer(report: Callable[[str], None]) -> Iterator[Callable[[DetectedFrame], 
             window.destroy_window()
 
 
-def _shapes(open3d: Any, detected: DetectedFrame) -> Iterator[Any]:
+def _shapes(open3d: Any, detected: Detections) -> Iterator[Any]:
     vectors = open3d.utility.Vector3dVector
     points = detected.frame.points[:, :3].astype(float)
     if len(points):

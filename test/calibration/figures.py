@@ -14,11 +14,11 @@ from fusion_perception.calibration.estimate import UNITS
 from fusion_perception.calibration.findings import calibrate_rig
 from fusion_perception.calibration.survey import survey
 from fusion_perception.config.rig import Mount, Rig
-from fusion_perception.frames import DetectedFrame
-from fusion_perception.pipeline import Pipeline
+from fusion_perception.frames import Detections
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.sample import Sweep
 from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.evaluation.centre_ap import CENTRE
 from fusion_perception.tools.evaluation.subjects import _thinned
 
@@ -48,7 +48,7 @@ def recording(data, name):
 
 
 def surveyed_with(source, rig):
-    pipeline = Pipeline(source, rig)
+    pipeline = OfflineRunner(source, rig)
     frames = ((frame, pipeline.preprocessor.mounted) for frame in pipeline.calibrated())
     return survey(frames, detector(range_m=50).detect, min(pipeline.sweeps, 200))
 
@@ -114,7 +114,7 @@ def leader(data):
     for axis in range(3):
         name, seat = next(iter(seen.seats.items()))
         turned = seat.changed(np.eye(7)[axis] * np.radians(3))
-        rig = Pipeline(source := recording(data, "0009"), Rig()).synchroniser.sensors[name]
+        rig = OfflineRunner(source := recording(data, "0009"), Rig()).synchroniser.sensors[name]
         rig = Rig(sensors={name: rig.model_copy(update={"mount": Mount.of(turned.base_from_sensor, "lidar")})})
         again = surveyed_with(source, rig)
         print("0009, leader turned by 3 degrees:", left(seat, calibrate_rig(again.keyframes, again.seats)[0]).round(2))
@@ -128,12 +128,12 @@ def good(data):
 
 
 def no_boxes(frame):
-    return DetectedFrame(frame, None, (), frame.diagnostics)
+    return Detections(frame, None, (), frame.diagnostics)
 
 
 def watched(source, detect=no_boxes):
     """The frames, the pipeline, and the watch's share of a core."""
-    pipeline = Pipeline(source, Rig())
+    pipeline = OfflineRunner(source, Rig())
     spent = []
     observe = pipeline.guard.watch.observe
 

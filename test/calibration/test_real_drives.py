@@ -20,17 +20,17 @@ from fusion_perception.calibration.motion_cue import motion_belief
 from fusion_perception.calibration.survey import survey
 from fusion_perception.config.rig import Mount, Rig, load_rig, write_rig
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE, open_recording
 from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.runner import OfflineRunner
 from support import cli
 
 CAMERA = "camera_left"
 
 
 def surveyed(recording, detect=no_boxes):
-    pipeline = Pipeline(recording, Rig())
+    pipeline = OfflineRunner(recording, Rig())
     return survey(((frame, pipeline.preprocessor.mounted) for frame in pipeline.calibrated()), detect, 100)
 
 
@@ -118,7 +118,7 @@ def test_a_knocked_camera_is_reported_left_out_and_then_corrected(samples):
 
 def test_calibrate_writes_one_result_in_every_format_and_spares_its_input(tmp_path):
     seen = surveyed(open_recording(SAMPLE_DRIVE))
-    sensors = Pipeline(open_recording(SAMPLE_DRIVE), Rig()).synchroniser.sensors
+    sensors = OfflineRunner(open_recording(SAMPLE_DRIVE), Rig()).synchroniser.sensors
     name, true = next((name, seat) for name, seat in seen.seats.items() if seat.kind == "camera")
     wrong = Mount.of(true.changed(np.array([1, -2, 0, 0, 0, 0, 0]) / UNITS).base_from_sensor, "camera")
     rig, out = tmp_path / "rig.yaml", tmp_path / "out"

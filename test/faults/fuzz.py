@@ -29,9 +29,9 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.ingest.clouds import decode_radar, decode_sweep
 from fusion_perception.ingest.images import ENCODINGS, decode_image
 from fusion_perception.ingest.livox import livox_cloud
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.runner import OfflineRunner
 from support import ROOT, Memory, sample_messages
 
 HEAD = messages.header(10**18, "sensor")
@@ -143,7 +143,7 @@ def short_drive():
 def drives(rng, _):
     """Any field of any message, through ingest and calibration."""
     recorded = [replace(m, value=few_times(rng, m.value)) if rng.random() < 0.2 else m for m in short_drive()]
-    for frame in Pipeline(Memory(recorded), Rig()).calibrated():
+    for frame in OfflineRunner(Memory(recorded), Rig()).calibrated():
         assert np.isfinite(frame.points).all() and np.isfinite(frame.ego.odom_from_base.matrix).all()
         assert all(np.isfinite(camera.camera_from_base.matrix).all() for camera in frame.cameras)
         messages.serialised(messages.header(frame.stamp_ns, frame.frame_id))
@@ -170,7 +170,7 @@ def settings(rng, folder):
         at = rng.integers(len(text))
         text = text[:at] + pick(rng, TOKENS) + text[at + pick(rng, [0, 1, 3, 12]) :]
     (folder / name).write_text(text)
-    Pipeline(Memory(short_drive()), load_rig(folder / name))
+    OfflineRunner(Memory(short_drive()), load_rig(folder / name))
 
 
 TARGETS = (clouds, livox, images, drives, bags, settings)

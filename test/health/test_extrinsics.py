@@ -22,7 +22,7 @@ from tracking import planted
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.pillar_fusion.painting import Detections2D, paint_points
-from fusion_perception.frames import DetectedFrame, ImageBoxes
+from fusion_perception.frames import Detections, ImageBoxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.image_check import ImageCheck
@@ -192,7 +192,7 @@ def test_a_camera_that_disagrees_with_its_images_is_named_with_the_turn(clean, c
     stated = replace(camera, camera_from_base=change(camera.camera_from_base.inverse()).inverse())
     for step in range(8):
         frame = replace(clean, stamp_ns=step * 400 * MS, cameras=(stated,))
-        diagnostics = check.update(DetectedFrame(frame, truth, ("lidar", "camera"), (), image_boxes=(found,)))
+        diagnostics = check.update(Detections(frame, truth, ("lidar", "camera"), (), image_boxes=(found,)))
     assert check.tally(camera.sensor)[1] >= 8 and [cause in diagnostic.text for diagnostic in diagnostics] == [
         True
     ] * bool(cause)

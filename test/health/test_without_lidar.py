@@ -7,11 +7,11 @@ import pytest
 from faults.rewrites import each, is_camera, is_sweep, with_points
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.frames import DetectedFrame
+from fusion_perception.frames import Detections
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.scene import Scene
 from support import MS, calibrate_all, sample_messages
 
@@ -25,7 +25,7 @@ def drive(frames):
 def planned(frames):
     scene = Scene(Rig())
     car = Boxes.of([[10, 0, 1, 4, 2, 2, 0]], [0])
-    results = [scene.update(DetectedFrame(frame, car, ("camera",), frame.diagnostics)) for frame in frames]
+    results = [scene.update(Detections(frame, car, ("camera",), frame.diagnostics)) for frame in frames]
     assert all(len(result.boxes) == 1 for result in results)
     return [result.tracks is not None for result in results]
 
@@ -72,7 +72,7 @@ def test_a_frozen_sensor_is_named(sensor):
 def test_a_data_set_without_its_lidar_keeps_its_frame_and_stamps(astyx, kind):
     recording = open_recording(astyx)
     expected, got = (
-        [(frame.stamp_ns, frame.frame_id) for frame in Pipeline(recording, Rig(), [only]).calibrated()]
+        [(frame.stamp_ns, frame.frame_id) for frame in OfflineRunner(recording, Rig(), [only]).calibrated()]
         for only in ("lidar", kind)
     )
     assert got == expected

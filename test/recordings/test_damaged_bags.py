@@ -18,10 +18,10 @@ from mcap.writer import Writer
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.ingest.clouds import decode_lidar, decode_sweep
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.messages import serialised
 from fusion_perception.recordings.recording import Message
+from fusion_perception.runner import OfflineRunner
 from support import sample_messages
 
 RECORDED = with_points(sample_messages(12), lambda points: points[::12])
@@ -50,7 +50,7 @@ def test_whole_without_its_metadata_and_then_cut_off(tmp_path, kind):
     file.write_bytes(file.read_bytes()[: file.stat().st_size * 3 // 4])
     found, losses = read(file)
     assert set(found) < set(WHOLE) and len(found) > 0.55 * len(WHOLE) and "is cut off" in losses
-    pipeline = Pipeline(open_recording(file), Rig())
+    pipeline = OfflineRunner(open_recording(file), Rig())
     assert sum(len(frame.cameras) for frame in pipeline.calibrated()) >= 6 and "is cut off" in pipeline.faults()[0].text
 
 
@@ -111,7 +111,7 @@ def test_a_bag_of_livoxs_own_messages_is_a_lidar(tmp_path):
     bag = write_mcap(
         tmp_path / "a.mcap", [stored(Message("/livox/lidar", 10**9, None), raw, "livox_ros_driver2/msg/CustomMsg")]
     )
-    (frame,) = Pipeline(open_recording(bag), Rig()).calibrated()
+    (frame,) = OfflineRunner(open_recording(bag), Rig()).calibrated()
     assert frame.frame_id == "livox_frame" and np.array_equal(frame.points[:, :3], points[:, :3])
 
 

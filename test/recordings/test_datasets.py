@@ -7,12 +7,12 @@ from PIL import Image
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import DetectedFrame
-from fusion_perception.pipeline import Pipeline
+from fusion_perception.frames import Detections
 from fusion_perception.recordings.aimotive import CALIBRATION, camera_lens
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import open_recording, open_recordings
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.evaluation.bag_truth import read_bag_truth
 from fusion_perception.tools.evaluation.pool import count_points
 from recordings import nuscenes_tables
@@ -43,7 +43,7 @@ def folders(astyx, rigs, key_frame):
 
 class Blind:
     def detect(self, frame):
-        return DetectedFrame(frame, None, (), ())
+        return Detections(frame, None, (), ())
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_a_converted_bag_holds_every_sensor_and_the_labels(folders, tmp_path, na
     write_bag(tmp_path / "bag", recording.messages(recording.types))
     bag = open_recording(tmp_path / "bag")
 
-    (frame,) = (detected.frame for detected in Pipeline(bag, Rig()).detect(Blind()))
+    (frame,) = (detected.frame for detected in OfflineRunner(bag, Rig()).detect(Blind()))
     assert (len(frame.cameras), len(frame.sensor_poses) - 1, bool(sample.poses)) == (cameras, radars, posed)
     assert len(frame.radar) == sum(len(radar.read()) for radar in sample.radars)
 
@@ -112,7 +112,7 @@ def test_nuscenes_tables_give_the_info_files_boxes_and_projections(key_frame):
     assert np.abs(count_points(sample) - sample.labels.returns).sum() < 0.1 * sample.labels.returns.sum()
     np.testing.assert_allclose(sample.radars[0].read(), [[30, 40, 0, -10]])
     # Each camera fired at its own time, so this needs the poses too.
-    (frame,) = (detected.frame for detected in Pipeline(open_recording(root), Rig()).detect(Blind()))
+    (frame,) = (detected.frame for detected in OfflineRunner(open_recording(root), Rig()).detect(Blind()))
     for camera in frame.cameras:
         camera_from_cloud = camera.camera_from_base @ sample.base_from_cloud
         np.testing.assert_allclose(camera_from_cloud.matrix, info["images"][camera.frame_id]["lidar2cam"], atol=2e-3)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import DetectedFrame, SyncedFrame
+from fusion_perception.frames import Detections, SyncedFrame
 from fusion_perception.ros import ring, wire
 from fusion_perception.ros.mailbox import Mailbox
 from support import assert_same_boxes, run_pipeline, sample_messages
@@ -32,7 +32,7 @@ def shared():
 @pytest.mark.parametrize("inline", [False, True])
 def test_a_frame_arrives_unchanged(detected, shared, inline):
     message = wire.encode(detected, None if inline else shared)
-    got = wire.decode(message, DetectedFrame)
+    got = wire.decode(message, Detections)
     assert (len(message) > 1e6) if inline else (len(message) < 16_000)
     assert_same_boxes(got.boxes, detected.boxes, 0)
     np.testing.assert_array_equal(got.frame.points, detected.frame.points)
@@ -59,8 +59,8 @@ def test_a_sent_frame_is_freed_without_the_garbage_collector(detected, shared):
 def test_a_reader_that_was_lapped_gets_no_mixed_frame(detected, shared):
     first, second, *_ = (wire.encode(detected, shared) for _ in range(ring.SLOTS + 1))
     with pytest.raises(ring.Overwritten):
-        wire.decode(first, DetectedFrame)
-    assert wire.decode(second, DetectedFrame).sensors == detected.sensors
+        wire.decode(first, Detections)
+    assert wire.decode(second, Detections).sensors == detected.sensors
 
 
 def test_foreign_messages_are_refused(detected):

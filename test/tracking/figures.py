@@ -12,16 +12,16 @@ from tracking import baseline, peers, planted
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
-from fusion_perception.frames import DetectedFrame
+from fusion_perception.frames import Detections
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import TransformTree
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.preprocess.ego_motion import EgoMotion
 from fusion_perception.preprocess.pose_sources import PoseSources
 from fusion_perception.preprocess.sweep_accumulation import SweepAccumulator
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.sample import Labels, Sweep
 from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.scene import Scene
 from fusion_perception.tools.evaluation.centre_ap import CENTRE, FAR, FAR_CENTRE, judge
 from fusion_perception.tools.evaluation.pool import Case, Pool, count_points
@@ -42,7 +42,7 @@ class Bystander:
     """In a detector's place, to get at the calibrated frames."""
 
     def detect(self, frame):
-        return DetectedFrame(frame, None, (), ())
+        return Detections(frame, None, (), ())
 
 
 def drive(data, number):
@@ -56,7 +56,7 @@ def drive(data, number):
 
 def detected(samples, by, poses=True, **rig):
     samples = samples if poses else [replace(sample, poses=()) for sample in samples]
-    return list(Pipeline(SampleRecording("drive", samples), Rig(**rig)).detect(by))
+    return list(OfflineRunner(SampleRecording("drive", samples), Rig(**rig)).detect(by))
 
 
 def pool_of(samples, frames):

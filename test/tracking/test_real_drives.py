@@ -9,7 +9,7 @@ import pytest
 from tracking import baseline, figures, peers, planted
 
 from fusion_perception.cli.eval import evaluate
-from fusion_perception.frames import DetectedFrame
+from fusion_perception.frames import Detections
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.recordings.kitti_results import format_results
 from fusion_perception.tools.evaluation.result_files import read_results
@@ -107,7 +107,7 @@ def test_obstacles_cast_into_real_sweeps_are_found_and_the_path_is_otherwise_cle
         known = sample.labels.boxes.moved(sample.base_from_cloud)
         path = planted.path_ahead([s.poses[0][1] for s in samples[k:]], 30)
         found += [
-            planted.trial(DetectedFrame(frame, known, (), ()), path, shape, rng) for shape in planted.SHAPES.values()
+            planted.trial(Detections(frame, known, (), ()), path, shape, rng) for shape in planted.SHAPES.values()
         ]
         boxes, _ = planted.find_obstacles(frame, find_ground(frame.points[:, :3], frame.frame_id), known, None)
         assert len(planted.false_on_path(boxes, path, known)) == 0

@@ -7,7 +7,7 @@ import numpy as np
 from tracking.planted import SHAPES, plant
 
 from fusion_perception.config.classes import STANDARD
-from fusion_perception.frames import CalibratedFrame, DetectedFrame, Ego, SensorPose
+from fusion_perception.frames import CalibratedFrame, Detections, Ego, SensorPose
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ingest.clouds import decode_lidar
@@ -49,7 +49,7 @@ def frame_of(seconds, found, ego=None, points=None, sensors=("lidar",), epoch=0,
     sensor_poses = tuple(SensorPose(name, "radar" if name == "radar" else "lidar", stamp_ns, MOUNT) for name in sensors)
     cloud = np.pad(xyz, ((0, 0), (0, 2))).astype(np.float32)
     frame = CalibratedFrame(stamp_ns, epoch, "base_link", cloud, radar.astype(np.float32), sensor_poses, (), ego, ())
-    return DetectedFrame(frame, found, ("lidar",), (), **more)
+    return Detections(frame, found, ("lidar",), (), **more)
 
 
 def twist_message(stamp_ns, linear, angular=(0, 0, 0), frame_id="base_link"):

@@ -16,7 +16,7 @@ from fusion_perception.detectors.pillar_fusion.own_class_head import OwnClassHea
 from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
 from fusion_perception.detectors.pillar_fusion.stages import CAMERA_STAGES, Stages
 from fusion_perception.detectors.settings import WEAK_SHARE, DetectorSettings
-from fusion_perception.frames import CalibratedFrame, CameraImage, DetectedFrame, Diagnostic, SensorPose
+from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, Diagnostic, SensorPose
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
@@ -73,12 +73,12 @@ class PillarFusionDetector:
     def backend(self) -> str:
         return self._finder.name
 
-    def detect(self, frame: CalibratedFrame) -> DetectedFrame:
+    def detect(self, frame: CalibratedFrame) -> Detections:
         names = self._stages.names
         gathered, diagnostics = gather(frame, cameras=not CAMERA_STAGES.isdisjoint(names), radar="radar" in names)
         self._timer("ground")
         if gathered is None or not self._can_see(gathered.given):
-            return DetectedFrame(frame, None, (), (*frame.diagnostics, *(diagnostics or [_BLIND])))
+            return Detections(frame, None, (), (*frame.diagnostics, *(diagnostics or [_BLIND])))
         fused = self._stages.fuse(gathered.given, gathered.ground_sigma)
         least = self._settings.min_score
 
@@ -96,7 +96,7 @@ class PillarFusionDetector:
         diagnostics += self._finder.diagnostics if isinstance(self._finder, Fallback) else ()
         strong = boxes.score >= least
         self._timer("boxes")
-        return DetectedFrame(
+        return Detections(
             frame,
             boxes[strong],
             fused.sensors,

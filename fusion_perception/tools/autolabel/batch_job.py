@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from fusion_perception.frames import CalibratedFrame, Kind
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.labelled import sets
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.autolabel.job import label_recording
 from fusion_perception.tools.autolabel.review import REVIEW, refresh_review
 from fusion_perception.tools.autolabel.teacher import Teacher
@@ -33,7 +33,7 @@ class Labelling:
     def _work(self, sequence: Path, source: BatchInput, recipe: Recipe, folder: Path, watch: Reporter) -> None:
         sets.corrected_frames(sequence)  # one that cannot be read stops the job now, and not after its long part
         recording = source.open()
-        pipeline = Pipeline(recording, recipe.rig, self.kinds)
+        pipeline = OfflineRunner(recording, recipe.rig, self.kinds)
         if recipe.key not in _loaded:
             _loaded.clear()
             _loaded[recipe.key] = Teacher(recipe.settings, watch.say)

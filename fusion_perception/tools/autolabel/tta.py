@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fusion_perception.detectors.protocol import Detector
-from fusion_perception.frames import CalibratedFrame, DetectedFrame
+from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
@@ -18,7 +18,7 @@ SAME_OBJECT = 0.45  # of a box's extent
 SAME_RAY_RAD = 0.012
 
 
-def look(detector: Detector, frame: CalibratedFrame, turn_deg: float, zoom: float) -> DetectedFrame:
+def look(detector: Detector, frame: CalibratedFrame, turn_deg: float, zoom: float) -> Detections:
     """With the weak boxes among the others, and all turned back."""
     turn = Transform.from_rpy(frame.frame_id, frame.frame_id, (0, 0, np.radians(turn_deg)), (0, 0, 0))
 

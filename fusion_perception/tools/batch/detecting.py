@@ -12,12 +12,12 @@ from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.protocol import Detector
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import Kind
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import output, results
 from fusion_perception.recordings.kitti_results import kitti_writer
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.recordings.summary import InputSummary, Summary, Tally
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.batch.jobs import Recipe, Reporter
 from fusion_perception.tools.batch.sources import BatchInput
 
@@ -41,7 +41,7 @@ class Detecting:
     def __call__(self, source: BatchInput, recipe: Recipe, folder: Path, watch: Reporter) -> None:
         """Makes a results folder. On a full disk that holds the whole lines so far, and the error is raised."""
         recording, tally = source.open(), Tally()
-        pipeline = Pipeline(recording, recipe.rig, self.kinds)
+        pipeline = OfflineRunner(recording, recipe.rig, self.kinds)
         output.reserve(folder)
         detector = detector_of(recipe, watch.say)
 
@@ -61,7 +61,7 @@ class Detecting:
         sum_up(part, output.INTERRUPTED if watch.stopped() else None)
 
     def _writers(
-        self, folder: Path, recording: Recording, pipeline: Pipeline, range_m: float
+        self, folder: Path, recording: Recording, pipeline: OfflineRunner, range_m: float
     ) -> Iterator[AbstractContextManager[results.Write]]:
         if "jsonl" in self.formats:
             yield results.jsonl_writer(folder / output.LINES)
@@ -76,7 +76,7 @@ class Detecting:
 
 def run_recording(
     name: str,
-    pipeline: Pipeline,
+    pipeline: OfflineRunner,
     detector: Detector,
     writers: Sequence[results.Write],
     watch: Reporter,

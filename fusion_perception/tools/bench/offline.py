@@ -20,9 +20,9 @@ from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import Kind
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import results
 from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.timer import Timer
 from fusion_perception.tools.bench.figures import Offline, Spread
 
@@ -36,8 +36,8 @@ class BenchJob:
     kinds: Collection[Kind]
     settings: DetectorSettings
 
-    def pipeline(self, timer: Timer = lambda _: None) -> Pipeline:
-        return Pipeline(open_recording(self.recording), load_rig(self.rig), self.kinds, timer=timer)
+    def pipeline(self, timer: Timer = lambda _: None) -> OfflineRunner:
+        return OfflineRunner(open_recording(self.recording), load_rig(self.rig), self.kinds, timer=timer)
 
 
 class Stopwatch:

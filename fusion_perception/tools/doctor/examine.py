@@ -11,14 +11,14 @@ import cv2
 from fusion_perception.config.rig import Rig, write_rig
 from fusion_perception.detectors.protocol import Detector
 from fusion_perception.files import staged
-from fusion_perception.frames import CalibratedFrame, DetectedFrame, Diagnostic
+from fusion_perception.frames import CalibratedFrame, Detections, Diagnostic
 from fusion_perception.health.coverage import Coverage
 from fusion_perception.health.image_check import EVERY_NS, KEPT, ImageCheck
 from fusion_perception.health.slips import described
 from fusion_perception.ingest.selection import Selection, decode
-from fusion_perception.pipeline import Pipeline, Unusable
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.summary import ProblemTally
+from fusion_perception.runner import OfflineRunner, Unusable
 from fusion_perception.tools.doctor.report import ERRORS, Finding, Report
 from fusion_perception.tools.doctor.sensors import describe
 from fusion_perception.tools.doctor.starter import starter_rig
@@ -37,7 +37,7 @@ def examine(
 ) -> Report:
     """Writes the overlays and the starter rig file to `out`."""
     try:
-        pipeline = Pipeline(recording, rig)
+        pipeline = OfflineRunner(recording, rig)
     except Unusable as error:
         return Report(
             name=recording.name, findings=[Finding.of(p.source, p.check, p.text, p.error) for p in error.diagnostics]
@@ -58,7 +58,7 @@ def examine(
 
 
 class _Visit:
-    def __init__(self, pipeline: Pipeline, rig: Rig, detector: Callable[[], Detector]) -> None:
+    def __init__(self, pipeline: OfflineRunner, rig: Rig, detector: Callable[[], Detector]) -> None:
         self._pipeline = pipeline
         self._detector = detector
         self._tally = ProblemTally()
@@ -93,7 +93,7 @@ class _Visit:
                 guard.watch.add_boxes(detected)
         self._tally.add([*frame.diagnostics, *self._seen, *self._coverage.check(frame)])
 
-    def _shown(self, detected: DetectedFrame) -> list[Diagnostic]:
+    def _shown(self, detected: Detections) -> list[Diagnostic]:
         return [*detected.diagnostics[len(detected.frame.diagnostics) :], *self._images.update(detected)]
 
     def report(self, recording: Recording, scratch: Path, out: Path) -> Report:

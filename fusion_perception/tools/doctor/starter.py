@@ -7,11 +7,11 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from fusion_perception.config.rig import Mount, Rig, SensorEntry
-from fusion_perception.pipeline import Pipeline
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.doctor.report import Report
 
 
-def starter_rig(rig: Rig, pipeline: Pipeline, report: Report) -> tuple[Rig, str]:
+def starter_rig(rig: Rig, pipeline: OfflineRunner, report: Report) -> tuple[Rig, str]:
     """And the comment to put above it."""
     notes = [
         "A starter rig file. Use it with --rig, or rig:= in a launch file.",

@@ -15,11 +15,11 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import CalibratedFrame
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ingest.discovery import choose_sensors
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import ground_truth, messages
 from fusion_perception.recordings.dataset_files import reading
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.sample import Sample, Sweep
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.evaluation.result_files import SAME_FRAME_NS, in_cloud
 
 
@@ -34,7 +34,7 @@ class _Sweeps:
 
     def frames(self) -> Iterator[CalibratedFrame]:
         if any(sensor.kind == "lidar" for sensor in choose_sensors(self._rig, self._bag.types).values()):
-            frames = Pipeline(self._bag, self._rig, ["lidar"]).calibrated()
+            frames = OfflineRunner(self._bag, self._rig, ["lidar"]).calibrated()
             yield from (frame for frame in frames if frame.sensor_poses)
 
     def read(self, stamp_ns: int, base_from_cloud: Transform) -> Sweep:

@@ -9,12 +9,12 @@ from pathlib import Path
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.protocol import Detector
 from fusion_perception.frames import Kind
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import is_bag
 from fusion_perception.recordings.output import BY_BAG, LINES
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.results import jsonl_writer
 from fusion_perception.recordings.sample import Labels
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.batch.detecting import detector_of, run_recording
 from fusion_perception.tools.batch.jobs import Job, Recipe, Reporter
 from fusion_perception.tools.batch.sources import BatchInput
@@ -64,7 +64,7 @@ def detect(
     surveys = []
     with jsonl_writer(folder / LINES) as write:
         for recording in recordings:
-            pipeline = Pipeline(recording, rig, kinds)
+            pipeline = OfflineRunner(recording, rig, kinds)
             surveys.append(
                 CleanRun({n: s for n, s in pipeline.synchroniser.sensors.items() if s.topic in pipeline.topics})
             )

@@ -25,8 +25,8 @@ from fusion_perception.detectors.pillar_fusion.refiner import encode
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.runtime.gpu import cuda
 from fusion_perception.runtime.gpu.builder import Builder
 from fusion_perception.runtime.gpu.tensorrt_backend import FixedRun
@@ -71,7 +71,7 @@ def host():
 @pytest.fixture(scope="module")
 def frame(kitti):
     drive = open_recording(kitti / "raw/2011_09_26/2011_09_26_drive_0009_sync")
-    return next(frame for frame in Pipeline(drive, Rig()).calibrated() if frame.cameras)
+    return next(frame for frame in OfflineRunner(drive, Rig()).calibrated() if frame.cameras)
 
 
 @pytest.fixture(scope="module")

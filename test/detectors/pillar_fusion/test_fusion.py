@@ -12,10 +12,10 @@ from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.sample import Labels
 from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.evaluation.centre_ap import FAR_CENTRE
 from fusion_perception.tools.evaluation.pool import Case, Pool
 from support import assert_same_boxes, calibrate_all, sample_messages
@@ -45,7 +45,7 @@ def street():
 def astyx_frames(astyx):
     """Of its validation part."""
     samples = read_dataset(astyx)[-4:]
-    return samples, list(Pipeline(SampleRecording("astyx", samples), Rig()).calibrated())
+    return samples, list(OfflineRunner(SampleRecording("astyx", samples), Rig()).calibrated())
 
 
 def test_each_added_sensor_finds_more_of_the_astyx_cars(keen, astyx_frames):

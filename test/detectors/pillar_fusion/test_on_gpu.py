@@ -11,7 +11,7 @@ from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
 from fusion_perception.detectors.settings import DetectorSettings
-from fusion_perception.pipeline import Pipeline
+from fusion_perception.runner import OfflineRunner
 from support import Memory, sample_messages
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not has_gpu(), reason="no GPU is present")]
@@ -25,7 +25,7 @@ def test_it_gives_the_cpus_boxes(backend, precision):
     gpu = load_detector(DetectorSettings(backend=backend, precision=precision), said.append)
     cpu = load_detector(DetectorSettings(backend="onnxruntime", precision="fp32"), print)
     assert gpu.backend.startswith(("TensorRT", "torch on")), f"Is torch built for CUDA? {said}"
-    frames = list(Pipeline(Memory(sample_messages(3)), Rig()).calibrated())
+    frames = list(OfflineRunner(Memory(sample_messages(3)), Rig()).calibrated())
     # A shape runs plainly, is recorded, and is replayed. Then the batch changes.
     for frame in [*frames, *(replace(frames[0], cameras=frames[0].cameras * count) for count in (6, 6, 0, 9))]:
         got, expected = gpu.detect(frame), cpu.detect(frame)

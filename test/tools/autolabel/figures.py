@@ -8,8 +8,8 @@ from pathlib import Path
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.results import jsonl_writer
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.autolabel.job import label_recording
 from fusion_perception.tools.autolabel.teacher import Teacher
 from fusion_perception.tools.evaluation.centre_ap import FAR_CENTRE
@@ -28,10 +28,10 @@ if __name__ == "__main__":
             live = Path(scratch, "live.jsonl")
             folder = Path(scratch, "set")
             with jsonl_writer(live) as write:
-                for frame in Pipeline(recording, Rig()).run(detector):
+                for frame in OfflineRunner(recording, Rig()).run(detector):
                     write(frame)
             began = time.process_time()
-            done = label_recording(recording, Pipeline(recording, Rig()).calibrated(), teacher, folder)
+            done = label_recording(recording, OfflineRunner(recording, Rig()).calibrated(), teacher, folder)
             megabytes = sum(file.stat().st_size for file in folder.rglob("*")) / 1e6
             print(
                 f"A frame takes {(time.process_time() - began) / done.frames:.2f} core s and",

@@ -7,10 +7,10 @@ import pytest
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.labelled.sets import label_paths
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.simulator.street import Street
 from fusion_perception.tools.autolabel.job import label_recording
 from fusion_perception.tools.autolabel.teacher import Teacher
@@ -21,7 +21,7 @@ TEACHER = Teacher(DetectorSettings(backend="onnxruntime", range_m=25), print)
 
 def label(folder, frames, every=1):
     recording = Memory(sample_messages(frames))
-    return label_recording(recording, Pipeline(recording, Rig()).calibrated(), TEACHER, folder, every)
+    return label_recording(recording, OfflineRunner(recording, Rig()).calibrated(), TEACHER, folder, every)
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_a_set_holds_the_street_s_objects_the_teacher_s_terms_and_a_video(first)
 
 def test_a_set_replays_as_the_frames_that_it_was_made_from(first):
     before = calibrate_all(sample_messages(3))[0][1]
-    after = list(Pipeline(open_recording(first), Rig()).calibrated())[1]
+    after = list(OfflineRunner(open_recording(first), Rig()).calibrated())[1]
     np.testing.assert_allclose(after.points[:, :3], before.points[:, :3], atol=1e-4)
     np.testing.assert_allclose(
         after.cameras[0].camera_from_base.matrix, before.cameras[0].camera_from_base.matrix, atol=1e-6
@@ -85,4 +85,4 @@ def test_a_slip_in_a_label_file_is_named_and_not_overwritten(sequence, changes, 
 def test_a_recording_with_no_lidar_is_refused(tmp_path):
     recording = Memory(sample_messages(2))
     with pytest.raises(PerceptionError, match="no frame to label"):
-        label_recording(recording, Pipeline(recording, Rig(), ["camera"]).calibrated(), TEACHER, tmp_path)
+        label_recording(recording, OfflineRunner(recording, Rig(), ["camera"]).calibrated(), TEACHER, tmp_path)

@@ -19,9 +19,9 @@ from fusion_perception.config.rig import Rig, load_rig
 from fusion_perception.errors import PerceptionError
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.ingest.images import decode_image
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE, open_recording
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.doctor.examine import examine
 from support import COMMAND, Memory, calibrate_all, cli, read_lines, sample_messages
 
@@ -143,7 +143,7 @@ def test_what_is_past_a_limit_is_refused_in_little_time_and_memory():
         "claims 4294967295 x 4294967295": lambda: decode_lidar(replace(many, width=2**32 - 1, height=2**32 - 1)),
         "28672 x 28672 pixels": lambda: decode_image(messages.compressed_image(head, "png", bytes(png))),
         "at most 50000000": lambda: decode_image(messages.compressed_image(head, "jpeg", bytes(jpeg))),
-        "49 sensors, and the limit is 48": lambda: Pipeline(crowd, Rig()),
+        "49 sensors, and the limit is 48": lambda: OfflineRunner(crowd, Rig()),
     }
     before = resource.getrlimit(resource.RLIMIT_AS)
     began = time.process_time()

@@ -8,13 +8,13 @@ from scipy.spatial.transform import Rotation
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import DetectedFrame
+from fusion_perception.frames import Detections
 from fusion_perception.ingest.clouds import decode_lidar, stamp_of
 from fusion_perception.ingest.images import decode_image
-from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import messages, weather
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.sample_recording import SampleRecording
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.evaluation.faults import clouds
 from fusion_perception.tools.evaluation.faults.catalogue import FAULTS, misfit, parse_faults, usual_faults
 from fusion_perception.tools.evaluation.faults.clean_run import CleanRun
@@ -27,17 +27,17 @@ class Replay:
         self.samples = samples
         self.rig = rig or Rig()
         self.clean = SampleRecording("clean", samples)
-        pipeline = Pipeline(self.clean, self.rig)
+        pipeline = OfflineRunner(self.clean, self.rig)
         self.survey = CleanRun(pipeline.synchroniser.sensors)
         self.first = next(pipeline.calibrated())
-        self.survey.add(DetectedFrame(self.first, None, (), ()))
+        self.survey.add(Detections(self.first, None, (), ()))
 
     def under(self, name):
         return FaultyRecording(self.clean, self.survey, self.rig, *parse_faults([name]))
 
     def frame(self, name):
         faulty = self.under(name)
-        return next(Pipeline(faulty, faulty.rig).calibrated())
+        return next(OfflineRunner(faulty, faulty.rig).calibrated())
 
     def sent(self, name, kind):
         """The messages of the first sensor of this kind."""

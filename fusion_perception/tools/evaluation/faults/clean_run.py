@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from fusion_perception.config.rig import SensorEntry
-from fusion_perception.frames import CalibratedFrame, CameraImage, DetectedFrame
+from fusion_perception.frames import CalibratedFrame, CameraImage, Detections
 from fusion_perception.geometry.arrays import Array
 
 DEPTH_COLUMNS = 96
@@ -45,7 +45,7 @@ class CleanRun:
     def __init__(self, sensors: Mapping[str, SensorEntry]) -> None:
         self.sensors = {name: CleanSensor(entry) for name, entry in sensors.items()}
 
-    def add(self, detected: DetectedFrame) -> None:
+    def add(self, detected: Detections) -> None:
         frame = detected.frame
         for placed in frame.sensor_poses:
             if placed.sensor in self.sensors:

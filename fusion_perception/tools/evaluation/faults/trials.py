@@ -10,9 +10,9 @@ from pathlib import Path
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.protocol import Detector
-from fusion_perception.pipeline import Pipeline, Unusable
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.results import jsonl_writer
+from fusion_perception.runner import OfflineRunner, Unusable
 from fusion_perception.tools.evaluation.centre_ap import FAR_CENTRE
 from fusion_perception.tools.evaluation.faults.catalogue import Fault, misfit, usual_faults
 from fusion_perception.tools.evaluation.faults.clean_run import CleanRun
@@ -53,7 +53,7 @@ class Trials:
             with jsonl_writer(path := Path(folder, "boxes.jsonl")) as write:
                 for recording, rig in self._recordings(fault):
                     with suppress(Unusable):  # its objects count as missed
-                        for frame in Pipeline(recording, rig, self.variant.kinds).run(self.detector):
+                        for frame in OfflineRunner(recording, rig, self.variant.kinds).run(self.detector):
                             write(frame)
             found = self.scorer.own_boxes(path)
         return Trial(name, FAR_CENTRE.score(self.scorer.pool(found)).rows, found.count(None), fault)
