@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
 from fusion_perception.config.classes import STANDARD, ClassTable
@@ -103,70 +101,3 @@ class Boxes:
         sin = np.sin(self.yaw)[:, None].astype(x.dtype)
         length, width, height = (self.size / 2 + margin_m).T[:, :, None]
         return np.asarray((abs(x * cos + y * sin) <= length) & (abs(y * cos - x * sin) <= width) & (abs(z) <= height))
-
-
-def nms(boxes: Boxes, max_overlap: float = 0.3) -> Array:
-    """Indices, best first, of the boxes whose footprint no better box shares by more than a part of the smaller."""
-    rows = np.column_stack([boxes.center[:, :2], boxes.size[:, :2], boxes.yaw]).astype(np.float64)
-    return np.asarray(_suppress(rows, np.argsort(-boxes.score, kind="stable"), max_overlap))
-
-
-@njit(cache=True, nogil=True)
-def _suppress(rows: Array, order: Array, max_overlap: float) -> Array:
-    kept = np.empty(len(order), np.int64)
-    count = 0
-    outlines = np.empty((2, 16, 2))
-    area = rows[:, 2] * rows[:, 3]
-    reach = np.hypot(rows[:, 2], rows[:, 3]) / 2
-    for i in order:
-        free = True
-        for j in kept[:count]:
-            near = (rows[i, 0] - rows[j, 0]) ** 2 + (rows[i, 1] - rows[j, 1]) ** 2 < (reach[i] + reach[j]) ** 2
-            if near and _shared_area(rows[i], rows[j], outlines) > max_overlap * min(area[i], area[j]):
-                free = False
-                break
-        if free:
-            kept[count] = i
-            count = count + 1
-    return kept[:count]
-
-
-@njit(cache=True, nogil=True)
-def _shared_area(a: Array, b: Array, outlines: Array) -> float:
-    """Of rectangles given as x, y, length, width and yaw: a's outline, in b's axes, cut by each of b's sides."""
-    cos = math.cos(b[4])
-    sin = math.sin(b[4])
-    turn = a[4] - b[4]
-    x = (a[0] - b[0]) * cos + (a[1] - b[1]) * sin
-    y = (a[1] - b[1]) * cos - (a[0] - b[0]) * sin
-    old = outlines[0]
-    new = outlines[1]
-    count = 4
-    cos = math.cos(turn)
-    sin = math.sin(turn)
-    for k in range(4):
-        along, across = _CORNERS[k, 0] * a[2], _CORNERS[k, 1] * a[3]
-        old[k, 0] = x + along * cos - across * sin
-        old[k, 1] = y + along * sin + across * cos
-    for side in range(4):
-        axis = side % 2
-        sign = 1 - side // 2 * 2
-        made = 0
-        for k in range(count):
-            after = (k + 1) % count
-            here = b[2 + axis] / 2 - sign * old[k, axis]
-            there = b[2 + axis] / 2 - sign * old[after, axis]
-            if here >= 0:
-                new[made, 0] = old[k, 0]
-                new[made, 1] = old[k, 1]
-                made = made + 1
-            if here * there < 0:
-                part = here / (here - there)
-                new[made, 0] = old[k, 0] + part * (old[after, 0] - old[k, 0])
-                new[made, 1] = old[k, 1] + part * (old[after, 1] - old[k, 1])
-                made = made + 1
-        old, new, count = new, old, made
-    twice = 0.0
-    for k in range(count):
-        twice += old[k, 0] * old[(k + 1) % count, 1] - old[k, 1] * old[(k + 1) % count, 0]
-    return abs(twice) / 2

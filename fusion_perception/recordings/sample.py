@@ -12,6 +12,7 @@ from fusion_perception.config.classes import STANDARD
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.geometry.projection import project_boxes_as_kitti
 from fusion_perception.geometry.transform import Transform
 
 FIRST_STAMP_NS = 1_000_000_000  # for the layouts that have no time stamps
@@ -117,21 +118,7 @@ class Sight:
     rect_from_cloud: Transform  # the frame of KITTI's label files: the camera's own, but for a stereo offset
 
     def outline(self, boxes: Boxes) -> Array:
-        """(N, 4) left, top, right, bottom of each box in the image.
-
-        NaN for a box whose centre lies beside the image: a LiDAR sees it whole, and labels may leave it out.
-        """
-        intrinsics = self.intrinsics
-        optical = self.camera_from_cloud.apply(boxes.corners())
-        pixels = optical[..., :2] / optical[..., 2:].clip(0.1) * (intrinsics.fx, intrinsics.fy) + (
-            intrinsics.cx,
-            intrinsics.cy,
-        )
-        pixels = pixels.clip(0, (intrinsics.width - 1, intrinsics.height - 1))
-        low, high = pixels.min(axis=1), pixels.max(axis=1)
-        u = intrinsics.project(optical.mean(axis=1))[:, 0]
-        shows = (u >= 0) & (u < intrinsics.width) & (high > low).all(axis=1)
-        return np.where(shows[:, None], np.hstack([low, high]), np.nan)
+        return project_boxes_as_kitti(boxes, self.intrinsics, self.camera_from_cloud)
 
 
 @dataclass(frozen=True, eq=False)

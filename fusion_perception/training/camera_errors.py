@@ -14,7 +14,7 @@ from fusion_perception.detectors.pillar_fusion.camera import Framing, find_image
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.rectangles import iou_2d
+from fusion_perception.geometry.iou import iou_2d
 from fusion_perception.runtime import Network
 from fusion_perception.training.camera_samples import Picture
 

@@ -22,7 +22,8 @@ from fusion_perception.frames import CameraImage
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import find_ground
-from fusion_perception.geometry.rectangles import areas, project_boxes, shared_areas
+from fusion_perception.geometry.iou import areas, shared_areas
+from fusion_perception.geometry.projection import project_boxes
 from fusion_perception.recordings.sample import Sample
 
 MAX_FRAMES = 200

@@ -1,6 +1,6 @@
 import numpy as np
 
-from fusion_perception.geometry.boxes import Boxes, nms
+from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
 
 CAR = Boxes.of([10, 5, 1, 4.5, 1.8, 1.5, np.radians(30)], [0])
@@ -17,9 +17,3 @@ def test_moving_a_box_moves_its_corners():
 
 def test_contains_follows_the_heading():
     assert CAR.contains(np.array([[11.8, 6.1, 1], [11.8, 3.9, 1], [10, 5, 1.8]])).tolist() == [[True, False, False]]
-
-
-def test_the_weaker_of_two_overlapping_boxes_goes_and_a_neighbour_stays():
-    boxes = Boxes.of([[0, 0, 0, 4, 2, 1, 0], [1, 0, 0, 4, 2, 1, 0.2], [0, 2.6, 0, 4, 2, 1, 0]], [0, 1, 0])
-    boxes.score[:] = 0.5, 0.9, 0.7
-    assert nms(boxes).tolist() == [1, 2]

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.iou import paired_box_iou
 from fusion_perception.recordings.sample import Labels
-from fusion_perception.tools.evaluation.overlaps import box_ious
 
 MIN_GIOU = -0.2
 MIN_HITS = 3
@@ -42,7 +42,7 @@ class Track:
 def giou(first, second):
     i, j = np.indices((len(first), len(second))).reshape(2, -1)
     a, b = first[i], second[j]
-    iou = box_ious(a, b)[1]
+    iou = paired_box_iou(a, b)[1]
     corners = np.concatenate([a.corners(), b.corners()], axis=1).astype(np.float32)
     hull = np.array([cv2.contourArea(cv2.convexHull(each[:, :2].copy())) * np.ptp(each[:, 2]) for each in corners])
     union = (a.size.prod(axis=1) + b.size.prod(axis=1)) / (1 + iou)

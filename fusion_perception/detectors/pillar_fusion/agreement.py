@@ -10,7 +10,8 @@ from scipy.optimize import linear_sum_assignment
 from fusion_perception.detectors.pillar_fusion.painting import Detections2D
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.rectangles import areas, iou_2d, project_boxes, shared_areas
+from fusion_perception.geometry.iou import areas, iou_2d, shared_areas
+from fusion_perception.geometry.projection import project_boxes
 
 MIN_OVERLAP = 0.3
 SOLID_SCORE = 0.4  # a box from this score up hides what is behind it, and may judge a camera

@@ -12,7 +12,8 @@ from fusion_perception.detectors.pillar_fusion.cells import STRIDE, active_cells
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.pillars import CELL_M, CHANNELS, SKIPPED, make_pillars
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import Boxes, nms
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.nms import nms
 from fusion_perception.runtime import Network
 
 MULTIPLE = 8

@@ -17,7 +17,8 @@ from fusion_perception.detectors.pillar_fusion.monocular import GroundSigma, Gue
 from fusion_perception.detectors.pillar_fusion.painting import Detections2D
 from fusion_perception.detectors.pillar_fusion.refiner import SCORE_POWER, refine
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import Boxes, nms
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.nms import nms
 from fusion_perception.runtime import Network
 
 EXPLAINING_SCORE = 0.15

@@ -11,8 +11,8 @@ from fusion_perception.detectors.pillar_fusion.painting import Detections2D
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
+from fusion_perception.geometry.projection import project_boxes
 from fusion_perception.geometry.rays import rays_through
-from fusion_perception.geometry.rectangles import project_boxes
 
 # The columns of the monocular head's code. The centre is measured from the 2D box's, in its width and height. Angles
 # are measured from the ray. The span is the 2D box's height in metres at the centre's range, so it gives that range.

@@ -19,7 +19,8 @@ from fusion_perception.detectors.pillar_fusion.radar import with_returns
 from fusion_perception.detectors.pillar_fusion.refiner import SCORE_POWER
 from fusion_perception.frames import ImageBoxes, Kind
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import Boxes, nms
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.nms import nms
 from fusion_perception.runtime import Network
 from fusion_perception.timer import Timer
 

@@ -13,7 +13,8 @@ from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pa
 from fusion_perception.detectors.settings import STAGES, DetectorSettings
 from fusion_perception.frames import CalibratedFrame
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.boxes import Boxes, nms
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.nms import nms
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.labelled.label_files import LabelFile, Object
 from fusion_perception.runtime.onnx_backend import OnnxNetwork

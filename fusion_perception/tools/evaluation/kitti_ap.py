@@ -9,8 +9,8 @@ from numba import njit
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.iou import covered_share, paired_box_iou, paired_iou_2d
 from fusion_perception.recordings.kitti_results import camera_poses
-from fusion_perception.tools.evaluation.overlaps import box_ious, image_overlap, touching_pairs
 from fusion_perception.tools.evaluation.pool import Pool, Side
 from fusion_perception.tools.evaluation.scores import Row, Scores, ScoringProtocol
 
@@ -103,7 +103,7 @@ def _dont_care_share(pool: Pool, outlines: Array) -> Array:
     regions = np.zeros((len(pool.cases), max(len(case.truth.dont_care) for case in pool.cases), 4))
     for frame, case in enumerate(pool.cases):
         regions[frame, : len(case.truth.dont_care)] = case.truth.dont_care
-    shares = [image_overlap(outlines, layer[pool.found.frame], of_first=True) for layer in regions.transpose(1, 0, 2)]
+    shares = [covered_share(outlines, layer[pool.found.frame]) for layer in regions.transpose(1, 0, 2)]
     return np.asarray(np.max([np.zeros(len(outlines)), *shares], axis=0))
 
 
@@ -111,13 +111,13 @@ def _score(pool: Pool) -> Scores:
     found = _Seen.of(pool, pool.found)
     truth = _Seen.of(pool, pool.truth)
     labels = pool.truth.objects
-    i, j = touching_pairs(pool, found.boxes, truth.boxes)
-    above, solid = box_ious(found.boxes[i], truth.boxes[j])
+    i, j = pool.touching_pairs(found.boxes, truth.boxes)
+    above, solid = paired_box_iou(found.boxes[i], truth.boxes[j])
     a, b, _ = pool.pairs(np.zeros((len(found.boxes), 2)), np.zeros((len(truth.boxes), 2)), 1)
     cameras = {
         "3d": (i, j, solid),
         "bev": (i, j, above),
-        "2d": (a, b, image_overlap(found.outlines[a], truth.outlines[b])),
+        "2d": (a, b, paired_iou_2d(found.outlines[a], truth.outlines[b])),
     }
     unlabelled = _dont_care_share(pool, found.outlines)
     found_px, truth_px = (side.outlines[:, 3] - side.outlines[:, 1] for side in (found, truth))

@@ -80,6 +80,15 @@ class Pool:
         near = near[np.lexsort((near["i"], near["j"]))]
         return near["i"], near["j"], near["v"]
 
+    def touching_pairs(self, found: Boxes, truth: Boxes) -> tuple[Array, Array]:
+        """The indices of the found and labelled boxes that may overlap, in the order of the labelled ones."""
+        found_radius = np.hypot(*found.size[:, :2].T) / 2
+        truth_radius = np.hypot(*truth.size[:, :2].T) / 2
+        max_distance = found_radius.max(initial=0) + truth_radius.max(initial=0)
+        i, j, distance = self.pairs(found.center, truth.center, max_distance)
+        keep = (distance < found_radius[i] + truth_radius[j]) & (found.size[i] > 0).all(axis=1)
+        return i[keep], j[keep]
+
     def match(self, found: Array, truth: Array, cost: Array, rank: Array | None = None) -> Array:
         """For each found box its labelled one, or -1. Best score first, each takes the cheapest pair still free."""
         rank = -self.found.boxes.score if rank is None else rank

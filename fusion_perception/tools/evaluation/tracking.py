@@ -9,9 +9,9 @@ import numpy as np
 
 from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.iou import covered_share, iou_2d
 from fusion_perception.tools.evaluation.centre_ap import FAR, MATCH_M, judge
 from fusion_perception.tools.evaluation.hota import ROUNDING, Timestep, best_pairs, clear_matches, tracking_row
-from fusion_perception.tools.evaluation.overlaps import image_overlap
 from fusion_perception.tools.evaluation.pool import Case, Pool
 from fusion_perception.tools.evaluation.scores import Row, Scores, ScoringProtocol
 
@@ -43,17 +43,13 @@ def _kitti_moment(case: Case, name: str) -> Timestep:
     shown = np.isfinite(drawn).all(axis=1)
     ids, drawn = found.ids[shown], drawn[shown]
 
-    likeness = _overlaps(truth.image_boxes, drawn)
+    likeness = iou_2d(truth.image_boxes, drawn)
     counts = (np.array(truth.kinds, str) == kind) & (truth.occlusion <= MAX_OCCLUSION) & (truth.truncation <= 0)
     judged = drawn[:, 3] - drawn[:, 1] > LOWEST_PX
-    judged &= ~(_overlaps(drawn, truth.dont_care, of_first=True) > 0.5 + ROUNDING).any(axis=1)
+    judged &= ~(covered_share(drawn[:, None], truth.dont_care) > 0.5 + ROUNDING).any(axis=1)
     i, j = best_pairs(likeness * (likeness >= 0.5 - ROUNDING))
     judged[j] = counts[i]
     return Timestep(truth.ids[counts], ids[judged], likeness[np.ix_(counts, judged)])
-
-
-def _overlaps(a: Array, b: Array, of_first: bool = False) -> Array:
-    return image_overlap(a.repeat(len(b), axis=0), np.tile(b, (len(a), 1)), of_first).reshape(len(a), len(b))
 
 
 def _tracked(pool: Pool) -> Pool:

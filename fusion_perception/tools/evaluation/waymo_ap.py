@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fusion_perception.config.classes import ROAD_USERS
-from fusion_perception.tools.evaluation.overlaps import box_ious, touching_pairs
+from fusion_perception.geometry.iou import paired_box_iou
 from fusion_perception.tools.evaluation.pool import Pool, turn_between
 from fusion_perception.tools.evaluation.scores import Scores, ScoringProtocol, average_precision, lacks_points
 
@@ -16,8 +16,8 @@ RANGE_M = 75.0
 
 def _score(pool: Pool) -> Scores:
     found, truth = pool.found.boxes, pool.truth.boxes
-    i, j = touching_pairs(pool, found, truth)
-    iou = box_ious(found[i], truth[j])[1]
+    i, j = pool.touching_pairs(found, truth)
+    iou = paired_box_iou(found[i], truth[j])[1]
     found_inside, truth_inside = (side.in_view & (side.range_m <= RANGE_M) for side in (pool.found, pool.truth))
     scores = Scores({})
     for label, name in enumerate(ROAD_USERS):

@@ -16,8 +16,8 @@ from fusion_perception.detectors.pillar_fusion.radar import lines_up, with_retur
 from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.geometry.projection import project_boxes
 from fusion_perception.geometry.rays import rays_through
-from fusion_perception.geometry.rectangles import project_boxes
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.training.late_fit import fit_weights
 

@@ -1,40 +1,8 @@
-import cv2
 import numpy as np
 import pytest
 from tools.evaluation.cases import objects, pool
 
-from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.tools.evaluation.overlaps import box_ious
 from fusion_perception.tools.evaluation.waymo_ap import WAYMO_AP
-
-
-@pytest.mark.parametrize(
-    ("other", "above", "solid"),
-    [
-        ([0, 0, 0, 4, 2, 1, 0], 1, 1),
-        ([0, 0, 0, 4, 2, 1, np.pi], 1, 1),
-        ([1, 0, 0.5, 4, 2, 1, 0], 6 / 10, 3 / 13),
-        ([0, 0, 0, 4, 2, 1, np.pi / 2], 4 / 12, 4 / 12),
-        ([2, 0, 0, 2**0.5, 2**0.5, 1, np.pi / 4], 1 / 9, 1 / 9),
-        ([0, 0, 0, 20, 20, 1, 1], 8 / 400, 8 / 400),
-        ([4, 0, 0, 4, 2, 1, 0], 0, 0),
-        ([0, 0, 2, 4, 2, 1, 0], 1, 0),
-    ],
-)
-def test_overlaps_worked_by_hand(other, above, solid):
-    a = Boxes.of([0, 0, 0, 4, 2, 1, 0], [0])
-    b = Boxes.of(other, [0])
-    np.testing.assert_allclose([box_ious(a, b), box_ious(b, a)], [[[above], [solid]]] * 2, atol=1e-9)
-
-
-def test_overlaps_of_boxes_in_general_position_agree_with_opencv():
-    rows = np.random.default_rng(0).uniform((-2, -2, 0, 1, 1, 1, -4), (2, 2, 0, 5, 3, 1, 4), (2, 300, 7))
-    a, b = (Boxes.of(part, [0] * 300) for part in rows)
-    footprints = (boxes.corners()[:, :4, :2].astype(np.float32) for boxes in (a, b))
-    shared = np.array([cv2.intersectConvexConvex(*pair)[0] for pair in zip(*footprints, strict=True)])
-    np.testing.assert_allclose(
-        box_ious(a, b)[0], shared / (rows[..., 3:5].prod(axis=2).sum(axis=0) - shared), atol=1e-4
-    )
 
 
 def test_a_backwards_box_counts_for_ap_and_not_for_aph():
