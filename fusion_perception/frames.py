@@ -1,29 +1,26 @@
-"""What the stages hand to each other."""
+"""What the steps of the pipeline hand on, in their order."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+import numpy as np
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.health.codes import Diagnostic
 
 Kind = Literal["lidar", "camera", "radar"]
 KINDS: tuple[Kind, ...] = ("lidar", "camera", "radar")
+RigSensors = tuple[tuple[str, Kind], ...]  # the name and kind of each sensor found, whether or not it is in the frame
+SensorState = Literal["ok", "degraded", "unused", "lost"]
 MAP_FRAME = "map"
-LOST_LIDAR = "lost lidar"  # the check of a LiDAR that was heard, and is no longer
 LONGEST_PERIOD_NS = 800_000_000  # with no poses to say otherwise, frames further apart are unrelated
-
-
-@dataclass(frozen=True)
-class Diagnostic:
-    source: str  # a sensor's name, or what else is at fault
-    check: str  # the same for every report of one fault, so that they can be counted
-    text: str  # a sentence of evidence, and then the fix
-    error: bool = False  # a planner gets nothing while it lasts
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +32,7 @@ class Reading:
     data: Array  # LiDAR: (N, 4) x, y, z, intensity. Radar: (N, 4) x, y, z, Doppler. Camera: (H, W, 3) RGB.
     intrinsics: CameraModel | None = None
     rectified_from_sensor: Transform | None = None  # rectification turns and shifts a camera
-    correction_ns: int = 0  # the part of its stamp that came from `Intake.correct_clock`
+    correction_ns: int = 0  # the part of its stamp that came from `Synchroniser.correct_clocks`
     times_s: Array | None = None  # (N,) float32: when each LiDAR point was measured, from the stamp
     stated_pose: Transform | None = None  # a camera's, where a calibration file gives it from no frame of TF
 
@@ -46,7 +43,7 @@ class SyncedFrame:
     epoch: int  # rises when time jumps back
     readings: tuple[Reading, ...]
     diagnostics: tuple[Diagnostic, ...]
-    has_lidar: bool = False  # the rig has one, whether or not it is in this frame
+    rig_sensors: RigSensors = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +65,7 @@ class CameraImage:
     intrinsics: CameraModel
     camera_from_base: Transform  # from the vehicle at the frame's stamp to the camera at its own
     zoom: float = 1.0  # how much larger than usual the camera network sees it
+    trusted: bool = True  # if not, it has no say in the boxes until it agrees with them
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,24 +80,87 @@ class Ego:
 
 
 @dataclass(frozen=True, eq=False)
+class PoseFix:
+    """What one source of ego motion says: the vehicle's pose in that source's own frame, by stamp."""
+
+    source: str
+    may_jump: bool
+    poses: dict[int, Transform]
+
+
+PlacedReadings = tuple[tuple[Reading, Transform], ...]  # each with its `base_from_sensor`
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedFrame:
+    """Each sensor's data, still in its own frame, with its extrinsics."""
+
+    stamp_ns: int
+    epoch: int
+    frame_id: str
+    readings: PlacedReadings
+    diagnostics: tuple[Diagnostic, ...]
+    rig_sensors: RigSensors = ()
+    fixes: tuple[PoseFix, ...] = ()  # best first
+    world_from_base: Transform | None = None
+    ego: Ego | None = None  # until it has been estimated
+
+    def of_kind(self, kind: Kind) -> PlacedReadings:
+        return tuple(pair for pair in self.readings if pair[0].kind == kind)
+
+    def without(self, sensors: Collection[str]) -> PlacedFrame:
+        return replace(self, readings=tuple(pair for pair in self.readings if pair[0].sensor not in sensors))
+
+
+@dataclass(frozen=True, eq=False)
 class CalibratedFrame:
     stamp_ns: int
     epoch: int
     frame_id: str
-    points: Array  # (N, 5) float32: x, y, z, intensity, index into placements
-    radar: Array  # (N, 5) float32: x, y, z, Doppler as the driver gave it, index into placements
+    points: Array  # (N, 5) float32: x, y, z, intensity, index into sensor_poses
+    radar: Array  # (N, 5) float32: x, y, z, Doppler as the driver gave it, index into sensor_poses
     sensor_poses: tuple[SensorPose, ...]
     cameras: tuple[CameraImage, ...]
     ego: Ego | None
     diagnostics: tuple[Diagnostic, ...]
     earlier: Array | None = None  # (N, 3) float32: points of earlier sweeps, moved into the present
+    ground: Ground | None = None  # from the frame's own axes. None where no LiDAR shows one.
+    rig_sensors: RigSensors = ()
+
+    @property
+    def present(self) -> dict[str, Kind]:
+        """The kind of each sensor in the frame, by name."""
+        cameras: dict[str, Kind] = {camera.sensor: "camera" for camera in self.cameras}
+        return {pose.sensor: pose.kind for pose in self.sensor_poses} | cameras
+
+    @property
+    def lidars_m(self) -> Array:
+        """(N, 3) where the LiDARs are."""
+        places = [pose.base_from_sensor.translation_m for pose in self.sensor_poses if pose.kind == "lidar"]
+        return np.array(places).reshape(-1, 3)
+
+    def without(self, sensors: Collection[str]) -> CalibratedFrame:
+        frame = replace(self, cameras=tuple(camera for camera in self.cameras if camera.sensor not in sensors))
+        kept = np.array([pose.sensor not in sensors for pose in self.sensor_poses], bool)
+        if kept.all():
+            return frame
+        points, radar = (table[kept[table[:, 4].astype(int)]] for table in (self.points, self.radar))
+        for table in (points, radar):
+            table[:, 4] = (kept.cumsum() - 1)[table[:, 4].astype(int)]
+        return replace(
+            frame,
+            points=points,
+            radar=radar,
+            sensor_poses=tuple(pose for pose in self.sensor_poses if pose.sensor not in sensors),
+            earlier=self.earlier if len(points) == len(self.points) else None,
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class ImageBoxes:
     corners_px: Array  # (N, 4): left, top, right, bottom
     scores: Array  # (N, classes)
-    solids: Array | None = None  # (N, 0 or more): the monocular head's codes, which `fusion/monocular.py` reads
+    solids: Array | None = None  # (N, 0 or more): the monocular head's codes, which only its detector reads
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,10 +169,17 @@ class Detections:
     boxes: Boxes | None  # None is blind. No rows is "looked and saw nothing".
     sensors: tuple[Kind, ...]  # the kinds that shaped the boxes
     diagnostics: tuple[Diagnostic, ...]  # of all stages
-    ground: Ground | None = None  # from the frame's own axes
     weak: Boxes | None = None  # under `min_score`: they come out only where a track vouches for them
     min_score: float = 0.0
-    image_boxes: tuple[ImageBoxes, ...] = ()  # one for each of the frame's views
+    image_boxes: tuple[ImageBoxes, ...] = ()  # one for each of the frame's cameras
+
+
+@dataclass(frozen=True, eq=False)
+class Obstacles:
+    """What stands in the way and is in no detector's box."""
+
+    boxes: Boxes
+    outlines: Array | None = None  # objects: each one's convex footprint (K, 2) in its own axes, or None for its box
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,11 +208,25 @@ class Tracks:
     outline: Array  # objects: an unknown obstacle's (K, 2) convex footprint in its box's axes, else None
 
 
+@dataclass(frozen=True)
+class SensorStatus:
+    state: SensorState
+    code: str  # "ok", or the code of its worst diagnostic
+    message: str
+
+
+@dataclass(frozen=True)
+class Health:
+    sensors: dict[str, SensorStatus] = field(default_factory=dict)
+    may_drive: bool = True  # whether the planner topics go out
+    diagnostics: tuple[Diagnostic, ...] = ()  # all the evidence
+
+
 @dataclass(frozen=True, eq=False)
 class TrackedFrame(Detections):
     """Its boxes are the detector's, plus the weak ones that tracks vouch for, and the unknown obstacles."""
 
     seen: Tracks | None = None  # row by row with the boxes
-    tracks: Tracks | None = (
-        None  # for a planner: smoothed, with those that coast. None while it must not drive on them.
-    )
+    # For a planner: smoothed, and with those that coast. None while it must not drive on them.
+    tracks: Tracks | None = None
+    health: Health = field(default_factory=Health)

@@ -1,20 +1,111 @@
-"""The whole algorithm on a recording. The four nodes drive the same four objects live."""
+"""How a frame becomes tracks. The offline runner, the nodes, `doctor` and the Python API all call these steps.
+
+Nothing here imports ROS, reads a clock or starts a thread. Each of the first three classes is one node's work.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from fusion_perception.config.rig import load_rig
-from fusion_perception.detectors.loading import load_detector
-from fusion_perception.detectors.settings import DetectorSettings
-from fusion_perception.files import validated
-from fusion_perception.frames import TrackedFrame
-from fusion_perception.recordings.inputs import open_recording
-from fusion_perception.runner import OfflineRunner
+from fusion_perception.calibration.corrections import NO_CORRECTIONS, Corrections
+from fusion_perception.calibration.drift_estimator import DriftSample
+from fusion_perception.calibration.monitor import CalibrationMonitor
+from fusion_perception.config.rig import Rig
+from fusion_perception.detectors.protocol import Detector
+from fusion_perception.frames import CalibratedFrame, Detections, SyncedFrame, TrackedFrame
+from fusion_perception.health.camera_trust import CameraTrust
+from fusion_perception.health.data_checks import DataChecks
+from fusion_perception.health.extrinsics_checks import ExtrinsicsChecks
+from fusion_perception.health.monitor import HealthMonitor
+from fusion_perception.health.rules import screen, unusable
+from fusion_perception.obstacles.unknown_objects import ObstacleFinder
+from fusion_perception.preprocess.ground_fit import with_ground
+from fusion_perception.preprocess.merging import Merger
+from fusion_perception.preprocess.placing import Placer
+from fusion_perception.preprocess.sweep_accumulation import SweepAccumulator
+from fusion_perception.tracking.frame_tracker import FrameTracker
+
+
+class Preprocessor:
+    """From each sensor's data to one point cloud and its cameras, on the vehicle at one instant."""
+
+    def __init__(self, rig: Rig) -> None:
+        self.placer = Placer(rig)  # it is given TF and odometry as they come
+        self.extrinsics_checks = ExtrinsicsChecks(self.placer.extrinsics)
+        self._data_checks = DataChecks(self.placer.extrinsics)
+        self._merger = Merger(rig.body)
+        self._accumulator = SweepAccumulator(rig.earlier_sweeps)
+
+    def run(
+        self, synced: SyncedFrame, corrections: Corrections = NO_CORRECTIONS
+    ) -> tuple[CalibratedFrame, DriftSample]:
+        """With the same frame for the calibration monitor, which must also see the sensors that it has ruled out."""
+        stated = self.placer.place(synced)  # extrinsics, by TF or the rig file
+        stated = screen(stated, self.extrinsics_checks.check(stated))  # without those that cannot be true
+        placed = corrections.apply(stated)
+        placed = self.placer.with_ego_motion(placed)  # by TF, odometry or the LiDAR
+        placed = screen(placed, self._data_checks.check(placed))  # without frozen and blank sensors
+        merged = self._merger.merge(placed, self.extrinsics_checks.ground_z_m)  # self filter, deskew and merge
+        frame = screen(merged, corrections.diagnostics)  # without drifted sensors
+        frame = self._accumulator.accumulate(frame)  # earlier sweeps fill a sparse LiDAR's gaps
+        frame = with_ground(frame)
+        stated = stated.without(unusable(placed.diagnostics))
+        return frame, DriftSample(replace(merged, ground=frame.ground), stated.readings)
+
+
+class Inference:
+    """From that frame to 3D boxes."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+        self._trust = CameraTrust()
+
+    def run(self, frame: CalibratedFrame) -> Detections:
+        frame = self._trust.mark(frame)  # the cameras that keep disagreeing with the LiDAR
+        detections = self._detector.detect(frame)
+        self._trust.update(detections)
+        return detections
+
+
+class Scene:
+    """From boxes to tracks, and whether a planner may drive on them."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._health = HealthMonitor(rig)
+        self._obstacles = ObstacleFinder(rig)
+        self._tracker = FrameTracker()
+
+    def update(self, detections: Detections) -> TrackedFrame:
+        health = self._health.judge(detections)  # one status for each sensor, and go or stop
+        result = TrackedFrame(**vars(replace(detections, diagnostics=health.diagnostics)), health=health)
+        if detections.boxes is None:  # blind is never clear
+            return result
+        used = replace(detections, frame=detections.frame.without(unusable(health.diagnostics)))
+        obstacles = self._obstacles.find(used)  # whatever stands on the ground and lies in no box
+        update = self._tracker.update(used, obstacles)  # ids and velocities, helped by Doppler
+        tracks = update.tracks if health.may_drive else None
+        return replace(result, boxes=update.seen.boxes, weak=None, seen=update.seen, tracks=tracks)
+
+
+class Pipeline:
+    def __init__(self, rig: Rig, detector: Detector) -> None:
+        self.preprocessor = Preprocessor(rig)
+        self.calibration = CalibrationMonitor(rig.drift_watch)
+        self.inference = Inference(detector)
+        self.scene = Scene(rig)
+
+    def step(self, synced: SyncedFrame) -> TrackedFrame:
+        frame, sample = self.preprocessor.run(synced, self.calibration.corrections)
+        self.calibration.observe(sample)  # what it finds corrects the next frames
+        detections = self.inference.run(frame)
+        self.calibration.add_boxes(detections)
+        return self.scene.update(detections)
 
 
 def perceive(recording: str | Path, rig: str | Path | None = None, **settings: object) -> Iterator[TrackedFrame]:
     """Every frame of a bag or a data set. The settings are those of `detect`, such as `range_m=50`."""
-    pipeline = OfflineRunner(open_recording(Path(recording)), load_rig(Path(rig) if rig else None))
-    return pipeline.run(load_detector(validated(DetectorSettings, settings, "Settings"), lambda _: None))
+    from fusion_perception.runner import run_path  # which calls the steps above, and overlaps them
+
+    return run_path(Path(recording), Path(rig) if rig else None, settings)

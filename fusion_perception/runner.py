@@ -1,128 +1,37 @@
-"""The whole algorithm on a recording. The four nodes drive the same four objects live."""
+"""Runs the pipeline on a recording, whose arrival times drive the deadlines.
+
+Reading, the networks and tracking overlap on three threads. They keep in step, so the result is `Pipeline.step`'s.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
+from fusion_perception.calibration.drift_estimator import DriftSample
 from fusion_perception.calibration.monitor import CalibrationMonitor
-from fusion_perception.config.rig import Rig
+from fusion_perception.config.rig import Rig, load_rig
+from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.protocol import Detector
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import KINDS, CalibratedFrame, Detections, Diagnostic, Kind, TrackedFrame
-from fusion_perception.ingest.discovery import CAMERA_INFO, TF, choose_motion
+from fusion_perception.files import validated
+from fusion_perception.frames import KINDS, CalibratedFrame, Detections, Kind, TrackedFrame
+from fusion_perception.health.codes import Code, Diagnostic
+from fusion_perception.ingest.discovery import CAMERA_INFO, is_static
+from fusion_perception.ingest.routing import Router, pose_topics
 from fusion_perception.ingest.selection import Selection, decode
 from fusion_perception.ingest.synchroniser import Synchroniser
+from fusion_perception.pipeline import Inference, Preprocessor, Scene
 from fusion_perception.prefetch import Prefetch
-from fusion_perception.preprocess.preprocessor import Preprocessor
 from fusion_perception.recordings.bag_reader import Bag
-from fusion_perception.recordings.recording import Recording, is_static
+from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.sample_recording import SampleRecording
-from fusion_perception.scene import Scene
+from fusion_perception.timer import Timer, untimed
 
 END_OF_TIME_NS = 2**63
-
-
-class OfflineRunner:
-    def __init__(
-        self,
-        recording: Recording,
-        rig: Rig,
-        kinds: Collection[Kind] = KINDS,
-        timer: Callable[[str], None] = lambda _: None,
-    ) -> None:
-        """`lap` is told the name of each step that ends, on that step's thread. Idling is "wait"."""
-        self._timer = timer
-        self.synchroniser = Synchroniser(rig, kinds)
-        self.preprocessor = Preprocessor(rig)
-        self._recording = recording
-        for topic, kind in self.synchroniser.connect(recording.types).items():
-            if kind != CAMERA_INFO and not rig.sensors and (first := next(recording.messages([topic]), None)):
-                self.synchroniser.classify(topic, first.value)
-        self.topics = self.synchroniser.connect({})
-        self.tf_topics = [topic for topic, kind in recording.types.items() if kind == TF]
-        self.motion_topics = [topic] if (topic := choose_motion(rig, recording.types) or "") else []
-        self._scene = Scene(rig)
-        self.guard = CalibrationMonitor(self.preprocessor, self.synchroniser.correct_clock, rig.drift_watch)
-        sensors = self.synchroniser.sensors.values()
-        needed = [sensor for sensor in sensors if sensor.kind == "lidar"] or sensors
-        if not any(sensor.topic in self.topics for sensor in needed):
-            fault = next(fault for fault in self.synchroniser.faults(None) if fault.error)
-            raise Unusable(recording.name, [fault, *self._losses()])
-
-    @property
-    def sweeps(self) -> int:
-        """Of the leading sensor."""
-        topics = (self.synchroniser.sensors[name].topic for name in self.synchroniser.by_rank())
-        return self._recording.counts[next(topic for topic in topics if topic in self.topics)]
-
-    def run(self, detector: Detector) -> Generator[TrackedFrame, None, None]:
-        detections = Prefetch(self.detect(detector))
-        for detected in detections:
-            detections.prepare()
-            self._timer("wait")
-            tracked = self._scene.update(detected)
-            self._timer("track")
-            yield tracked
-
-    def detect(self, detector: Detector) -> Iterator[Detections]:
-        """The detector's own boxes, with no tracks and no unknown obstacles."""
-        frames = Prefetch(self.calibrated())
-
-        def detect_one(frame: CalibratedFrame) -> Detections:
-            frames.prepare()  # only now, since the guard has just set the corrections for that frame
-            self._timer("drift watch")
-            return detector.detect(frame)
-
-        def timed() -> Iterator[CalibratedFrame]:
-            for frame in frames:
-                self._timer("wait")
-                yield frame
-
-        return self.guard.run(timed(), detect_one)
-
-    def calibrated(self) -> Iterator[CalibratedFrame]:
-        for selection in self.selections():
-            self._timer("read")
-            synced = decode(selection)
-            self._timer("decode")
-            frame = self.preprocessor.calibrate(synced)
-            self._timer("calibrate")
-            yield frame
-            self._timer("wait")
-
-    def selections(self) -> Iterator[Selection]:
-        """As each comes out, the calibrator has had the TF and odometry up to it."""
-        for message in self._recording.messages(list(filter(is_static, self.tf_topics))):  # wherever they lie
-            self.preprocessor.add_tf(message.value, static=True)
-        for message in self._recording.messages([*self.topics, *self.tf_topics, *self.motion_topics]):
-            yield from self._due(message.arrival_ns)  # deadlines that passed before this message came
-            if message.topic in self.topics:
-                self.synchroniser.offer(message.topic, message.value, message.arrival_ns)
-                continue
-            if message.topic in self.tf_topics:
-                self.preprocessor.add_tf(message.value, is_static(message.topic))
-            else:
-                self.preprocessor.add_motion(message.topic, message.value)
-            if not is_static(message.topic):
-                self.synchroniser.offer_motion(message.value, message.arrival_ns)
-        yield from self._due(END_OF_TIME_NS)
-
-    def _due(self, now_ns: int) -> Iterator[Selection]:
-        for selection in self.synchroniser.poll(now_ns):
-            if (
-                isinstance(self._recording, SampleRecording) and not selection.has_lidar
-            ):  # labels go by the sweep's stamp
-                selection = replace(selection, stamp_ns=self._recording.nearest(selection.stamp_ns).stamp_ns)
-            yield selection
-
-    def faults(self) -> list[Diagnostic]:
-        """What no frame carries, once all are out."""
-        return [*self._losses(), *self.synchroniser.faults(None)]
-
-    def _losses(self) -> list[Diagnostic]:
-        losses = self._recording.losses() if isinstance(self._recording, Bag) else []
-        return [Diagnostic("recording", f"damage {number}", text) for number, text in enumerate(losses)]
 
 
 class Unusable(PerceptionError):
@@ -131,3 +40,101 @@ class Unusable(PerceptionError):
     def __init__(self, name: str, diagnostics: list[Diagnostic]) -> None:
         super().__init__(f"{name}: {' '.join(diagnostic.text for diagnostic in diagnostics)}")
         self.diagnostics = diagnostics
+
+
+def run_path(recording: Path, rig: Path | None, settings: Mapping[str, object]) -> Iterator[TrackedFrame]:
+    runner = OfflineRunner(open_recording(recording), load_rig(rig))
+    return runner.run(load_detector(validated(DetectorSettings, settings, "Settings"), lambda _: None))
+
+
+class OfflineRunner:
+    def __init__(self, recording: Recording, rig: Rig, kinds: Collection[Kind] = KINDS, timer: Timer = untimed) -> None:
+        """The timer hears of idling as "wait"."""
+        self.synchroniser = Synchroniser(rig, kinds)
+        self.preprocessor = Preprocessor(rig)
+        self.calibration = CalibrationMonitor(rig.drift_watch)
+        self._recording = recording
+        self._rig = rig
+        self._timer = timer
+        for topic, kind in self.synchroniser.connect(recording.types).items():
+            if kind != CAMERA_INFO and not rig.sensors and (first := next(recording.messages([topic]), None)):
+                self.synchroniser.classify(topic, first.value)
+        self.topics = self.synchroniser.connect({})
+        self.pose_topics = pose_topics(rig, recording.types)
+        sensors = self.synchroniser.sensors.values()
+        needed = [sensor for sensor in sensors if sensor.kind == "lidar"] or sensors
+        if not any(sensor.topic in self.topics for sensor in needed):
+            causes = [each for each in self.synchroniser.faults(None) if each.code in (Code.NO_SENSORS, Code.NO_TOPIC)]
+            raise Unusable(recording.name, [*causes, *self._losses()])
+
+    @property
+    def sweeps(self) -> int:
+        """Of the leading sensor."""
+        topics = (self.synchroniser.sensors[name].topic for name in self.synchroniser.by_rank())
+        return self._recording.counts[next(topic for topic in topics if topic in self.topics)]
+
+    def run(self, detector: Detector) -> Generator[TrackedFrame, None, None]:
+        scene = Scene(self._rig)
+        all_detections = Prefetch(self.detect(detector))
+        for detections in all_detections:
+            all_detections.prepare()
+            self._timer("wait")
+            tracked = scene.update(detections)
+            self._timer("track")
+            yield tracked
+
+    def detect(self, detector: Detector, selections: Iterator[Selection] | None = None) -> Iterator[Detections]:
+        """The detector's own boxes, with no tracks and no unknown obstacles: of all frames, or of those selected."""
+        inference = Inference(detector)
+        frames = Prefetch(self.preprocessed(selections))
+        for frame, sample in frames:
+            self._timer("wait")
+            self.calibration.observe(sample)
+            frames.prepare()  # only now, since that has set the next frame's corrections
+            self._timer("drift watch")
+            detections = inference.run(frame)
+            self.calibration.add_boxes(detections)
+            yield detections
+
+    def calibrated(self) -> Iterator[CalibratedFrame]:
+        """With no drift watch."""
+        return (frame for frame, _ in self.preprocessed())
+
+    def preprocessed(
+        self, selections: Iterator[Selection] | None = None
+    ) -> Iterator[tuple[CalibratedFrame, DriftSample]]:
+        for selection in selections or self.selections():
+            self._timer("read")
+            synced = decode(selection)
+            self._timer("decode")
+            preprocessed = self.preprocessor.run(synced, self.calibration.corrections)
+            self._timer("preprocess")
+            yield preprocessed
+            self._timer("wait")
+            self.synchroniser.correct_clocks(self.calibration.corrections.clocks_ns)
+
+    def selections(self) -> Iterator[Selection]:
+        """As each comes out, the preprocessor has had the TF and odometry up to it."""
+        router = Router(self.synchroniser, self.preprocessor.placer)
+        types = self._recording.types
+        for message in self._recording.messages(list(filter(is_static, self.pose_topics))):  # wherever they lie
+            router.offer(message.topic, types[message.topic], message.value, message.arrival_ns)
+        for message in self._recording.messages([*self.topics, *self.pose_topics]):
+            yield from self._due(message.arrival_ns)  # deadlines that passed before this message came
+            router.offer(message.topic, types[message.topic], message.value, message.arrival_ns)
+        yield from self._due(END_OF_TIME_NS)
+
+    def faults(self) -> list[Diagnostic]:
+        """What no frame carries, once all are out."""
+        return [*self._losses(), *self.synchroniser.faults(None)]
+
+    def _due(self, now_ns: int) -> Iterator[Selection]:
+        for selection in self.synchroniser.poll(now_ns):
+            if isinstance(self._recording, SampleRecording) and not self.synchroniser.has_lidar:
+                # A data set's labels go by the sweep's stamp.
+                selection = replace(selection, stamp_ns=self._recording.nearest(selection.stamp_ns).stamp_ns)
+            yield selection
+
+    def _losses(self) -> list[Diagnostic]:
+        losses = self._recording.losses() if isinstance(self._recording, Bag) else []
+        return [Diagnostic("recording", Code.DAMAGED_RECORDING, " ".join(losses))] if losses else []

@@ -10,4 +10,5 @@
     min_score: 0.4
     range_m: 70.0                 # ahead, behind and to each side; the work grows with its square
     autoware: shadow              # detections, tracks or predictions: also publish that on Autoware's own topic
+    remember: true                # keep what is learnt of the vehicle in ROS_HOME; a replay never does
     transport: shared_memory      # inline, if the nodes run on different hosts or as different users

@@ -20,6 +20,7 @@ from fusion_perception.runner import OfflineRunner
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "fusion_perception"]
 MS = 1_000_000
+_NOISE = np.random.default_rng(0)
 
 
 def unavailable(reason):
@@ -59,6 +60,11 @@ def assert_same_boxes(got, expected, tolerance=1e-3):
 def share_found(wanted, found, within_m):
     distance = np.linalg.norm(wanted.center[:, None, :2] - found.center[None, :, :2], axis=2)
     return ((distance < within_m) & (wanted.label[:, None] == found.label)).any(axis=1).mean()
+
+
+def noisy(points):
+    """As a real LiDAR's next sweep of a still scene. One that repeats exactly is frozen."""
+    return points * _NOISE.normal(1, 1e-4, (len(points), 1)).astype(np.float32)
 
 
 class Memory:

@@ -9,10 +9,13 @@ from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ingest.clouds import decode_lidar
+from fusion_perception.ingest.selection import decode
+from fusion_perception.pipeline import Pipeline
 from fusion_perception.recordings import messages
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.simulator.sensors import SimulatedLidar, drive
 from fusion_perception.simulator.street import Street
-from support import assert_same_boxes, run_pipeline, sample_messages, share_found
+from support import Memory, assert_same_boxes, run_pipeline, run_tracking, sample_messages, share_found
 
 LIDAR = "/simulated/lidar/points"
 IMAGE = "/simulated/camera/image_raw/compressed"
@@ -76,10 +79,10 @@ def test_a_broken_image_costs_only_that_frames_camera(detector):
 )
 def test_a_sweep_with_nothing_to_go_on_is_blind_and_not_a_clear_road(detector, points):
     broken = with_first(LIDAR, lambda cloud: messages.cloud(cloud.header, points, "xyz"))
-    blind, seeing = run_pipeline(detector, [m for m in broken if "camera" not in m.topic])
-    assert blind.boxes is None and blind.diagnostics[-1].error and len(seeing.boxes)
-    by_camera = run_pipeline(detector, broken)[0]
-    assert by_camera.sensors == ("camera",) and any(diagnostic.error for diagnostic in by_camera.diagnostics)
+    blind, seeing = run_tracking(detector, [m for m in broken if "camera" not in m.topic])
+    assert blind.boxes is None and not blind.health.may_drive and len(seeing.tracks.boxes)
+    by_camera = run_tracking(detector, broken)[0]
+    assert by_camera.sensors == ("camera",) and by_camera.tracks is None
 
 
 def test_an_empty_road_is_an_empty_list(detector):
@@ -108,3 +111,13 @@ def test_a_cloud_with_a_doppler_field_is_a_radar_whatever_its_name(detector):
     echo = messages.cloud(first.value.header, np.array([[10.0, 0, 0, -8]]), ("x", "y", "z", "range_rate"))
     frame = run_pipeline(detector, [replace(first, topic="/ars548/points", value=echo), *sample_messages(1)])[0].frame
     assert frame.radar.tolist() == [[11, 0, 1.875, -8, 1]] and set(frame.points[:, 4]) == {0}
+
+
+def test_the_overlapped_runner_gives_what_one_step_after_another_gives(detector):
+    pipeline = Pipeline(Rig(), detector)
+    reader = OfflineRunner(Memory(sample_messages(4)), Rig())
+    reader.preprocessor = pipeline.preprocessor  # so that it is given the TF
+    stepped = [pipeline.step(decode(selection)) for selection in reader.selections()]
+    for one, other in zip(stepped, run_tracking(detector, sample_messages(4)), strict=True):
+        assert_same_boxes(one.tracks.boxes, other.tracks.boxes, 0)
+        assert one.health == other.health

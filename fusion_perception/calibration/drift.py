@@ -9,8 +9,8 @@ import numpy as np
 
 from fusion_perception.calibration.estimate import LATE, SIGMAS, UNITS, YAW, Estimate, X
 from fusion_perception.calibration.keyframes import SensorCalibration
-from fusion_perception.frames import Diagnostic
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.health.codes import Code, Diagnostic
 
 DriftState = Literal["learning", "good", "drifted"]
 # Less than this does no harm to fusion, and is within what a calibration by target leaves.
@@ -96,18 +96,19 @@ class Drift:
             amounts.append(f"{shift_m:.2f} m")
         if self.timed:
             amounts.append(f"{self.milliseconds:+.0f} ms")
-        check = "drift"
+        code = Code.DRIFT_REPORTED
         action = "Nothing is changed, since drift_watch is `report`."
         if acting and self.withheld:
+            code = Code.DRIFTED
             action = "It is left out of fusion until a correction is sure."
         elif acting:
-            check = "drift corrected"
+            code = Code.DRIFT_CORRECTED
             action = "A correction is in use here; TF is unchanged."
         text = (
             f"This {self.rig.kind} has drifted by {' and '.join(amounts)} from its calibration. {action} "
             "Check its mount and its clock, then record a drive and run `fusion-perception calibrate`."
         )
-        return Diagnostic(name, check, text)
+        return Diagnostic(name, code, text)
 
 
 def _agree(one: Estimate, other: Estimate) -> bool:

@@ -16,7 +16,6 @@ from fusion_perception.calibration.lidar_pair import estimate_lidar
 from fusion_perception.calibration.radar import estimate_radar
 from fusion_perception.calibration.store import CorrectionStore
 from fusion_perception.frames import CalibratedFrame, Detections
-from fusion_perception.geometry.ground import Ground
 
 SETTLE_NS = 1_000_000_000  # the start belongs to the first boxes
 # a knock shows in so many moments, or in more of a sparse LiDAR's
@@ -27,7 +26,7 @@ KEPT = 32
 MIN_KEPT = 8
 CHECK_EVERY = 3
 SETTLED_EVERY = 24
-GROUND_EVERY = 3
+LANE_EVERY = 3
 QUICK = Effort(lookups=1e6, reach_deg=2.0, reach_ms=0, finalists=1, points=3500)
 SETTLED = Effort(lookups=2e6, reach_deg=1.0, reach_ms=120, finalists=1, points=7000)
 LOST = Effort(lookups=5e6, reach_deg=4.0, reach_ms=0, finalists=2, points=7000)
@@ -55,7 +54,6 @@ class DriftEstimator:
         self._counts: dict[str, int] = defaultdict(int)
         self._leader = LeaderDriftEstimator()
         self._turn = 0
-        self._ground: Ground | None = None
 
     @property
     def wants_boxes(self) -> bool:
@@ -78,9 +76,8 @@ class DriftEstimator:
         others = [placed.sensor for placed in frame.sensor_poses if placed.sensor != leader]
         urgent = any(self.drifts[name].doubts for name in others)
         others = self._next(others, self._turn // CLOUDS_EVERY) if urgent or self._turn % CLOUDS_EVERY == 0 else []
-        known = self._ground if self._turn % GROUND_EVERY else None
-        keyframe = capture(frame, sample.mounted, self._start[1], [*cameras, *others], bool(others), known)
-        self._ground = keyframe.ground
+        lane = self._turn % LANE_EVERY == 0
+        keyframe = capture(frame, sample.mounted, self._start[1], [*cameras, *others], bool(others), lane)
         for name in cameras:
             scans = {n: replace(scan, points=scan.points[:0].copy()) for n, scan in keyframe.scans.items()}
             self._keyframes[name].append(replace(keyframe, scans=scans, ground=None))
@@ -164,7 +161,6 @@ class DriftEstimator:
                 moved = drift.using(replace(drift.used, base_from_sensor=shift @ drift.used.base_from_sensor))
                 self._set(other, moved)
             self._keyframes.clear()
-            self._ground = None
 
     @property
     def _seats(self) -> dict[str, SensorCalibration]:

@@ -15,10 +15,10 @@ from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, I
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
-from fusion_perception.geometry.ground import Ground, find_ground
+from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.transform import Transform
 
-Mounted = Sequence[tuple[Reading, Transform]]  # as `Calibrator.mounted`
+Mounted = Sequence[tuple[Reading, Transform]]  # each with its extrinsics as stated, before any correction
 MAX_POINTS = 40_000  # of a kept cloud
 SURE_BOX = 0.4
 LOWEST_LIDAR_M = 0.15
@@ -112,14 +112,13 @@ def capture(
     origin_ns: int,
     sensors: Collection[str],
     clouds: bool,
-    ground: Ground | None = None,
+    lane: bool = True,
 ) -> Keyframe:
     """The named cameras and radars, and every LiDAR: as outlines where those cameras look, and as clouds if asked."""
     late_s = {r.sensor: (r.stamp_ns - r.correction_ns - frame.stamp_ns) / 1e9 for r, _ in mounted}
-    fresh = ground is None
-    ground = ground or find_ground(frame.points[:: len(frame.points) // 8000 + 1, :3], frame.frame_id)
+    ground = frame.ground
     keyframe = Keyframe((frame.stamp_ns - origin_ns) / 1e9, frame.ego.twist if frame.ego else None, ground)
-    if fresh and ground:
+    if lane and ground:
         leader = next(index for index, placed in enumerate(frame.sensor_poses) if placed.kind == "lidar")
         keyframe.lane = lane_plane(frame.points[: np.searchsorted(frame.points[:, 4], leader + 0.5)], ground)
     cameras = [camera for camera in frame.cameras if camera.sensor in sensors]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,8 +13,9 @@ from fusion_perception.calibration.keyframes import SAME_MOUNT, SensorCalibratio
 from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, staged
-from fusion_perception.frames import Diagnostic, Reading
+from fusion_perception.frames import Reading
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.health.codes import Code, Diagnostic
 
 
 class _Stored(Strict):
@@ -23,10 +23,6 @@ class _Stored(Strict):
     sensor: str
     rig_values: list[float]  # its mount, the leading LiDAR's, its time offset and its lens
     change: Annotated[list[Annotated[float, Field(ge=-2, le=2)]], Field(min_length=7, max_length=7)]
-
-
-def default_folder() -> Path:
-    return Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / "fusion_perception/corrections"
 
 
 class CorrectionStore:
@@ -58,7 +54,7 @@ class CorrectionStore:
             return None
         except (OSError, ValidationError):
             text = f"{path} is no stored correction of version 1, so the rig's values are used. Delete that file."
-            self.diagnostics = self.diagnostics | {name: Diagnostic(name, "stored correction", text)}
+            self.diagnostics = self.diagnostics | {name: Diagnostic(name, Code.STATE_FILE, text)}
             return None
         if len(values) == len(stored.rig_values) and abs(np.subtract(values, stored.rig_values)).max() < SAME_MOUNT:
             return seat.changed(np.array(stored.change))
@@ -77,4 +73,4 @@ class CorrectionStore:
             self.diagnostics = {other: diagnostic for other, diagnostic in self.diagnostics.items() if other != name}
         except (OSError, PerceptionError) as error:
             text = f"Its correction will not outlast a restart: {error}. Set ROS_HOME to a folder that can be written."
-            self.diagnostics = self.diagnostics | {name: Diagnostic(name, "stored correction", text)}
+            self.diagnostics = self.diagnostics | {name: Diagnostic(name, Code.STATE_FILE, text)}

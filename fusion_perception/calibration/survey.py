@@ -11,8 +11,9 @@ import numpy as np
 from fusion_perception.calibration.camera import MOVING_MPS, MOVING_RPS
 from fusion_perception.calibration.keyframes import Keyframe, Mounted, SensorCalibration, capture, same_mount
 from fusion_perception.calibration.motion_cue import visual_step
-from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, CameraImage, Detections, Diagnostic
+from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, CameraImage, Detections
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.health.codes import Diagnostic
 from fusion_perception.preprocess.ego_motion import EgoMotion
 
 DETECTIONS = 24  # frames that the networks see
@@ -47,7 +48,7 @@ def survey(
     before: tuple[CalibratedFrame, Keyframe | None] | None = None
     origin_ns = standing = others = 0
     for frame, mounted in frames:
-        found.diagnostics |= {(diagnostic.source, diagnostic.check): diagnostic for diagnostic in frame.diagnostics}
+        found.diagnostics |= {(diagnostic.source, diagnostic.code): diagnostic for diagnostic in frame.diagnostics}
         lidars = [(reading, mount) for reading, mount in mounted if reading.kind == "lidar"]
         if not lidars or (found.seats and lidars[0][0].sensor != next(iter(found.seats))):
             continue

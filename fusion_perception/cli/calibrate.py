@@ -63,9 +63,9 @@ def calibrate(
     with staged(out) as scratch:
         detector = load_detector(settings, say)
         most = min(frames, pipeline.sweeps - skip)
-        shown = progress(islice(pipeline.calibrated(), skip, None), most, "Reading")
-        seen = survey(((frame, pipeline.preprocessor.mounted) for frame in shown), detector.detect, most)
-        seen.diagnostics |= {(fault.source, fault.check): fault for fault in pipeline.faults()}
+        shown = progress(islice(pipeline.preprocessed(), skip, None), most, "Reading")
+        seen = survey(((frame, sample.mounted) for frame, sample in shown), detector.detect, most)
+        seen.diagnostics |= {(fault.source, fault.code): fault for fault in pipeline.faults()}
         if not seen.keyframes:
             raise PerceptionError(f"{recording.name} gave no usable sweep. {' '.join(seen.warnings)}")
         findings = calibrate_rig(seen.keyframes, seen.seats, base_height_m)

@@ -25,6 +25,9 @@ def run(
         Path | None, Option(help="Also play this recording, on this machine only, and stop at its end.")
     ] = None,
     rate: Annotated[float, Option(min=0.001, help="Playing speed. Lower it if frames are dropped.")] = 1.0,
+    wait_for: Annotated[
+        str, Option(help="Play only once these output topics have a reader, such as tracks,markers.")
+    ] = "",
     rig: common.RigOption = None,
     model: common.ModelOption = DEFAULTS.model,
     backend: common.BackendOption = DEFAULTS.backend,
@@ -64,5 +67,6 @@ def run(
     parameters = settings.model_dump() | {"use_sim_time": sim_time or bag is not None}
     commands = {name: node_command(name, parameters) for name in (("composed",) if composed else NODES)}
     if bag:
-        commands["player"] = node_command("player", settings.model_dump() | {"bag": str(bag), "rate": rate})
+        playing = {"bag": str(bag), "rate": rate, "wait_for": wait_for}
+        commands["player"] = node_command("player", settings.model_dump() | playing)
     supervise(commands, replay_environment() if bag else {})

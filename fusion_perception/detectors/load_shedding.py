@@ -2,38 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from fusion_perception.detectors.protocol import Detector
-from fusion_perception.frames import CalibratedFrame, Detections, Diagnostic
+from fusion_perception.frames import CalibratedFrame, Detections
+from fusion_perception.health.codes import Code, Diagnostic
 
-SPARE_S = 0.04  # idling so long before a frame earns one more camera
-_SHEDDING = Diagnostic(
-    "inference",
-    "shedding",
-    "Too slow for every camera in every frame, so they take turns. Lower range_m, list fewer cameras, or use a GPU.",
-)
+SPARE_S = 0.04  # idling so long before a frame earns more cameras
+STEP = 0.5  # cameras a frame. It is also the floor, so that the turns never stop.
+_SHEDDING = "Too slow for every camera in every frame, so they take turns. Lower range_m, list fewer, or use a GPU."
 
 
 class LoadShedder:
     """It does nothing until a frame has been dropped, so that a run with none gives the boxes of `detect`."""
 
-    def __init__(self, detector: Detector) -> None:
+    def __init__(self, detect: Callable[[CalibratedFrame], Detections], required: Collection[str]) -> None:
         self.with_all = 0  # frames in which no camera was left out
-        self._detector = detector
-        self._allowed = 0
-        self._turn = 0
+        self._detect = detect
+        self._required = required
+        self._rate = 0.0  # cameras a frame
+        self._credit = 0.0
+        self._waiting: list[str] = []  # the one that has waited longest comes first
 
     def detect(self, frame: CalibratedFrame, dropped: int, idled_s: float) -> Detections:
-        count = len(frame.cameras)
-        if not (dropped and len(frame.points)):
-            self._allowed = count
-        else:
-            self._allowed = min(max(self._allowed + (1 if idled_s > SPARE_S else -1), 0), count)
-        if self._allowed == count:
+        optional = [camera.sensor for camera in frame.cameras if camera.sensor not in self._required]
+        shed = self._choose(optional, bool(dropped and len(frame.points)), idled_s)
+        if not shed:
             self.with_all += 1
-            return self._detector.detect(frame)
-        cameras = tuple(frame.cameras[(self._turn + i) % count] for i in range(self._allowed))
-        self._turn += self._allowed
-        detected = self._detector.detect(replace(frame, cameras=cameras))
-        return replace(detected, frame=frame, image_boxes=(), diagnostics=(*detected.diagnostics, _SHEDDING))
+            return self._detect(frame)
+        evidence = (Diagnostic(name, Code.LOAD_SHEDDING, _SHEDDING) for name in shed)
+        detections = self._detect(replace(frame.without(shed), diagnostics=(*frame.diagnostics, *evidence)))
+        return replace(detections, frame=frame, image_boxes=())
+
+    def _choose(self, optional: list[str], overloaded: bool, idled_s: float) -> list[str]:
+        """The cameras to leave out."""
+        if not overloaded or not optional:
+            self._rate = max(self._rate, len(optional))
+            return []
+        self._rate = min(max(self._rate + (STEP if idled_s > SPARE_S else -STEP), STEP), len(optional))
+        allowed, self._credit = divmod(self._credit + self._rate, 1)
+        self._waiting = [name for name in optional if name not in self._waiting] + self._waiting
+        in_turn = [name for name in self._waiting if name in optional]
+        chosen = in_turn[: int(allowed)]
+        self._waiting = [name for name in self._waiting if name not in chosen] + chosen
+        return in_turn[int(allowed) :]

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 import numpy as np
 from numba import njit
 
-from fusion_perception.frames import LONGEST_PERIOD_NS, LOST_LIDAR, CalibratedFrame, Diagnostic
+from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.health.fields_of_view import FieldsOfView
+from fusion_perception.health.required import GRACE_NS
 
 SECTOR_DEG = 10
 NEAREST_M = 1.0  # nearer returns come from dirt or a cover
@@ -21,12 +21,10 @@ SAMPLED_POINTS = 4_000
 COVERED_SHARE = 0.1
 MIN_POINTS = 20
 LOST_SHARE = 0.02
-GRACE_NS = 250_000_000  # a required sensor may miss a frame or two
 
 
-class Coverage:
-    def __init__(self, required: Collection[str]) -> None:
-        self._heard_ns: dict[str, int | None] = dict.fromkeys(required)
+class CoverageCheck:
+    def __init__(self) -> None:
         self._usual = np.zeros(360 // SECTOR_DEG)  # points in each sector; 0 if it never was covered
         self._reaches: dict[str, Array] = {}  # by LiDAR, the sectors in which it has seen past the vehicle
         self._had_lidar = False
@@ -38,24 +36,13 @@ class Coverage:
         self._had_lidar |= any(placed.kind == "lidar" for placed in frame.sensor_poses)
         lost = self._lost_sectors(frame) if self._had_lidar else self._views.lost(frame)
         if not lost.any():
-            return self._lost_sensors(frame)
+            return []
         kind = "LiDAR" if self._had_lidar else "sensor"
         text = (
             f"No {kind} sees {_directions(lost)} any more (left of x in {frame.frame_id!r}), so the planner topics "
             f"have stopped. Check that every {kind} is running and clean. If the rig has changed, restart the nodes."
         )
-        return [*self._lost_sensors(frame), Diagnostic("coverage", "lost", text, error=True)]
-
-    def _lost_sensors(self, frame: CalibratedFrame) -> list[Diagnostic]:
-        present = {placed.sensor for placed in frame.sensor_poses} | {camera.sensor for camera in frame.cameras}
-        self._heard_ns |= dict.fromkeys(present & self._heard_ns.keys(), frame.stamp_ns)
-        diagnostics = []
-        for name, at_ns in self._heard_ns.items():
-            if at_ns is None or frame.stamp_ns - at_ns > GRACE_NS:
-                since = "yet" if at_ns is None else f"for {(frame.stamp_ns - at_ns) / 1e9:.1f} s"
-                text = f"{name} is required, and has been in no frame {since}, so the planner topics have stopped."
-                diagnostics.append(Diagnostic(name, "required", f"{text} See that sensor's own message.", error=True))
-        return diagnostics
+        return [Diagnostic("coverage", Code.COVERAGE_LOST, text)]
 
     def _lost_sectors(self, frame: CalibratedFrame) -> Array:
         origins = np.array([placed.base_from_sensor.translation_m for placed in frame.sensor_poses]).reshape(-1, 3)
@@ -69,7 +56,8 @@ class Coverage:
             steady = np.minimum(full, self._before[1])
             self._usual = np.where(steady > 0, steady, self._usual)
         self._before = frame.stamp_ns, full
-        if any(p.check == LOST_LIDAR and p.source not in self._reaches for p in frame.diagnostics):
+        silent = {each.source for each in frame.diagnostics if each.code is Code.SILENT} - self._reaches.keys()
+        if any(kind == "lidar" and name in silent for name, kind in frame.rig_sensors):
             lost |= counts == 0  # it was lost before this stage started, so any gap may be its share
         return np.asarray(lost)
 

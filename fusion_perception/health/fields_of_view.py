@@ -32,7 +32,7 @@ class FieldsOfView:
             sectors = self._sensors.get(placed.sensor, (none,))[0].copy()
             sectors[((np.arctan2(y, x) + np.pi) / (2 * np.pi) * len(none)).astype(int) % len(none)] = True
             self._sensors[placed.sensor] = sectors, frame.stamp_ns
-        now = [sectors for sectors, at_ns in self._sensors.values() if frame.stamp_ns - at_ns <= self._grace_ns]
+        now = [sectors for sectors, at_ns in self._sensors.values() if 0 <= frame.stamp_ns - at_ns <= self._grace_ns]
         return np.asarray(
             np.any([none, *(sectors for sectors, _ in self._sensors.values())], axis=0) & ~np.any([none, *now], axis=0)
         )

@@ -1,4 +1,4 @@
-"""Checks each camera's mount against its images: what the camera finds, the LiDAR should find in the same place."""
+"""Checks each camera's extrinsics: what it finds in its images, the LiDAR should find in the same place."""
 
 from __future__ import annotations
 
@@ -10,21 +10,24 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from fusion_perception.config.classes import STANDARD
-from fusion_perception.frames import CameraImage, Detections, Diagnostic, ImageBoxes
+from fusion_perception.frames import CameraImage, Detections, ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.geometry.iou import iou_2d
+from fusion_perception.geometry.projection import project_whole_boxes
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.health.slips import slips
 
 EVERY_NS = 300_000_000
 KEPT = 12
-# only such an image box must have a twin
+# Only an image box so sure and so near must have a twin.
 SURE_SCORE = 0.6
 NEAR_M = 25.0
 SAMPLED_POINTS = 3_000
 MIN_POINTS = 2
-SAME_OVERLAP = 0.3
+SAME_IOU = 0.3
 MIN_BOXES = 8
 MIN_SHARE = 0.25
 GOOD_SHARE = 0.6
@@ -37,19 +40,11 @@ class _Look:
     base_from_camera: Transform
     base_from_lidar: Transform
     in_image: Array  # (N, 4)
-    corners: Array  # (M, 8, 3)
+    boxes: Boxes
 
     def matched(self, base_from_camera: Transform) -> int:
-        pixels = self.intrinsics.project(base_from_camera.inverse().apply(self.corners.reshape(-1, 3))).reshape(
-            -1, 8, 2
-        )
-        pixels = pixels[np.isfinite(pixels).all(axis=(1, 2))].clip(0, (self.intrinsics.width, self.intrinsics.height))
-        least = pixels.min(axis=1)
-        most = pixels.max(axis=1)
-        theirs = self.in_image[:, None]
-        shared = (np.minimum(most, theirs[..., 2:]) - np.maximum(least, theirs[..., :2])).clip(0).prod(axis=2)
-        either = (most - least).prod(axis=1) + (theirs[..., 2:] - theirs[..., :2]).prod(axis=2) - shared
-        return int((shared > SAME_OVERLAP * either).any(axis=1).sum())
+        projected = project_whole_boxes(self.boxes, self.intrinsics, base_from_camera.inverse())
+        return int((iou_2d(self.in_image, projected) > SAME_IOU).any(axis=1).sum())
 
 
 @dataclass
@@ -73,6 +68,7 @@ class ImageCheck:
         frame = detected.frame
         if (
             detected.boxes is not None
+            and detected.image_boxes
             and len(frame.points)
             and (self._at_ns is None or abs(frame.stamp_ns - self._at_ns) >= EVERY_NS)
         ):
@@ -92,7 +88,7 @@ class ImageCheck:
             return
         lidar = next(placed.base_from_sensor for placed in frame.sensor_poses if placed.kind == "lidar")
         boxes = Boxes.join([each for each in (detected.boxes, detected.weak) if each is not None])
-        look = _Look(view.intrinsics, view.camera_from_base.inverse(), lidar, in_image, boxes.corners())
+        look = _Look(view.intrinsics, view.camera_from_base.inverse(), lidar, in_image, boxes)
         camera.at_m = at_m
         camera.looks.append((look, look.matched(look.base_from_camera)))
         matched, count = self.tally(view.sensor)
@@ -102,10 +98,10 @@ class ImageCheck:
             cause = _cause([look for look, _ in camera.looks], count)
             text = (
                 f"Only {matched} of {count} near objects in its images are where the LiDAR finds one{cause}. "
-                "Correct its mount, its lens or its clock: `doctor` draws the points on its image, and `calibrate` "
-                "refines a mount that is nearly right."
+                "Correct its extrinsics, its intrinsics or its clock: `doctor` draws the points on its image, "
+                "and `calibrate` refines extrinsics that are nearly right."
             )
-            camera.diagnostic = Diagnostic(view.sensor, "images", text)
+            camera.diagnostic = Diagnostic(view.sensor, Code.IMAGE_MISMATCH, text)
 
 
 def _sure(found: ImageBoxes, camera: CameraImage, points: Array) -> Array:

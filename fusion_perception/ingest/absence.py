@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from fusion_perception.config.rig import SensorEntry
-from fusion_perception.frames import LOST_LIDAR, Diagnostic, Kind
+from fusion_perception.frames import Kind
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest.discovery import TYPES
 from fusion_perception.ingest.matching import SILENT_FRAMES, SensorQueue
 
@@ -21,12 +22,7 @@ def no_sensor(types: Mapping[str, str], kinds: Collection[Kind]) -> Diagnostic:
         fix = "Start the drivers, and check that ROS_DOMAIN_ID and RMW_IMPLEMENTATION are theirs."
     seen = ", ".join(others[:12]) or "none"
     text = "No " + " found, and no ".join(kinds).replace("lidar", "LiDAR") + f" found (topics: {seen})."
-    return Diagnostic("sensors", "missing", f"{text} {fix}", error=True)
-
-
-def frozen(name: str, sensor: SensorEntry, for_ns: int) -> Diagnostic:
-    text = f"{sensor.topic} has carried the same data for {for_ns / 1e9:.1f} s while other sensors' changed"
-    return Diagnostic(name, "frozen", f"{text}, so it is not used. Restart its driver.")
+    return Diagnostic("sensors", Code.NO_SENSORS, f"{text} {fix}")
 
 
 def absence(
@@ -37,21 +33,23 @@ def absence(
     published = types.get(sensor.topic)
     if published is None:
         known = ", ".join(t for t, kind in types.items() if kind in TYPES[sensor.kind]) or "none"
-        return Diagnostic(name, "silent", f"There is no topic {topic}. Check the rig file; these would fit: {known}.")
+        return Diagnostic(
+            name, Code.NO_TOPIC, f"There is no topic {topic}. Check the rig file; these would fit: {known}."
+        )
     if published not in TYPES[sensor.kind]:
         text = f"{topic} carries {published}, and a {sensor.kind} needs {' or '.join(TYPES[sensor.kind])}."
-        return Diagnostic(name, "silent", f"{text} Check the rig file.")
+        return Diagnostic(name, Code.NO_TOPIC, f"{text} Check the rig file.")
     if channel.stamp_ns is None:
-        return Diagnostic(name, "silent", f"No message has come on {topic} yet. Check its driver.")
+        return Diagnostic(name, Code.NO_DATA, f"No message has come on {topic} yet. Check its driver.")
     if channel.refused >= SILENT_FRAMES:
         text = f"The stamps on {topic} are stuck at {channel.stamp_ns / 1e9:.3f} s. Fix its driver's clock."
-        return Diagnostic(name, "stamps", text)
+        return Diagnostic(name, Code.STAMPS_STUCK, text)
     if stamp_ns is None or channel.unheard_frames > SILENT_FRAMES:
         text = f"{topic} has been silent since its stamp {channel.stamp_ns / 1e9:.3f} s. Check its driver."
-        return Diagnostic(name, LOST_LIDAR if sensor.kind == "lidar" else "lost", text)
+        return Diagnostic(name, Code.SILENT, text)
     text = (
         f"{topic} has no message within {slop_ms:g} ms of the sweep; its newest is "
         f"{(channel.stamp_ns - stamp_ns) / 1e9:+.3f} s from it. "
         "Check its rate and clock, or raise slop_ms or wait_ms in a rig file."
     )
-    return Diagnostic(name, "sync", text)
+    return Diagnostic(name, Code.OUT_OF_SYNC, text)

@@ -10,7 +10,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from statistics import median_low
 
-from fusion_perception.frames import Diagnostic
+from fusion_perception.health.codes import Code, Diagnostic
 
 S = 1_000_000_000
 MOTION = "TF and odometry"
@@ -56,7 +56,7 @@ class Clocks:
         return self._clocks[name].offset_ns if name in self._clocks else 0
 
     def diagnostic(self, name: str) -> Diagnostic | None:
-        return Diagnostic(name, "clock", self._clocks[name].text) if self.offset_ns(name) else None
+        return Diagnostic(name, Code.CLOCK_OFFSET, self._clocks[name].text) if self.offset_ns(name) else None
 
     def hear(self, name: str, stamp_ns: int, arrival_ns: int) -> None:
         """The stamp is that of the end of the measurement. The name is a sensor's, or MOTION."""

@@ -125,6 +125,10 @@ def choose_motion(rig: Rig, topics: Mapping[str, str]) -> str | None:
     return min(measured, key=lambda t: (MOTION_TYPES.index(topics[t]), t.count("/"), t), default=None)
 
 
+def is_static(tf_topic: str) -> bool:
+    return tf_topic.endswith("_static")
+
+
 def camera_namespace(topic: str) -> str:
     return _IMAGE_PROC_NAME.sub("", topic, count=1)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fusion_perception.config.formats.file_calibration import FileCamera
 from fusion_perception.config.rig import SensorEntry
-from fusion_perception.frames import Diagnostic
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest.discovery import camera_namespace
 
 
@@ -54,8 +54,8 @@ class IntrinsicsSources:
         unused = {each.path for each in self._in_files} - {each.path for each in self.stated.values()}
         return [
             Diagnostic(
-                "calibration",
                 path.name,
+                Code.CALIBRATION_UNUSED,
                 f"{path} is for {', '.join(e.topic or e.names[-1] for e in self._in_files if e.path == path)}, which "
                 f"is none of the cameras {', '.join(self._cameras)}. Give the camera that name in a rig file.",
             )

@@ -10,9 +10,10 @@ import numpy as np
 
 from fusion_perception.config.rig import SensorEntry
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import Diagnostic, Reading, SyncedFrame
+from fusion_perception.frames import Reading, RigSensors, SyncedFrame
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest import discovery
 from fusion_perception.ingest.camera_info import decode_intrinsics, fit_intrinsics, reduced_intrinsics
 from fusion_perception.ingest.clouds import decode_radar, decode_sweep
@@ -40,7 +41,7 @@ class Selection:
     epoch: int
     chosen: tuple[Chosen, ...]
     diagnostics: tuple[Diagnostic, ...]
-    has_lidar: bool = False
+    rig_sensors: RigSensors = ()
 
 
 def decode(selection: Selection) -> SyncedFrame:
@@ -54,8 +55,8 @@ def decode(selection: Selection) -> SyncedFrame:
         try:
             readings.append(_reading(chosen))
         except PerceptionError as error:
-            diagnostics.append(Diagnostic(chosen.sensor, "decode", f"{chosen.entry.topic}: {error}"))
-    return SyncedFrame(selection.stamp_ns, selection.epoch, tuple(readings), tuple(diagnostics), selection.has_lidar)
+            diagnostics.append(Diagnostic(chosen.sensor, Code.UNDECODABLE, f"{chosen.entry.topic}: {error}"))
+    return SyncedFrame(selection.stamp_ns, selection.epoch, tuple(readings), tuple(diagnostics), selection.rig_sensors)
 
 
 def _reading(chosen: Chosen) -> Reading:
@@ -99,4 +100,4 @@ def _check_sweep(points: Array) -> None:
 def _no_intrinsics(chosen: Chosen) -> Diagnostic:
     expected = chosen.entry.info_topic or f"{discovery.camera_namespace(chosen.entry.topic)}/camera_info"
     text = f"No CameraInfo has come on {expected}. Publish it, or give info_topic, lens or calibration in a rig file."
-    return Diagnostic(chosen.sensor, "lens", text)
+    return Diagnostic(chosen.sensor, Code.NO_INTRINSICS, text)

@@ -7,9 +7,11 @@ from statistics import median
 
 import numpy as np
 
-from fusion_perception.frames import Diagnostic, Kind
+from fusion_perception.frames import Kind
+from fusion_perception.health.codes import Code, Diagnostic
 
 WINDOW = 100  # messages
+JUDGED_EVERY = 5
 # a gap over both is a stop, and no loss on the way
 OUTAGE_NS = 1_000_000_000
 OUTAGE_PERIODS = 5
@@ -34,6 +36,7 @@ def remedy(middleware: str) -> str:
 class Stream:
     def __init__(self, kind: Kind) -> None:
         self.count = 0
+        self._judged: tuple[int, list[Diagnostic]] = (0, [])  # at which count, and what was found
         self.longest_gap_ns = 0
         # A LiDAR turns evenly, so its short gaps give its period even if most are lost. Other sensors may not.
         self._quantile = 0.15 if kind == "lidar" else 0.4
@@ -73,6 +76,12 @@ class Stream:
     def lost(self) -> int:
         return self._lost + self._lost_in(self._uncounted)
 
+    def lately(self, name: str, topic: str, middleware: str) -> list[Diagnostic]:
+        """For each frame's health. It is worked out anew only every few messages."""
+        if self.count >= self._judged[0] + JUDGED_EVERY:
+            self._judged = self.count, self.diagnostics(name, topic, middleware, recent=True)
+        return self._judged[1]
+
     def diagnostics(self, name: str, topic: str, middleware: str, recent: bool) -> list[Diagnostic]:
         """Of the last messages, or of all."""
         found = []
@@ -81,16 +90,16 @@ class Stream:
         lost, came = (self._lost_in(gaps), gaps + 1) if recent else (self.lost, self.count)
         if lost >= max(MIN_LOST, NOTABLE_SHARE * (lost + came)):
             text = f"{topic} lost {lost} of {lost + came} messages, by the gaps in its {1e9 / period_ns:.1f} Hz stamps."
-            found.append(Diagnostic(name, "loss", f"{text} {remedy(middleware)}"))
+            found.append(Diagnostic(name, Code.MESSAGES_LOST, f"{text} {remedy(middleware)}"))
         if 0 < period_ns < SLOWEST_NS and self._is_outage(self.longest_gap_ns, period_ns) and not recent:
             text = f"{topic} stopped for {self.longest_gap_ns / 1e9:.1f} s. Check its driver, its cable and its power."
-            found.append(Diagnostic(name, "gap", text))
+            found.append(Diagnostic(name, Code.OUTAGE, text))
         if gaps >= MIN_GAPS and (delay_ns := self.delay_ns or 0) > LATE_NS:
             text = (
                 f"{topic} arrives {delay_ns / 1e6:.0f} ms after its stamps, where under {LATE_NS / 1e6:.0f} is usual. "
                 "Check its driver's load and the network; if its clock is behind, set time_offset_ms in a rig file."
             )
-            found.append(Diagnostic(name, "delay", text))
+            found.append(Diagnostic(name, Code.DELAYED, text))
         return found
 
     def _lost_in(self, newest: int) -> int:

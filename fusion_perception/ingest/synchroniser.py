@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 from fusion_perception.config.calibration_files import read_calibration
 from fusion_perception.config.rig import Rig, SensorEntry
-from fusion_perception.frames import KINDS, Diagnostic, Kind
+from fusion_perception.frames import KINDS, Kind
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest import discovery
-from fusion_perception.ingest.absence import absence, frozen, no_sensor
-from fusion_perception.ingest.frozen import Frozen
+from fusion_perception.ingest.absence import absence, no_sensor
 from fusion_perception.ingest.intrinsics_sources import IntrinsicsSources
 from fusion_perception.ingest.matching import JUMP_NS, SILENT_FRAMES, Entry, Match, TimeMatcher
 from fusion_perception.ingest.selection import Chosen, Selection
@@ -28,7 +27,6 @@ class Synchroniser:
         self.sensors: dict[str, SensorEntry] = {}
         self.left_out: dict[str, str] = {}  # why, by topic
         self.timing = Timing()
-        self._frozen = Frozen()
         self._rig = rig
         self._kinds = kinds
         self._middleware = middleware
@@ -58,6 +56,10 @@ class Synchroniser:
             t: kind for t, kind in self._types.items() if t in wanted or (cameras and kind == discovery.CAMERA_INFO)
         }
 
+    @property
+    def has_lidar(self) -> bool:
+        return any(sensor.kind == "lidar" for sensor in self.sensors.values())
+
     def by_rank(self) -> list[str]:
         """The sensors, in the order in which they would lead."""
         return sorted(self.sensors, key=lambda name: KINDS.index(self.sensors[name].kind))
@@ -68,9 +70,9 @@ class Synchroniser:
             self._traits[topic] = traits
             self.connect({})
 
-    def correct_clock(self, sensor: str, offset_ns: int) -> None:
-        """Add this to the sensor's stamps from now on, beside the rig's offset. It replaces the last correction."""
-        self._corrections_ns[sensor] = offset_ns
+    def correct_clocks(self, offsets_ns: Mapping[str, int]) -> None:
+        """Add these to the sensors' stamps from now on, beside the rig's offsets. They replace the last ones."""
+        self._corrections_ns = dict(offsets_ns)
 
     def offset_ns(self, name: str) -> int:
         """What is added to a sensor's stamps, as stated and as found from arrival times. A correction comes on top."""
@@ -113,7 +115,7 @@ class Synchroniser:
         """What is wrong with the inputs even when no frame comes out. Without a time, it is of the whole run."""
         if self._found > MAX_SENSORS:
             text = f"There are {self._found} sensors, and the limit is {MAX_SENSORS}. List those to use in a rig file."
-            return [Diagnostic("sensors", "limit", text, error=True)]
+            return [Diagnostic("sensors", Code.NO_SENSORS, text)]
         if not self.sensors:
             return [no_sensor(self._types, self._kinds)]
         needed = {name for name, sensor in self.sensors.items() if sensor.kind == "lidar"} or set(self.sensors)
@@ -122,7 +124,11 @@ class Synchroniser:
             silent = channel.arrival_ns is None or (now_ns is not None and now_ns - channel.arrival_ns > SILENCE_NS)
             if silent or channel.refused >= SILENT_FRAMES:
                 absent[name] = self._absence(name, None)
-        found = [replace(p, error=needed <= absent.keys() and p.source in needed) for p in absent.values()]
+        found = list(absent.values())
+        if needed <= absent.keys():
+            code = Code.NO_LIDAR if self.has_lidar else Code.BLIND
+            text = "Nothing comes from {}, so a planner gets nothing. See that sensor's own message."
+            found += [Diagnostic(name, code, text.format(self.sensors[name].topic)) for name in sorted(needed)]
         for name, sensor in self.sensors.items():
             if stream := self.timing.streams.get(name):
                 found += stream.diagnostics(name, sensor.topic, self._middleware, recent=now_ns is not None)
@@ -136,13 +142,13 @@ class Synchroniser:
             self._offsets_ns[name] = offset_ns
 
     def _selection(self, match: Match) -> Selection:
-        stuck = {n: ns for n, ns in self._frozen.check(match.entries).items() if self.sensors[n].kind != "lidar"}
-        chosen = tuple(self._chosen(name, entry) for name, entry in match.entries.items() if name not in stuck)
+        chosen = tuple(self._chosen(name, entry) for name, entry in match.entries.items())
         diagnostics = [self._absence(name, match.stamp_ns) for name in self.sensors if name not in match.entries]
-        diagnostics += [frozen(name, self.sensors[name], for_ns) for name, for_ns in stuck.items()]
         diagnostics += filter(None, map(self.timing.diagnostic, self.sensors))
-        has_lidar = any(sensor.kind == "lidar" for sensor in self.sensors.values())
-        return Selection(match.stamp_ns, match.epoch, chosen, tuple(diagnostics), has_lidar)
+        for name in match.entries:
+            diagnostics += self.timing.streams[name].lately(name, self.sensors[name].topic, self._middleware)
+        rig_sensors = tuple((name, sensor.kind) for name, sensor in self.sensors.items())
+        return Selection(match.stamp_ns, match.epoch, chosen, tuple(diagnostics), rig_sensors)
 
     def _absence(self, name: str, stamp_ns: int | None) -> Diagnostic:
         return absence(name, self.sensors[name], self._sync.channels[name], self._types, stamp_ns, self._rig.slop_ms)

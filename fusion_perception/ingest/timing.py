@@ -7,7 +7,7 @@ from typing import Any
 
 from fusion_perception.config.rig import SensorEntry
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import Diagnostic
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest.clocks import MOTION, Clocks
 from fusion_perception.ingest.clouds import decode_sweep, stamp_of, time_field
 from fusion_perception.ingest.streams import Stream
@@ -53,7 +53,7 @@ class Timing:
     def diagnostic(self, name: str) -> Diagnostic | None:
         if len(set(self._unstamped_ns.get(name, ()))) > 1:
             return Diagnostic(
-                name, "clock", "Its stamps are 0, so arrival times stand in. Make its driver set the stamp."
+                name, Code.CLOCK_OFFSET, "Its stamps are 0, so arrival times stand in. Make its driver set the stamp."
             )
         return self.clocks.diagnostic(name)
 

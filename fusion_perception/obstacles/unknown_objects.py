@@ -12,7 +12,8 @@ import numpy as np
 from numba import njit
 
 from fusion_perception.config.classes import UNKNOWN
-from fusion_perception.frames import CalibratedFrame
+from fusion_perception.config.rig import Rig
+from fusion_perception.frames import CalibratedFrame, Detections, Obstacles
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
@@ -46,6 +47,18 @@ class Outline:
     x_m: tuple[float, float]
     y_m: tuple[float, float]
     height_m: float
+
+
+class ObstacleFinder:
+    def __init__(self, rig: Rig) -> None:
+        self._wanted = rig.unknown_obstacles
+        self._body = Outline(**rig.body.model_dump()) if rig.body else None
+
+    def find(self, detections: Detections) -> Obstacles:
+        frame = detections.frame
+        if not self._wanted or detections.boxes is None or frame.ground is None or not len(frame.points):
+            return Obstacles(Boxes.of([], []))
+        return Obstacles(*find_obstacles(frame, frame.ground, detections.boxes, self._body, detections.weak))
 
 
 def find_obstacles(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion_perception.frames import LONGEST_PERIOD_NS, Ego
+from fusion_perception.frames import LONGEST_PERIOD_NS, Ego, PoseFix
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.preprocess.lidar_odometry import LidarOdometry, Sweep
@@ -20,15 +20,6 @@ FASTEST_MPS = 90.0
 HARDEST_MPS2 = 8.0
 HARDEST_RPS2 = 0.5
 SLACK = {False: (0.6, 0.05), True: (0.1, 0.003)}  # metres and radians, by whether the source may jump
-
-
-@dataclass(frozen=True, eq=False)
-class Fix:
-    """What one source says: the vehicle's pose in that source's own frame, by stamp."""
-
-    source: str
-    may_jump: bool
-    poses: dict[int, Transform]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +41,7 @@ class EgoMotion:
         return {stamp_ns - LOOK_BACK_NS, *([self._before.stamp_ns] if self._before else [])}
 
     def advance(
-        self, stamp_ns: int, base: str, fixes: Sequence[Fix], sweep: Sweep | None, world: Transform | None
+        self, stamp_ns: int, base: str, fixes: Sequence[PoseFix], sweep: Sweep | None, world: Transform | None
     ) -> Ego:
         """Fixes come best first."""
         before = self._before
@@ -74,7 +65,7 @@ class EgoMotion:
         return ego
 
     def _step(
-        self, before: _Before, stamp_ns: int, fixes: Sequence[Fix], sweep: Sweep | None
+        self, before: _Before, stamp_ns: int, fixes: Sequence[PoseFix], sweep: Sweep | None
     ) -> tuple[str, Transform] | None:
         base = before.ego.odom_from_base.src
         seconds = (stamp_ns - before.stamp_ns) / 1e9
@@ -107,7 +98,7 @@ def _is_smooth(step: Transform, expected: Transform | None, seconds: float, may_
     )
 
 
-def _first_twist(stamp_ns: int, fixes: Sequence[Fix]) -> tuple[str, Array | None]:
+def _first_twist(stamp_ns: int, fixes: Sequence[PoseFix]) -> tuple[str, Array | None]:
     for fix in fixes:
         then = fix.poses.get(stamp_ns - LOOK_BACK_NS)
         now = fix.poses[stamp_ns]

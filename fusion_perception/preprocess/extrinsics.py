@@ -5,47 +5,26 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import takewhile
 
-import numpy as np
-
 from fusion_perception.config.formats.file_calibration import FROM_IMU, FROM_LIDAR
-from fusion_perception.config.rig import DEFAULT_BASE_FRAME, Rig
-from fusion_perception.frames import Diagnostic, Reading
+from fusion_perception.config.rig import DEFAULT_BASE_FRAME, Mount, Rig
+from fusion_perception.frames import Reading
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
-from fusion_perception.geometry.tree import NoTransform
-from fusion_perception.health.slips import Slip, slips
+from fusion_perception.geometry.tree import NoTransform, TransformTree
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.preprocess.pose_sources import Lookup
-from fusion_perception.preprocess.tf_buffer import TfBuffer
 
 UPRIGHT = 0.5  # the least that an image's down must point down: cos 60 degrees
-
-
-@dataclass(frozen=True, eq=False)
-class Suspect:
-    """A slip in one of the links that place a sensor."""
-
-    slip: Slip
-    link: Transform  # as it is given
-    pose: Transform  # the sensor's, had the link been as meant
-    rig_sensor: str = ""  # whose mount in the rig file the link is
-
-    @property
-    def text(self) -> str:
-        where = "Its mount in the rig file" if self.rig_sensor else f"The link {self.link.dst} -> {self.link.src}"
-        return f"{where} {self.slip.what}"
 
 
 class Extrinsics:
     """`choose_base` comes first in each frame."""
 
-    def __init__(self, rig: Rig, links: TfBuffer) -> None:
+    def __init__(self, rig: Rig, tree: TransformTree) -> None:
         self._rig = rig
-        self._links = links
-        self._tree = links.tree
+        self._tree = tree
         self._mounts = {name: sensor.mount for name, sensor in rig.sensors.items() if sensor.mount}
-        self._repaired: dict[str, Transform] = {}  # in place of the rig's mounts
         self._base = rig.base_frame
         self._lone: Transform | None = None  # from a camera that nothing places
 
@@ -68,7 +47,7 @@ class Extrinsics:
         self._base = leaders[0].frame_id if leaders[0].kind == "lidar" else self._upright_frame(leaders[0], last_base)
         if expected:
             text = f"{reasons[0]}, so boxes are in {self._base!r}. Publish that link, or give its mount in a rig file."
-            diagnostics.append(Diagnostic(leaders[0].sensor, "base", text))
+            diagnostics.append(Diagnostic(leaders[0].sensor, Code.NO_BASE_FRAME, text))
         return self._base
 
     def _upright_frame(self, sensor: Reading, last_base: str) -> str:
@@ -118,39 +97,26 @@ class Extrinsics:
         shared = set(self._tree.ancestry(reading.frame_id)) & set(self._tree.ancestry(other.frame_id))
         return shared <= set(self._tree.ancestry(self._base))
 
-    def suspects(self, reading: Reading, pose: Transform) -> Iterator[Suspect]:
-        if self._in_rig(reading):
-            mount = self._mounts[reading.sensor]
-            link = Transform.from_rpy(pose.dst, pose.src, np.radians(mount.rpy_deg), mount.xyz_m)
-            rest = link.inverse() @ mount.base_from_sensor(pose.dst, pose.src, reading.kind)
-            yield from (Suspect(slip, link, slip.meant @ rest, reading.sensor) for slip in slips(link, True))
-            return
+    def rig_mount(self, reading: Reading) -> Mount | None:
+        """Where the rig file places it."""
+        return self._mounts[reading.sensor] if self._in_rig(reading) else None
+
+    def links(self, reading: Reading) -> Iterator[tuple[Transform, Transform, bool]]:
+        """Each link of TF between the base and the sensor, the transform to its nearer end from the sensor, and
+        whether it lies on the sensor's own branch of the tree."""
         own = self._tree.ancestry(reading.frame_id)
         others = self._tree.ancestry(self._base)
         for child in [*(f for f in own if f not in others), *(f for f in others if f not in own)]:
-            if (found := self._tree.link(child)) is None or (child in others and reading.kind != "lidar"):
-                continue
-            link = found
-            with suppress(NoTransform):
-                near = self._lookup(child if child in own else link.dst, reading.frame_id, reading.stamp_ns)
-                for slip in slips(link):
-                    change = link.inverse() @ slip.meant if child in own else link @ slip.meant.inverse()
-                    yield Suspect(slip, link, pose @ near.inverse() @ change @ near)
-
-    def repair(self, suspect: Suspect, undo: bool = False) -> None:
-        if not suspect.rig_sensor:
-            self._links.replace(suspect.link, suspect.link if undo else suspect.slip.meant)
-        elif undo:
-            self._repaired.pop(suspect.rig_sensor, None)
-        else:
-            self._repaired[suspect.rig_sensor] = suspect.pose
+            if link := self._tree.link(child):
+                with suppress(NoTransform):
+                    near = self._lookup(child if child in own else link.dst, reading.frame_id, reading.stamp_ns)
+                    yield link, near, child in own
 
     def _in_rig(self, reading: Reading) -> bool:
         return reading.sensor in self._mounts and self._base == self._rig.base_frame
 
     def _mounted(self, reading: Reading) -> Transform:
-        pose = self._mounts[reading.sensor].base_from_sensor(self._base, reading.frame_id, reading.kind)
-        return Transform(pose.dst, pose.src, self._repaired.get(reading.sensor, pose).matrix)
+        return self._mounts[reading.sensor].base_from_sensor(self._base, reading.frame_id, reading.kind)
 
     def _linked(self, reading: Reading) -> Transform:
         if self._in_rig(reading):

@@ -1,4 +1,7 @@
-"""The LiDARs' sweeps as one cloud at one instant, without the vehicle's own body."""
+"""Puts every reading on the vehicle as it stood at the frame's stamp, and deskews and merges the LiDARs' sweeps.
+
+A camera's chain is `cam_from_car · car(t_cam)_from_odom · odom_from_car(t) · car_from_lidar`.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,78 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-from fusion_perception.frames import Diagnostic, Ego, Reading
+from fusion_perception.config.rig import Body
+from fusion_perception.frames import CalibratedFrame, CameraImage, Ego, PlacedFrame, Reading, SensorPose
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.limits import MAX_FRAME_POINTS
 from fusion_perception.preprocess.self_filter import CELL_M, HALF_CELLS, SelfFilter
 
 Placed = Sequence[tuple[Reading, Transform]]
 _UNTIMED = np.zeros(0, np.float32)
+HARMLESS_SKEW_NS = 10_000_000
+
+
+class Merger:
+    def __init__(self, body: Body | None) -> None:
+        self._body = body
+        self._epoch: int | None = None
+
+    def merge(self, placed: PlacedFrame, ground_z_m: float | None) -> CalibratedFrame:
+        """`ground_z_m` is the ground's height under the vehicle, which the self filter needs."""
+        assert placed.ego is not None
+        if placed.epoch != self._epoch:
+            self._epoch = placed.epoch
+            self._self_filter = SelfFilter(self._body)
+        diagnostics = list(placed.diagnostics)
+        readings = _at_stamp(placed, placed.ego, diagnostics)
+        ranging = [(reading, pose) for reading, pose in readings if reading.kind != "camera"]
+        points = merge_lidars(ranging, placed.ego, self._self_filter, ground_z_m, diagnostics)
+        return CalibratedFrame(
+            placed.stamp_ns,
+            placed.epoch,
+            placed.frame_id,
+            points=points,
+            radar=merge_radars(ranging),
+            sensor_poses=tuple(SensorPose(r.sensor, r.kind, r.stamp_ns, pose) for r, pose in ranging),
+            cameras=tuple(_camera_image(reading, pose) for reading, pose in readings if reading.kind == "camera"),
+            ego=placed.ego,
+            diagnostics=tuple(diagnostics),
+            rig_sensors=placed.rig_sensors,
+        )
+
+
+def _at_stamp(placed: PlacedFrame, ego: Ego, diagnostics: list[Diagnostic]) -> Placed:
+    """Each sensor's pose, moved by what the vehicle drove between the frame's stamp and that sensor's."""
+    stamp_ns = placed.stamp_ns
+    poses = next((fix.poses for fix in placed.fixes if fix.source == ego.source and not fix.may_jump), {})
+    moved = []
+    for reading, pose in placed.readings:
+        late_ns = reading.stamp_ns - stamp_ns
+        if late_ns and reading.stamp_ns in poses:
+            pose = poses[stamp_ns].inverse() @ poses[reading.stamp_ns] @ pose
+        elif late_ns and ego.twist is not None:
+            pose = Transform.from_twist(pose.dst, ego.twist, late_ns / 1e9) @ pose
+        elif reading.kind == "lidar" and abs(late_ns) > HARMLESS_SKEW_NS:
+            # A camera's skew moves paint by a few pixels. A second LiDAR's doubles every object.
+            text = (
+                f"The vehicle's motion is unknown, so sweeps {abs(late_ns) / 1e6:.0f} ms apart are merged as if at "
+                "rest. Publish odom on /tf, or an odometry or twist topic."
+            )
+            diagnostics.append(Diagnostic("ego motion", Code.NO_EGO_MOTION, text))
+        moved.append((reading, pose))
+    return moved
+
+
+def _camera_image(reading: Reading, base_from_sensor: Transform) -> CameraImage:
+    assert reading.intrinsics is not None
+    camera_from_base = base_from_sensor.inverse()
+    if reading.rectified_from_sensor:
+        camera_from_base = reading.rectified_from_sensor @ camera_from_base
+    return CameraImage(
+        reading.sensor, reading.frame_id, reading.stamp_ns, reading.data, reading.intrinsics, camera_from_base
+    )
 
 
 def merge_lidars(
@@ -42,7 +109,7 @@ def merge_lidars(
             f"The frame has {count} points and the limit is {MAX_FRAME_POINTS}, so only the nearest are kept, "
             f"out to {reach[nearest].max():.0f} m. Publish single returns, or fewer points."
         )
-        diagnostics.append(Diagnostic(sweeps[0][1].sensor, "overflow", text))
+        diagnostics.append(Diagnostic(sweeps[0][1].sensor, Code.TOO_MANY_POINTS, text))
         points = points[nearest]
     return points
 

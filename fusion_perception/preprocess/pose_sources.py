@@ -7,10 +7,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from fusion_perception.frames import MAP_FRAME, Diagnostic
+from fusion_perception.frames import MAP_FRAME, PoseFix
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import NoTransform, TransformTree
-from fusion_perception.preprocess.ego_motion import ODOM_FRAME, Fix
+from fusion_perception.health.codes import Code, Diagnostic
+from fusion_perception.preprocess.ego_motion import ODOM_FRAME
 from fusion_perception.preprocess.odometry import NAMELESS, Odometry
 
 EXTRAPOLATION_NS = 250_000_000
@@ -32,11 +33,13 @@ class PoseSources:
         try:
             self._odometry.add(message)
         except NoTransform as error:
-            self._refused = Diagnostic("ego motion", "value", f"{topic}: {error}. It is ignored; fix its publisher.")
+            self._refused = Diagnostic(
+                "ego motion", Code.BAD_ODOMETRY, f"{topic}: {error}. It is ignored; fix its publisher."
+            )
 
     def read(
         self, base: str, stamp_ns: int, others_ns: Collection[int], newest_ns: int, diagnostics: list[Diagnostic]
-    ) -> tuple[list[Fix], Transform | None]:
+    ) -> tuple[list[PoseFix], Transform | None]:
         """The sources that know the pose at the stamp, best first, and `world_from_base`."""
         lookup = partial(self._tree.lookup, known_until_ns=newest_ns, reach_ns=EXTRAPOLATION_NS)
         fixes = []
@@ -48,12 +51,12 @@ class PoseSources:
                 poses = {stamp_ns: pose_at(stamp_ns)}
             except NoTransform as error:
                 text = f"{error}, so the vehicle's motion is not taken from {source}. Check its publisher and clock."
-                diagnostics.append(Diagnostic("ego motion", source, text))
+                diagnostics.append(Diagnostic("ego motion", Code.STALE_ODOMETRY, text))
                 return
             for at_ns in set(others_ns) - {stamp_ns}:
                 with suppress(NoTransform):
                     poses[at_ns] = pose_at(at_ns)
-            fixes.append(Fix(source, may_jump, poses))
+            fixes.append(PoseFix(source, may_jump, poses))
 
         if self._tree.moves(base) or MAP_FRAME in ancestry:
             # REP-105: only `odom` is smooth. Autoware's tree has none.
@@ -67,7 +70,7 @@ class PoseSources:
                 offer(odometry.topic, odometry.may_jump, partial(self._reckoned, base, lookup, newest_ns))
         elif self._expected:
             text = f"No odometry or twist has come on {self._expected}. Check motion_topic in the rig file."
-            diagnostics.append(Diagnostic("ego motion", "silent", text))
+            diagnostics.append(Diagnostic("ego motion", Code.STALE_ODOMETRY, text))
         if self._refused:
             diagnostics.append(self._refused)
             self._refused = None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
+from dataclasses import replace
 from typing import Literal
 
 import cv2
 import numpy as np
 from numba import njit
 
-from fusion_perception.frames import Ego
+from fusion_perception.frames import CalibratedFrame, Ego
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 
@@ -27,7 +28,15 @@ GROUND_CELLS = int(2 * REACH_M / GROUND_CELL_M)
 class SweepAccumulator:
     def __init__(self, count: int | Literal["auto"]) -> None:
         self._auto = count == "auto"
+        self._epoch = 0
         self._kept: deque[tuple[int, Ego, Array]] = deque(maxlen=AUTO_SWEEPS if count == "auto" else count)
+
+    def accumulate(self, frame: CalibratedFrame) -> CalibratedFrame:
+        assert frame.ego is not None
+        if frame.epoch != self._epoch:
+            self._epoch = frame.epoch
+            self._kept.clear()
+        return replace(frame, earlier=self.fill(frame.stamp_ns, frame.ego, frame.points))
 
     def fill(self, stamp_ns: int, ego: Ego, points: Array) -> Array | None:
         """The points to add to these, as (N, 3). None where the vehicle's motion since is unknown."""

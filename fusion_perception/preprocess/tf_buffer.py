@@ -1,4 +1,4 @@
-"""The transform tree, fed by TF and by calibration files, with the links that proved wrong replaced."""
+"""The transform tree, fed by TF and by calibration files."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fusion_perception.config.formats.file_calibration import FileCalibration
-from fusion_perception.frames import Diagnostic
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import NoTransform, TransformTree
+from fusion_perception.health.codes import Code, Diagnostic
 
 FARTHEST_M = 1e8
 MAX_PROBLEMS = 20
@@ -20,15 +20,15 @@ class TfBuffer:
     def __init__(self, stated: FileCalibration) -> None:
         self.tree = TransformTree()
         self._refused: dict[str, Diagnostic] = {}
+        self._rivals: dict[str, Diagnostic] = {}  # since the last frame
         self._flips: dict[str, int] = {}
         self._from_files = {link.src for link in stated.links}
-        self._replaced: dict[str, tuple[Transform, Transform]] = {}  # as published and as used, by child
         for link in (*stated.links, *stated.implied):
             self.tree.add(link)
 
     def diagnostics(self) -> list[Diagnostic]:
-        found = list(self._refused.values())
-        self._refused = {c: p for c, p in self._refused.items() if p.check == c}
+        found = [*self._refused.values(), *self._rivals.values()]
+        self._rivals = {}
         return found
 
     def add_tf(self, entry: Any, static: bool) -> None:
@@ -47,23 +47,17 @@ class TfBuffer:
                 raise NoTransform(f"TF {parent} -> {child} is no rigid motion: {xyz}, quaternion {xyzw}")
             link = Transform.from_quaternion(parent, child, xyzw, xyz)
             before = self.tree.link(child)
-            if child in self._replaced and np.allclose(link.matrix, self._replaced[child][0].matrix):
-                link = self._replaced[child][1]
             # A link that is stamped 0 holds at any time, wherever it is published.
             self.tree.add(link, None if static else stamp.sec * 10**9 + stamp.nanosec or None)
         except NoTransform as error:
             if len(self._refused) < MAX_PROBLEMS:
-                self._refused[child] = Diagnostic("tf", child, f"{error}, so it is ignored. Fix its publisher.")
+                self._refused[child] = Diagnostic(
+                    f"tf {child}", Code.BAD_TF, f"{error}, so it is ignored. Fix its publisher."
+                )
             return
-        if child in self._refused and self._refused[child].check == child:
-            del self._refused[child]
+        self._refused.pop(child, None)
         if before and before.dst != parent:
             self._flips[child] = self._flips.get(child, 0) + 1
             if self._flips[child] >= RIVAL_FLIPS:
                 text = f"TF gives {child!r} two parents in turn, {before.dst!r} and {parent!r}. Stop one publisher."
-                self._refused[child] = Diagnostic("tf", f"parents of {child}", text)
-
-    def replace(self, published: Transform, used: Transform) -> None:
-        """For as long as TF goes on giving that value."""
-        self._replaced[published.src] = published, used
-        self.tree.add(used)
+                self._rivals[child] = Diagnostic(f"tf {child}", Code.BAD_TF, text)

@@ -11,9 +11,10 @@ from rosbags.interfaces import Connection, Qos, QosDurability, QosHistory, QosLi
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from fusion_perception.errors import PerceptionError
+from fusion_perception.ingest.discovery import is_static
 from fusion_perception.recordings.interfaces import typestore
 from fusion_perception.recordings.messages import serialised
-from fusion_perception.recordings.recording import Message, is_static
+from fusion_perception.recordings.recording import Message
 
 _UNSET = QosTime(0, 0)
 # Without this, `ros2 bag play` would publish /tf_static as volatile, and no listener would connect.

@@ -20,7 +20,3 @@ class Recording(Protocol):
     counts: dict[str, int]
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]: ...
-
-
-def is_static(tf_topic: str) -> bool:
-    return tf_topic.endswith("_static")

@@ -55,8 +55,15 @@ def jsonl_writer(path: Path) -> Iterator[Write]:
 
         def write(detected: TrackedFrame) -> None:
             if detected.seen:
-                line = {"stamp_ns": detected.frame.stamp_ns, "frame_id": detected.frame.frame_id}
-                print(json.dumps(line | {"sensors": detected.sensors, "objects": objects(detected.seen)}), file=file)
+                line = {
+                    "stamp_ns": detected.frame.stamp_ns,
+                    "frame_id": detected.frame.frame_id,
+                    "sensors": detected.sensors,
+                    "health": {name: status.state for name, status in detected.health.sensors.items()},
+                    "planner": "go" if detected.tracks else "stop",
+                    "objects": objects(detected.seen),
+                }
+                print(json.dumps(line), file=file)
 
         yield write
 

@@ -7,13 +7,24 @@ from collections.abc import Iterable
 from typing import Literal
 
 from fusion_perception.files import Strict
-from fusion_perception.frames import Detections, Diagnostic
+from fusion_perception.frames import Detections
+from fusion_perception.health.codes import Code, Diagnostic
 
 EDGE_FRAMES = 3
+USUAL_DISAGREEMENT = 0.25  # of the frames
+_AT_THE_EDGES = (
+    Code.NO_DATA,
+    Code.OUT_OF_SYNC,
+    Code.NO_INTRINSICS,
+    Code.REQUIRED,
+    Code.STALE_ODOMETRY,
+    Code.NO_EGO_MOTION,
+)
 
 
 class ProblemCount(Strict):
     source: str
+    code: str = ""  # empty in the summaries of release 0.2.0
     text: str  # as first reported
     frames: int
 
@@ -44,26 +55,26 @@ class ProblemTally:
 
     def add(self, problems: Iterable[Diagnostic]) -> None:
         """Those of one frame."""
-        found = {(diagnostic.source, diagnostic.check): diagnostic for diagnostic in problems}
+        found = {(diagnostic.source, diagnostic.code): diagnostic for diagnostic in problems}
         self.frames = self.frames + 1
         self._first = found | self._first if found else self._first
         self._counts.update(found.keys())
 
     def counted(self, at_end: Iterable[Diagnostic]) -> list[tuple[Diagnostic, int]]:
         """Each as first reported, with its number of frames."""
-        lasting = {(diagnostic.source, diagnostic.check): diagnostic for diagnostic in at_end}
+        lasting = {(diagnostic.source, diagnostic.code): diagnostic for diagnostic in at_end}
         first = {key: self._first[key] for key in self._counts}
         return [
             (diagnostic, self._counts[key])
             for key, diagnostic in (first | lasting).items()
-            if key in lasting or not self._is_ragged_edge(diagnostic, self._counts[key])
+            if key in lasting or not self._is_usual(diagnostic, self._counts[key])
         ]
 
-    def _is_ragged_edge(self, diagnostic: Diagnostic, frames: int) -> bool:
-        """No recording starts and ends with all its topics at once."""
-        waits = diagnostic.check in ("silent", "sync", "lens", "required") or (
-            diagnostic.source == "ego motion" and diagnostic.check != "value"
-        )
+    def _is_usual(self, diagnostic: Diagnostic, frames: int) -> bool:
+        """No recording starts and ends with all its topics at once, and no camera agrees in every frame."""
+        if diagnostic.code is Code.DISAGREES:
+            return frames < USUAL_DISAGREEMENT * self.frames
+        waits = diagnostic.code in _AT_THE_EDGES
         return waits and frames <= EDGE_FRAMES and 2 * frames <= self.frames
 
 
@@ -93,7 +104,7 @@ class Tally:
             frame_ids=sorted(self._frame_ids),
             objects=dict(self._objects.most_common()),
             problems=[
-                ProblemCount(source=p.source, text=p.text, frames=frames)
+                ProblemCount(source=p.source, code=p.code.value, text=p.text, frames=frames)
                 for p, frames in self._problems.counted(at_end)
             ],
         )

@@ -7,7 +7,8 @@ from typing import Any
 
 from rclpy.node import Node
 
-from fusion_perception.frames import MAP_FRAME, Diagnostic, TrackedFrame
+from fusion_perception.frames import MAP_FRAME, TrackedFrame
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.interfaces import AUTOWARE
 from fusion_perception.ros import autoware
@@ -42,7 +43,7 @@ class AutowareOutlets:
                     f"{AUTOWARE_TOPICS[stage][1]} must be in {MAP_FRAME!r}, and TF has no current path from there to "
                     f"{item.frame.frame_id!r}, so nothing is published on it. Start the localisation."
                 )
-                diagnostics.append(Diagnostic("autoware", "map", text, error=True))
+                diagnostics.append(Diagnostic("autoware", Code.NO_MAP, text))
             if outlets:
                 data = messages.serialised(self._message(stage, item))
                 for outlet in outlets:
@@ -61,7 +62,7 @@ class AutowareOutlets:
             f"{topic} has {len(names)} publishers ({', '.join(sorted(names))}), and its reader expects one. "
             "Stop the other, or set autoware:=shadow."
         )
-        return [Diagnostic("autoware", "rival", text)] if names[1:] else []
+        return [Diagnostic("autoware", Code.RIVAL_PUBLISHER, text)] if names[1:] else []
 
     def _message(self, stage: str, item: TrackedFrame) -> Any:
         assert item.seen and item.tracks

@@ -1,4 +1,4 @@
-"""A node's health on /diagnostics, and each new problem once in its log."""
+"""A node's health on /diagnostics, and each new diagnostic once in its log."""
 
 from __future__ import annotations
 
@@ -12,19 +12,23 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from fusion_perception.errors import printable
-from fusion_perception.frames import Diagnostic
+from fusion_perception.health.codes import Code, Diagnostic
+from fusion_perception.health.rules import may_drive, status_of
 from fusion_perception.ros.settings import NAMESPACE
 
-LINGER_S = 2.0  # a problem stays so long after its last report, so that a 1 Hz reader sees it
+LINGER_S = 2.0  # a diagnostic stays so long after its last report, so that a 1 Hz reader sees it
 STALE_S = 3.0
 LOG_AGAIN_S = 30.0
 TIMED_FRAMES = 6000
 
 
 class DiagnosticPublisher:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, judges_frames: bool) -> None:
+        """A node that judges only frames knows nothing of its sources while none come."""
+        self._judges_frames = judges_frames
         self.facts: dict[str, str] = {}
-        self.sources: set[str] = set()  # each has a status of its own, OK while it has no problem
+        self.sources: set[str] = set()  # each has a status of its own, OK while it has no diagnostic
+        self.sensors: set[str] = set()  # the sources whose status also has a `state`
         self.details: dict[str, dict[str, str]] = {}  # the values of those statuses
         self._node = node
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -36,9 +40,13 @@ class DiagnosticPublisher:
         self._took_s = 0.0
         self._last_frame_s = time.monotonic()
 
-    def note(self, diagnostics: Iterable[Diagnostic]) -> None:
+    def note(self, diagnostics: Iterable[Diagnostic], repeated: bool = False) -> None:
+        """What an earlier node has logged is only repeated here."""
+        diagnostics = list(diagnostics)
         with self._lock:
-            self._problems |= {(p.source, p.check): (time.monotonic(), p) for p in diagnostics}
+            if repeated:
+                self._logged_s |= {(each.source, each.code): time.monotonic() for each in diagnostics}
+            self._problems |= {(p.source, p.code): (time.monotonic(), p) for p in diagnostics}
 
     def count_frame(self, took_s: float) -> None:
         with self._lock:
@@ -52,7 +60,7 @@ class DiagnosticPublisher:
         self.note(faults)
         if dropped > self._dropped:
             text = f"Too slow: {dropped} frames dropped so far. Lower range_m or the replay rate, or use a GPU."
-            self.note([Diagnostic(name, "overload", text)])
+            self.note([Diagnostic(name, Code.OVERLOAD, text)])
         self._dropped = dropped
         with self._lock:
             current = {key: diagnostic for key, (at_s, diagnostic) in self._problems.items() if now_s - at_s < LINGER_S}
@@ -60,13 +68,15 @@ class DiagnosticPublisher:
         for key, diagnostic in current.items():
             if now_s - self._logged_s.get(key, -LOG_AGAIN_S) >= LOG_AGAIN_S:
                 self._logged_s[key] = now_s
-                self._node.get_logger().warning(printable(f"{diagnostic.source}: {diagnostic.text}"))
+                self._log(diagnostic)
 
         diagnostics = list(current.values())
         idle_s = now_s - self._last_frame_s
-        self.sources |= ({diagnostic.source for diagnostic in diagnostics} | self.details.keys()) - {name}
+        self.sources |= ({diagnostic.source for diagnostic in diagnostics} | self.details.keys() | self.sensors) - {
+            name
+        }
         own = self._status(
-            "frames", [diagnostic for diagnostic in diagnostics if diagnostic.error or diagnostic.source == name]
+            "frames", [diagnostic for diagnostic in diagnostics if diagnostic.stops or diagnostic.source == name]
         )
         if own.level != DiagnosticStatus.ERROR and (idle_s > STALE_S or not self._frames):
             own.level = DiagnosticStatus.STALE
@@ -79,16 +89,44 @@ class DiagnosticPublisher:
         others = [
             self._status(source, [p for p in diagnostics if p.source == source]) for source in sorted(self.sources)
         ]
+        if own.level == DiagnosticStatus.STALE and self._judges_frames:
+            others = [_stale(status, own.message) for status in others]
         array = DiagnosticArray(status=[own, *others])
         array.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(array)
 
-    def _status(self, check: str, diagnostics: list[Diagnostic]) -> DiagnosticStatus:
+    def _log(self, diagnostic: Diagnostic) -> None:
+        line = printable(f"{diagnostic.source} [{diagnostic.code}]: {diagnostic.text}")
+        # rclpy ties a severity to each line of code that logs.
+        if diagnostic.stops:
+            self._node.get_logger().error(line)
+        else:
+            self._node.get_logger().warning(line)
+
+    def _status(self, source: str, diagnostics: list[Diagnostic]) -> DiagnosticStatus:
         level = DiagnosticStatus.WARN if diagnostics else DiagnosticStatus.OK
+        status = status_of(source, diagnostics)
+        values = {"code": status.code} | ({"state": status.state} if source in self.sensors else {})
         return DiagnosticStatus(
-            level=DiagnosticStatus.ERROR if any(diagnostic.error for diagnostic in diagnostics) else level,
-            name=f"{NAMESPACE}/{self._node.get_name()}: {check}",
+            level=level if may_drive(diagnostics) else DiagnosticStatus.ERROR,
+            name=f"{NAMESPACE}/{self._node.get_name()}: {source}",
             message=" ".join(diagnostic.text for diagnostic in diagnostics) or "OK",
             hardware_id=NAMESPACE,
-            values=[KeyValue(key=key, value=value) for key, value in self.details.get(check, {}).items()],
+            values=[KeyValue(key=key, value=value) for key, value in (values | self.details.get(source, {})).items()],
         )
+
+
+def _stale(status: DiagnosticStatus, message: str) -> DiagnosticStatus:
+    """Its last OK must not stand for the present."""
+    if status.level != DiagnosticStatus.OK:
+        return status
+    return DiagnosticStatus(level=DiagnosticStatus.STALE, name=status.name, message=message, hardware_id=NAMESPACE)
+
+
+def node_values(array: DiagnosticArray) -> dict[str, dict[str, str]]:
+    """The values of our nodes' own statuses, by node."""
+    return {
+        status.name.removeprefix(f"{NAMESPACE}/").removesuffix(": frames"): {v.key: v.value for v in status.values}
+        for status in array.status
+        if status.name.startswith(f"{NAMESPACE}/") and status.name.endswith(": frames")
+    }

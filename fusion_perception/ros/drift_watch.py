@@ -10,26 +10,25 @@ from contextlib import suppress
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String, UInt8MultiArray
 
+from fusion_perception.calibration.drift_estimator import DriftSample
 from fusion_perception.calibration.monitor import CalibrationMonitor
-from fusion_perception.calibration.store import CorrectionStore, default_folder
+from fusion_perception.calibration.store import CorrectionStore
 from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import CalibratedFrame, Detections, Diagnostic
-from fusion_perception.preprocess.preprocessor import Preprocessor
+from fusion_perception.frames import Detections
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ros import wire
 from fusion_perception.ros.mailbox import Mailbox
 from fusion_perception.ros.ring import Overwritten
 from fusion_perception.ros.settings import CLOCKS, HOPS
 from fusion_perception.ros.stage import Stage
 
-PLAYER = "rosbag2_player"  # without --clock, only its name tells a bag from a drive
-
 
 class DriftWatch:
-    def __init__(self, node: Stage, preprocessor: Preprocessor, rig: Rig) -> None:
+    def __init__(self, node: Stage, rig: Rig) -> None:
         self._node = node
         self._rig = rig
-        self._guard = CalibrationMonitor(preprocessor, self._correct_clock, rig.drift_watch)
+        self.monitor = CalibrationMonitor(rig.drift_watch)
         self._samples = Mailbox()
         self._detections = Mailbox()
         self._closing = threading.Event()
@@ -52,15 +51,14 @@ class DriftWatch:
         if self._thread.is_alive():
             self._thread.join()
 
-    def screen(self, frame: CalibratedFrame) -> CalibratedFrame:
+    def offer(self, sample: DriftSample) -> None:
         """On the frame path, so it waits for nothing."""
-        if sample := self._guard.sample(frame):
+        if self.monitor.is_due(sample.frame):
             self._samples.put(sample)
-        return self._guard.screen(frame)
 
     def report(self) -> Iterable[Diagnostic]:
         """Puts each sensor's drift on its status, and returns the faults that no frame carries."""
-        watch = self._guard.watch
+        estimator = self.monitor.estimator
         diagnostics = self._node.diagnostics
         diagnostics.details = {
             name: {
@@ -70,34 +68,30 @@ class DriftWatch:
                 "in_fusion": str(not (drift.withheld and self._rig.drift_watch == "correct")).lower(),
                 "corrected": str(drift.corrected and self._rig.drift_watch == "correct").lower(),
             }
-            for name, drift in watch.drifts.items()
+            for name, drift in estimator.drifts.items()
         }
-        return [*self._failure, *(watch.store.diagnostics.values() if watch.store else ())]
+        return [*self._failure, *(estimator.store.diagnostics.values() if estimator.store else ())]
 
-    def _correct_clock(self, sensor: str, offset_ns: int) -> None:
-        self._offsets_ns[sensor] = offset_ns
-        self._clocks.publish(String(data=json.dumps(self._offsets_ns)))
-
-    def _is_live(self) -> bool:
-        played = any(name.startswith(PLAYER) for name in self._node.get_node_names())
-        return not played and not self._node.get_parameter("use_sim_time").value
+    def _observe(self, sample: DriftSample) -> None:
+        correcting = self.monitor.sampled_ns is None and self._rig.drift_watch == "correct"
+        if correcting and (folder := self._node.state_folder(sample.frame.stamp_ns)):
+            self.monitor.estimator.store = CorrectionStore(folder / "corrections", self._rig)
+        self.monitor.observe(sample)
+        if self.monitor.corrections.clocks_ns != self._offsets_ns:
+            self._offsets_ns = dict(self.monitor.corrections.clocks_ns)
+            self._clocks.publish(String(data=json.dumps(self._offsets_ns)))
 
     def _work(self) -> None:
-        watch, first = self._guard.watch, True
         try:
             while not self._closing.is_set():
-                sample = self._samples.take(0.1)
-                detected = self._detections.take(0)
-                if sample and first and self._rig.drift_watch == "correct" and self._is_live():
-                    watch.store = CorrectionStore(default_folder(), self._rig)
-                if sample:
-                    first = False
-                    watch.observe(sample)
-                if detected and watch.wants_boxes:
+                if sample := self._samples.take(0.1):
+                    self._observe(sample)
+                detections = self._detections.take(0)
+                if detections and self.monitor.estimator.wants_boxes:
                     with suppress(Overwritten, PerceptionError):  # the publisher reports an unreadable message
-                        whole = isinstance(detected, Detections)
-                        watch.add_boxes(detected if whole else wire.decode(detected.data, Detections))
+                        whole = isinstance(detections, Detections)
+                        self.monitor.add_boxes(detections if whole else wire.decode(detections.data, Detections))
         except Exception as error:  # boxes matter more than the watch, so the node goes on
             text = f"It has stopped with {error!r}, so drift goes unnoticed. Restart this node."
-            self._failure = [Diagnostic("drift watch", "failure", text)]
+            self._failure = [Diagnostic("drift watch", Code.DRIFT_UNWATCHED, text)]
             raise

@@ -13,9 +13,11 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from std_msgs.msg import String
 
 from fusion_perception.errors import PerceptionError, printable
-from fusion_perception.frames import Diagnostic, SyncedFrame
+from fusion_perception.frames import SyncedFrame
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest.discovery import CAMERA_INFO, MOTION_TYPES, TF, choose_motion, parse_kinds
 from fusion_perception.ingest.livox import LIVOX_TYPES, livox_cloud
+from fusion_perception.ingest.routing import Router
 from fusion_perception.ingest.selection import Selection, decode
 from fusion_perception.ingest.synchroniser import Synchroniser
 from fusion_perception.ros.process import message_class, spin
@@ -43,6 +45,8 @@ class IngestNode(Stage):
         self._left_out: dict[str, str] = {}
         self._changed_s = time.monotonic()
         self._heard = False
+        self._began_ns = 0
+        self._router = Router(self._synchroniser)
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self.create_subscription(String, CLOCKS, self._correct_clocks, latched)
         self.every(DISCOVERY_S, self._discover)
@@ -53,10 +57,11 @@ class IngestNode(Stage):
 
     def faults(self) -> Iterable[Diagnostic]:
         now_ns = self._now_ns()
-        if not now_ns:  # simulated time has not begun
+        self._began_ns = self._began_ns or now_ns
+        if now_ns == self._began_ns:  # simulated time has not begun
             self._changed_s = time.monotonic()
             text = "use_sim_time is set and sensors are publishing, but /clock is silent. Play the bag with --clock."
-            return [Diagnostic("clock", "clock", text, error=True)] if self._heard else []
+            return [Diagnostic("clock", Code.NO_CLOCK, text)] if self._heard and not now_ns else []
         return self._synchroniser.faults(now_ns) if time.monotonic() - self._changed_s > GRACE_S else []
 
     def _correct_clocks(self, message: String) -> None:
@@ -64,10 +69,9 @@ class IngestNode(Stage):
             offsets_ns = TypeAdapter(dict[str, int]).validate_json(message.data)
         except ValidationError:
             text = f"{CLOCKS} holds {message.data!r:.60}, not offsets by sensor. Run one release on all nodes."
-            self.diagnostics.note([Diagnostic("clock", "corrections", text)])
+            self.diagnostics.note([Diagnostic("clock", Code.DRIFT_UNWATCHED, text)])
             return
-        for sensor in offsets_ns.keys() | self._synchroniser.sensors.keys():
-            self._synchroniser.correct_clock(sensor, offsets_ns.get(sensor, 0))
+        self._synchroniser.correct_clocks(offsets_ns)
 
     def _now_ns(self) -> int:
         return int(self.get_clock().now().nanoseconds)
@@ -83,7 +87,7 @@ class IngestNode(Stage):
             try:
                 self._subscribe(topic, wanted[topic])
             except PerceptionError as error:
-                self.diagnostics.note([Diagnostic(topic, "type", str(error))])
+                self.diagnostics.note([Diagnostic(topic, Code.UNDECODABLE, str(error))])
         sensors = {name: f"{sensor.kind} on {sensor.topic}" for name, sensor in self._synchroniser.sensors.items()}
         for topic, why in sorted(self._synchroniser.left_out.items() - self._left_out.items()):
             self.get_logger().info(printable(f"Not {topic}: {why}"))
@@ -92,7 +96,9 @@ class IngestNode(Stage):
             self.get_logger().info(f"{name}: {text}")
             self._changed_s = time.monotonic()
         self.diagnostics.sources = (self.diagnostics.sources - self._announced.keys()) | sensors.keys()
-        self._announced = self.diagnostics.facts = sensors
+        self.diagnostics.sensors = set(sensors)
+        self._announced = sensors
+        self.diagnostics.facts = dict(sensors)
 
     def _subscribe(self, topic: str, kind: str) -> None:
         qos = matching_qos(self, topic, QUEUE, latched=kind == CAMERA_INFO)
@@ -100,22 +106,19 @@ class IngestNode(Stage):
             if self._inputs[topic][0] == qos:
                 return
             self.destroy_subscription(self._inputs.pop(topic)[1])
-        receive = self._receive_motion if kind in (TF, *MOTION_TYPES) else partial(self._receive, topic)
+        receive = partial(self._receive, topic, kind)
         subscription = self.create_subscription(message_class(kind), topic, receive, qos, raw=kind in LIVOX_TYPES)
         self._inputs[topic] = qos, subscription
 
-    def _receive(self, topic: str, message: Any) -> None:
-        self._heard = True
+    def _receive(self, topic: str, kind: str, message: Any) -> None:
         try:
-            self._synchroniser.offer(
-                topic, livox_cloud(message) if isinstance(message, bytes) else message, self._now_ns()
-            )
+            message = livox_cloud(message) if isinstance(message, bytes) else message
+            self._router.offer(topic, kind, message, self._now_ns())
         except PerceptionError as error:
-            self.diagnostics.note([Diagnostic(topic, "decode", str(error))])
-        self._release()
-
-    def _receive_motion(self, message: Any) -> None:
-        self._synchroniser.offer_motion(message, self._now_ns())
+            self.diagnostics.note([Diagnostic(topic, Code.UNDECODABLE, str(error))])
+        if kind not in (TF, *MOTION_TYPES):
+            self._heard = True
+            self._release()
 
     def _release(self) -> None:
         for selection in self._synchroniser.poll(self._now_ns()):

@@ -21,10 +21,10 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from fusion_perception.errors import PerceptionError
-from fusion_perception.ingest.discovery import TF
+from fusion_perception.ingest.discovery import TF, is_static
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.inputs import open_recording
-from fusion_perception.recordings.recording import is_static
+from fusion_perception.ros.diagnostics import node_values
 from fusion_perception.ros.environment import replay_environment
 from fusion_perception.ros.process import message_class, ros_session
 from fusion_perception.ros.settings import NAMESPACE, NODES
@@ -41,6 +41,7 @@ LONGEST_START_S = 600.0
 def time_live(job: BenchJob, seconds: float, separate: bool) -> dict[str, Live]:
     os.environ.update(replay_environment())
     parameters = job.settings.model_dump() | {"rig": str(job.rig or ""), "sensors": ",".join(job.kinds)}
+    parameters["remember"] = False  # its stamps pass for live ones
     figures = {}
     with ros_session() as stop:
         for mode, names in [("composed", ("composed",)), *[("four processes", NODES)] * separate]:
@@ -66,10 +67,10 @@ class Probe(Node):
         self._lead = next(sensor.topic for sensor in sensors if sensor.kind == "lidar")
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         static = self.create_publisher(message_class(TF), "/tf_static", latched)
-        for message in recording.messages(list(filter(is_static, pipeline.tf_topics))):
+        for message in recording.messages(list(filter(is_static, pipeline.pose_topics))):
             static.publish(messages.serialised(message.value))
-        names = {topic: topic for topic in (*pipeline.topics, *pipeline.motion_topics)}
-        names |= {topic: "/tf" for topic in pipeline.tf_topics if not is_static(topic)}
+        names = {topic: topic for topic in pipeline.topics}
+        names |= {t: "/tf" if kind == TF else t for t, kind in pipeline.pose_topics.items() if not is_static(t)}
         self._outlets = {t: self.create_publisher(message_class(recording.types[t]), names[t], 10) for t in names}
 
         first = next(recording.messages([self._lead]))
@@ -176,10 +177,7 @@ class Probe(Node):
         self._received[sec * 10**9 + nanosec] = time.time_ns()
 
     def _on_diagnostics(self, array: DiagnosticArray) -> None:
-        for status in array.status:
-            if status.name.endswith(": frames"):
-                name = status.name.removeprefix(f"{NAMESPACE}/").removesuffix(": frames")
-                self._nodes[name] = {entry.key: entry.value for entry in status.values}
+        self._nodes |= node_values(array)
 
 
 def _last_input_ns(sent: list[Any], stamp_ns: int, before_ns: int) -> int:

@@ -14,17 +14,16 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
 
-from fusion_perception.ingest.discovery import TF, parse_kinds
+from fusion_perception.ingest.discovery import TF, is_static, parse_kinds
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.inputs import open_recording
-from fusion_perception.recordings.recording import is_static
+from fusion_perception.ros.diagnostics import node_values
 from fusion_perception.ros.process import message_class, ros_session
 from fusion_perception.ros.settings import NAMESPACE, NODES, NodeSettings
 from fusion_perception.ros.stage import read_settings
 from fusion_perception.runner import OfflineRunner
 
 TICK_S = 0.02
-MATCHING_S = 0.5  # for readers to learn of our writers, after we have learned of them
 QUIET_S = 3.0
 LONGEST_PAUSE_NS = 2_000_000_000  # longer gaps are skipped: /tf_static may be dated years before the rest
 
@@ -32,6 +31,7 @@ LONGEST_PAUSE_NS = 2_000_000_000  # longer gaps are skipped: /tf_static may be d
 class PlayerSettings(NodeSettings):
     bag: str
     rate: PositiveFloat = 1.0
+    wait_for: str = ""  # output topics, with commas, that must have a reader before it plays
 
 
 class PlayerNode(Node):
@@ -43,34 +43,35 @@ class PlayerNode(Node):
         self._pipeline = OfflineRunner(self._recording, self._rig, parse_kinds(self._settings.sensors))
         self._outlets = {
             topic: self.create_publisher(message_class(self._recording.types[topic]), topic, 10)
-            for topic in (*self._pipeline.topics, *self._pipeline.motion_topics)
+            for topic in (*self._pipeline.topics, *self._pipeline.pose_topics)
+            if self._recording.types[topic] != TF
         }
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         tf = {
             False: self.create_publisher(message_class(TF), "/tf", 100),
             True: self.create_publisher(message_class(TF), "/tf_static", latched),
         }
-        self._outlets |= {topic: tf[is_static(topic)] for topic in self._pipeline.tf_topics}
+        self._outlets |= {
+            topic: tf[is_static(topic)] for topic, kind in self._pipeline.pose_topics.items() if kind == TF
+        }
+        # Last, so that a node that hears the clock has learnt of all the others.
         self._time = self.create_publisher(Clock, "/clock", 1)
-        self._running: set[str] = set()
+        self._nodes: dict[str, dict[str, str]] = {}  # the values of each one's status
+        self._on_our_clock: set[str] = set()
         self._results = 0
         self._last_result_s = 0.0
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
-        self.create_subscription(message_class(messages.DETECTIONS), "detections", self._on_result, 10, raw=True)
 
     def play(self) -> None:
-        self.get_logger().info("Waiting for the nodes")
-        expected = {f"{NAMESPACE}/{name}: frames" for name in NODES}
-        self._wait(
-            lambda: expected <= self._running and all(p.get_subscription_count() for p in self._outlets.values())
-        )
-        for message in self._recording.messages(list(filter(is_static, self._pipeline.tf_topics))):
+        readers = self._settings.wait_for and f", and for a reader of {self._settings.wait_for}"
+        self.get_logger().info(f"Waiting for the nodes{readers}")
+        self._wait(self._is_connected)
+        for message in self._recording.messages(list(filter(is_static, self._pipeline.pose_topics))):
             self._outlets[message.topic].publish(messages.serialised(message.value))
         now_ns = None
         for message in self._recording.messages(self._outlets.keys()):
             if now_ns is None:
-                self._tick(now_ns := message.arrival_ns)
-                self._sleep(MATCHING_S)
+                self._await_clock(now_ns := message.arrival_ns)
                 self.get_logger().info(f"Playing {self._recording.name} at {self._settings.rate:g} x")
                 self._due_s = time.monotonic()
             now_ns = self._advance(max(now_ns, message.arrival_ns - LONGEST_PAUSE_NS), message.arrival_ns)
@@ -111,12 +112,28 @@ class PlayerNode(Node):
         while not (self._stop.is_set() or done()):
             self._sleep(0.1)
 
-    def _on_diagnostics(self, array: DiagnosticArray) -> None:
-        self._running |= {status.name for status in array.status}
+    def _is_connected(self) -> bool:
+        """Whether each writer, from ours to the publisher node's, has matched its readers."""
+        if not all(self._nodes.get(name, {}).get("linked") == "true" for name in NODES):
+            return False
+        wanted = {self.resolve_topic_name(topic.strip()) for topic in self._settings.wait_for.split(",") if topic}
+        read = set(self._nodes["publisher"]["read_topics"].split(","))
+        return wanted <= read and all(outlet.get_subscription_count() for outlet in self._outlets.values())
 
-    def _on_result(self, _: bytes) -> None:
-        self._results = self._results + 1
-        self._last_result_s = time.monotonic()
+    def _await_clock(self, now_ns: int) -> None:
+        """Readers match on their own side too, and best-effort ones lose what comes before that."""
+        while not (self._stop.is_set() or self._on_our_clock >= set(NODES)):
+            self._tick(max(now_ns, 1))
+            self._sleep(0.1)
+
+    def _on_diagnostics(self, array: DiagnosticArray) -> None:
+        for name, values in node_values(array).items():
+            self._nodes[name] = values
+            if array.header.stamp.sec or array.header.stamp.nanosec:
+                self._on_our_clock.add(name)
+            if (results := int(values.get("with_boxes", 0))) > self._results:
+                self._results = results
+                self._last_result_s = time.monotonic()
 
 
 def main() -> None:

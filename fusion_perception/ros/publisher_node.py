@@ -8,15 +8,17 @@ from typing import Any
 from sensor_msgs.msg import Image, PointCloud2
 from visualization_msgs.msg import MarkerArray
 
-from fusion_perception.frames import Detections, Diagnostic, TrackedFrame
+from fusion_perception.frames import Detections, TrackedFrame
+from fusion_perception.health.codes import Diagnostic
+from fusion_perception.pipeline import Scene
 from fusion_perception.recordings import messages
 from fusion_perception.ros.autoware_outlets import AutowareOutlets
 from fusion_perception.ros.markers import box_markers
 from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
-from fusion_perception.scene import Scene, warm_up
 from fusion_perception.visualisation.overlay import draw_overlay
+from fusion_perception.warm_up import warm_up_scene
 
 POINT_FIELDS = ("x", "y", "z", "intensity", "sensor")
 
@@ -33,9 +35,13 @@ class PublisherNode(Stage):
         self._points = self.create_publisher(PointCloud2, "points", 2)
         self._overlays: dict[str, Any] = {}
         self._scene = Scene(self.settings.load_rig())
-        warm_up()
+        warm_up_scene()
+        self._with_boxes = 0
 
     def faults(self) -> Iterable[Diagnostic]:
+        self.diagnostics.facts["read_topics"] = ",".join(
+            out.topic_name for out in self.publishers if out.get_subscription_count()
+        )
         return self._autoware.rivals() if self._autoware else ()
 
     def process(self, detected: Detections) -> TrackedFrame:
@@ -47,6 +53,7 @@ class PublisherNode(Stage):
             if self._autoware:
                 self.diagnostics.note(self._autoware.publish(item))
         if item.seen:
+            self._with_boxes += 1
             self._detections.publish(messages.serialised(messages.detections(header, item.seen.boxes, item.seen)))
         if self._markers.get_subscription_count():
             self._markers.publish(box_markers(item))
@@ -60,7 +67,9 @@ class PublisherNode(Stage):
                     messages.header(camera.stamp_ns, camera.frame_id), draw_overlay(camera, item.seen)
                 )
                 self._overlays[camera.sensor].publish(messages.serialised(image))
-        self.diagnostics.facts = {
+        self.diagnostics.sensors = set(item.health.sensors)
+        self.diagnostics.facts |= {
+            "with_boxes": str(self._with_boxes),
             "sensors": ",".join(item.sensors),
             "objects": str(len(item.boxes or ())),
             "planner_topics": "on" if item.tracks else "stopped",

@@ -30,6 +30,7 @@ class NodeSettings(DetectorSettings):
     sensors: str = "lidar,camera,radar"
     transport: Literal["shared_memory", "inline"] = "shared_memory"
     autoware: Literal["shadow", "detections", "tracks", "predictions"] = "shadow"
+    remember: bool = True  # whether to keep what is learnt of the vehicle across restarts
 
     def check_autoware(self) -> bool:
         """Whether Autoware's messages are installed. Only shadow mode goes on without them."""

@@ -17,6 +17,7 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.health.codes import Diagnostic
 from fusion_perception.ros import ring
 
 VERSION = 4
@@ -25,7 +26,7 @@ _ALIGNMENT = 8
 _DTYPES = ("uint8", "int64", "float32", "float64")
 _FRAME_CLASSES = (frames.SyncedFrame, frames.CalibratedFrame, frames.Detections)
 _PART_CLASSES = (
-    frames.Diagnostic,
+    Diagnostic,
     frames.Reading,
     frames.SensorPose,
     frames.CameraImage,

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from calibration.faults import Knocked, Split
@@ -49,7 +50,7 @@ def recording(data, name):
 
 def surveyed_with(source, rig):
     pipeline = OfflineRunner(source, rig)
-    frames = ((frame, pipeline.preprocessor.mounted) for frame in pipeline.calibrated())
+    frames = ((frame, sample.mounted) for frame, sample in pipeline.preprocessed())
     return survey(frames, detector(range_m=50).detect, min(pipeline.sweeps, 200))
 
 
@@ -135,20 +136,20 @@ def watched(source, detect=no_boxes):
     """The frames, the pipeline, and the watch's share of a core."""
     pipeline = OfflineRunner(source, Rig())
     spent = []
-    observe = pipeline.guard.watch.observe
+    observe = pipeline.calibration.estimator.observe
 
     def timed(sample):
         began = time.thread_time()
         observe(sample)
         spent.append(time.thread_time() - began)
 
-    pipeline.guard.watch.observe = timed
-    frames = list(pipeline.guard.run(pipeline.calibrated(), detect))
+    pipeline.calibration.estimator.observe = timed
+    frames = list(pipeline.detect(SimpleNamespace(detect=detect)))
     return frames, pipeline, 1e11 * sum(spent) / (frames[-1].frame.stamp_ns - frames[0].frame.stamp_ns)
 
 
 def first_s(frames, check, since_ns):
-    stamps = (found.frame.stamp_ns for found in frames if any(p.check.startswith(check) for p in found.diagnostics))
+    stamps = (found.frame.stamp_ns for found in frames if any(p.code.startswith(check) for p in found.diagnostics))
     return (next(stamps, np.nan) - since_ns) / 1e9
 
 
@@ -156,8 +157,8 @@ def quiet(data):
     drives = [f"{number}{beams}" for number in ("0001", "0005", "0009", "0013") for beams in ("", " 16")]
     for name in (*drives, "0009 16 bare", "0060", "0009 split", "astyx", "astyx training", "aimotive", "objects"):
         frames, pipeline, percent = watched(recording(data, name))
-        alarms = sum(any(p.check.startswith("drift") for p in found.diagnostics) for found in frames)
-        states = [drift.state for drift in pipeline.guard.watch.drifts.values()]
+        alarms = sum(any(p.code.startswith("drift") for p in found.diagnostics) for found in frames)
+        states = [drift.state for drift in pipeline.calibration.estimator.drifts.values()]
         show(f"{name} {states}", {"frames_with_alarm": alarms, "core_percent": percent})
 
 
@@ -169,10 +170,10 @@ def knock(data):
     for turn in np.eye(3):
         knocked = Knocked(source, KNOCK_S, turn)
         frames, pipeline, percent = watched(knocked)
-        corrected_s = first_s(frames, "drift corrected", knocked.at_ns)
+        corrected_s = first_s(frames, "drift_corrected", knocked.at_ns)
         start = sum(found.frame.stamp_ns <= knocked.at_ns + corrected_s * 1e9 + 1e6 for found in frames)
         row = {"reported_s": first_s(frames, "drift", knocked.at_ns), "corrected_s": corrected_s}
-        row["measured_deg"] = list(pipeline.guard.watch.drifts.values())[1].degrees
+        row["measured_deg"] = list(pipeline.calibration.estimator.drifts.values())[1].degrees
         for name, run in (("clean", clean), ("knocked", frames)):
             rows = CENTRE.score(pool_of(samples[start:], [detect(found.frame) for found in run[start:]])).rows
             row |= {f"{label}_ap_{name}": rows[label]["ap"] for label in ("car", "cyclist", "pedestrian")}

@@ -31,7 +31,7 @@ CAMERA = "camera_left"
 
 def surveyed(recording, detect=no_boxes):
     pipeline = OfflineRunner(recording, Rig())
-    return survey(((frame, pipeline.preprocessor.mounted) for frame in pipeline.calibrated()), detect, 100)
+    return survey(((frame, sample.mounted) for frame, sample in pipeline.preprocessed()), detect, 100)
 
 
 def error(seen, name, change):
@@ -88,9 +88,11 @@ def test_a_second_lidar_is_placed_and_watched(samples):
     assert np.linalg.norm(left[:3]) < 0.1 and np.linalg.norm(left[3:6]) < 0.04
 
     frames, pipeline, _ = watched(Split(SampleRecording("split", lidar_only), 0, (0, 0, 1.5)))
-    withheld = [found.frame for found in frames if any(diagnostic.check == "drift" for diagnostic in found.diagnostics)]
+    withheld = [
+        found.frame for found in frames if any(diagnostic.code == "drifted" for diagnostic in found.diagnostics)
+    ]
     assert withheld and all(len(frame.sensor_poses) == 1 and not frame.points[:, 4].any() for frame in withheld)
-    assert pipeline.guard.watch.drifts[name].degrees == pytest.approx(1.5, abs=0.2)
+    assert pipeline.calibration.estimator.drifts[name].degrees == pytest.approx(1.5, abs=0.2)
 
 
 def test_a_radars_yaw_and_sign_are_found_in_single_frames(astyx):
@@ -110,7 +112,7 @@ def test_a_knocked_camera_is_reported_left_out_and_then_corrected(samples):
     frames, _, _ = watched(knocked, detect)
     assert 0 < first_s(frames, "drift", knocked.at_ns) < 5
     withheld = [
-        camera for camera, f in zip(cameras, frames, strict=True) if any(p.check == "drift" for p in f.diagnostics)
+        camera for camera, f in zip(cameras, frames, strict=True) if any(p.code == "drifted" for p in f.diagnostics)
     ]
     assert withheld and all(camera is None for camera in withheld)
     np.testing.assert_allclose(np.degrees((cameras[-1] @ cameras[0].T)[[1, 2, 0], [2, 0, 1]]), (0, 1, 0), atol=0.25)

@@ -1,16 +1,49 @@
 from dataclasses import replace
 
+import pytest
+
+from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.load_shedding import LoadShedder
+from fusion_perception.frames import Detections
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.health.monitor import HealthMonitor
 from support import calibrate_all, sample_messages
 
 
-def test_cameras_take_turns_only_after_a_drop_and_come_back_with_time_to_spare(detector):
+def shed(names, steps, required=(), **changes):
+    """The cameras that the detector was given in each frame, and the last result."""
     frame = calibrate_all(sample_messages(1))[0][0]
-    frame = replace(frame, cameras=(frame.cameras[0], replace(frame.cameras[0], sensor="twin")))
-    shedder = LoadShedder(detector)
-    steps = [(0, 0.0), (1, 0.0), (1, 0.0), (1, 0.05), (1, 0.05)]
-    found = [shedder.detect(frame, dropped, idled_s) for dropped, idled_s in steps]
-    assert ["camera" in each.sensors for each in found] == [True, True, False, True, True]
-    assert [bool(each.diagnostics) for each in found] == [False, True, True, True, False]
-    assert all(len(each.frame.cameras) == 2 for each in found)  # so no camera counts as lost
-    assert shedder.detect(replace(frame, points=frame.points[:0]), 5, 0.0).sensors == ("camera",)
+    cameras = tuple(replace(frame.cameras[0], sensor=name) for name in names)
+    frame = replace(frame, cameras=cameras, rig_sensors=(), **changes)
+    given = []
+
+    def detect(each):
+        given.append("".join(camera.sensor for camera in each.cameras))
+        return Detections(each, Boxes.of([], []), tuple(each.present.values()), each.diagnostics)
+
+    shedder = LoadShedder(detect, required)
+    return given, [shedder.detect(frame, dropped, idled_s) for dropped, idled_s in steps][-1]
+
+
+@pytest.mark.parametrize("names", ["a", "ab", "abcdef"])
+def test_however_slow_the_computer_every_camera_keeps_getting_turns(names):
+    given, _ = shed(names, [(0, 0.0)] + [(1, 0.0)] * 40)
+    settled = given[-2 * len(names) :]
+    assert given[0] == names and sorted("".join(settled)) == list(names)
+
+
+def test_the_cameras_come_back_with_time_to_spare():
+    given, last = shed("ab", [(0, 0.0), *[(1, 0.0)] * 4, *[(1, 0.05)] * 4])
+    assert given[-1] == "ab" and not last.diagnostics
+
+
+def test_a_required_camera_is_never_shed_and_one_that_waits_is_degraded():
+    given, last = shed("abc", [(0, 0.0)] + [(1, 0.0)] * 9, required={"b"})
+    states = {name: status.state for name, status in HealthMonitor(Rig()).judge(last).sensors.items()}
+    assert all("b" in each for each in given)
+    assert {name: states[name] for name in "abc"} == {name: "ok" if name in given[-1] else "degraded" for name in "abc"}
+
+
+def test_without_a_lidar_no_camera_is_shed():
+    points = calibrate_all(sample_messages(1))[0][0].points
+    assert shed("ab", [(5, 0.0)] * 3, points=points[:0])[0] == ["ab"] * 3

@@ -118,7 +118,7 @@ def main():
             found = Labels.of(boxes.moved(back), [STANDARD.names[label] for label in boxes.label])
             cases = [*cases, Case(sample, sample.labels, counts[index], found)]
             runs = runs + ran
-        checks = ", ".join(sorted({diagnostic.check for frame in frames for diagnostic in frame.diagnostics})) or "-"
+        checks = ", ".join(sorted({diagnostic.code for frame in frames for diagnostic in frame.diagnostics})) or "-"
         ap = CENTRE.score(Pool(cases)).rows["car"]["ap"]
         print(f"{name:<40} AP {ap:5.1f}  {runs:>3} frames differed  findings: {checks}", flush=True)
         return {frame.stamp_ns: frame.ego.twist for frame in frames}

@@ -27,9 +27,10 @@ from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.image_check import ImageCheck
 from fusion_perception.recordings import messages
+from fusion_perception.runner import OfflineRunner
 from fusion_perception.simulator.sensors import SimulatedLidar, drive
 from fusion_perception.simulator.street import Street
-from support import MS, calibrate_all, run_pipeline, run_tracking, sample_messages, share_found
+from support import MS, Memory, calibrate_all, run_pipeline, run_tracking, sample_messages, share_found
 
 
 def last_frame(recorded, rig=None):
@@ -92,30 +93,50 @@ SLIPS = {
 
 @pytest.mark.parametrize("rpy_deg", [(0, 0, 90), (0.5, 2, -135), (180, 20, 60)], ids=str)
 @pytest.mark.parametrize("slip", SLIPS)
-def test_a_slip_in_a_lidars_link_is_named_and_put_right(clean, slip, rpy_deg):
-    frame = last_frame(with_link(remounted(sample_messages(), rpy_deg), is_sweep, slip))
+def test_a_slip_in_a_lidars_link_is_named_with_its_repair_and_never_rewritten(slip, rpy_deg):
+    recorded = remounted(sample_messages(), rpy_deg)
+    runner = OfflineRunner(Memory(with_link(recorded, is_sweep, slip)), Rig())
+    *_, frame = runner.calibrated()
     (diagnostic,) = frame.diagnostics
-    assert "base_link -> lidar" in diagnostic.text and SLIPS[slip] in diagnostic.text and frame.cameras
-    np.testing.assert_allclose(frame.points, clean.points, atol=1e-3)
+    assert "base_link -> lidar" in diagnostic.text and SLIPS[slip] in diagnostic.text
+    assert diagnostic.code == "bad_extrinsics" and not len(frame.points) and frame.cameras
+    suggested = runner.preprocessor.extrinsics_checks.verdicts["simulated_lidar"].suggested
+    np.testing.assert_allclose(suggested.matrix, rewrites.links(recorded)["lidar"].matrix, atol=1e-3)
 
 
-def test_a_slip_further_up_the_tree_is_found_and_mends_every_sensor_below_it(clean):
+def test_a_slip_further_up_the_tree_is_found():
     kit = Transform.from_rpy("base_link", "kit", (0, 0, 0), (0.9, 0, 2))
     below = [kit.inverse() @ link for link in rewrites.links(sample_messages()).values()]
     tree = messages.tf(0, [w_first(kit), *below])
     frame = last_frame(rewrites.each(sample_messages(), lambda m: m.topic == "/tf_static", lambda _: tree))
-    assert "base_link -> kit has its quaternion written w first" in said(frame)
-    np.testing.assert_allclose(
-        frame.cameras[0].camera_from_base.matrix, clean.cameras[0].camera_from_base.matrix, atol=1e-6
-    )
+    assert "base_link -> kit has its quaternion written w first" in said(frame) and not frame.present
 
 
-def test_radians_in_a_rig_file_are_named(clean):
+@pytest.mark.parametrize("pitch_deg", [0, 4])
+def test_a_correct_tf_in_two_links_is_left_as_it_is_even_on_a_slope(clean, pitch_deg):
+    axle = Transform.from_rpy("base_link", "axle", (0, 0, 0), (0, 0, 0.35))
+    sloping = remounted(sample_messages(), (0, pitch_deg, 0), in_tf=False)
+    tree = messages.tf(0, [axle, *(axle.inverse() @ link for link in rewrites.links(sloping).values())])
+    frame = last_frame(rewrites.each(sloping, lambda m: m.topic == "/tf_static", lambda _: tree))
+    poses = (each.sensor_poses[0].base_from_sensor.matrix for each in (frame, clean))
+    np.testing.assert_allclose(*poses, atol=1e-6)
+
+
+def test_a_lidar_is_used_again_as_soon_as_its_tf_is_mended():
+    static, *rest = sample_messages(4)
+    broken = with_link(sample_messages(4), is_sweep, inverted)[0]
+    runner = OfflineRunner(Memory([broken, *rest]), Rig())
+    frames = runner.calibrated()
+    assert not len(next(frames).points)
+    runner.preprocessor.placer.add_tf(static.value, static=True)
+    assert len(next(frames).points)
+
+
+def test_radians_in_a_rig_file_are_named():
     mount = {"xyz_m": (1, 0, 1.875), "rpy_deg": (0, 0, 1.5708)}
     rig = Rig(sensors={"roof": {"kind": "lidar", "topic": "/simulated/lidar/points", "mount": mount}})
     frame = last_frame(remounted(sample_messages(), (0, 0, 90)), rig)
-    assert "in the rig file has radians where degrees belong" in said(frame)
-    np.testing.assert_allclose(frame.points, clean.points, atol=1e-3)
+    assert "in the rig file has radians where degrees belong" in said(frame) and not len(frame.points)
 
 
 @pytest.mark.parametrize(("rpy_deg", "off"), [((0, 90, 0), 90), ((0, 45, 0), 45), ((180, 0, 0), 180)], ids=str)

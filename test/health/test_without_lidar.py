@@ -1,18 +1,18 @@
-"""Rigs that have no LiDAR, or lose it, and sensors that freeze."""
+"""Rigs that have no LiDAR, or lose it."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from faults.rewrites import each, is_camera, is_sweep, with_points
+from faults.rewrites import is_camera, is_sweep, with_points
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.frames import Detections
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL
+from fusion_perception.pipeline import Scene
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.runner import OfflineRunner
-from fusion_perception.scene import Scene
 from support import MS, calibrate_all, sample_messages
 
 START_NS = 1000 * 1000 * MS
@@ -23,9 +23,11 @@ def drive(frames):
 
 
 def planned(frames):
-    scene = Scene(Rig())
+    scene = Scene(Rig(unknown_obstacles=False))
     car = Boxes.of([[10, 0, 1, 4, 2, 2, 0]], [0])
-    results = [scene.update(Detections(frame, car, ("camera",), frame.diagnostics)) for frame in frames]
+    results = [
+        scene.update(Detections(frame, car, tuple(frame.present.values()), frame.diagnostics)) for frame in frames
+    ]
     assert all(len(result.boxes) == 1 for result in results)
     return [result.tracks is not None for result in results]
 
@@ -54,18 +56,6 @@ def test_when_the_lidar_dies_the_camera_leads_and_the_planner_gets_nothing():
 def test_without_a_lidar_a_lost_camera_stops_the_planner():
     frames, _ = calibrate_all(m for m in drive(6) if not is_sweep(m))
     assert planned([*frames[:2], *(replace(frame, cameras=()) for frame in frames[2:])]) == [True] * 4 + [False] * 2
-
-
-@pytest.mark.parametrize("sensor", ["simulated_camera", "simulated_lidar"])
-def test_a_frozen_sensor_is_named(sensor):
-    def chosen(m):
-        return "compressed" in m.topic if "camera" in sensor else is_sweep(m)
-
-    first = next(filter(chosen, drive(1))).value
-    frames, _ = calibrate_all(each(drive(10), chosen, lambda value: replace(first, header=value.header)))
-    assert not frames[1].diagnostics and [(p.source, p.check) for p in frames[-1].diagnostics] == [(sensor, "frozen")]
-    assert (bool(frames[-1].cameras), planned(frames)[-1]) == ("lidar" in sensor, "camera" in sensor)
-    assert bool(len(frames[-1].points)) == ("camera" in sensor)
 
 
 @pytest.mark.parametrize("kind", ["camera", "radar"])

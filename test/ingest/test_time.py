@@ -8,7 +8,7 @@ import pytest
 from faults.rewrites import S, is_camera, is_sweep, looped, restamped, split_in_two, with_points
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.health.coverage import Coverage
+from fusion_perception.health.coverage import CoverageCheck
 from fusion_perception.ingest.streams import Stream
 from fusion_perception.recordings.messages import header
 from support import MS, calibrate_all, sample_messages
@@ -83,7 +83,7 @@ def test_a_backlog_is_not_taken_for_another_clock():
         replace(m, arrival_ns=m.arrival_ns + max(i - 20, 0) * 20 * MS * is_camera(m)) for i, m in enumerate(drive(20))
     ]
     frames, _ = calibrate_all(sorted(late, key=lambda m: m.arrival_ns))
-    assert "clock" not in {diagnostic.check for frame in frames for diagnostic in frame.diagnostics}
+    assert "clock_offset" not in {diagnostic.code for frame in frames for diagnostic in frame.diagnostics}
 
 
 def test_a_camera_without_stamps_goes_by_arrival():
@@ -160,10 +160,10 @@ def test_each_sensor_stops_for_five_seconds_and_returns(stopped):
     assert len(frames) == 70 and all(len(frame.points) for frame in frames)
     used = [len(frame.sensor_poses) + len(frame.cameras) for frame in frames]
     assert used[:60] == [3] * 10 + [2] * 50 and used[61:] == [3] * 9
-    coverage = Coverage([])
+    coverage = CoverageCheck()
     blind = "camera" not in stopped
     assert [bool(coverage.check(frame)) for frame in frames] == [False] * 10 + [blind] * 50 + [False] * 10
-    assert bool(Coverage([]).check(frames[30])) == blind  # as a publisher node that has just been restarted
+    assert bool(CoverageCheck().check(frames[30])) == blind  # as a publisher node that has just been restarted
 
 
 def test_returns_from_our_own_body_do_not_stand_in_for_a_lost_lidar():
@@ -171,7 +171,7 @@ def test_returns_from_our_own_body_do_not_stand_in_for_a_lost_lidar():
     angles = np.linspace(0, np.pi, 900)
     body = np.column_stack([1 + 1.5 * np.cos(angles), 1.5 * np.sin(angles), *np.zeros((3, 900))]).astype(np.float32)
     kept = [frames[0].points, frames[1].points, frames[2].points[frames[2].points[:, 4] == 0]]
-    coverage = Coverage([])
+    coverage = CoverageCheck()
     halts = [coverage.check(replace(f, points=np.vstack([p, body]))) for f, p in zip(frames, kept, strict=True)]
     assert [bool(halt) for halt in halts] == [False, False, True]
 

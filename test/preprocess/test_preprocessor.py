@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.frames import Reading, SyncedFrame
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
-from fusion_perception.preprocess.preprocessor import Preprocessor
+from fusion_perception.pipeline import Preprocessor
 from fusion_perception.recordings.messages import tf
 from support import MS
 
@@ -24,18 +26,20 @@ def picture(late_ms=0):
         "camera",
         "camera",
         NOW + late_ms * MS,
-        np.zeros((100, 200, 3)),
+        np.broadcast_to(np.arange(200, dtype=np.uint8)[:, None], (100, 200, 3)),
         CameraModel(200, 100, 100.0, 100.0, 100.0, 50.0),
     )
 
 
 def calibrate(readings, links, speed_mps=None, **rig):
     preprocessor = Preprocessor(Rig(**rig))
-    preprocessor.add_tf(tf(0, links), static=True)
+    preprocessor.placer.add_tf(tf(0, links), static=True)
     for ms in range(-200, 200, 20) if speed_mps else ():
         pose = Transform.from_rpy("odom", "base_link", (0, 0, np.pi / 2), (7, speed_mps * ms / 1000, 0))
-        preprocessor.add_tf(tf(NOW + ms * MS, [pose]), static=False)
-    return preprocessor.calibrate(SyncedFrame(NOW, 0, tuple(readings), ()))
+        preprocessor.placer.add_tf(tf(NOW + ms * MS, [pose]), static=False)
+    frame, _ = preprocessor.run(SyncedFrame(NOW, 0, tuple(readings), ()))
+    # A lone point shows no ground.
+    return replace(frame, diagnostics=tuple(each for each in frame.diagnostics if each.code != "no_ground"))
 
 
 def pixel(frame):

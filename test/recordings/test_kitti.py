@@ -6,7 +6,7 @@ from fusion_perception.frames import KINDS
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.ingest.selection import decode
 from fusion_perception.ingest.synchroniser import Synchroniser
-from fusion_perception.preprocess.preprocessor import Preprocessor
+from fusion_perception.pipeline import Preprocessor
 from fusion_perception.recordings.dataset_files import read_rows
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import open_recording
@@ -20,10 +20,10 @@ def test_projection_from_the_converted_bag_agrees_with_kittis_own_matrices(kitti
     bag = open_recording(drive_bag)
     synchroniser = Synchroniser(Rig(), KINDS)
     preprocessor = Preprocessor(Rig())
-    preprocessor.add_tf(next(bag.messages(["/tf_static"])).value, static=True)
+    preprocessor.placer.add_tf(next(bag.messages(["/tf_static"])).value, static=True)
     for topic in synchroniser.connect(bag.types):
         synchroniser.offer(topic, next(bag.messages([topic])).value, 0)
-    frame = preprocessor.calibrate(decode(synchroniser.poll(10**9)[0]))
+    frame = preprocessor.run(decode(synchroniser.poll(10**9)[0]))[0]
 
     rows = [
         line.split() for line in (kitti / "tracking/training/calib/0001.txt").read_text().splitlines() if line.strip()

@@ -20,6 +20,7 @@ class Graph:
         self.rclpy = rclpy
         self.log = log
         self.process = None
+        self.awaited = []  # further topics of the publisher node
         self.node = rclpy.create_node("listener")
         self.received = defaultdict(list)
         self.listen(Detection3DArray, "/fusion_perception/detections")
@@ -35,6 +36,19 @@ class Graph:
             self.process = subprocess.Popen(
                 [*COMMAND, "run", *map(str, arguments)], stdout=log, stderr=log, start_new_session=True
             )
+
+    def replay(self, bag, *arguments):
+        """It plays only once the publisher node has matched every subscription of ours."""
+        topics = [
+            topic for topic in self.received if topic.startswith("/fusion_perception/") and "overlay" not in topic
+        ]
+        self.run("--bag", bag, "--wait-for", ",".join([*topics, *self.awaited]), *arguments)
+
+    def values(self, name):
+        found = [
+            s for array in self.received["/diagnostics"] for s in array.status if s.name == f"fusion_perception/{name}"
+        ]
+        return {pair.key: pair.value for pair in found[-1].values} if found else {}
 
     def children(self):
         with open(f"/proc/{self.process.pid}/task/{self.process.pid}/children") as file:

@@ -8,9 +8,9 @@ from tracking.world import boxes, ego_at, frame_of, pose
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.pipeline import Scene
 from fusion_perception.recordings import messages
 from fusion_perception.ros import autoware
-from fusion_perception.scene import Scene
 from fusion_perception.tracking.paths import moved
 from fusion_perception.tracking.tracker import Tracker
 
@@ -76,6 +76,6 @@ def test_without_map_autowares_topic_gets_nothing_and_the_reason_is_an_error(gra
     for k, root in enumerate(("odom", "map")):
         ego = replace(ego_at(k / 10), world_from_base=pose(0, 0, dst=root))
         diagnostics = outlets.publish(scene.update(frame_of(k / 10, boxes((20, 0, 0)), ego)))
-        assert [diagnostic.error for diagnostic in diagnostics] == [True] * (root == "odom")
+        assert [diagnostic.stops for diagnostic in diagnostics] == [True] * (root == "odom")
     graph.spin_until(lambda: heard)
     assert [array.header.frame_id for array in heard] == ["map"] and not outlets.rivals()

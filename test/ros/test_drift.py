@@ -3,10 +3,12 @@
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import pytest
 from calibration.faults import Knocked
+from faults.rewrites import restamped
 from tracking.figures import RAW
 
 from fusion_perception.recordings import messages
@@ -46,22 +48,23 @@ def test_a_drift_is_reported_corrected_and_remembered_but_not_for_a_bag(graph, k
     frames = graph.listen(UInt8MultiArray, "/fusion_perception/internal/calibrated")
 
     def values():
-        statuses = (status for array in graph.received["/diagnostics"] for status in array.status)
-        found = [status.values for status in statuses if status.name == "fusion_perception/calibration: camera_left"]
-        return {pair.key: pair.value for pair in found[-1]} if found else {}
+        return graph.values("calibration: camera_left")
 
-    def play(until):
+    def play(until, age_s=20):
         graph.spin_until(lambda: all(outlet.get_subscription_count() for outlet in outlets.values()))
         graph.received["/diagnostics"].clear()
         frames.clear()
         sweeps = 0
-        for message in knocked.messages(topics):
+        # Recent, as a vehicle's stamps are, and yet too old to be taken for the computer's clock.
+        shift_ns = time.time_ns() - age_s * 10**9 - drive.samples[0].stamp_ns
+        for original in knocked.messages(topics):
+            (message,) = restamped([original], lambda m: "static" not in m.topic, lambda ns: ns + shift_ns)
             outlets[message.topic].publish(messages.serialised(message.value))
             sweeps += message.topic == "/velodyne_points"
             graph.spin_until(lambda sweeps=sweeps: len(frames) + 2 >= sweeps or graph.received["/diagnostics"][sweeps:])
             if until(sweeps):
                 break
-        graph.spin_until(values)
+        graph.spin_until(lambda: "state" in values())
 
     with nodes(graph):
         # The text comes with a frame, so it may lag the values.
@@ -71,8 +74,14 @@ def test_a_drift_is_reported_corrected_and_remembered_but_not_for_a_bag(graph, k
         assert float(values()["drift_ms"]) == pytest.approx(-45, abs=20)
         assert "A correction is in use" in graph.status("calibration: camera_left")[1]
         assert graph.node.count_publishers("/tf") == graph.node.count_publishers("/tf_static") == 1
-    for arguments, state in (((), "drifted"), (("--ros-args", "-p", "use_sim_time:=true"), "learning")):
+    stored = {path: path.read_bytes() for path in tmp_path.rglob("corrections/*")}
+    for arguments, age_s, state in (
+        ((), 20, "drifted"),
+        ((), 3600, "learning"),  # a bag that is played without its clock, by a node of any name
+        (("--ros-args", "-p", "remember:=false"), 20, "learning"),  # as `bench` starts the nodes
+    ):
         graph.spin_until(lambda: not outlets["/velodyne_points"].get_subscription_count())
         with nodes(graph, *arguments):
-            play(lambda sweeps: sweeps > 5)
+            play(lambda sweeps: sweeps > 5, age_s)
             assert values()["state"] == state
+    assert stored and all(path.read_bytes() == data for path, data in stored.items())

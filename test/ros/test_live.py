@@ -1,6 +1,7 @@
 """The nodes against sensors that this process publishes."""
 
 import os
+import re
 import signal
 import time
 from contextlib import suppress
@@ -13,7 +14,7 @@ from ruamel.yaml import YAML
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings import messages
 from fusion_perception.ros.settings import NodeSettings
-from support import ROOT, sample_messages
+from support import ROOT, noisy, sample_messages
 
 pytestmark = pytest.mark.slow
 OK = 0
@@ -26,29 +27,34 @@ def test_faults_are_named_and_ctrl_c_stops_everything_cleanly(graph):
     from sensor_msgs.msg import CompressedImage, PointCloud2
 
     cloud = next(m.value for m in sample_messages() if "lidar" in m.topic)
-    sweep = [messages.cloud(cloud.header, decode_lidar(cloud)[::3, :3], "xyz")]
+    points = decode_lidar(cloud)[::3, :3]
+    sweep = [points]
     lidar = graph.node.create_publisher(PointCloud2, "/roof/points", qos_profile_sensor_data)  # best effort
     graph.node.create_publisher(CompressedImage, "/front/image_raw/compressed", 1)
 
     def publish():
-        lidar.publish(messages.serialised(replace(sweep[0], header=messages.header(time.time_ns(), "lidar"))))
+        lidar.publish(
+            messages.serialised(messages.cloud(messages.header(time.time_ns(), "lidar"), noisy(sweep[0]), "xyz"))
+        )
 
     timer = graph.node.create_timer(0.2, publish)
     tracks = graph.listen(PointCloud2, "/fusion_perception/tracks")
     graph.run("--range-m", 20)
     graph.spin_until(lambda: len(tracks) > 3 and len(graph.detections) > 3 and graph.status("ingest: front")[0] == WARN)
     assert "No message has come on /front/image_raw/compressed" in graph.status("ingest: front")[1]
+    graph.spin_until(lambda: graph.values("publisher: front") == {"state": "lost", "code": "no_data"})
     assert graph.detections[-1].header.frame_id == "lidar" and graph.detections[-1].detections
 
-    points = decode_lidar(sweep[0])[:, :3]
-    sweep[0] = messages.cloud(cloud.header, points[points[:, 0] > 0], "xyz")
+    sweep[0] = points[points[:, 0] > 0]
     graph.spin_until(lambda: graph.status("publisher: frames")[0] == ERROR)
     assert "No LiDAR sees from 90 to -90 degrees" in graph.status("publisher: frames")[1]
+    assert re.search(r"\[ERROR\].*coverage \[coverage_lost\]", graph.log.read_text())
     count, planned = len(graph.detections), len(tracks)
     graph.spin_until(lambda: len(graph.detections) > count + 1)
 
-    sweep[0] = messages.cloud(cloud.header, points[:1], "xyz")
-    graph.spin_until(lambda: graph.status("publisher: detector")[0] == ERROR)
+    sweep[0] = points[:1]
+    graph.spin_until(lambda: graph.values("publisher: roof").get("code") == "no_ground")
+    assert graph.values("publisher: roof")["state"] == "unused"
     count = len(graph.detections)
     timer.cancel()
     graph.spin_until(lambda: graph.status("ingest: roof")[0] == ERROR)

@@ -63,7 +63,7 @@ def assert_equal_to_detect(graph, lines):
 
 
 def test_drive_0009_through_four_processes_gives_the_boxes_of_detect(graph, drive_bag, drive_lines, pace):
-    graph.run("--bag", drive_bag, "--rate", pace / 2)
+    graph.replay(drive_bag, "--rate", pace / 2)
     graph.spin_until(lambda: graph.detections)
     assert len(graph.children()) == 5 and len(drive_lines) == 51  # the fifth plays the bag
     assert_equal_to_detect(graph, drive_lines)
@@ -80,7 +80,7 @@ def test_a_shuttle_with_two_lidars_four_1080p_cameras_and_a_radar(graph, tmp_pat
     assert share_found(truth[np.hypot(*truth.center[:, :2].T) < 25], boxes_of(lines[4]), 0.7) >= 0.85
 
     clouds = graph.listen(PointCloud2, "/fusion_perception/points")
-    graph.run("--bag", tmp_path / "shuttle", "--rate", pace / 6)
+    graph.replay(tmp_path / "shuttle", "--rate", pace / 6)
     assert_equal_to_detect(graph, lines)
     assert set(np.frombuffer(clouds[-1].data, "<f4")[4::5]) == {0, 1}
     assert graph.status("ingest: radar_front_scan") == (0, "OK")
@@ -94,7 +94,7 @@ def test_every_output_shows_the_same_boxes(graph, sample_lines, pace):
     clouds = graph.listen(PointCloud2, "/fusion_perception/points")
     overlays = graph.listen(Image, "/fusion_perception/simulated_camera/overlay")
     tracks = graph.listen(PointCloud2, "/fusion_perception/tracks")
-    graph.run("--bag", SAMPLE_DRIVE, "--rate", pace / 1.5, "--range-m", 30, "--composed")
+    graph.replay(SAMPLE_DRIVE, "--rate", pace / 1.5, "--range-m", 30, "--composed")
     assert_equal_to_detect(graph, sample_lines)
 
     clear, *drawn = markers[-1].markers
@@ -125,6 +125,7 @@ def test_autoware_and_the_example_consumer_on_a_drive_whose_map_jumps(graph, tmp
 
     target = "/perception/object_recognition/tracking/objects"
     tracked = graph.listen(TrackedObjects, target)
+    graph.awaited += [target, "tracks"]  # the example consumer reads the latter
     seconds = graph.listen(Float32, "/time_to_collision")
     detected = graph.listen(DetectedObjects, "/fusion_perception/detected_objects")
     predicted = graph.listen(PredictedObjects, "/fusion_perception/predicted_objects")
@@ -132,8 +133,9 @@ def test_autoware_and_the_example_consumer_on_a_drive_whose_map_jumps(graph, tmp
     write_bag(tmp_path / "bag", autoware_drive())
     with subprocess.Popen([sys.executable, ROOT / "examples/time_to_collision.py"]) as consumer:
         try:
+            graph.spin_until(lambda: graph.node.count_publishers("/time_to_collision"))
             options = "--range-m", 25, "--transport", "inline", "--autoware", "tracks"
-            graph.run("--bag", tmp_path / "bag", "--rate", pace / 2.5, *options)
+            graph.replay(tmp_path / "bag", "--rate", pace / 2.5, *options)
             graph.spin_until(lambda: len(tracked) == 10 or graph.process.poll() is not None, 400)
             assert not graph.node.count_publishers("/perception/object_recognition/objects")
             assert graph.finish() == 0

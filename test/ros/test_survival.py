@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from faults import layouts
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings import messages
 from fusion_perception.ros.settings import NODES
-from support import COMMAND, sample_messages
+from support import COMMAND, noisy, sample_messages
 
 pytestmark = pytest.mark.slow
 WARN = 1
@@ -38,8 +39,10 @@ def drivers(graph):
     start_ns = time.time_ns()
     lidar = graph.node.create_publisher(CustomMsg, "/livox/lidar", qos_profile_sensor_data)
     others = {
-        graph.node.create_publisher(CameraInfo, "/front/camera_info", 1): first["camera_info"],
-        graph.node.create_publisher(CompressedImage, "/front/image_raw/compressed", 1): first["compressed"],
+        graph.node.create_publisher(CameraInfo, "/front/camera_info", 1): cycle([first["camera_info"]]),
+        graph.node.create_publisher(CompressedImage, "/front/image_raw/compressed", 1): cycle(
+            m.value for m in sample_messages(2) if "compressed" in m.topic
+        ),
     }
     static = graph.node.create_publisher(TFMessage, "/tf_static", 1)  # volatile, as from a bag without its QoS
 
@@ -47,8 +50,11 @@ def drivers(graph):
         now_ns = time.time_ns()
         static.publish(messages.serialised(first["tf_static"]))
         if round((now_ns - start_ns) / 1e9 / PERIOD_S) % 5:
-            lidar.publish(layouts.livox_bytes(now_ns - start_ns + 4000 * 10**9, "lidar", points, np.zeros(len(points))))
-        for publisher, value in others.items():
+            lidar.publish(
+                layouts.livox_bytes(now_ns - start_ns + 4000 * 10**9, "lidar", noisy(points), np.zeros(len(points)))
+            )
+        for publisher, values in others.items():
+            value = next(values)
             publisher.publish(messages.serialised(replace(value, header=messages.header(now_ns, "camera_optical"))))
 
     graph.node.create_timer(PERIOD_S, publish)
@@ -67,8 +73,8 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
     )
     graph.spin_until(lambda: doctor.poll() is not None)
     report = json.load(doctor.stdout)
-    assert {("livox_lidar", "clock"), ("livox_lidar", "loss")} <= {
-        (f["source"], f["check"]) for f in report["findings"]
+    assert {("livox_lidar", "clock_offset"), ("livox_lidar", "messages_lost")} <= {
+        (f["source"], f["code"]) for f in report["findings"]
     }
     assert [sensor["qos"] for sensor in report["sensors"]] == ["best effort, volatile", "reliable, volatile"]
 
@@ -112,8 +118,8 @@ def test_no_marker_lingers():
     from visualization_msgs.msg import Marker
 
     from fusion_perception.config.rig import Rig
+    from fusion_perception.pipeline import Scene
     from fusion_perception.ros.markers import box_markers
-    from fusion_perception.scene import Scene
 
     scene = Scene(Rig(unknown_obstacles=False))
     for step, count in enumerate((5, 2, 0)):

@@ -15,6 +15,7 @@ from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.frames import Detections
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import TransformTree
+from fusion_perception.pipeline import Scene
 from fusion_perception.preprocess.ego_motion import EgoMotion
 from fusion_perception.preprocess.pose_sources import PoseSources
 from fusion_perception.preprocess.sweep_accumulation import SweepAccumulator
@@ -22,7 +23,6 @@ from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.sample import Labels, Sweep
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.runner import OfflineRunner
-from fusion_perception.scene import Scene
 from fusion_perception.tools.evaluation.centre_ap import CENTRE, FAR, FAR_CENTRE, judge
 from fusion_perception.tools.evaluation.pool import Case, Pool, count_points
 from fusion_perception.tools.evaluation.tracking import KITTI_TRACKING, TRACKING, true_velocities

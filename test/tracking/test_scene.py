@@ -5,7 +5,7 @@ import pytest
 from tracking.world import MOUNT, boxes, ego_at, frame_of
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.scene import Scene
+from fusion_perception.pipeline import Scene
 from support import run_tracking, sample_messages
 
 CAR = boxes((20, 0, 0))
@@ -18,7 +18,7 @@ def test_a_direction_that_was_covered_stops_the_tracks_until_it_is_again():
     results = [scene.update(frame_of(s, CAR, points=p)) for s, p in ((0, RING), (0.1, RING), (9, FRONT), (9.1, RING))]
     assert [result.tracks is None for result in results] == [False, False, True, False]
     (diagnostic,) = results[2].diagnostics
-    assert diagnostic.error and "from 90 to -90 degrees" in diagnostic.text and len(results[2].boxes) == 1
+    assert diagnostic.stops and "from 90 to -90 degrees" in diagnostic.text and len(results[2].boxes) == 1
 
 
 def test_a_cover_over_the_lidar_is_no_coverage():
@@ -42,7 +42,7 @@ def test_a_required_sensor_may_miss_two_frames():
         scene.update(frame_of(k / 10, CAR, sensors=tuple(sensors)[:n])) for k, n in enumerate((1, 2, 1, 1, 1, 2))
     ]
     assert [result.tracks is None for result in results] == [True, False, False, False, True, False]
-    assert "radar is required, and has been in no frame for 0.3 s" in results[4].diagnostics[0].text
+    assert "radar is required, and has been used in no frame for 0.3 s" in results[4].diagnostics[0].text
 
 
 def test_a_blind_frame_has_no_tracks():

@@ -16,11 +16,13 @@ from fusion_perception.detectors.pillar_fusion.own_class_head import OwnClassHea
 from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
 from fusion_perception.detectors.pillar_fusion.stages import CAMERA_STAGES, Stages
 from fusion_perception.detectors.settings import WEAK_SHARE, DetectorSettings
-from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, Diagnostic, SensorPose
+from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, SensorPose
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
+from fusion_perception.health.codes import Code, Diagnostic
+from fusion_perception.preprocess.ground_fit import with_ground
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 from fusion_perception.timer import Timer, untimed
 
@@ -29,14 +31,9 @@ LONGEST_RIDER_M = 2.5
 ARMS_LENGTH_M = 2.5
 MIN_NEAR_POINTS = 50
 BEYOND_M = 2.0  # a centre may lie this far outside the grid
-BLANK_LEVELS = 3.0  # the spread of an image's values, under which it shows nothing
-_BLIND = Diagnostic(
-    "detector",
-    "blind",
-    "No sensor that could find objects gave usable data. See each sensor's own message. Without a LiDAR, that takes "
-    "a camera that is not dark or covered, with the stage `monocular`; or a radar, with the stage `radar`; and a pack "
-    "that was trained with that sensor.",
-    error=True,
+_DISAGREES = (
+    "What it finds does not lie where the LiDAR's boxes are, so it is left out of this frame. If this lasts, check "
+    "that its view is clear, and its extrinsics and clock with `doctor`."
 )
 
 
@@ -76,9 +73,9 @@ class PillarFusionDetector:
     def detect(self, frame: CalibratedFrame) -> Detections:
         names = self._stages.names
         gathered, diagnostics = gather(frame, cameras=not CAMERA_STAGES.isdisjoint(names), radar="radar" in names)
-        self._timer("ground")
+        self._timer("centring")
         if gathered is None or not self._can_see(gathered.given):
-            return Detections(frame, None, (), (*frame.diagnostics, *(diagnostics or [_BLIND])))
+            return Detections(frame, None, (), (*frame.diagnostics, *diagnostics))
         fused = self._stages.fuse(gathered.given, gathered.ground_sigma)
         least = self._settings.min_score
 
@@ -89,10 +86,9 @@ class PillarFusionDetector:
         if self._namer:
             boxes = self._namer.name(boxes, gathered.given.points, gathered.given.ground)
         boxes = boxes.moved(level_from_base.inverse())
-        ground = None
         if "lidar" in fused.sensors:
             boxes = boxes[~_own_vehicle(boxes, frame)]
-            ground = replace(gathered.given.ground, level_from_cloud=level_from_base)
+        diagnostics += [Diagnostic(name, Code.DISAGREES, _DISAGREES) for name in fused.disagreeing]
         diagnostics += self._finder.diagnostics if isinstance(self._finder, Fallback) else ()
         strong = boxes.score >= least
         self._timer("boxes")
@@ -101,20 +97,16 @@ class PillarFusionDetector:
             boxes[strong],
             fused.sensors,
             (*frame.diagnostics, *diagnostics),
-            ground,
             boxes[~strong],
             least,
             fused.image_boxes,
         )
 
     def _can_see(self, given: Measurements) -> bool:
-        """A dark or covered camera must not pass for one that sees a clear road."""
         return bool(
             len(given.points)
             or (self._finds["radar"] and len(given.returns))
-            or (
-                self._finds["camera"] and any(camera.image[::16, ::16].std() > BLANK_LEVELS for camera in given.cameras)
-            )
+            or (self._finds["camera"] and len(given.cameras))
         )
 
     def warm_up(self) -> None:
@@ -129,14 +121,12 @@ class PillarFusionDetector:
         lidar = SensorPose("lidar", "lidar", 0, Transform.identity("base"))
         if isinstance(self._finder, Fallback):
             self._finder.rehearse()
-        self.detect(CalibratedFrame(0, 0, "base", points, points[:0], (lidar,), (camera,), None, ()))
+        self.detect(with_ground(CalibratedFrame(0, 0, "base", points, points[:0], (lidar,), (camera,), None, ())))
 
 
 def _own_vehicle(boxes: Boxes, frame: CalibratedFrame) -> Array:
     """Boxes on our own body: a vehicle under one of our LiDARs, or a few stray returns right beside one."""
-    lidars = np.array(
-        [placed.base_from_sensor.translation_m for placed in frame.sensor_poses if placed.kind == "lidar"]
-    )
+    lidars = frame.lidars_m
     columns = replace(boxes, size=boxes.size * (1, 1, 100))
     own = columns.contains(lidars).any(axis=1) & (boxes.size[:, 0] > LONGEST_RIDER_M)
     near = np.linalg.norm(boxes.center[:, None, :2] - lidars[:, :2], axis=2).min(axis=1) < ARMS_LENGTH_M

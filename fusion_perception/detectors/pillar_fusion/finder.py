@@ -29,7 +29,8 @@ class Measurements:
     returns: Array  # (M, 3) float32, from radars
     ground: Ground
     cameras: Sequence[CameraImage]
-    painted: bool = True  # if not, the views give 2D boxes and no more
+    painted: int | None = None  # so many of the first cameras paint, or else all. The others only give 2D boxes.
+    image_boxes: tuple[ImageBoxes, ...] | None = None  # one for each camera, where they are known already
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +61,10 @@ class HostFinder:
         ground = given.ground
         cameras = given.cameras
         points = given.points
-        found = tuple(
-            find_image_boxes(self.networks["camera"], v.image, Framing.of(v.image, v.intrinsics.fy, v.zoom))
-            for v in cameras
-        )
-        timer("camera network")
+        found = given.image_boxes
+        if found is None:
+            found = tuple(map(self._image_boxes, cameras))
+            timer("camera network")
         returns = len(given.returns) if self.form in RADAR_FORMS else 0
         flat = ground.flatten(points := np.vstack([points, given.returns]) if returns else points)
         if returns:
@@ -73,10 +73,14 @@ class HostFinder:
         all_detections_2d = [
             Detections2D(v.intrinsics, v.camera_from_base, boxes) for v, boxes in zip(cameras, found, strict=True)
         ]
-        paint = paint_points(points, all_detections_2d if given.painted else [], returns)
+        paint = paint_points(points, all_detections_2d[: given.painted], returns)
         timer("painting")
         proposals = propose(self.networks["fusion"], self.form, flat, paint, self.side, returns)
         timer("fusion network")
         boxes, support = refine(self.networks["refiner"], flat[: len(given.points)], proposals)
         timer("refiner")
         return Findings(boxes, proposals.facing(), support, found)
+
+    def _image_boxes(self, camera: CameraImage) -> ImageBoxes:
+        framing = Framing.of(camera.image, camera.intrinsics.fy, camera.zoom)
+        return find_image_boxes(self.networks["camera"], camera.image, framing)

@@ -10,12 +10,17 @@ from fusion_perception.detectors.pillar_fusion.assumed_ground import assume_grou
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
 from fusion_perception.detectors.pillar_fusion.monocular import MEASURED, GroundSigma
 from fusion_perception.detectors.pillar_fusion.radar import lines_up
-from fusion_perception.frames import CalibratedFrame, Diagnostic
+from fusion_perception.frames import CalibratedFrame
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.ground import STEEPEST_DEG, Ground, find_ground
+from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.health.codes import Code, Diagnostic
 
 OBSTACLE_M = (0.3, 3.0)
+_TURNED = (
+    "Its returns would fit the LiDAR's obstacles better with the radar turned, so it is left out of this frame. "
+    "If this lasts, check its mount and run `calibrate`."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +32,13 @@ class Gathered:
 
 def gather(frame: CalibratedFrame, cameras: bool, radar: bool) -> tuple[Gathered | None, list[Diagnostic]]:
     """None where no sensor is usable."""
-    views = frame.cameras if cameras else ()
+    images = frame.cameras if cameras else ()
     returns = frame.radar if radar else frame.radar[:0]
-    mounts = np.array([placed.base_from_sensor.translation_m for placed in frame.sensor_poses]).reshape(-1, 3)
-    lidars = mounts[[placed.kind == "lidar" for placed in frame.sensor_poses]]
+    positions = np.array([placed.base_from_sensor.translation_m for placed in frame.sensor_poses]).reshape(-1, 3)
+    lidars = frame.lidars_m
     radars = np.unique(returns[:, 4]).astype(int)
-    eyes = np.array([camera.camera_from_base.inverse().translation_m for camera in views]).reshape(-1, 3)
-    if not len(around := lidars if len(lidars) else np.vstack([mounts[radars], eyes])):
+    eyes = np.array([camera.camera_from_base.inverse().translation_m for camera in images]).reshape(-1, 3)
+    if not len(around := lidars if len(lidars) else np.vstack([positions[radars], eyes])):
         return None, []
 
     # The network reads each pillar's direction from the sensor, so the grid is centred there.
@@ -41,26 +46,21 @@ def gather(frame: CalibratedFrame, cameras: bool, radar: bool) -> tuple[Gathered
     base_from_cloud = Transform.from_parts(frame.frame_id, "cloud", np.eye(3), origin_m)
     points = frame.points[:, :3] if frame.earlier is None else np.vstack([frame.points[:, :3], frame.earlier])
     points, heard = (_centred(part, base_from_cloud) for part in (points, returns[:, :3]))
-    ground = find_ground(points, "cloud")
-    doubt = MEASURED
     diagnostics = []
-    if ground is None:
-        if len(lidars):
-            text = (
-                f"No ground within {STEEPEST_DEG:g} degrees of level among {len(points)} points in {frame.frame_id!r}."
-            )
-            advice = "Check that the LiDAR sees the road, in metres, and that its mount puts z up."
-            diagnostics.append(Diagnostic("detector", "blind", f"{text} {advice}", error=True))
-        if not (len(views) or len(heard)):
-            return None, diagnostics
+    if frame.ground is None:
+        if not (len(images) or len(heard)):
+            return None, []
         points = points[:0]
-        ground, doubt = assume_ground(origin_m, eyes - origin_m, mounts[radars] - origin_m, heard)
-    elif len(heard):
-        standing = _standing(points, ground)
-        sound = [i for i in radars if lines_up(heard[returns[:, 4] == i], mounts[i] - origin_m, standing)]
-        heard = heard[np.isin(returns[:, 4], sound)]
-    moved = [replace(camera, camera_from_base=camera.camera_from_base @ base_from_cloud) for camera in views]
-    return Gathered(Measurements(points, heard, ground, moved), doubt, base_from_cloud), diagnostics
+        ground, sigma = assume_ground(origin_m, eyes - origin_m, positions[radars] - origin_m, heard)
+    else:
+        ground = replace(frame.ground, level_from_cloud=frame.ground.level_from_cloud @ base_from_cloud)
+        sigma = MEASURED
+        standing = _standing(points, ground) if len(heard) else points
+        turned = [i for i in radars if not lines_up(heard[returns[:, 4] == i], positions[i] - origin_m, standing)]
+        heard = heard[~np.isin(returns[:, 4], turned)]
+        diagnostics = [Diagnostic(frame.sensor_poses[i].sensor, Code.DISAGREES, _TURNED) for i in turned]
+    moved = [replace(camera, camera_from_base=camera.camera_from_base @ base_from_cloud) for camera in images]
+    return Gathered(Measurements(points, heard, ground, moved), sigma, base_from_cloud), diagnostics
 
 
 def _centred(points: Array, base_from_cloud: Transform) -> Array:

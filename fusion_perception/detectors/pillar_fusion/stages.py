@@ -1,4 +1,4 @@
-"""The fusion stages in their order. docs/fusion.md says what each adds."""
+"""The fusion stages in their order."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.agreement import Agreement, compare
 from fusion_perception.detectors.pillar_fusion.cascade import Cascade
-from fusion_perception.detectors.pillar_fusion.finder import Finder, Measurements
+from fusion_perception.detectors.pillar_fusion.finder import Finder, Findings, Measurements
 from fusion_perception.detectors.pillar_fusion.image_roi import ImageRoi
 from fusion_perception.detectors.pillar_fusion.late import rescore
 from fusion_perception.detectors.pillar_fusion.monocular import GroundSigma
@@ -36,7 +36,8 @@ class Look:
     support: Array
     all_detections_2d: list[Detections2D]
     agreements: list[Agreement]
-    image_boxes: tuple[ImageBoxes, ...]  # of all views
+    image_boxes: tuple[ImageBoxes, ...]  # of all cameras
+    disagreeing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ class Fused:
     boxes: Boxes  # in the ground's level frame
     sensors: tuple[Kind, ...]
     image_boxes: tuple[ImageBoxes, ...]
+    disagreeing: tuple[str, ...]  # the cameras that were left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,28 +72,39 @@ class Stages:
             "camera": len(look.all_detections_2d),
             "radar": len(given.returns),
         }
-        return Fused(boxes, tuple(kind for kind, count in used.items() if count), look.image_boxes)
+        return Fused(boxes, tuple(kind for kind, count in used.items() if count), look.image_boxes, look.disagreeing)
 
     def look(self, given: Measurements) -> Look:
-        """Where the LiDAR's boxes show a camera to be broken, the frame is done again without its paint."""
-        bands = [ImageRoi.of(camera, given.ground, lidar=len(given.points) > 0) for camera in given.cameras]
-        given = replace(given, cameras=[band.camera for band in bands], painted="early" in self.names)
-        look = self._once(given)
-        look = replace(look, image_boxes=tuple(map(ImageRoi.in_whole_image, bands, look.image_boxes)))
+        """Where the LiDAR's boxes show a camera that painted to be broken, they are found again without its paint."""
+        rois = [ImageRoi.of(camera, given.ground, lidar=len(given.points) > 0) for camera in given.cameras]
+        given = replace(given, cameras=[roi.camera for roi in rois])
+        paints = ["early" in self.names and camera.trusted for camera in given.cameras]
+        look = self._painted_by(paints, given, None)
         believed = [not len(given.points) or agreement.believed for agreement in look.agreements]
-        if all(believed):
-            return look
-        if given.painted:
-            rest = self._once(replace(given, cameras=list(compress(given.cameras, believed))))
-            return replace(rest, image_boxes=look.image_boxes)
+        if not all(compress(believed, paints)):
+            paints = [painted and agrees for painted, agrees in zip(paints, believed, strict=True)]
+            look = self._painted_by(paints, given, look.image_boxes)
         return replace(
             look,
             all_detections_2d=list(compress(look.all_detections_2d, believed)),
             agreements=list(compress(look.agreements, believed)),
+            image_boxes=tuple(map(ImageRoi.in_whole_image, rois, look.image_boxes)),
+            disagreeing=tuple(c.sensor for c, agrees in zip(given.cameras, believed, strict=True) if not agrees),
         )
 
-    def _once(self, given: Measurements) -> Look:
-        found = self.finder.find(given, self.timer)
+    def _painted_by(self, paints: list[bool], given: Measurements, known: tuple[ImageBoxes, ...] | None) -> Look:
+        """A finder takes the cameras that paint first."""
+        order = np.argsort(np.logical_not(paints), kind="stable")
+        ordered = replace(
+            given,
+            cameras=[given.cameras[i] for i in order],
+            painted=sum(paints),
+            image_boxes=known and tuple(known[i] for i in order),
+        )
+        found = self.finder.find(ordered, self.timer)
+        return self._compare(replace(found, image_boxes=tuple(found.image_boxes[i] for i in np.argsort(order))), given)
+
+    def _compare(self, found: Findings, given: Measurements) -> Look:
         ground = given.ground
         boxes = found.boxes
         if len(given.returns):

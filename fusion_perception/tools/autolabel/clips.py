@@ -44,10 +44,10 @@ class ClipFrame:
 
 def observe(detector: Detector, frame: CalibratedFrame) -> ClipFrame | None:
     """None for a frame with no usable sweep, or one on which a planner would not be let drive."""
-    if not len(frame.points) or any(diagnostic.error for diagnostic in frame.diagnostics):
+    if not len(frame.points) or any(diagnostic.stops for diagnostic in frame.diagnostics):
         return None
     looks = [look(detector, frame, turn_deg, zoom) for turn_deg, zoom in LOOKS]
-    if (ground := looks[0].ground) is None:
+    if (ground := frame.ground) is None:
         return None
     all_detections_2d = [
         [

@@ -41,7 +41,7 @@ def label_recording(
 
     def storing(scratch: Path) -> Iterator[CalibratedFrame]:
         for number, frame in enumerate(frames):
-            diagnostics.update({(each.source, each.check): f"{each.source}: {each.text}" for each in frame.diagnostics})
+            diagnostics.update({(each.source, each.code): f"{each.source}: {each.text}" for each in frame.diagnostics})
             if number % every == 0:
                 offered.add(name := sets.frame_name(frame.epoch, frame.stamp_ns))
                 if len(frame.points):

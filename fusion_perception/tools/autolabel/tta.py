@@ -12,6 +12,7 @@ from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.preprocess.ground_fit import with_ground
 
 LOOKS = ((0.0, 1.0), (112.0, 1.4), (205.0, 2.0), (317.0, 1.7))  # degrees, and the cameras' zoom
 SAME_OBJECT = 0.45  # of a box's extent
@@ -26,20 +27,21 @@ def look(detector: Detector, frame: CalibratedFrame, turn_deg: float, zoom: floa
         return np.column_stack([turn.apply(points[:, :3]), points[:, 3:]])
 
     found = detector.detect(
-        replace(
-            frame,
-            points=turned(frame.points),
-            radar=turned(frame.radar),
-            earlier=None if frame.earlier is None else turned(frame.earlier),
-            sensor_poses=tuple(replace(p, base_from_sensor=turn @ p.base_from_sensor) for p in frame.sensor_poses),
-            cameras=tuple(
-                replace(v, camera_from_base=v.camera_from_base @ turn.inverse(), zoom=zoom) for v in frame.cameras
-            ),
+        with_ground(
+            replace(
+                frame,
+                points=turned(frame.points),
+                radar=turned(frame.radar),
+                earlier=None if frame.earlier is None else turned(frame.earlier),
+                sensor_poses=tuple(replace(p, base_from_sensor=turn @ p.base_from_sensor) for p in frame.sensor_poses),
+                cameras=tuple(
+                    replace(v, camera_from_base=v.camera_from_base @ turn.inverse(), zoom=zoom) for v in frame.cameras
+                ),
+            )
         )
     )
     boxes = Boxes.join([part for part in (found.boxes, found.weak) if part is not None]).moved(turn.inverse())
-    ground = found.ground and replace(found.ground, level_from_cloud=found.ground.level_from_cloud @ turn)
-    return replace(found, frame=frame, boxes=boxes, weak=None, ground=ground)
+    return replace(found, frame=frame, boxes=boxes, weak=None)
 
 
 def merge(looks: Sequence[Boxes]) -> Boxes:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from functools import cache
 from pathlib import Path
 
 import cv2
@@ -11,24 +11,30 @@ import cv2
 from fusion_perception.config.rig import Rig, write_rig
 from fusion_perception.detectors.protocol import Detector
 from fusion_perception.files import staged
-from fusion_perception.frames import CalibratedFrame, Detections, Diagnostic
-from fusion_perception.health.coverage import Coverage
-from fusion_perception.health.image_check import EVERY_NS, KEPT, ImageCheck
+from fusion_perception.frames import CalibratedFrame, Detections, SensorState
+from fusion_perception.health.codes import Code, Diagnostic, Effect
+from fusion_perception.health.monitor import HealthMonitor
 from fusion_perception.health.slips import described
-from fusion_perception.ingest.selection import Selection, decode
+from fusion_perception.ingest.selection import Selection
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.summary import ProblemTally
 from fusion_perception.runner import OfflineRunner, Unusable
-from fusion_perception.tools.doctor.report import ERRORS, Finding, Report
+from fusion_perception.tools.doctor.report import Finding, Report
 from fusion_perception.tools.doctor.sensors import describe
+from fusion_perception.tools.doctor.sparing import SparingDetector
 from fusion_perception.tools.doctor.starter import starter_rig
 from fusion_perception.visualisation.points import draw_points
 
 # the timing of every message counts, but a long bag is not all decoded
 ALL_FRAMES = 300
 THEN_EVERY = 20
+USUAL_PERIOD_NS = 100_000_000
 OFTEN = 0.5  # a fault in fewer of the frames is only a warning
-SLOW_TO_FIND = ("images", "travel")
+# With these a sensor is used, and yet the boxes are wrong. The last two take many frames to show.
+_WRONG_BOXES = (Code.NO_BASE_FRAME, Code.GROUND_MISMATCH, Code.IMAGE_MISMATCH, Code.TRAVEL_MISMATCH)
+_SLOW_TO_FIND = (Code.IMAGE_MISMATCH, Code.TRAVEL_MISMATCH, Code.FROZEN, Code.COVERAGE_LOST)
+# With these a sensor is left out, and yet the rig may be sound.
+_MAY_BE_SOUND = (Code.OUT_OF_SYNC, Code.SILENT, Code.DISAGREES, Code.DRIFTED, Code.NOT_USED, Code.LIDAR_NOT_LEVEL)
 Progress = Callable[[Iterable[Selection], int], Iterable[Selection]]
 
 
@@ -39,13 +45,14 @@ def examine(
     try:
         pipeline = OfflineRunner(recording, rig)
     except Unusable as error:
-        return Report(
-            name=recording.name, findings=[Finding.of(p.source, p.check, p.text, p.error) for p in error.diagnostics]
-        )
-    visit = _Visit(pipeline, rig, cache(detector))
-    for number, selection in enumerate(progress(pipeline.selections(), pipeline.sweeps)):
-        if number < ALL_FRAMES or number % THEN_EVERY == 0:
-            visit.add(selection)
+        findings = [Finding.of(diagnostic, _is_error(diagnostic, often=True)) for diagnostic in error.diagnostics]
+        return Report(name=recording.name, findings=findings)
+    visit = _Visit(pipeline, rig)
+    selections = enumerate(progress(pipeline.selections(), pipeline.sweeps))
+    examined = (selection for number, selection in selections if number < ALL_FRAMES or number % THEN_EVERY == 0)
+    sparing = SparingDetector(detector, pipeline.calibration, min(pipeline.sweeps, ALL_FRAMES) * USUAL_PERIOD_NS)
+    for detections in pipeline.detect(sparing, examined):
+        visit.add(detections)
     with staged(out) as scratch:
         report = visit.report(recording, scratch, out)
         starter, notes = starter_rig(rig, pipeline, report)
@@ -57,67 +64,55 @@ def examine(
     return report.model_copy(update={"rig_file": str(out / name)})
 
 
+def _is_error(diagnostic: Diagnostic, often: bool) -> bool:
+    code = diagnostic.code
+    if code is Code.REQUIRED or code in _SLOW_TO_FIND:
+        return True
+    return often and code not in _MAY_BE_SOUND and (code.effect is not Effect.WARN or code in _WRONG_BOXES)
+
+
 class _Visit:
-    def __init__(self, pipeline: OfflineRunner, rig: Rig, detector: Callable[[], Detector]) -> None:
+    def __init__(self, pipeline: OfflineRunner, rig: Rig) -> None:
         self._pipeline = pipeline
-        self._detector = detector
+        self._health = HealthMonitor(rig)
         self._tally = ProblemTally()
-        self._images = ImageCheck()
-        self._coverage = Coverage([name for name, sensor in rig.sensors.items() if sensor.required])
-        self._gap_ns = max(EVERY_NS, min(pipeline.sweeps, ALL_FRAMES) * 10**8 // KEPT)
-        self._looks: list[int] = []  # the stamps of the frames that the networks saw
-        self._seen: list[Diagnostic] = []  # what the last of them showed
+        self._states: dict[str, Counter[tuple[SensorState, str]]] = defaultdict(Counter)  # with their codes
         self._last: CalibratedFrame | None = None
         self._drawn: dict[str, CalibratedFrame] = {}  # by camera
-        self._mounts: dict[str, str] = {}
 
-    def add(self, selection: Selection) -> None:
-        preprocessor = self._pipeline.preprocessor
-        first = self._last is None
-        self._last = frame = preprocessor.calibrate(decode(selection))
-        self._mounts |= {r.sensor: described(pose) for r, pose in preprocessor.mounted if r.sensor not in self._mounts}
-        # The second frame is the first in which every source knows the vehicle's motion.
-        self._drawn |= {
-            v.sensor: frame for v in frame.cameras if v.sensor not in self._drawn or self._tally.frames == 1
-        }
-        due = first or (len(self._looks) < KEPT and abs(frame.stamp_ns - self._looks[-1]) >= self._gap_ns)
-        guard = self._pipeline.guard
-        if sample := guard.sample(frame):
-            guard.watch.observe(sample)
-        frame = guard.screen(frame)
-        wanted = sample and guard.watch.wants_boxes
-        if due or wanted:
-            self._looks.append(frame.stamp_ns)
-            self._seen = self._shown(detected := self._detector().detect(frame))
-            if wanted:
-                guard.watch.add_boxes(detected)
-        self._tally.add([*frame.diagnostics, *self._seen, *self._coverage.check(frame)])
-
-    def _shown(self, detected: Detections) -> list[Diagnostic]:
-        return [*detected.diagnostics[len(detected.frame.diagnostics) :], *self._images.update(detected)]
+    def add(self, detections: Detections) -> None:
+        self._last = frame = detections.frame
+        for camera in frame.cameras:
+            # The second frame is the first in which every source knows the vehicle's motion.
+            if camera.sensor not in self._drawn or self._tally.frames == 1:
+                self._drawn[camera.sensor] = frame
+        health = self._health.judge(detections)
+        self._tally.add(health.diagnostics)
+        for name, status in health.sensors.items():
+            self._states[name][status.state, status.code] += 1
 
     def report(self, recording: Recording, scratch: Path, out: Path) -> Report:
         synchroniser = self._pipeline.synchroniser
+        checks = self._pipeline.preprocessor.extrinsics_checks
         sensors = []
         for name in synchroniser.sensors:
-            found = {"mount": self._mounts.get(name)}
-            if footing := self._pipeline.preprocessor.checks.footing(name):
-                found["ground"] = f"{footing.height_m:.2f} m below it, {footing.tilt_deg:.1f} degrees from level"
+            found = {"mount": described(checks.poses[name]) if name in checks.poses else None}
+            if name in self._states:
+                found["state"], found["code"] = self._states[name].most_common(1)[0][0]
+            if ground := checks.ground_of(name):
+                found["ground"] = f"{ground.height_m:.2f} m below it, {ground.tilt_deg:.1f} degrees from level"
             if frame := self._drawn.get(name):
                 picture = draw_points(next(camera for camera in frame.cameras if camera.sensor == name), frame.points)
                 (scratch / f"{name}.jpg").write_bytes(cv2.imencode(".jpg", picture[:, :, ::-1])[1].tobytes())
                 found["overlay"] = str(out / f"{name}.jpg")
-                matched, count = self._images.tally(name)
+                matched, count = self._health.images.tally(name)
                 agreed = f"{matched} of {count} near objects are where the LiDAR finds one"
                 found["images"] = agreed if count else "no near object to check its mount by; see the overlay"
             sensors.append(describe(name, synchroniser, recording).model_copy(update=found))
         findings = []
         for diagnostic, frames in self._tally.counted(self._pipeline.faults()):
-            often = not frames or frames >= OFTEN * self._tally.frames or diagnostic.check in SLOW_TO_FIND
-            error = (diagnostic.error and (often or diagnostic.check != "blind")) or (
-                diagnostic.check in ERRORS and often
-            )
-            findings.append(Finding.of(diagnostic.source, diagnostic.check, diagnostic.text, error, frames))
+            often = not frames or frames >= OFTEN * self._tally.frames
+            findings.append(Finding.of(diagnostic, _is_error(diagnostic, often), frames))
         last = self._last
         return Report(
             name=recording.name,

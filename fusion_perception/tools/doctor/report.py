@@ -7,44 +7,40 @@ import textwrap
 from typing import Literal
 
 from fusion_perception.files import Strict
+from fusion_perception.frames import SensorState
+from fusion_perception.health.codes import Code, Diagnostic
 
-# With these a sensor is of no use, or the boxes are wrong.
-ERRORS = (
-    "silent",
-    "stamps",
-    "lens",
-    "transform",
-    "base",
-    "optical frame",
-    "mount",
-    "ground",
-    "images",
-    "decode",
-    "frozen",
-    "travel",
-)
 WIDTH = 120
 
 
 class Finding(Strict):
     level: Literal["warning", "error"]
     source: str
-    check: str
+    code: str
     evidence: str
     fix: str
     frames: int  # of those examined; 0 if it is of the whole recording
 
     @staticmethod
-    def of(source: str, check: str, text: str, error: bool, frames: int = 0) -> Finding:
-        evidence, *fix = re.split(r"(?<=\.) (?=[A-Z])", text, maxsplit=1)
+    def of(diagnostic: Diagnostic, error: bool, frames: int = 0) -> Finding:
+        evidence, *fix = re.split(r"(?<=\.) (?=[A-Z])", diagnostic.text, maxsplit=1)
         level: Literal["warning", "error"] = "error" if error else "warning"
-        return Finding(level=level, source=source, check=check, evidence=evidence, fix="".join(fix), frames=frames)
+        return Finding(
+            level=level,
+            source=diagnostic.source,
+            code=diagnostic.code.value,
+            evidence=evidence,
+            fix="".join(fix),
+            frames=frames,
+        )
 
 
 class SensorReport(Strict):
     name: str
     kind: str
     topic: str
+    state: SensorState = "lost"  # in most frames
+    code: str = Code.NO_DATA.value
     type: str | None = None
     messages: int = 0
     rate_hz: float | None = None
@@ -63,7 +59,7 @@ class SensorReport(Strict):
 
 
 class Report(Strict):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     name: str
     frames: int = 0  # that were examined
     base_frame: str | None = None
@@ -88,7 +84,7 @@ class Report(Strict):
         for finding in self.findings:
             frames = f", in {finding.frames} frames" if finding.frames else ""
             lines += [
-                f"{finding.level}: {finding.source}{frames}",
+                f"{finding.level}: {finding.source} [{finding.code}]{frames}",
                 _item("seen", finding.evidence),
                 _item("fix", finding.fix),
                 "",
@@ -117,6 +113,7 @@ def _rows(sensor: SensorReport) -> dict[str, str | None]:
     delay = "" if sensor.delay_ms is None else f"; arrives {sensor.delay_ms:g} ms after its stamp"
     frame = None if sensor.frame_id is None else f"{sensor.frame_id!r}{f', at {sensor.mount}' if sensor.mount else ''}"
     rows = {
+        "state": sensor.state if sensor.state == "ok" else f"{sensor.state} [{sensor.code}]",
         "type": sensor.type,
         "rate": rate,
         "clock": sensor.clock + delay,

@@ -269,5 +269,5 @@ def test_a_lost_gpu_is_reported_and_the_cpu_does_that_frame_and_the_next(gpu, fr
     for after in (detector.detect(frame), detector.detect(frame)):
         assert_twins(after.boxes, before.boxes)
         (diagnostic,) = set(after.diagnostics) - set(frame.diagnostics)
-        assert (diagnostic.source, diagnostic.error) == ("gpu", False) and words in diagnostic.text
+        assert (diagnostic.source, diagnostic.stops) == ("gpu", False) and words in diagnostic.text
     assert detector.backend == "onnxruntime"

@@ -22,9 +22,10 @@ from support import assert_same_boxes, calibrate_all, sample_messages
 
 
 def only(frame, *kinds):
-    """Placements keep their indices."""
+    """The sensor poses keep their indices."""
     return replace(
         frame,
+        ground=frame.ground if "lidar" in kinds else None,
         points=frame.points[: None if "lidar" in kinds else 0],
         radar=frame.radar[: None if "radar" in kinds else 0],
         cameras=frame.cameras[: None if "camera" in kinds else 0],
@@ -70,16 +71,20 @@ def test_a_radar_that_is_turned_on_its_mount_is_left_out(keen, astyx_frames):
         frame, radar = only(frame, "lidar", "radar"), frame.radar.copy()
         radar[:, :3] = turn.apply(radar[:, :3])
         assert keen.detect(frame).sensors == ("lidar", "radar")
-        left_out += keen.detect(replace(frame, radar=radar)).sensors == ("lidar",)
+        found = keen.detect(replace(frame, radar=radar))
+        named = [(each.source, each.code) for each in found.diagnostics] == [("radar_front", "disagrees")]
+        assert named == (found.sensors == ("lidar",))
+        left_out += named
     assert left_out >= 3
 
 
 @pytest.mark.parametrize("spoil", [np.zeros_like, lambda image: cv2.flip(image, 0)], ids=["dark", "upside down"])
-def test_a_useless_camera_leaves_the_lidars_boxes_as_they_were(detector, street, spoil):
+def test_a_useless_camera_is_named_and_leaves_the_lidars_boxes_as_they_were(detector, street, spoil):
     found = detector.detect(
         replace(street, cameras=(replace(street.cameras[0], image=spoil(street.cameras[0].image)),))
     )
     assert found.sensors == ("lidar",) and len(found.image_boxes) == 1
+    assert [(each.source, each.code) for each in found.diagnostics] == [("simulated_camera", "disagrees")]
     assert_same_boxes(found.boxes, detector.detect(only(street, "lidar")).boxes, 0)
 
 
@@ -90,12 +95,6 @@ def test_overlapping_cameras_give_one_box_for_each_object_with_or_without_a_lida
         two = detector.detect(replace(frame, cameras=(*frame.cameras, twin))).boxes
         assert len(one) > 2
         assert_same_boxes(two, one)
-
-
-def test_a_dark_camera_alone_is_blind_and_not_a_clear_road(detector, street):
-    dark = replace(street.cameras[0], image=np.zeros_like(street.cameras[0].image))
-    found = detector.detect(replace(only(street, "camera"), cameras=(dark,)))
-    assert found.boxes is None and found.diagnostics[-1].error
 
 
 def test_the_cascade_finds_a_car_from_points_that_the_fusion_network_was_not_given(detector, street):

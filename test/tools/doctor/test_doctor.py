@@ -53,10 +53,10 @@ def test_each_finding_has_evidence_and_a_fix_and_the_starter_rig_mends_the_mount
     (tmp_path / "rig.yaml").write_text("slop_ms: 50  # the user's own")
     recorded = with_link(remounted(sample_messages(2), (0, 15, 0), in_tf=False), is_camera, rewrites.inverted)
     report = visit(restamped(recorded, is_sweep, lambda ns: ns + 37 * S))
-    assert {(f.level, f.source, f.check) for f in report.findings} == {
-        ("error", "simulated_lidar", "ground"),
-        ("error", "simulated_camera", "mount"),
-        ("warning", "simulated_lidar", "clock"),
+    assert {(f.level, f.source, f.code) for f in report.findings} == {
+        ("error", "simulated_lidar", "ground_mismatch"),
+        ("error", "simulated_camera", "bad_extrinsics"),
+        ("warning", "simulated_lidar", "clock_offset"),
     }
     assert all(f.evidence and f.fix for f in report.findings) and "own" in (tmp_path / "rig.yaml").read_text()
     mended = calibrate_all(recorded, load_rig(tmp_path / "rig.new.yaml"))[0][1]
@@ -78,7 +78,7 @@ def test_names_from_a_bag_stay_text_and_inside_the_folder_and_detect_says_what_d
     bag = write_mcap(tmp_path / "a/b/bag.mcap", sorted(recorded, key=lambda m: m.arrival_ns))
     done = cli("doctor", bag, "--json", cwd=bag.parent)
     (finding,) = json.loads(done.stdout)["findings"]
-    assert done.returncode == 1 and (finding["source"], finding["check"]) == ("side", "lens")
+    assert done.returncode == 1 and (finding["source"], finding["code"]) == ("side", "no_intrinsics")
     detected = cli("detect", bag, "--out", "out", "--range-m", 20, cwd=bag.parent)
     assert f"{finding['evidence']} {finding['fix']}" in detected.stderr and "\x1b" not in detected.stderr
     assert {str(path.relative_to(bag.parent)) for path in tmp_path.rglob("*.*")} == {

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from fusion_perception.detectors.pillar_fusion.finder import Finder, Findings, Measurements
-from fusion_perception.frames import Diagnostic
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.timer import Timer
 
@@ -41,5 +41,5 @@ class Fallback:
                 return self._gpu.find(given, timer)
             except GpuError as error:
                 text = f"The GPU was lost, so the CPU goes on, more slowly, until a restart. {error}"
-                self.diagnostics = (Diagnostic("gpu", "lost", text),)
+                self.diagnostics = (Diagnostic("gpu", Code.GPU_LOST, text),)
         return self._cpu.find(given, timer)

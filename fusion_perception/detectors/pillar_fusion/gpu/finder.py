@@ -49,7 +49,7 @@ class DeviceFinder:
         cloud = self._upload(given)
         timer("upload")
         flat = gpu.buffer("flat", layouts.Point, cloud.count)
-        self._refine(self._encode(self._propose(cloud, flat, seen, given.painted), flat), seen)
+        self._refine(self._encode(self._propose(cloud, flat, seen, len(given.cameras[: given.painted])), flat), seen)
         gpu.wait()
         timer("gpu")
         refined, proposed = (buffer.host[: self._count.host[0]].copy() for buffer in (self._refined, self._proposals))
@@ -75,12 +75,12 @@ class DeviceFinder:
         gpu.upload(self._sweep, 1)
         return cloud
 
-    def _propose(self, cloud: Buffer, flat: Buffer, seen: DeviceDetections2D, painted: bool) -> Buffer:
+    def _propose(self, cloud: Buffer, flat: Buffer, seen: DeviceDetections2D, painted: int) -> Buffer:
         """From points to the fusion network's peaks."""
         gpu, sweep, side = self._gpu, self._sweep, self._side
         grid = gpu.buffer("grid", np.float32, side * side * CHANNELS)
         depths = gpu.buffer("depths", np.int32, seen.boxes.count * DEPTH_BINS)
-        paint = seen.cameras, seen.count if painted else 0, seen.boxes, seen.peaks
+        paint = seen.cameras, painted, seen.boxes, seen.peaks
         marks = ("skip_all_cells", "activate_cells") if self._form == "marked grid" else ()
         self._replays["pillar"](
             *((gpu.fill, buffer, 0) for buffer in (grid, depths)),

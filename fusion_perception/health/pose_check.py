@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from fusion_perception.frames import Diagnostic, Reading
+from fusion_perception.frames import Reading
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
-from fusion_perception.health.footing import Footing
+from fusion_perception.health.codes import Code, Diagnostic
+from fusion_perception.health.ground_view import GroundView
 from fusion_perception.health.slips import LONGEST_M, described
+from fusion_perception.health.suspects import suspects
 from fusion_perception.preprocess.extrinsics import UPRIGHT, Extrinsics
 
 # a pose that explains a fault must be better than that
@@ -16,19 +20,23 @@ MAX_ROLL = 0.17
 BURIED_M = -0.25
 
 
-def check_sensor(
-    reading: Reading, pose: Transform, mounts: Extrinsics, ground: Footing | None
-) -> tuple[Diagnostic, Transform | None] | None:
-    """The problem, and the pose that was probably meant."""
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    diagnostic: Diagnostic
+    suggested: Transform | None = None  # the pose that was probably meant. Only `doctor` acts on it.
+
+
+def check_pose(reading: Reading, pose: Transform, extrinsics: Extrinsics, ground: GroundView | None) -> Verdict | None:
+    """None where nothing speaks against it."""
     fault = _fault(reading, pose, ground)
-    suspects = list(mounts.suspects(reading, pose))
+    possible = list(suspects(extrinsics, reading, pose))
     # Few cameras lean or look steeply up or down, so that counts where a slip explains it.
     odd = reading.kind == "camera" and (
         _roll(reading, pose) > 2 * MAX_ROLL or not -STRAIGHT < pose.rotation[2, 2] < UPRIGHT
     )
     if not (fault or odd):
-        suspects = [suspect for suspect in suspects if suspect.slip.evident]
-    fitting = [s for s in suspects if s.slip.whole and _is_likely(reading, s.pose, ground)]
+        possible = [suspect for suspect in possible if suspect.slip.evident]
+    fitting = [s for s in possible if s.slip.whole and _is_likely(reading, s.pose, ground)]
     best = min(fitting, key=lambda s: (not s.slip.evident, _roll(reading, s.pose)), default=None)
     unused = f"so this {reading.kind} is not used"
     optical = Transform.from_parts(pose.dst, pose.src, pose.rotation @ BODY_FROM_OPTICAL, pose.translation_m)
@@ -37,21 +45,21 @@ def check_sensor(
             f"Its images carry {reading.frame_id!r}, which is a body frame (x forward, z up), {unused}. "
             "Give them an optical frame (z forward, y down): from the body frame, turn by rpy -90, 0, -90 degrees."
         )
-        return Diagnostic(reading.sensor, "optical frame", text), optical
+        return Verdict(Diagnostic(reading.sensor, Code.NOT_OPTICAL, text), optical)
     if best:
         text = f"{best.text}{f': {fault}' if fault else ''}, {unused}. Correct it to {described(best.slip.meant)}."
-        return Diagnostic(reading.sensor, "mount", text), best.pose
+        return Verdict(Diagnostic(reading.sensor, Code.BAD_EXTRINSICS, text), best.pose)
     if fault:
         text = (
             f"With {described(pose)} in {pose.dst!r} {fault}, {unused}. Check that its links give the child's pose in "
             "the parent, in metres and radians, with quaternions as x, y, z, w. A camera's frame must be optical "
             "(z forward, y down); in a rig file, a mount that already has that turn needs `axes: optical`."
         )
-        return Diagnostic(reading.sensor, "mount", text), None
+        return Verdict(Diagnostic(reading.sensor, Code.BAD_EXTRINSICS, text), None)
     return None
 
 
-def _fault(reading: Reading, pose: Transform, ground: Footing | None) -> str:
+def _fault(reading: Reading, pose: Transform, ground: GroundView | None) -> str:
     if (distance_m := np.linalg.norm(pose.translation_m)) > LONGEST_M:
         return f"it is {distance_m:.0f} m from the vehicle"
     if reading.kind == "camera" and -pose.rotation[2, 1] < UPRIGHT:
@@ -65,6 +73,6 @@ def _roll(reading: Reading, pose: Transform) -> float:
     return float(abs(pose.rotation[2, 0 if reading.kind == "camera" else 1]))
 
 
-def _is_likely(reading: Reading, pose: Transform, ground: Footing | None) -> bool:
+def _is_likely(reading: Reading, pose: Transform, ground: GroundView | None) -> bool:
     up = -pose.rotation[2, 1] if reading.kind == "camera" else abs(pose.rotation[2, 2])
     return not _fault(reading, pose, ground) and up > STRAIGHT and _roll(reading, pose) < MAX_ROLL

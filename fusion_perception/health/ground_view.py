@@ -21,7 +21,7 @@ LOWEST_M = -0.3  # a merged cloud has its origin on the ground
 
 
 @dataclass(frozen=True, eq=False)
-class Footing:
+class GroundView:
     pose: Transform  # base_from_sensor, as supposed
     up: Array  # the ground's normal, in the base frame
     height_m: float  # of the sensor
@@ -51,7 +51,7 @@ def surfaces(points: Array) -> Array:
     return np.ascontiguousarray(xyz[np.unique(voxels, return_index=True)[1]], np.float32)
 
 
-def footing(sample: Array, pose: Transform) -> Footing | None:
+def view_ground(sample: Array, pose: Transform) -> GroundView | None:
     """None where no ground lies below a sensor in this pose."""
     turned = Transform.from_parts("turned", pose.src, pose.rotation, (0, 0, 0)).apply(sample)
     if not len(sample) or (ground := find_ground(turned, "turned")) is None:
@@ -61,15 +61,15 @@ def footing(sample: Array, pose: Transform) -> Footing | None:
     left = (turned[on, 1] > 0).sum() / max(on.sum(), 1)
     one_sided = bool(min(left, 1 - left) < EITHER_SIDE)
     height_m = float(level.translation_m[2])
-    return Footing(pose, level.rotation[2], height_m, float(on.mean()), one_sided) if height_m > LOWEST_M else None
+    return GroundView(pose, level.rotation[2], height_m, float(on.mean()), one_sided) if height_m > LOWEST_M else None
 
 
-def any_footing(sample: Array, pose: Transform) -> Footing | None:
+def view_ground_any_way(sample: Array, pose: Transform) -> GroundView | None:
     """The best, whichever way the sensor has to be turned for it."""
     found = []
     for up in filter(any, product((-1, 0, 1), repeat=3)):
         turn = Rotation.align_vectors([[0, 0, 1]], [up])[0].as_matrix()
         found.append(
-            footing(sample, Transform.from_parts(pose.dst, pose.src, turn @ pose.rotation, pose.translation_m))
+            view_ground(sample, Transform.from_parts(pose.dst, pose.src, turn @ pose.rotation, pose.translation_m))
         )
     return max(filter(None, found), key=lambda each: each.share, default=None)

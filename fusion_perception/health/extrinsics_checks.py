@@ -1,0 +1,82 @@
+"""Whether each sensor's extrinsics can be true. A bad transform is diagnosed here, and never rewritten."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fusion_perception.frames import PlacedFrame, Reading
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.health.codes import Code, Diagnostic
+from fusion_perception.health.ground_view import GroundView
+from fusion_perception.health.lidar_check import LidarCheck
+from fusion_perception.health.pose_check import Verdict, check_pose
+from fusion_perception.preprocess.extrinsics import Extrinsics
+
+SAME_POSE = 0.01  # in any element of its matrix
+
+
+@dataclass(frozen=True, eq=False)
+class _Checked:
+    pose: Transform
+    with_ground: bool
+    verdict: Verdict | None
+
+
+class ExtrinsicsChecks:
+    def __init__(self, extrinsics: Extrinsics) -> None:
+        self.verdicts: dict[str, Verdict | None] = {}  # the newest, by sensor
+        self.poses: dict[str, Transform] = {}  # likewise, as stated
+        self._extrinsics = extrinsics
+        self._ground: GroundView | None = None  # by a LiDAR whose extrinsics agree with it
+        self._lidars: dict[str, LidarCheck] = {}
+        self._others: dict[str, _Checked] = {}
+
+    @property
+    def ground_z_m(self) -> float | None:
+        """In the base frame."""
+        return -self._ground.base_height_m if self._ground else None
+
+    def ground_of(self, lidar: str) -> GroundView | None:
+        return self._lidars[lidar].ground if lidar in self._lidars else None
+
+    def check(self, placed: PlacedFrame) -> list[Diagnostic]:
+        self.poses |= {reading.sensor: pose for reading, pose in placed.readings}
+        self._ground = None
+        lidars = placed.of_kind("lidar")
+        for reading, pose in lidars:  # first, since they show the ground that the others are judged by
+            self.verdicts[reading.sensor] = self._check_lidar(reading, pose)
+        for reading, pose in placed.readings:
+            if reading.kind != "lidar":
+                verdict = self._check_other(reading, pose)
+                self.verdicts[reading.sensor] = verdict or (self._parted(reading, lidars[0][0]) if lidars else None)
+        verdicts = (self.verdicts[reading.sensor] for reading, _ in placed.readings)
+        return [verdict.diagnostic for verdict in verdicts if verdict]
+
+    def _check_lidar(self, reading: Reading, pose: Transform) -> Verdict | None:
+        check = self._lidars.get(reading.sensor)
+        if check is None or not check.is_for(pose, reading.stamp_ns):
+            check = self._lidars[reading.sensor] = LidarCheck(pose, reading.stamp_ns)
+        check.update(reading, pose, self._extrinsics, self._ground.base_height_m if self._ground else None)
+        if check.verdict is None or check.verdict.diagnostic.code is Code.GROUND_LEANS:
+            self._ground = self._ground or check.ground
+        return check.verdict
+
+    def _check_other(self, reading: Reading, pose: Transform) -> Verdict | None:
+        known = self._others.get(reading.sensor)
+        with_ground = self._ground is not None
+        if known is None or known.with_ground != with_ground or abs(known.pose.matrix - pose.matrix).max() > SAME_POSE:
+            verdict = check_pose(reading, pose, self._extrinsics, self._ground)
+            known = self._others[reading.sensor] = _Checked(pose, with_ground, verdict)
+        return known.verdict
+
+    def _parted(self, camera: Reading, lidar: Reading) -> Verdict | None:
+        """Where TF has the LiDAR's tilt wrong and places the camera apart, its scores land on the wrong points."""
+        verdict = self.verdicts[lidar.sensor]
+        tilted = verdict and verdict.diagnostic.code is Code.GROUND_MISMATCH and verdict.suggested
+        if camera.kind != "camera" or not tilted or not self._extrinsics.hangs_from_base(camera, lidar):
+            return None
+        text = (
+            f"The extrinsics of {lidar.sensor} disagree with the ground, so this camera is not used. "
+            "Correct them as that LiDAR's message says."
+        )
+        return Verdict(Diagnostic(camera.sensor, Code.LIDAR_NOT_LEVEL, text))

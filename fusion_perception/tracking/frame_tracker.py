@@ -1,0 +1,33 @@
+"""The tracker on whole frames: it joins a detector's boxes with the obstacles, and brings in the radars' Doppler."""
+
+from __future__ import annotations
+
+from fusion_perception.frames import Detections, Obstacles
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.tracking.doppler import DopplerEstimator
+from fusion_perception.tracking.tracker import Tracker, Update
+
+
+class FrameTracker:
+    def __init__(self) -> None:
+        self._epoch: int | None = None
+        self._frame_id: str | None = None
+
+    def update(self, detections: Detections, obstacles: Obstacles) -> Update:
+        frame = detections.frame
+        if frame.epoch != self._epoch:
+            self._epoch = frame.epoch
+            self._frame_id = None
+            self._tracker = Tracker()
+        if frame.frame_id != self._frame_id:
+            self._frame_id = frame.frame_id
+            self._doppler = DopplerEstimator()
+            self._tracker.forget()
+
+        boxes = Boxes.join([part for part in (detections.boxes, detections.weak, obstacles.boxes) if part is not None])
+        doppler = self._doppler.measure(frame, boxes)
+        update = self._tracker.update(
+            frame.stamp_ns, frame.ego, boxes, detections.min_score, doppler, obstacles.outlines
+        )
+        self._doppler.learn(frame, update.seen)
+        return update
