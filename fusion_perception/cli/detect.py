@@ -45,7 +45,7 @@ def detect(
     range_m: common.RangeOption = DEFAULTS.range_m,
     formats: Annotated[str, Option("--format", help="Any of jsonl, mcap and kitti, with commas.")] = "jsonl",
     split: common.SplitOption = None,
-    video: Annotated[bool, Option("--video", help="Also write the cameras beside a bird's-eye view.")] = False,
+    video: Annotated[bool, Option("--video", help="Also write the cameras beside a BEV (top view).")] = False,
     view: Annotated[bool, Option("--view", help="Show each frame with its boxes in a 3D window.")] = False,
     workers: common.WorkersOption = None,
     ray: common.RayOption = None,
@@ -67,7 +67,7 @@ def detect(
         raise PerceptionError(f"--format {formats!r} is not known. Choose from {', '.join(FORMATS)}.")
     if view and (ray or (workers or 1) > 1):
         raise PerceptionError("--view shows one recording at a time, on this machine. Leave out --ray and --workers.")
-    fleet = Batch(workers, ray, here=view)
+    batch = Batch(workers, ray, here=view)
     sources = sources_of(inputs, split)
     opened = (source.opened or source.open() for source in sources)
     if "kitti" in wanted and not all(isinstance(r, SampleRecording) and r.samples[0].sight for r in opened):
@@ -80,19 +80,19 @@ def detect(
     recipe = Recipe.of(settings, vehicle, work)
     with ExitStack() as stack:
         work = replace(work, shown=(stack.enter_context(viewer(say)),) if view else ())
-        watch = Reporter(say, progress, stack.enter_context(common.deferred_interrupt()).is_set)
+        reporter = Reporter(say, progress, stack.enter_context(common.deferred_interrupt()).is_set)
         if len(sources) == 1 and not ray and (sources[0].path in inputs or is_bag(inputs[0])):
-            _detect_one(sources[0], recipe, work, out, watch)
+            _detect_one(sources[0], recipe, work, out, reporter)
         else:
             jobs = [Job(source, out / output.BY_BAG / source.folder_name(), recipe, work) for source in sources]
-            _detect_many(jobs, model, out, fleet, watch)
+            _detect_many(jobs, model, out, batch, reporter)
 
 
-def _detect_one(source: BatchInput, recipe: Recipe, work: Detecting, out: Path, watch: Reporter) -> None:
+def _detect_one(source: BatchInput, recipe: Recipe, work: Detecting, out: Path, reporter: Reporter) -> None:
     earlier = _holds_results(out)
     with staged(out) as scratch:
         try:
-            work(source, recipe, scratch, watch)
+            work(source, recipe, scratch, reporter)
         except OSError as error:
             if error.errno not in output.NO_ROOM or earlier or not output.read_summary(scratch):
                 raise
@@ -104,9 +104,9 @@ def _detect_one(source: BatchInput, recipe: Recipe, work: Detecting, out: Path, 
     common.end_badly(out, summary.stopped, [], 1)
 
 
-def _detect_many(jobs: Sequence[Job], model: str, out: Path, fleet: Batch, watch: Reporter) -> None:
+def _detect_many(jobs: Sequence[Job], model: str, out: Path, batch: Batch, reporter: Reporter) -> None:
     earlier = _holds_results(out)
-    with run_jobs(jobs, out, fleet, watch) as outcome:
+    with run_jobs(jobs, out, batch, reporter) as outcome:
         failed = outcome.failures(jobs)
         folders = {folder: folder for folder in outcome.done} | outcome.cut_short
         own = {job: summary for job, folder in folders.items() if (summary := output.read_summary(folder))}

@@ -59,13 +59,13 @@ def label(
         return
     if (out / sets.CARD).exists():
         raise PerceptionError(f"{out} is one sequence of a set. Name the set's folder, {out.resolve().parent}.")
-    fleet = Batch(workers, ray)
+    batch = Batch(workers, ray)
     work = Labelling(parse_kinds(sensors), every)
     recipe = Recipe.of(settings, load_rig(rig), work)
     jobs = [work.job(source, recipe, out) for source in sources_of(inputs, split)]
     with (
         common.deferred_interrupt() as stop,
-        run_jobs(jobs, out, fleet, Reporter(say, progress, stop.is_set)) as outcome,
+        run_jobs(jobs, out, batch, Reporter(say, progress, stop.is_set)) as outcome,
     ):
         for folder in sorted(outcome.done):
             say(f"Review {folder / REVIEW}")

@@ -1,1 +1,1 @@
-"""Rigid transforms, the transform tree, lenses, boxes and the ground."""
+"""Rigid transforms, the transform tree, camera models, boxes, IoU, NMS, projection and the ground."""

@@ -12,7 +12,7 @@ from fusion_perception.geometry.arrays import Array
 
 # How many coefficients each of CameraInfo's distortion models may have.
 COEFFICIENTS = {"plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
-NEAREST_M = 0.1
+MIN_RANGE_M = 0.1
 _OTHER_NAMES = {
     **dict.fromkeys(("", "none", "radtan", "pinhole", "brown_conrady", "radial_tangential"), "plumb_bob"),
     **dict.fromkeys(("fisheye", "equi", "kannala_brandt", "kannala_brandt4"), "equidistant"),
@@ -38,8 +38,9 @@ class CameraModel:
     distortion: tuple[float, ...] = ()
 
     def resized(self, width: int, height: int) -> CameraModel:
-        """The same lens over a resampled image. Pixel centres lie on whole numbers."""
-        sx, sy = width / self.width, height / self.height
+        """The intrinsics of a resampled image. Pixel centres lie on whole numbers."""
+        sx = width / self.width
+        sy = height / self.height
         cx = (self.cx + 0.5) * sx - 0.5
         cy = (self.cy + 0.5) * sy - 0.5
         return replace(self, width=width, height=height, fx=self.fx * sx, fy=self.fy * sy, cx=cx, cy=cy)
@@ -57,22 +58,22 @@ class CameraModel:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _project(points: Array, numbers: Array, fisheye: bool, widest: float) -> Array:
+def _project(points: Array, numbers: Array, fisheye: bool, max_angle: float) -> Array:
     fx, fy, cx, cy, k0, k1, k2, k3, k4, k5, k6, k7 = numbers
     pixels = np.full((len(points), 2), np.nan, points.dtype)
-    widest_squared = np.tan(widest) ** 2
+    max_tan_squared = np.tan(max_angle) ** 2
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         across = x * x + y * y
         if fisheye:
             angle = np.arctan2(np.sqrt(across), z)
-            if not (angle < widest and across + z * z > NEAREST_M**2):
+            if not (angle < max_angle and across + z * z > MIN_RANGE_M**2):
                 continue
             s = angle * angle
             scale = angle * (1 + s * (k0 + s * (k1 + s * (k2 + s * k3)))) / max(np.sqrt(across), 1e-9)
             u, v = x * scale, y * scale
         else:
-            if not (z > 0 and across < z * z * widest_squared and across + z * z > NEAREST_M**2):
+            if not (z > 0 and across < z * z * max_tan_squared and across + z * z > MIN_RANGE_M**2):
                 continue
             a, b = x / z, y / z
             s = a * a + b * b

@@ -73,7 +73,7 @@ def _sample(surface: Array, xy: Array) -> Array:
     for i in range(len(xy)):
         x = xy[i, 0] / CELL_M + HALF_CELLS - 0.5
         y = xy[i, 1] / CELL_M + HALF_CELLS - 0.5
-        # NaN too stays inside
+        # Written so that NaN, too, ends up inside the grid.
         x = min(x, last) if x > 0 else 0.0
         y = min(y, last) if y > 0 else 0.0
         row, column = int(x), int(y)
@@ -111,7 +111,8 @@ def _fit_plane(lowest: Array) -> Array | None:
     # Near cells count more: they are the road that the vehicle is on. Cells below a plane speak against it.
     weight = 1 / (10 + np.hypot(lowest[:, 0], lowest[:, 1]))
     above = z - planes @ xy1.T
-    plane = planes[np.argmax(((abs(above) < PLANE_TOLERANCE_M) - 0.5 * (above < -0.4)) @ weight)]
+    votes = (abs(above) < PLANE_TOLERANCE_M) - 0.5 * (above < -0.4)
+    plane = planes[np.argmax(votes @ weight)]
     for _ in range(3):
         on = abs(z - xy1 @ plane) < PLANE_TOLERANCE_M
         if on.sum() < MIN_CELLS:

@@ -120,7 +120,7 @@ def rpy_deg(rotation: Array) -> Array:
 def _rotation_vector(matrix: Array) -> Array:
     """SciPy is far slower, and is needed only near a half turn."""
     (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = matrix.tolist()
-    # both doubled
+    # The axis times the sine, and the cosine, both doubled.
     axis = (zy - yz, xz - zx, yx - xy)
     cos = xx + yy + zz - 1
     if cos < -1:

@@ -74,10 +74,10 @@ class TransformTree:
         place = slice(bisect_left(link.stamps_ns, stamp_ns), bisect_right(link.stamps_ns, stamp_ns))
         link.stamps_ns[place] = [stamp_ns]
         link.transforms[place] = [parent_from_child]
-        expired = max(
-            bisect_left(link.stamps_ns, link.stamps_ns[-1] - TF_HISTORY_NS), len(link.stamps_ns) - MAX_TF_SAMPLES
-        )
-        del link.stamps_ns[:expired], link.transforms[:expired]
+        too_old = bisect_left(link.stamps_ns, link.stamps_ns[-1] - TF_HISTORY_NS)
+        expired = max(too_old, len(link.stamps_ns) - MAX_TF_SAMPLES)
+        del link.stamps_ns[:expired]
+        del link.transforms[:expired]
 
     def link(self, child: str) -> Transform | None:
         """The newest `parent_from_child`."""
@@ -105,7 +105,7 @@ class TransformTree:
         return not self._links[child].static
 
     def samples(self, frame: str, root: str, known_until_ns: int) -> int:
-        """The most that any link between a frame and an ancestor has by then. Motion takes two."""
+        """The most samples that any link between a frame and an ancestor has by then. Motion takes two."""
         chain = self.ancestry(frame)
         links = (self._links[child] for child in chain[: chain.index(root)])
         return max((1 if link.static else bisect_right(link.stamps_ns, known_until_ns) for link in links), default=0)

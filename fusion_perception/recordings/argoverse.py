@@ -13,6 +13,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.recordings.cloud_files import Columns
 from fusion_perception.recordings.dataset_files import chosen, folders_with, numbered, reading, rigid, yaw_of
 from fusion_perception.recordings.sample import Camera, Labels, Sample, Source, Sweep
 
@@ -26,27 +27,25 @@ ARGOVERSE = Source(
     | dict.fromkeys(("BICYCLIST", "MOTORCYCLIST", "WHEELED_RIDER"), "cyclist"),
     other_vehicles=("VEHICULAR_TRAILER", "MESSAGE_BOARD_TRAILER", "MOTORCYCLE", "BICYCLE", "WHEELED_DEVICE"),
 )
-MOUNTS = "calibration/egovehicle_SE3_sensor.feather"
-NEAR_NS = 50_000_000  # an image or a pose further from the sweep is not its own
+EXTRINSICS = "calibration/egovehicle_SE3_sensor.feather"
+MAX_GAP_NS = 50_000_000  # an image or a pose further from the sweep is not its own
 _QUATERNION = ("qw", "qx", "qy", "qz")
 _POSITION = ("tx_m", "ty_m", "tz_m")
 
-Table = dict[str, Array]
-
 
 def is_argoverse(path: Path) -> bool:
-    return bool(folders_with(path, MOUNTS))
+    return bool(folders_with(path, EXTRINSICS))
 
 
 def read_argoverse(path: Path, split: Path | None, need_clouds: bool) -> list[Sample]:
     require("formats", "pyarrow")
-    samples = [sample for log in folders_with(path, MOUNTS) for sample in _log(log, need_clouds)]
+    samples = [sample for log in folders_with(path, EXTRINSICS) for sample in _log(log, need_clouds)]
     if not samples:
         raise PerceptionError(f"{path} holds no sweeps in sensors/lidar. Unpack the Argoverse 2 download there.")
     return chosen(samples, lambda sample: [sample.name, sample.sequence], split, path)
 
 
-def _table(path: Path) -> Table:
+def _table(path: Path) -> Columns:
     from pyarrow import feather
 
     with reading(path, "Argoverse table"), path.open("rb") as file:
@@ -54,34 +53,51 @@ def _table(path: Path) -> Table:
         return {name: table[name].to_numpy() for name in table.column_names}
 
 
-def _link(table: Table, row: int, dst: str, src: str) -> Transform:
+def _link(table: Columns, row: int, dst: str, src: str) -> Transform:
     return rigid(dst, src, [table[key][row] for key in _QUATERNION], [table[key][row] for key in _POSITION])
 
 
 def _nearest(stamps: Array, stamp_ns: int) -> int | None:
     gaps = np.abs(stamps - stamp_ns)
-    return int(gaps.argmin()) if len(gaps) and gaps.min() <= NEAR_NS else None
+    return int(gaps.argmin()) if len(gaps) and gaps.min() <= MAX_GAP_NS else None
 
 
 def _log(log: Path, need_clouds: bool) -> Iterator[Sample]:
     name = log.resolve().name
     with reading(log, "Argoverse log"):
-        table = _table(log / MOUNTS)
-        mounts = {sensor: _link(table, row, "base_link", sensor) for row, sensor in enumerate(table["sensor_name"])}
+        table = _table(log / EXTRINSICS)
+        base_from_sensor = {
+            sensor: _link(table, row, "base_link", sensor) for row, sensor in enumerate(table["sensor_name"])
+        }
         # Sweeps hold both LiDARs' points, in the vehicle's frame.
-        base_from_cloud = Transform.from_parts("base_link", "lidar", np.eye(3), mounts["up_lidar"].translation_m)
+        base_from_cloud = Transform.from_parts(
+            "base_link", "lidar", np.eye(3), base_from_sensor["up_lidar"].translation_m
+        )
         poses = _table(log / "city_SE3_egovehicle.feather")
         label_file = log / "annotations.feather"
         labelled_ns, labels = _labels(label_file) if label_file.exists() else (np.zeros(0, int), None)
-        camera_models = _intrinsics(log / "calibration/intrinsics.feather")
-        shots = {
-            camera: np.array(numbered(log / f"sensors/cameras/{camera}/*.jpg"), np.int64) for camera in camera_models
+        intrinsics = _intrinsics(log / "calibration/intrinsics.feather")
+        image_stamps = {
+            camera: np.array(numbered(log / f"sensors/cameras/{camera}/*.jpg"), np.int64) for camera in intrinsics
         }
         stamps = {*map(int, numbered(log / "sensors/lidar/*.feather")), *([] if need_clouds else labelled_ns.tolist())}
         for stamp in sorted(stamps):
             cloud = log / f"sensors/lidar/{stamp}.feather"
-            taken = {c: int(shots[c][row]) for c in shots if (row := _nearest(shots[c], stamp)) is not None}
-            rows = {_nearest(poses["timestamp_ns"], at) for at in (stamp, *taken.values())}
+            cameras = []
+            for camera, stamps_ns in image_stamps.items():
+                if (row := _nearest(stamps_ns, stamp)) is not None:
+                    image_ns = int(stamps_ns[row])
+                    image = log / f"sensors/cameras/{camera}/{image_ns}.jpg"
+                    camera_from_cloud = base_from_sensor[camera].inverse() @ base_from_cloud
+                    topic = f"/camera/{camera}/image_rect_color"
+                    cameras.append(Camera(topic, image_ns, image, intrinsics[camera], camera_from_cloud))
+            sensor_stamps = (stamp, *(each.stamp_ns for each in cameras))
+            rows = {_nearest(poses["timestamp_ns"], stamp_ns) for stamp_ns in sensor_stamps}
+            ego_poses = [
+                (int(poses["timestamp_ns"][row]), _link(poses, row, "odom", "base_link"))
+                for row in rows
+                if row is not None
+            ]
             yield Sample(
                 ARGOVERSE,
                 str(stamp),
@@ -91,21 +107,8 @@ def _log(log: Path, need_clouds: bool) -> Iterator[Sample]:
                 partial(_sweep, cloud, base_from_cloud.translation_m),
                 base_from_cloud,
                 labels[labelled_ns == stamp].moved(base_from_cloud.inverse()) if labels else None,
-                cameras=tuple(
-                    Camera(
-                        f"/camera/{camera}/image_rect_color",
-                        at,
-                        log / f"sensors/cameras/{camera}/{at}.jpg",
-                        camera_models[camera],
-                        mounts[camera].inverse() @ base_from_cloud,
-                    )
-                    for camera, at in taken.items()
-                ),
-                poses=tuple(
-                    (int(poses["timestamp_ns"][row]), _link(poses, row, "odom", "base_link"))
-                    for row in rows
-                    if row is not None
-                ),
+                cameras=tuple(cameras),
+                poses=tuple(ego_poses),
                 sequence=name,
                 has_cloud=cloud.exists(),
             )
@@ -138,4 +141,6 @@ def _sweep(path: Path, origin_m: Array) -> Sweep:
         laser = np.unique(table["laser_number"], return_inverse=True)[1]
     points[:, :3] -= origin_m
     elevation = np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1]))
-    return Sweep(points, (np.bincount(laser, elevation) / np.bincount(laser)).argsort().argsort()[laser])
+    mean_elevation = np.bincount(laser, elevation) / np.bincount(laser)
+    beam_of_laser = mean_elevation.argsort().argsort()
+    return Sweep(points, beam_of_laser[laser])

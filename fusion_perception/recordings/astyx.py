@@ -18,10 +18,10 @@ from fusion_perception.recordings.sample import (
     FIRST_STAMP_NS,
     SINGLE_PERIOD_NS,
     Camera,
+    LabelledView,
     Labels,
     Radar,
     Sample,
-    Sight,
     Source,
     Sweep,
 )
@@ -39,7 +39,7 @@ RADAR = "radar_6455"
 CAMERA = "camera_front"
 LABELS = "groundtruth_obj3d"
 IMAGE_SIZE_PX = (2048, 618)
-BLOCK = 40  # frames were cut from a few drives in order, so neighbours are held out together
+FRAMES_PER_DRIVE = 40  # frames were cut from a few drives in order, so neighbours are held out together
 
 
 def is_astyx(path: Path) -> bool:
@@ -59,26 +59,28 @@ def _sample(root: Path, name: str) -> Sample:
     stamp = FIRST_STAMP_NS + number * SINGLE_PERIOD_NS
     with reading(path := root / f"calibration/{name}.json", "Astyx calibration file"):
         sensors = {sensor["sensor_uid"]: sensor["calib_data"] for sensor in read_json(path)["sensors"]}
-        mounts = {uid: Transform("reference", uid, np.array(sensors[uid]["T_to_ref_COS"], float)) for uid in sensors}
-        lidar_from_reference = mounts[LIDAR].inverse()
-        camera_from_lidar = mounts[CAMERA].inverse() @ mounts[LIDAR]
-        lidar_from_radar = lidar_from_reference @ mounts[RADAR]
+        reference_from = {
+            uid: Transform("reference", uid, np.array(sensors[uid]["T_to_ref_COS"], float)) for uid in sensors
+        }
+        lidar_from_reference = reference_from[LIDAR].inverse()
+        camera_from_lidar = reference_from[CAMERA].inverse() @ reference_from[LIDAR]
+        lidar_from_radar = lidar_from_reference @ reference_from[RADAR]
         (fx, _, cx), (_, fy, cy), _ = sensors[CAMERA]["K"]
     intrinsics = CameraModel(*IMAGE_SIZE_PX, fx, fy, cx, cy)
-    image, radar, labels = (
-        root / part for part in (f"{CAMERA}/{name}.jpg", f"{RADAR}/{name}.txt", f"{LABELS}/{name}.json")
-    )
+    image = root / f"{CAMERA}/{name}.jpg"
+    radar = root / f"{RADAR}/{name}.txt"
+    labels = root / f"{LABELS}/{name}.json"
     camera = Camera("/camera/front/image_rect_color", stamp, image, intrinsics, camera_from_lidar)
     return Sample(
         ASTYX,
         name,
-        f"astyx_{number // BLOCK * BLOCK:04d}",
+        f"astyx_{number // FRAMES_PER_DRIVE * FRAMES_PER_DRIVE:04d}",
         stamp,
         cloud,
         partial(_sweep, cloud),
         Transform.identity(LIDAR),
         _labels(labels, lidar_from_reference) if labels.exists() else None,
-        Sight(intrinsics, camera_from_lidar, camera_from_lidar),
+        LabelledView(intrinsics, camera_from_lidar, camera_from_lidar),
         (camera,) if image.exists() else (),
         (Radar("/radar/front/points", stamp, lidar_from_radar, partial(_table, radar, 4)),) if radar.exists() else (),
         has_cloud=cloud.exists(),

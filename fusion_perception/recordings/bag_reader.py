@@ -16,12 +16,12 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.recordings.deserialising import deserialised, presented_type
 from fusion_perception.recordings.recording import Message
 from fusion_perception.recordings.storage.mcap_file import McapFile
-from fusion_perception.recordings.storage.part import Channel, Part
+from fusion_perception.recordings.storage.part import BagFile, Channel
 from fusion_perception.recordings.storage.ros1_file import Ros1File
 from fusion_perception.recordings.storage.sqlite_file import SqliteFile
 
 _STORAGES: dict[str, type[McapFile | Ros1File | SqliteFile]] = {".mcap": McapFile, ".db3": SqliteFile, ".bag": Ros1File}
-_AGAIN = "Copy it again if there is a whole one; what is readable is used."
+_NEXT_STEP = "Copy it again if there is a whole one; what is readable is used."
 
 
 def plain_name(path: Path) -> Path:
@@ -41,7 +41,7 @@ class Bag:
         self.types: dict[str, str] = {}
         self.counts: dict[str, int] = Counter()
         self.channels: dict[str, Channel] = {}  # as stored, by topic
-        self._parts: dict[Path, Part] = {}
+        self._parts: dict[Path, BagFile] = {}
         self._unopened: list[str] = []
         self._unreadable: dict[str, set[int]] = {}  # arrivals, by topic
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
@@ -55,11 +55,10 @@ class Bag:
                     self.counts[topic] += part.counts[number]
                     self.channels[topic] = channel
         if not (self.types or may_be_empty):
-            reasons = [
-                *self._unopened,
-                *(f"{file} is cut off before its first message" for file, part in self._parts.items() if part.cut_off),
-            ]
-            raise PerceptionError(f"{'; '.join(reasons) or f'{name} holds no messages'}. Copy or record it again.")
+            cut_off = [file for file, part in self._parts.items() if part.cut_off]
+            reasons = [*self._unopened, *(f"{file} is cut off before its first message" for file in cut_off)]
+            reason = "; ".join(reasons) or f"{name} holds no messages"
+            raise PerceptionError(f"{reason}. Copy or record it again.")
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         parts = [self._messages(part, topics) for part in self._parts.values()]
@@ -67,14 +66,18 @@ class Bag:
 
     def losses(self) -> list[str]:
         """What has proved unreadable so far."""
-        found = [f"{reason}, so its messages are lost. {_AGAIN}" for reason in self._unopened]
+        found = [f"{reason}, so its messages are lost. {_NEXT_STEP}" for reason in self._unopened]
         for file, part in self._parts.items():
             if part.cut_off:
-                found.append(f"{file} is cut off after {part.counts.total()} messages, as by a power loss. {_AGAIN}")
+                found.append(
+                    f"{file} is cut off after {part.counts.total()} messages, as by a power loss. {_NEXT_STEP}"
+                )
             if len(part.damaged) > part.cut_off:
-                found.append(f"{file} has {len(part.damaged)} damaged or oversized pieces, which are lost. {_AGAIN}")
+                found.append(
+                    f"{file} has {len(part.damaged)} damaged or oversized pieces, which are lost. {_NEXT_STEP}"
+                )
         for topic, arrivals in self._unreadable.items():
-            found.append(f"{len(arrivals)} messages on {topic} are no whole {self.types[topic]}. {_AGAIN}")
+            found.append(f"{len(arrivals)} messages on {topic} are no whole {self.types[topic]}. {_NEXT_STEP}")
         return found
 
     def _open(self, file: Path) -> None:
@@ -97,7 +100,7 @@ class Bag:
             shutil.copyfileobj(zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True), out)
         return plain
 
-    def _messages(self, part: Part, topics: Collection[str]) -> Iterator[Message]:
+    def _messages(self, part: BagFile, topics: Collection[str]) -> Iterator[Message]:
         wanted = {
             number: topic
             for number, channel in part.channels.items()

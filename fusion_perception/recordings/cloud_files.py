@@ -1,4 +1,4 @@
-"""Clouds in files of their own: PCD, PLY, LAS, LAZ, .bin and .npy."""
+"""Point clouds in files of their own: PCD, PLY, LAS, LAZ, .bin and .npy."""
 
 from __future__ import annotations
 
@@ -115,10 +115,10 @@ def read_sweep(path: Path, origin_m: Array | None = None) -> Sweep:
     """With `origin_m`, that point of the file's frame becomes the origin."""
     columns = read_columns(path)
     xyz = np.column_stack([columns[axis] for axis in "xyz"]) - (0 if origin_m is None else origin_m)
-    reach = np.abs(xyz).max(axis=1)
-    if np.isfinite(reach).any() and np.nanmin(reach) > FARTHEST_M:
+    distance_m = np.abs(xyz).max(axis=1)
+    if np.isfinite(distance_m).any() and np.nanmin(distance_m) > FARTHEST_M:
         raise PerceptionError(
-            f"{path} lies {np.nanmin(reach):.3g} m from its origin, as a map does. Centre it on its LiDAR."
+            f"{path} lies {np.nanmin(distance_m):.3g} m from its origin, as a map does. Centre it on its LiDAR."
         )
     intensity = next((columns[name] for name in INTENSITY_FIELDS if name in columns), np.zeros(len(xyz)))
     beams = next((columns[name] for name in _BEAM_FIELDS if name in columns), np.zeros(0))

@@ -48,7 +48,9 @@ def read_json(path: Path) -> Any:
 
 def frame_key(name: str) -> str:
     """Frame 7 may be written with any number of leading zeros."""
-    return name.lstrip("0") or "0" if name.isdecimal() else name
+    if not name.isdecimal():
+        return name
+    return name.lstrip("0") or "0"
 
 
 def chosen(

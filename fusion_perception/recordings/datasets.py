@@ -1,4 +1,4 @@
-"""Every data set through one door."""
+"""`read_dataset` tells a data set's layout and picks its reader."""
 
 from __future__ import annotations
 
@@ -9,19 +9,21 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.recordings.aimotive import AIMOTIVE, is_aimotive, read_aimotive
 from fusion_perception.recordings.argoverse import ARGOVERSE, is_argoverse, read_argoverse
 from fusion_perception.recordings.astyx import ASTYX, is_astyx, read_astyx
-from fusion_perception.recordings.kitti import is_kitti, kitti_samples
+from fusion_perception.recordings.kitti import is_kitti, read_kitti
 from fusion_perception.recordings.kitti_files import KITTI
 from fusion_perception.recordings.labelled.sets import is_labelled, read_labelled
 from fusion_perception.recordings.nuscenes import is_nuscenes, read_nuscenes
 from fusion_perception.recordings.nuscenes_classes import NUSCENES, T4
 from fusion_perception.recordings.sample import Sample, Source
 
-SIMULATION = Source("Simulation", "fusion-perception simulate", "Apache-2.0", {name: name for name in ROAD_USERS})
+SIMULATION = Source(
+    "Simulation", "fusion-perception simulate", "Apache-2.0", {name: name for name in ROAD_USERS}, any_class=True
+)
 SOURCES = (KITTI, NUSCENES, T4, ARGOVERSE, ASTYX, AIMOTIVE, SIMULATION)
 NAMES = ", ".join(source.name for source in SOURCES if source is not SIMULATION)  # which comes as bags
 _READERS = (
     (is_labelled, read_labelled),
-    (is_kitti, kitti_samples),
+    (is_kitti, read_kitti),
     (is_astyx, read_astyx),
     (is_nuscenes, read_nuscenes),
     (is_argoverse, read_argoverse),

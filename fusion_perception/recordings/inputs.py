@@ -92,7 +92,8 @@ def recordings_of(name: str, samples: list[Sample]) -> list[Recording]:
 def _bag(path: Path) -> Bag:
     if path.name == "metadata.yaml":
         path = path.parent
-    found, listed = _bag_files(path), _listed(path)
+    found = _bag_files(path)
+    listed = _listed(path)
     if listed and not found:
         raise PerceptionError(f"{path}: its files are missing, such as {listed[0].name}. Copy the whole folder again.")
     if not found:

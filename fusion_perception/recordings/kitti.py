@@ -1,9 +1,9 @@
-"""KITTI's three folder layouts (object, raw and tracking) as one list of frames."""
+"""KITTI's three folder layouts (object, raw and tracking) as one list of samples."""
 
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +13,8 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings import kitti_files as files
 from fusion_perception.recordings.dataset_files import chosen, numbered, read_rows, reading
-from fusion_perception.recordings.kitti_files import Calibration
-from fusion_perception.recordings.sample import FIRST_STAMP_NS, Camera, Labels, Sample, Sight
+from fusion_perception.recordings.kitti_files import KittiCalibration
+from fusion_perception.recordings.sample import FIRST_STAMP_NS, SINGLE_PERIOD_NS, Camera, LabelledView, Sample
 
 PERIOD_NS = 100_000_000
 # KITTI has no vehicle frame. Ours lies on the road below the LiDAR, so x and y are the data set's own.
@@ -22,24 +22,12 @@ BASE_FROM_LIDAR = Transform.from_parts("base_link", files.LIDAR_FRAME, np.eye(3)
 CAMERAS = {2: "left", 3: "right"}
 
 
-@dataclass(frozen=True)
-class KittiFrame:
-    name: str
-    drive: str
-    stamp_ns: int
-    cloud: Path
-    images: dict[int, tuple[int, Path]]  # camera number: stamp, file
-    calibration: Calibration
-    labels: Labels | None
-    pose: tuple[int, Transform] | None = None  # stamp, odom_from_imu
-
-
 def is_kitti(path: Path) -> bool:
     parts = [f"{above}{part}" for above in ("", "training/") for part in ("velodyne", "label_2", "label_02")]
     return _is_sequence(path) or any((path / part).is_dir() for part in ("velodyne_points", *parts))
 
 
-def read_kitti(path: Path, split: Path | None = None, need_clouds: bool = True) -> list[KittiFrame]:
+def read_kitti(path: Path, split: Path | None = None, need_clouds: bool = True) -> list[Sample]:
     """A raw drive, an object folder, or a tracking sequence by its `velodyne/NNNN` or `label_02/NNNN.txt`."""
     path = path.absolute()
     if (path / "training").is_dir():
@@ -48,12 +36,14 @@ def read_kitti(path: Path, split: Path | None = None, need_clouds: bool = True) 
         return _raw_frames(path, _clouds(path / "velodyne_points/data", [], split))
     if _is_sequence(path):
         root = path.parent.parent
-        label_file = path.parent.parent / f"label_02/{path.stem}.txt"
+        label_file = root / f"label_02/{path.stem}.txt"
         with reading(label_file, "KITTI label file"):
             rows = [] if need_clouds or not label_file.exists() else read_rows(label_file)
-            labelled = [f"{number:06d}" for number in range(max((int(row[0]) + 1 for row in rows), default=0))]
+            frame_count = max((int(row[0]) + 1 for row in rows), default=0)
+        labelled = [f"{number:06d}" for number in range(frame_count)]
         return _tracking_frames(root, path.stem, _clouds(root / "velodyne" / path.stem, labelled, split))
-    if found := sorted(part for part in path.glob("velodyne/*") if part.is_dir()) or sorted(path.glob("label_02/*")):
+    cloud_folders = sorted(part for part in path.glob("velodyne/*") if part.is_dir())
+    if found := cloud_folders or sorted(path.glob("label_02/*")):
         raise PerceptionError(f"{path} holds {len(found)} tracking sequences. Name one, such as {found[0]}.")
     labelled = [] if need_clouds else numbered(path / "label_2/*.txt")
     return _object_frames(path, _clouds(path / "velodyne", labelled, split))
@@ -71,8 +61,8 @@ def object_drives(root: Path) -> dict[str, str]:
 
 
 def _is_sequence(path: Path) -> bool:
-    parent = path.absolute().parent.name
-    return path.stem.isdecimal() and (parent == "velodyne" if path.is_dir() else parent == "label_02" and path.exists())
+    expected_parent = "velodyne" if path.is_dir() else "label_02"
+    return path.stem.isdecimal() and path.exists() and path.absolute().parent.name == expected_parent
 
 
 def _clouds(folder: Path, labelled: list[str], split: Path | None) -> list[Path]:
@@ -83,45 +73,42 @@ def _clouds(folder: Path, labelled: list[str], split: Path | None) -> list[Path]
     return [folder / f"{name}.bin" for name in chosen(names, lambda name: [name], split, folder)]
 
 
-def _present(images: dict[int, tuple[int, Path]]) -> dict[int, tuple[int, Path]]:
-    return {camera: image for camera, image in images.items() if image[1].exists()}
-
-
-def _object_frames(root: Path, clouds: list[Path]) -> list[KittiFrame]:
+def _object_frames(root: Path, clouds: list[Path]) -> list[Sample]:
     drives = object_drives(root)
-    frames = []
+    samples = []
     for index, cloud in enumerate(clouds):
         name = cloud.stem
-        stamp = FIRST_STAMP_NS + index * 10 * PERIOD_NS
+        stamp_ns = FIRST_STAMP_NS + index * SINGLE_PERIOD_NS
         calibration = files.read_calibration(root / f"calib/{name}.txt")
         label_file = root / f"label_2/{name}.txt"
         labels = files.read_object_labels(label_file, calibration) if label_file.exists() else None
-        images = _present({camera: (stamp, root / f"image_{camera}/{name}.png") for camera in (2, 3)})
-        frames.append(KittiFrame(name, drives.get(name, name), stamp, cloud, images, calibration, labels))
-    return frames
+        images = {camera: (stamp_ns, root / f"image_{camera}/{name}.png") for camera in CAMERAS}
+        sample = _sample(cloud, drives.get(name, name), stamp_ns, images, calibration)
+        samples.append(replace(sample, labels=labels))
+    return samples
 
 
-def _tracking_frames(root: Path, sequence: str, clouds: list[Path]) -> list[KittiFrame]:
+def _tracking_frames(root: Path, sequence: str, clouds: list[Path]) -> list[Sample]:
     numbers = [int(cloud.stem) for cloud in clouds]
     calibration = files.read_calibration(root / f"calib/{sequence}.txt")
     label_file = root / f"label_02/{sequence}.txt"
-    oxts = root / f"oxts/{sequence}.txt"
     labels = files.read_tracking_labels(label_file, calibration, numbers) if label_file.exists() else None
-    frames = []
+    oxts = root / f"oxts/{sequence}.txt"
     with reading(oxts, "pose file"):
-        poses = files.poses_from_oxts(read_rows(oxts)) if oxts.exists() else None
-        for index, (number, cloud) in enumerate(zip(numbers, clouds, strict=True)):
-            stamp = FIRST_STAMP_NS + number * PERIOD_NS
-            images = _present({c: (stamp, root / f"image_0{c}/{sequence}/{cloud.stem}.png") for c in (2, 3)})
-            pose = (stamp, poses[number]) if poses else None
-            label = labels[index] if labels else None
-            frames.append(
-                KittiFrame(cloud.stem, f"sequence_{sequence}", stamp, cloud, images, calibration, label, pose)
-            )
-    return frames
+        all_poses = files.poses_from_oxts(read_rows(oxts)) if oxts.exists() else []
+        poses = [all_poses[number] for number in numbers] if all_poses else []
+    drive = f"sequence_{sequence}"
+    samples = []
+    for index, cloud in enumerate(clouds):
+        stamp_ns = FIRST_STAMP_NS + numbers[index] * PERIOD_NS
+        images = {camera: (stamp_ns, root / f"image_0{camera}/{sequence}/{cloud.stem}.png") for camera in CAMERAS}
+        pose = (stamp_ns, poses[index]) if poses else None
+        sample = _sample(cloud, drive, stamp_ns, images, calibration, pose)
+        samples.append(replace(sample, labels=labels[index] if labels else None, sequence=drive))
+    return samples
 
 
-def _raw_frames(drive: Path, clouds: list[Path]) -> list[KittiFrame]:
+def _raw_frames(drive: Path, clouds: list[Path]) -> list[Sample]:
     numbers = [int(cloud.stem) for cloud in clouds]
     calibration = files.read_calibration(drive.resolve().parent)
     tracklets = drive / "tracklet_labels.xml"
@@ -135,24 +122,22 @@ def _raw_frames(drive: Path, clouds: list[Path]) -> list[KittiFrame]:
         return [found[number] for number in numbers]
 
     cloud_stamps = stamps("velodyne_points")
-    image_stamps = {camera: stamps(f"image_0{camera}") for camera in (2, 3) if (drive / f"image_0{camera}").is_dir()}
+    image_stamps = {camera: stamps(f"image_0{camera}") for camera in CAMERAS if (drive / f"image_0{camera}").is_dir()}
     poses = None
     if (drive / "oxts").is_dir():
         with reading(drive / "oxts", "pose file"):
             rows = [read_rows(drive / f"oxts/data/{cloud.stem}.txt")[0] for cloud in clouds]
             poses = list(zip(stamps("oxts"), files.poses_from_oxts(rows), strict=True))
-    frames = []
-    for i, cloud in enumerate(clouds):
-        images = _present({c: (at[i], drive / f"image_0{c}/data/{cloud.stem}.png") for c, at in image_stamps.items()})
-        label = labels[i] if labels else None
-        pose = poses[i] if poses else None
-        frames.append(KittiFrame(cloud.stem, drive.name, cloud_stamps[i], cloud, images, calibration, label, pose))
-    return frames
-
-
-def kitti_samples(path: Path, split: Path | None, need_clouds: bool) -> list[Sample]:
-    single = not (_is_sequence(path) or (path / "velodyne_points").is_dir())
-    return [_sample(frame, "" if single else frame.drive) for frame in read_kitti(path, split, need_clouds)]
+    samples = []
+    for index, cloud in enumerate(clouds):
+        images = {
+            camera: (stamps_ns[index], drive / f"image_0{camera}/data/{cloud.stem}.png")
+            for camera, stamps_ns in image_stamps.items()
+        }
+        pose = poses[index] if poses else None
+        sample = _sample(cloud, drive.name, cloud_stamps[index], images, calibration, pose)
+        samples.append(replace(sample, labels=labels[index] if labels else None, sequence=drive.name))
+    return samples
 
 
 def _png_size(path: Path) -> tuple[int, int]:
@@ -163,33 +148,34 @@ def _png_size(path: Path) -> tuple[int, int]:
     return width, height
 
 
-def _sample(frame: KittiFrame, sequence: str) -> Sample:
-    rig = frame.calibration
-    cameras = {
-        c: Camera(
-            f"/camera/{CAMERAS[c]}/image_rect_color",
-            stamp,
-            path,
-            rig.intrinsics(c, *_png_size(path)),
-            rig.camera_from_lidar(c),
-        )
-        for c, (stamp, path) in frame.images.items()
-    }
-    intrinsics = cameras[2].intrinsics if 2 in cameras else rig.intrinsics(2, *files.IMAGE_SIZE_PX)
-    pose = frame.pose
+def _sample(
+    cloud: Path,
+    drive: str,
+    stamp_ns: int,
+    images: dict[int, tuple[int, Path]],
+    calibration: KittiCalibration,
+    pose: tuple[int, Transform] | None = None,
+) -> Sample:
+    """`images` holds a stamp and a file for each camera number, and `pose` a stamp and `odom_from_imu`."""
+    cameras = {}
+    for number, (image_ns, image) in images.items():
+        if image.exists():
+            topic = f"/camera/{CAMERAS[number]}/image_rect_color"
+            intrinsics = calibration.intrinsics(number, *_png_size(image))
+            cameras[number] = Camera(topic, image_ns, image, intrinsics, calibration.camera_from_lidar(number))
+    intrinsics = cameras[2].intrinsics if 2 in cameras else calibration.intrinsics(2, *files.IMAGE_SIZE_PX)
+    imu_from_base = (BASE_FROM_LIDAR @ calibration.lidar_from_imu).inverse()
     return Sample(
         files.KITTI,
-        frame.name,
-        frame.drive,
-        frame.stamp_ns,
-        frame.cloud,
-        partial(files.read_sweep, frame.cloud),
+        cloud.stem,
+        drive,
+        stamp_ns,
+        cloud,
+        partial(files.read_sweep, cloud),
         BASE_FROM_LIDAR,
-        frame.labels,
-        Sight(intrinsics, rig.camera_from_lidar(2), rig.rect_from_lidar),
-        tuple(cameras.values()),
-        poses=((pose[0], pose[1] @ (BASE_FROM_LIDAR @ rig.lidar_from_imu).inverse()),) if pose else (),
+        sight=LabelledView(intrinsics, calibration.camera_from_lidar(2), calibration.rect_from_lidar),
+        cameras=tuple(cameras.values()),
+        poses=((pose[0], pose[1] @ imu_from_base),) if pose else (),
         topic="/velodyne_points",
-        sequence=sequence,
-        has_cloud=frame.cloud.exists(),
+        has_cloud=cloud.exists(),
     )

@@ -32,7 +32,7 @@ _KEYS = {"R_rect": "R0_rect", "Tr_velo_cam": "Tr_velo_to_cam", "Tr_imu_velo": "T
 
 
 @dataclass(frozen=True)
-class Calibration:
+class KittiCalibration:
     projections: dict[int, Array]  # 3 x 4, by camera number
     rect_from_lidar: Transform
     lidar_from_imu: Transform
@@ -53,7 +53,7 @@ def _numbers(path: Path) -> dict[str, Array]:
     return {_KEYS.get(key, key): np.array(values, float) for key, values in rows.items()}
 
 
-def read_calibration(path: Path) -> Calibration:
+def read_calibration(path: Path) -> KittiCalibration:
     """From an object or tracking calibration file, or from a raw recording day's folder."""
     with reading(path, "KITTI calibration file"):
         if path.is_dir():
@@ -66,7 +66,7 @@ def read_calibration(path: Path) -> Calibration:
             values = _numbers(path)
         to_rect = values["R0_rect"].reshape(3, 3) @ values["Tr_velo_to_cam"].reshape(3, 4)
         to_lidar = values["Tr_imu_to_velo"].reshape(3, 4)
-        return Calibration(
+        return KittiCalibration(
             {i: values[f"P{i}"].reshape(3, 4) for i in (2, 3)},
             Transform.from_parts("rect", LIDAR_FRAME, to_rect[:, :3], to_rect[:, 3]),
             Transform.from_parts(LIDAR_FRAME, "imu", to_lidar[:, :3], to_lidar[:, 3]),
@@ -81,15 +81,17 @@ def parse_labels(rows: list[list[str]], rect_from_lidar: Transform) -> Labels:
     truncation, occlusion, alpha = numbers[:, :3].T
     table = numbers[:, 3:]
     size = table[:, [6, 5, 4]]
-    turn = table[:, 10]
+    rotation_y = table[:, 10]
     lidar_from_rect = rect_from_lidar.inverse()
     center = lidar_from_rect.apply(table[:, 7:10])
     center[:, 2] += size[:, 2] / 2
-    heading = np.stack([np.cos(turn), np.zeros(len(turn)), -np.sin(turn)], axis=1) @ lidar_from_rect.rotation.T
-    kinds = tuple(row[0] for row in rows)
-    boxes = Boxes.of(
-        np.column_stack([center, size, np.arctan2(heading[:, 1], heading[:, 0])]), KITTI.label_indices(kinds)
+    heading = (
+        np.stack([np.cos(rotation_y), np.zeros(len(rotation_y)), -np.sin(rotation_y)], axis=1)
+        @ lidar_from_rect.rotation.T
     )
+    kinds = tuple(row[0] for row in rows)
+    yaw = np.arctan2(heading[:, 1], heading[:, 0])
+    boxes = Boxes.of(np.column_stack([center, size, yaw]), KITTI.label_indices(kinds))
     return Labels.of(
         boxes,
         kinds,
@@ -101,23 +103,23 @@ def parse_labels(rows: list[list[str]], rect_from_lidar: Transform) -> Labels:
     )
 
 
-def read_object_labels(path: Path, calibration: Calibration) -> Labels:
+def read_object_labels(path: Path, calibration: KittiCalibration) -> Labels:
     with reading(path, "KITTI label file"):
         return parse_labels(read_rows(path), calibration.rect_from_lidar)
 
 
-def read_tracking_labels(path: Path, calibration: Calibration, frames: list[int]) -> list[Labels]:
+def read_tracking_labels(path: Path, calibration: KittiCalibration, frames: list[int]) -> list[Labels]:
     with reading(path, "KITTI label file"):
         by_frame: dict[int, list[list[str]]] = {}
         for row in read_rows(path):
             by_frame.setdefault(int(row[0]), []).append(row)
-        return [
-            replace(
-                parse_labels([row[2:] for row in rows], calibration.rect_from_lidar),
-                ids=np.array([row[1] for row in rows if row[2] != "DontCare"], int),
-            )
-            for rows in (by_frame.get(frame, []) for frame in frames)
-        ]
+        labels = []
+        for frame in frames:
+            rows = by_frame.get(frame, [])
+            objects = parse_labels([row[2:] for row in rows], calibration.rect_from_lidar)
+            ids = np.array([row[1] for row in rows if row[2] != "DontCare"], int)
+            labels.append(replace(objects, ids=ids))
+        return labels
 
 
 def read_tracklets(path: Path, frames: list[int]) -> list[Labels]:
@@ -150,10 +152,10 @@ def beam_indices(points: Array) -> Array:
     """KITTI stores beam after beam from the top, each from straight ahead round to the left. Works on crops too."""
     x, y = points[:, 0], points[:, 1]
     azimuth = np.arctan2(y, x) % (2 * np.pi)
-    reach = np.hypot(x, y)
+    range_m = np.hypot(x, y)
     step = np.diff(azimuth)
     # Parallax and rounding move a point by centimetres, so smaller steps back are no new beam.
-    slack = BEAM_JITTER_M / np.maximum(np.minimum(reach[1:], reach[:-1]), 1.0)
+    slack = BEAM_JITTER_M / np.maximum(np.minimum(range_m[1:], range_m[:-1]), 1.0)
     turns = (step < -slack).astype(int) - (step > 2 * np.pi - slack)
     return np.concatenate([[0], np.cumsum(turns)])[: len(points)].clip(0)
 

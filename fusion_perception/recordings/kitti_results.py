@@ -11,7 +11,7 @@ import numpy as np
 from fusion_perception.frames import Detections
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.recordings.sample import Sample, Sight
+from fusion_perception.recordings.sample import LabelledView, Sample
 
 
 def camera_poses(boxes: Boxes, rect_from_cloud: Array) -> tuple[Array, Array, Array]:
@@ -21,16 +21,18 @@ def camera_poses(boxes: Boxes, rect_from_cloud: Array) -> tuple[Array, Array, Ar
     location = np.einsum("nij,nj->ni", rotation, bottom) + rect_from_cloud[:, :3, 3]
     heading = np.stack([np.cos(boxes.yaw), np.sin(boxes.yaw)], axis=1)
     x, z = np.linalg.solve(rotation[:, ::2, :2].transpose(0, 2, 1), heading[:, :, None])[:, :, 0].T
-    turn = np.arctan2(-z, x)
-    return location, turn, (turn - np.arctan2(location[:, 0], location[:, 2]) + np.pi) % (2 * np.pi) - np.pi
+    rotation_y = np.arctan2(-z, x)
+    bearing = np.arctan2(location[:, 0], location[:, 2])
+    alpha = (rotation_y - bearing + np.pi) % (2 * np.pi) - np.pi
+    return location, rotation_y, alpha
 
 
-def format_results(boxes: Boxes, sight: Sight) -> str:
+def format_results(boxes: Boxes, sight: LabelledView) -> str:
     """From boxes in the cloud's frame. As the benchmark expects, it holds those of a class that show in the image."""
-    location, turn, alpha = camera_poses(boxes, np.tile(sight.rect_from_cloud.matrix, (len(boxes), 1, 1)))
-    table = np.column_stack([alpha, sight.outline(boxes), boxes.size[:, ::-1], location, turn, boxes.score])
+    location, rotation_y, alpha = camera_poses(boxes, np.tile(sight.rect_from_cloud.matrix, (len(boxes), 1, 1)))
+    table = np.column_stack([alpha, sight.image_boxes(boxes), boxes.size[:, ::-1], location, rotation_y, boxes.score])
     return "".join(
-        f"{name.title()} -1 -1 {' '.join(f'{number:.4f}' for number in row)}\n"
+        f"{name.capitalize()} -1 -1 {' '.join(f'{number:.4f}' for number in row)}\n"
         for name, row in zip(boxes.names.tolist(), table, strict=True)
         if np.isfinite(row).all() and name != "unknown"
     )
@@ -45,7 +47,7 @@ def kitti_writer(folder: Path, samples: Sequence[Sample]) -> Iterator[Callable[[
         stamp_ns = detected.frame.stamp_ns  # a rig's time offset may have moved it
         sample = by_stamp.get(stamp_ns) or min(samples, key=lambda each: abs(each.stamp_ns - stamp_ns))
         if detected.boxes is not None and sample.sight:
-            lidars = (placed.base_from_sensor for placed in detected.frame.sensor_poses if placed.kind == "lidar")
+            lidars = (pose.base_from_sensor for pose in detected.frame.sensor_poses if pose.kind == "lidar")
             boxes = detected.boxes.moved(next(lidars, sample.base_from_cloud).inverse())
             (folder / f"{sample.name}.txt").write_text(format_results(boxes, sample.sight))
 

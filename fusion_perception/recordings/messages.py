@@ -97,23 +97,23 @@ def covariances(xy: Array, yaw: Array) -> Array:
 
 def detections(head: Any, boxes: Boxes, seen: Tracks | None = None) -> Any:
     """Their tracks give the boxes ids and covariances."""
-    spread = covariances(seen.covariance[:, :2, :2], seen.yaw_variance) if seen else np.zeros((len(boxes), 36))
+    covariance = covariances(seen.covariance[:, :2, :2], seen.yaw_variance) if seen else np.zeros((len(boxes), 36))
     found = []
-    for i, ((x, y, z), yaw) in enumerate(zip(boxes.center.tolist(), boxes.yaw.tolist(), strict=True)):
-        at = pose(x, y, z, yaw)
-        hypothesis = new("vision_msgs/ObjectHypothesis", str(boxes.names[i]), boxes.score[i])
-        result = new(
-            "vision_msgs/ObjectHypothesisWithPose", hypothesis, new("geometry_msgs/PoseWithCovariance", at, spread[i])
-        )
-        box = new("vision_msgs/BoundingBox3D", at, new("geometry_msgs/Vector3", *boxes.size[i]))
+    for i, name in enumerate(boxes.names.tolist()):
+        x, y, z = boxes.center[i].tolist()
+        center = pose(x, y, z, float(boxes.yaw[i]))
+        hypothesis = new("vision_msgs/ObjectHypothesis", name, boxes.score[i])
+        with_covariance = new("geometry_msgs/PoseWithCovariance", center, covariance[i])
+        result = new("vision_msgs/ObjectHypothesisWithPose", hypothesis, with_covariance)
+        box = new("vision_msgs/BoundingBox3D", center, new("geometry_msgs/Vector3", *boxes.size[i]))
         found.append(new("vision_msgs/Detection3D", head, [result], box, str(seen.ids[i]) if seen else ""))
     return new("vision_msgs/Detection3DArray", head, found)
 
 
 def tracks(head: Any, found: Tracks, ego: Ego | None) -> Any:
     """A cloud with one point for each track. Every field has four bytes, so a reader needs no padding."""
-    boxes, spread = found.boxes, found.covariance
-    own_mps = ego.twist if ego and ego.twist is not None else (np.nan, np.nan)
+    boxes = found.boxes
+    ego_mps = ego.twist if ego and ego.twist is not None else (np.nan, np.nan)
     whole = {
         "id": found.ids,
         "label": boxes.label,
@@ -129,12 +129,12 @@ def tracks(head: Any, found: Tracks, ego: Ego | None) -> Any:
         "vx": found.velocity[:, 0],
         "vy": found.velocity[:, 1],
         "yaw_rate": found.yaw_rate,
-        **{f"cov_{name}": spread[:, i, j] for name, (i, j) in _COVARIANCES.items()},
+        **{f"cov_{name}": found.covariance[:, i, j] for name, (i, j) in _COVARIANCES.items()},
         "cov_yaw": found.yaw_variance,
         "cov_yaw_rate": found.yaw_rate_variance,
         "unseen_s": found.unseen_s,
-        "ego_vx": own_mps[0],
-        "ego_vy": own_mps[1],
+        "ego_vx": ego_mps[0],
+        "ego_vy": ego_mps[1],
     }
     table = np.empty(len(boxes), [(name, "<u4" if name in whole else "<f4") for name in columns])
     for name, column in columns.items():

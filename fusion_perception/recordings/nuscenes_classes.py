@@ -23,9 +23,14 @@ _BENCHMARK = {
     "barrier": ["movable_object.barrier"],
 }
 BENCHMARK_CLASS = {kind: name for name, kinds in _BENCHMARK.items() for kind in (name, *kinds)}
-_OURS = {"car": "car", "truck": "truck", "bus": "truck", "pedestrian": "pedestrian"} | dict.fromkeys(
-    ("bicycle", "motorcycle"), "cyclist"
-)
+_OURS = {
+    "car": "car",
+    "truck": "truck",
+    "bus": "truck",
+    "pedestrian": "pedestrian",
+    "bicycle": "cyclist",
+    "motorcycle": "cyclist",
+}
 _LABELS = {kind: _OURS[name] for kind, name in BENCHMARK_CLASS.items() if name in _OURS}
 _OTHER_VEHICLES = (
     *(kind for kind, name in BENCHMARK_CLASS.items() if name in ("trailer", "construction_vehicle")),

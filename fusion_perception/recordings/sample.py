@@ -1,4 +1,4 @@
-"""One labelled frame of any data set."""
+"""`Sample`: the one form of a labelled frame, whether a data set, a bag or a labelled set holds it."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ class Source:
     other_vehicles: tuple[str, ...] = ()  # `unknown` kinds on which a vehicle's box is no mistake
     by_model: bool = False  # no person has checked its labels
     derived_from: tuple[str, ...] = ()  # what that model was
+    any_class: bool = False  # its labels may hold any class, and not only those of `labels`
 
     def label_indices(self, kinds: Sequence[str]) -> list[int]:
         return [STANDARD.label(self.labels.get(kind, "unknown")) for kind in kinds]
@@ -44,7 +45,7 @@ class Labels:
     kinds: tuple[str, ...]  # the data set's own class names
     ids: Array  # (N,) the same for one object throughout a drive; -1 where unknown
     velocity: Array  # (N, 2) over ground, in the cloud's axes; NaN where unknown
-    image_boxes: Array  # (N, 4) left, top, right, bottom in the sight's image; NaN where unknown
+    image_boxes: Array  # (N, 4) left, top, right, bottom in the labelled view's image; NaN where unknown
     dont_care: Array  # (M, 4) regions of that image that were left unlabelled
     alpha: Array  # (N,) KITTI's observation angle; NaN where unknown
     truncation: Array  # (N,) the share that lies outside that image
@@ -98,26 +99,27 @@ class Camera:
     stamp_ns: int
     image: Path
     intrinsics: CameraModel
-    camera_from_cloud: Transform  # as mounted
+    camera_from_cloud: Transform  # the extrinsics
 
 
 @dataclass(frozen=True, eq=False)
 class Radar:
     topic: str
     stamp_ns: int
-    cloud_from_radar: Transform  # as mounted
+    cloud_from_radar: Transform  # the extrinsics
     read: Callable[[], Array]  # (N, 4) x, y, z in the radar's frame, and Doppler
 
 
 @dataclass(frozen=True, eq=False)
-class Sight:
+class LabelledView:
     """The camera whose width the labels cover. It is known even where its image is absent."""
 
     intrinsics: CameraModel
     camera_from_cloud: Transform
     rect_from_cloud: Transform  # the frame of KITTI's label files: the camera's own, but for a stereo offset
 
-    def outline(self, boxes: Boxes) -> Array:
+    def image_boxes(self, boxes: Boxes) -> Array:
+        """(N, 4) left, top, right and bottom. NaN for a box whose centre lies beside the image."""
         return project_boxes_as_kitti(boxes, self.intrinsics, self.camera_from_cloud)
 
 
@@ -133,7 +135,7 @@ class Sample:
     read: Callable[[], Sweep]
     base_from_cloud: Transform  # the identity where the data set has no vehicle frame
     labels: Labels | None = None
-    sight: Sight | None = None  # None where labels go all round
+    sight: LabelledView | None = None  # None where labels go all round
     cameras: tuple[Camera, ...] = ()  # the front one first
     radars: tuple[Radar, ...] = ()
     poses: tuple[tuple[int, Transform], ...] = ()  # stamp and odom_from_base, for this frame's sensors

@@ -28,12 +28,14 @@ class SampleRecording:
         self.samples = samples
         self._stamps_ns = np.array([sample.stamp_ns for sample in samples])
         # Single frames may come from several days, each with its own calibration.
-        mounts = [link for sample in samples for link in _mounts(sample)]
-        rig = {link.src: link for link in mounts}
-        one_rig = all(np.array_equal(link.matrix, rig[link.src].matrix) for link in mounts)
+        extrinsics = [link for sample in samples for link in _extrinsics(sample)]
+        rig = {link.src: link for link in extrinsics}
+        one_rig = all(np.array_equal(link.matrix, rig[link.src].matrix) for link in extrinsics)
         poses = {stamp_ns: pose for sample in samples for stamp_ns, pose in sample.poses}
-        events: list[Event] = [(at, "/tf", TF, partial(messages.tf, at, [pose])) for at, pose in poses.items()]
-        events += [event for sample in samples for event in _events(sample, mounts_move=not one_rig)]
+        events: list[Event] = [
+            (stamp_ns, "/tf", TF, partial(messages.tf, stamp_ns, [pose])) for stamp_ns, pose in poses.items()
+        ]
+        events += [event for sample in samples for event in _events(sample, extrinsics_change=not one_rig)]
         if one_rig and rig:
             start_ns = min(event[0] for event in events)
             events.insert(0, (start_ns, "/tf_static", TF, partial(messages.tf, start_ns, list(rig.values()))))
@@ -48,22 +50,23 @@ class SampleRecording:
         return (Message(topic, stamp_ns, load()) for stamp_ns, topic, _, load in self._events if topic in topics)
 
 
-def _mounts(sample: Sample) -> list[Transform]:
+def _extrinsics(sample: Sample) -> list[Transform]:
     base = sample.base_from_cloud
-    links = [base, *(base @ camera.camera_from_cloud.inverse() for camera in sample.cameras)]
-    return [link for link in (*links, *(base @ r.cloud_from_radar for r in sample.radars)) if link.src != link.dst]
+    cameras = [base @ camera.camera_from_cloud.inverse() for camera in sample.cameras]
+    radars = [base @ radar.cloud_from_radar for radar in sample.radars]
+    return [link for link in (base, *cameras, *radars) if link.src != link.dst]
 
 
-def _events(sample: Sample, mounts_move: bool) -> Iterator[Event]:
-    if mounts_move:
+def _events(sample: Sample, extrinsics_change: bool) -> Iterator[Event]:
+    if extrinsics_change:
         first_ns = min([sample.stamp_ns, *(c.stamp_ns for c in sample.cameras), *(r.stamp_ns for r in sample.radars)])
-        yield first_ns, "/tf", TF, partial(messages.tf, first_ns, _mounts(sample))
+        yield first_ns, "/tf", TF, partial(messages.tf, first_ns, _extrinsics(sample))
     for camera in sample.cameras:
-        at = camera.stamp_ns
+        stamp_ns = camera.stamp_ns
         head = messages.header(camera.stamp_ns, camera.camera_from_cloud.dst)
         namespace = camera.topic.rpartition("/")[0]
-        yield at, f"{namespace}/camera_info", CAMERA_INFO, partial(messages.camera_info, head, camera.intrinsics)
-        yield at, f"{camera.topic}/compressed", COMPRESSED_IMAGE, partial(_image, head, camera.image)
+        yield stamp_ns, f"{namespace}/camera_info", CAMERA_INFO, partial(messages.camera_info, head, camera.intrinsics)
+        yield stamp_ns, f"{camera.topic}/compressed", COMPRESSED_IMAGE, partial(_image, head, camera.image)
     for radar in sample.radars:
         yield radar.stamp_ns, radar.topic, CLOUD, partial(_radar, radar)
     yield sample.stamp_ns, sample.topic, CLOUD, partial(_cloud, sample)

@@ -12,13 +12,18 @@ from fusion_perception.recordings.bag_reader import plain_name
 from fusion_perception.recordings.storage.mcap_file import McapFile
 from fusion_perception.recordings.storage.ros1_file import Ros1File
 
-SEAM_NS = (-500_000_000, 2_000_000_000)  # from a file's last message to the next one's first
+# The gap from one file's last message to the next file's first.
+MIN_GAP_NS = -500_000_000
+MAX_GAP_NS = 2_000_000_000
 
 
 def follow_on(files: Sequence[Path]) -> bool:
-    """One seam is enough, since files get lost. Where too few can be read, the names are believed."""
+    """One such gap is enough, since files get lost. Where too few can be read, the names are believed."""
     spans = sorted(filter(None, map(_span_ns, files)))
-    return len(spans) < 2 or any(a[0] < b[0] and SEAM_NS[0] < b[0] - a[1] < SEAM_NS[1] for a, b in pairwise(spans))
+    return len(spans) < 2 or any(
+        start < next_start and MIN_GAP_NS < next_start - end < MAX_GAP_NS
+        for (start, end), (next_start, _) in pairwise(spans)
+    )
 
 
 def _span_ns(file: Path) -> tuple[int, int] | None:

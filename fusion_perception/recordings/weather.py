@@ -11,8 +11,8 @@ import numpy as np
 from fusion_perception.geometry.arrays import Array
 
 KOSCHMIEDER = 3.912  # extinction times visibility, at which 2% of the contrast is left
-REACH_M = 130.0  # at which the LiDAR just sees a white target in clear air
-DARKEST = 0.05  # reflectance
+MAX_RANGE_M = 130.0  # at which the LiDAR just sees a white target in clear air
+MIN_REFLECTANCE = 0.05
 ECHO_M = (1.5, 8.0)  # where a drop or a flake is bright enough to be taken for a target
 
 
@@ -26,8 +26,8 @@ def rain_extinction_per_m(mm_per_h: float) -> float:
 class Weather:
     extinction_per_m: float
     particles: int = 0  # that show in an image
-    streak: float = 0.0  # their length and their width, as shares of the image's width
-    width: float = 0.0
+    streak: float = 0.0  # their length, as a share of the image's width
+    width: float = 0.0  # their width, likewise
     opacity: float = 0.0
 
     def along_rays(self, points: Array, rng: np.random.Generator) -> Array:
@@ -37,8 +37,8 @@ class Weather:
         Intensities mean something else on each LiDAR, so reflectance is drawn from what would be seen in clear air.
         """
         range_m = np.linalg.norm(points, axis=1)
-        faintest = (range_m / REACH_M) ** 2
-        reflectance = rng.uniform(faintest.clip(DARKEST, 1), 1)
+        faintest = (range_m / MAX_RANGE_M) ** 2
+        reflectance = rng.uniform(faintest.clip(MIN_REFLECTANCE, 1), 1)
         kept = reflectance * np.exp(-2 * self.extinction_per_m * range_m) >= faintest
         # Half of the extinction is diffraction, so particles block rays at half its rate.
         hit_m = ECHO_M[0] + rng.exponential(2 / self.extinction_per_m, len(points))

@@ -15,7 +15,7 @@ from fusion_perception.recordings.labelled.label_files import read_label_file, w
 from fusion_perception.recordings.sample import Sample, sequences
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.runner import OfflineRunner
-from fusion_perception.tools.autolabel.teacher import Teacher
+from fusion_perception.tools.autolabel.teacher import Teacher, label_file
 from fusion_perception.training import workers
 from fusion_perception.training.data import gather
 from fusion_perception.training.plan import Plan
@@ -57,11 +57,10 @@ def _relabelled(samples: list[Sample], pack: Path, report: Callable[[str], None]
             report(f"Labelling {group[0].sequence} anew")
             recording = SampleRecording(group[0].sequence, group)
             with staged(folder) as scratch:
-                for taught in teacher.teach(OfflineRunner(recording, Rig()).calibrated()):
-                    sample = recording.nearest(taught.frame.stamp_ns)
-                    write_label_file(
-                        taught.label_file(sample.base_from_cloud.inverse()), scratch / f"{sample.name}.json"
-                    )
+                for frame, in_base in teacher.label(OfflineRunner(recording, Rig()).calibrated()):
+                    sample = recording.nearest(frame.stamp_ns)
+                    pseudo_labels = label_file(in_base.moved(sample.base_from_cloud.inverse()))
+                    write_label_file(pseudo_labels, scratch / f"{sample.name}.json")
             (folder / DONE).touch()
         new |= {sample: folder / f"{sample.name}.json" for sample in group if sample.source.by_model}
     workers.wait()

@@ -16,9 +16,8 @@ from fusion_perception.recordings.sample import Labels, Sample, sequences
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.evaluation.centre_ap import FAR_CENTRE
-from fusion_perception.tools.evaluation.pool import Case, Pool
+from fusion_perception.tools.evaluation.pool import NOTHING, Case, Pool
 from fusion_perception.tools.evaluation.result_files import in_cloud
-from fusion_perception.tools.evaluation.scorer import NOTHING
 from fusion_perception.tools.evaluation.scores import Row
 
 MIN_SCORE = 0.05  # AP needs the weak boxes too
@@ -57,7 +56,7 @@ def _far_ap(pack: Path, groups: list[list[Sample]]) -> dict[str, Row]:
     samples = [sample for group in groups for sample in group]
     found = [boxes for group in groups for boxes in _detect(detector, group)]
     cases = [
-        Case(sample, sample.labels or NOTHING, np.full(len((sample.labels or NOTHING).boxes), -1), boxes)
+        Case(sample, np.full(len((sample.labels or NOTHING).boxes), -1), boxes)
         for sample, boxes in zip(samples, found, strict=True)
     ]
     return FAR_CENTRE.score(Pool(cases)).rows

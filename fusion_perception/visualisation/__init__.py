@@ -1,1 +1,1 @@
-"""Pictures of boxes: on a camera image, and from above."""
+"""Pictures of boxes: on a camera image, and in BEV."""

@@ -1,4 +1,4 @@
-"""A frame from above, with the vehicle in the middle, heading up."""
+"""A frame in BEV, with the vehicle in the middle, heading up."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _ALARM = (255, 80, 110)
 RING_M = 20
 
 
-def draw_birdseye(detected: TrackedFrame, side_px: int, range_m: float) -> Array:
+def draw_bev(detected: TrackedFrame, side_px: int, range_m: float) -> Array:
     image = np.full((side_px, side_px, 3), BACKGROUND, np.uint8)
     middle = side_px // 2
     px_per_m = side_px / (2 * range_m)

@@ -1,4 +1,4 @@
-"""One box close up: from above among its points, and in a camera's image."""
+"""One box close up: in BEV among its points, and in a camera's image."""
 
 from __future__ import annotations
 
@@ -44,15 +44,13 @@ def draw_from_above(cloud: Array, labelled: Boxes, found: Boxes, subject: Boxes)
 
 def draw_in_image(rgb: Array, intrinsics: CameraModel, camera_from_cloud: Transform, subject: Boxes) -> Array:
     """The box's centre must show in the image."""
-    corners, (center,) = (
-        intrinsics.project(camera_from_cloud.apply(p)) for p in (subject.corners()[0], subject.center)
-    )
+    corners = intrinsics.project(camera_from_cloud.apply(subject.corners()[0]))
+    center = intrinsics.project(camera_from_cloud.apply(subject.center))[0]
     reach_px = np.clip(1.4 * np.nan_to_num(np.abs(corners - center)).max(), 50, intrinsics.height * 0.8)
     scale = SIDE_PX / 2 / reach_px
     warp = np.column_stack([np.eye(2) * scale, SIDE_PX / 2 - center * scale])
     image = cv2.warpAffine(np.ascontiguousarray(rgb), warp, (SIDE_PX, SIDE_PX), borderValue=BACKGROUND)
     edges = (corners * scale + warp[:, 2])[EDGES]
-    cv2.polylines(
-        image, list(edges[(np.abs(edges) < 1e5).all(axis=(1, 2))].astype(np.int32)), False, SUBJECT, 1, cv2.LINE_AA
-    )
+    drawable = edges[(np.abs(edges) < 1e5).all(axis=(1, 2))].astype(np.int32)
+    cv2.polylines(image, list(drawable), False, SUBJECT, 1, cv2.LINE_AA)
     return image

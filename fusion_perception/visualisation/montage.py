@@ -1,4 +1,4 @@
-"""The cameras beside the bird's-eye view, in one picture of fixed size."""
+"""The cameras beside the BEV, in one picture of fixed size."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from fusion_perception.frames import TrackedFrame
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.visualisation.bev import BACKGROUND, draw_birdseye
+from fusion_perception.visualisation.bev import BACKGROUND, draw_bev
 from fusion_perception.visualisation.overlay import draw_overlay, put_text
 
 HEIGHT_PX = 720
@@ -18,7 +18,7 @@ CAMERAS_PX = 1120
 
 def draw_montage(detected: TrackedFrame, cameras: Sequence[str], range_m: float) -> Array:
     """Each named camera keeps its place, also in a frame that lacks it."""
-    above = draw_birdseye(detected, HEIGHT_PX, range_m)
+    above = draw_bev(detected, HEIGHT_PX, range_m)
     if not cameras:
         return above
     columns = 1 if len(cameras) <= 2 else math.ceil(math.sqrt(len(cameras)))

@@ -1,4 +1,4 @@
-"""Boxes drawn on a camera's image, bent by its lens."""
+"""Boxes drawn on a camera's image, with its distortion."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ _COLOURS = (
     (240, 190, 200),
 )
 SHOWN_MPS = 0.7  # what is slower gets no speed, arrow or path
+MIN_CAPTIONED_PX = 32  # the captions of far boxes would bury each other
 _ALONG_EDGE = np.linspace(0, 1, 9)[:, None]
 _SUBPIXEL_BITS = 3
 
@@ -37,7 +38,10 @@ def colour_of(label: int) -> tuple[int, int, int]:
 
 def put_text(image: Array, text: str, at: tuple[int, int], colour: tuple[int, int, int], scale: float = 0.42) -> None:
     (width, height), below = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
-    image[max(at[1] - height - 2, 0) : max(at[1] + below, 0), max(at[0] - 2, 0) : max(at[0] + width + 2, 0)] //= 3
+    x, y = at
+    rows = slice(max(y - height - 2, 0), max(y + below, 0))
+    columns = slice(max(x - 2, 0), max(x + width + 2, 0))
+    image[rows, columns] //= 3
     cv2.putText(image, text, at, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, 1, cv2.LINE_AA)
 
 
@@ -64,7 +68,8 @@ def draw_overlay(camera: CameraImage, seen: Tracks | None, size: tuple[int, int]
     for row, corners in reversed(list(enumerate(seen.boxes.corners()))):
         colour = colour_of(seen.boxes.label[row])
         start, end = corners[edges_of(seen, row).T, None]
-        pixels = intrinsics.project(camera.camera_from_base.apply((start + (end - start) * _ALONG_EDGE).reshape(-1, 3)))
+        along_edges = (start + (end - start) * _ALONG_EDGE).reshape(-1, 3)
+        pixels = intrinsics.project(camera.camera_from_base.apply(along_edges))
         shown = pixels[intrinsics.sees(pixels)]
         if not len(shown):
             continue
@@ -73,8 +78,7 @@ def draw_overlay(camera: CameraImage, seen: Tracks | None, size: tuple[int, int]
         lines = [line for line in lines if len(line) > 1]
         cv2.polylines(image, lines, False, colour, round(scale), cv2.LINE_AA, _SUBPIXEL_BITS)
         left, top = shown.min(axis=0).astype(int).tolist()
-        if np.ptp(shown[:, 1]) > 32 * scale and (
-            text := caption(seen, row)
-        ):  # labels of far boxes would bury each other
+        is_tall = np.ptp(shown[:, 1]) > MIN_CAPTIONED_PX * scale
+        if is_tall and (text := caption(seen, row)):
             put_text(image, text, (left, max(top - 4, 12)), colour, 0.42 * scale)
     return image

@@ -20,7 +20,7 @@ from fusion_perception.visualisation.bev import BACKGROUND
 from fusion_perception.visualisation.overlay import colour_of
 
 SIZE_PX = (1280, 720)
-# behind and above the vehicle
+# The view is from behind and above the vehicle.
 EYE_M = (-22.0, 0.0, 18.0)
 PITCH_DEG = 32.0
 
@@ -56,7 +56,8 @@ def viewer(report: Callable[[str], None]) -> Iterator[Callable[[Detections], Non
     window.get_render_option().point_size = 2.0
     pressed: list[Any] = []
     window.register_key_callback(ord(" "), lambda _: pressed.append(None))
-    is_open, first = True, True
+    is_open = True
+    first = True
     report("In the window, Space goes to the next frame, and Q closes it and lets the run finish.")
 
     def show(detected: Detections) -> None:

@@ -116,7 +116,7 @@ def main():
                 turn = Transform.from_rpy("cloud", sample.base_from_cloud.src, (0, np.radians(pitch_deg), 0), (0, 0, 0))
                 back = turn @ sample.base_from_cloud.inverse()
             found = Labels.of(boxes.moved(back), [STANDARD.names[label] for label in boxes.label])
-            cases = [*cases, Case(sample, sample.labels, counts[index], found)]
+            cases = [*cases, Case(sample, counts[index], found)]
             runs = runs + ran
         checks = ", ".join(sorted({diagnostic.code for frame in frames for diagnostic in frame.diagnostics})) or "-"
         ap = CENTRE.score(Pool(cases)).rows["car"]["ap"]

@@ -8,7 +8,7 @@ from PIL import Image
 from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import Detections
-from fusion_perception.recordings.aimotive import CALIBRATION, camera_lens
+from fusion_perception.recordings.aimotive import CALIBRATION, camera_intrinsics
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import open_recording, open_recordings
@@ -158,7 +158,7 @@ def test_aimotives_fisheye_is_matched_by_an_equidistant_lens(folders):
     square = (flat**2).sum(axis=1, keepdims=True)
     (k1, k2, *_) = sensor["distortion_coeffs"]
     expected = flat * (1 + k1 * square + k2 * square**2) * sensor["focal_length_px"] + sensor["principal_point_px"]
-    np.testing.assert_allclose(camera_lens(sensor).project(rays), expected, atol=1)
+    np.testing.assert_allclose(camera_intrinsics(sensor).project(rays), expected, atol=1)
 
 
 @pytest.mark.parametrize(

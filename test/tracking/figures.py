@@ -64,7 +64,7 @@ def pool_of(samples, frames):
     for sample, frame in zip(samples, frames, strict=True):
         seen = getattr(frame, "seen", None)
         found = peers.labels_of(seen) if seen else Labels.of(frame.boxes, [""] * len(frame.boxes))
-        cases.append(Case(sample, sample.labels, count_points(sample), found.moved(sample.base_from_cloud.inverse())))
+        cases.append(Case(sample, count_points(sample), found.moved(sample.base_from_cloud.inverse())))
     return Pool(cases)
 
 

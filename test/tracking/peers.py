@@ -52,4 +52,4 @@ def told(update):
 
 
 def pool_of(samples, results):
-    return Pool([Case(s, s.labels, s.labels.returns, found) for s, found in zip(samples, results, strict=True)])
+    return Pool([Case(s, s.labels.returns, found) for s, found in zip(samples, results, strict=True)])

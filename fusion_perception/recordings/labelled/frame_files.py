@@ -24,8 +24,8 @@ from fusion_perception.recordings.sample import Camera, Radar, Sample, Source, S
 BASE = "base_link"
 CLOUD = "cloud"
 JPEG_QUALITY = 92
-Row = tuple[float, float, float, float]
-Matrix = tuple[Row, Row, Row, Row]
+MatrixRow = tuple[float, float, float, float]
+Matrix = tuple[MatrixRow, MatrixRow, MatrixRow, MatrixRow]
 Sensor = Annotated[str, Field(pattern=r"^\w+$")]
 
 
@@ -44,27 +44,27 @@ class FrameFile(Strict):
 
 def base_from_cloud(frame: CalibratedFrame) -> Transform:
     """The vehicle's axes, amid its LiDARs."""
-    lidars = [placed.base_from_sensor.translation_m for placed in frame.sensor_poses if placed.kind == "lidar"]
+    lidars = [pose.base_from_sensor.translation_m for pose in frame.sensor_poses if pose.kind == "lidar"]
     return Transform.from_parts(frame.frame_id, CLOUD, np.eye(3), np.mean(lidars, axis=0))
 
 
 def write_frame(frame: CalibratedFrame, folder: Path, name: str) -> None:
     base = base_from_cloud(frame)
     arrays = {CLOUD: _moved(frame.points, base.inverse())}
-    radars, cameras = {}, {}
-    for index, placed in enumerate(frame.sensor_poses):
-        if placed.kind == "radar":
+    radars = {}
+    cameras = {}
+    for index, pose in enumerate(frame.sensor_poses):
+        if pose.kind == "radar":
             returns = frame.radar[frame.radar[:, 4] == index]
-            arrays[f"radar.{placed.sensor}"] = _moved(returns, placed.base_from_sensor.inverse())
-            radars[placed.sensor] = (base.inverse() @ placed.base_from_sensor).matrix.tolist()
+            arrays[f"radar.{pose.sensor}"] = _moved(returns, pose.base_from_sensor.inverse())
+            radars[pose.sensor] = (base.inverse() @ pose.base_from_sensor).matrix.tolist()
     np.savez(folder / f"{name}.npz", **arrays)  # type: ignore[arg-type]
     for camera in frame.cameras:
         jpeg = cv2.imencode(".jpg", camera.image[:, :, ::-1], [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1]
         (folder / f"{name}.{camera.sensor}.jpg").write_bytes(jpeg.tobytes())
         matrix = (camera.camera_from_base @ base).matrix.tolist()
-        cameras[camera.sensor] = StoredCamera(
-            lens=IntrinsicsEntry(**asdict(camera.intrinsics)), camera_from_cloud=matrix
-        )
+        intrinsics = IntrinsicsEntry(**asdict(camera.intrinsics))
+        cameras[camera.sensor] = StoredCamera(lens=intrinsics, camera_from_cloud=matrix)
     stored = FrameFile(
         stamp_ns=frame.stamp_ns,
         base_from_cloud=base.matrix.tolist(),
@@ -79,12 +79,12 @@ def read_frame(folder: Path, name: str, source: Source) -> Sample:
     """Without its labels. The camera that looks most nearly ahead comes first."""
     with reading(path := folder / f"{name}.json", "frame of a labelled set"):
         stored = validated(FrameFile, read_json(path), path)
-    at = stored.stamp_ns
+    stamp_ns = stored.stamp_ns
     arrays = folder / f"{name}.npz"
     cameras = [
         Camera(
             f"/{sensor}/image_raw",
-            at,
+            stamp_ns,
             folder / f"{name}.{sensor}.jpg",
             camera.lens.camera_model(),
             Transform(sensor, CLOUD, np.array(camera.camera_from_cloud)),
@@ -92,20 +92,25 @@ def read_frame(folder: Path, name: str, source: Source) -> Sample:
         for sensor, camera in stored.cameras.items()
     ]
     radars = [
-        Radar(f"/{sensor}/points", at, Transform(CLOUD, sensor, np.array(m)), partial(_read, arrays, f"radar.{sensor}"))
+        Radar(
+            f"/{sensor}/points",
+            stamp_ns,
+            Transform(CLOUD, sensor, np.array(m)),
+            partial(_read, arrays, f"radar.{sensor}"),
+        )
         for sensor, m in stored.cloud_from_radars.items()
     ]
     return Sample(
         source,
         name,
         str(folder.parent),
-        at,
+        stamp_ns,
         arrays,
         lambda: Sweep(_read(arrays, CLOUD)),
         Transform(BASE, CLOUD, np.array(stored.base_from_cloud)),
         cameras=tuple(sorted(cameras, key=lambda camera: -camera.camera_from_cloud.rotation[2, 0])),
         radars=tuple(radars),
-        poses=((at, Transform("odom", BASE, np.array(stored.odom_from_base))),) if stored.odom_from_base else (),
+        poses=((stamp_ns, Transform("odom", BASE, np.array(stored.odom_from_base))),) if stored.odom_from_base else (),
     )
 
 

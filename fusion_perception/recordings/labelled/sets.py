@@ -34,7 +34,16 @@ class SequenceCard(Strict):
         """A correction began as the teacher's labels, so it keeps their terms."""
         name = f"{self.recording}, model-labelled by {self.teacher}{' and corrected' if corrected else ''}"
         labels = {name: name for name in ROAD_USERS}
-        return Source(name, self.credit, self.licence, labels, (), (UNSURE,), not corrected, self.derived_from)
+        return Source(
+            name,
+            self.credit,
+            self.licence,
+            labels,
+            other_vehicles=(UNSURE,),
+            by_model=not corrected,
+            derived_from=self.derived_from,
+            any_class=True,
+        )
 
 
 def sequence_folders(path: Path) -> list[Path]:

@@ -16,7 +16,7 @@ from mcap.reader import SeekingReader
 from rosbags.typesys.msg import normalize_msgtype
 
 from fusion_perception.limits import MAX_RECORD_BYTES
-from fusion_perception.recordings.storage.part import Block, Channel, ChunkedPart, Record, read_at_most, unpacked
+from fusion_perception.recordings.storage.part import Block, Channel, ChunkedFile, Record, read_at_most, unpacked
 
 MAGIC = b"\x89MCAP0\r\n"
 _HEAD = struct.Struct("<BQ")
@@ -25,7 +25,7 @@ _CHUNK = struct.Struct("<16xQII")
 _READ = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK)
 
 
-class McapFile(ChunkedPart):
+class McapFile(ChunkedFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._schemas: dict[int, records.Schema] = {}
@@ -69,7 +69,9 @@ class McapFile(ChunkedPart):
     def _learn(self, channel: records.Channel) -> None:
         schema = self._schemas.get(channel.schema_id)
         encoding = channel.message_encoding
-        name = "" if schema is None else normalize_msgtype(schema.name) if encoding == "ros1" else schema.name
+        name = schema.name if schema else ""
+        if schema and encoding == "ros1":
+            name = normalize_msgtype(name)
         qos = channel.metadata.get("offered_qos_profiles", "")
         self.channels.setdefault(
             channel.id, Channel(channel.topic, name, encoding, qos, schema.data if schema else b"")
@@ -105,5 +107,5 @@ class McapFile(ChunkedPart):
                 self.cut_off = not opcode
                 return
             if opcode in _READ:
-                self.survey(file, at)
+                self.index_block(file, at)
             at += _HEAD.size + size

@@ -30,7 +30,7 @@ class Channel:
     schema: bytes = b""
 
 
-class Part(ABC):
+class BagFile(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.channels: dict[int, Channel] = {}
@@ -50,7 +50,7 @@ class Block:
     channels: Collection[int] | None  # None if that is unknown
 
 
-class ChunkedPart(Part):
+class ChunkedFile(BagFile):
     """A file of blocks that are read each on its own, so that a damaged one costs no other."""
 
     def __init__(self, path: Path) -> None:
@@ -74,7 +74,7 @@ class ChunkedPart(Part):
         while due:
             yield heapq.heappop(due)[-1]
 
-    def survey(self, file: BinaryIO, offset: int) -> None:
+    def index_block(self, file: BinaryIO, offset: int) -> None:
         """Index a block of a file that has lost its own index."""
         if records := self._readable(file, offset):
             self.counts.update(channel for _, channel, _ in records)

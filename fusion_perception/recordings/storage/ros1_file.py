@@ -11,12 +11,12 @@ from rosbags.rosbag1.reader import Header, Reader, ReaderError, RecordType, read
 from rosbags.typesys.msg import normalize_msgtype
 
 from fusion_perception.limits import MAX_RECORD_BYTES
-from fusion_perception.recordings.storage.part import Block, Channel, ChunkedPart, Record, read_at_most, unpacked
+from fusion_perception.recordings.storage.part import Block, Channel, ChunkedFile, Record, read_at_most, unpacked
 
 MAGIC = b"#ROSBAG V2.0\n"
 
 
-class Ros1File(ChunkedPart):
+class Ros1File(ChunkedFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         with path.open("rb") as file:
@@ -58,7 +58,7 @@ class Ros1File(ChunkedPart):
                 size = read_uint32(file)
                 following = file.tell() + size
                 if header.get_uint8("op") == RecordType.CHUNK:
-                    self.survey(file, at)
+                    self.index_block(file, at)
                     if not size:
                         return
                 file.seek(following)

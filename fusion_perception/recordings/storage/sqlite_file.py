@@ -11,29 +11,28 @@ from pathlib import Path
 import numpy as np
 
 from fusion_perception.limits import MAX_RECORD_BYTES
-from fusion_perception.recordings.storage.part import Channel, Part, Record
+from fusion_perception.recordings.storage.part import BagFile, Channel, Record
 
 MAX_LOST_ROWS = 20_000  # in a row, before the rest counts as gone
 _PAGE_SIZE = slice(16, 18)
 _PAGE_COUNT = slice(28, 32)
 
 
-class SqliteFile(Part):
+class SqliteFile(BagFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         with path.open("rb") as file:
             head = file.read(32)
-        self.cut_off = (
-            int.from_bytes(head[_PAGE_SIZE], "big") * int.from_bytes(head[_PAGE_COUNT], "big") > path.stat().st_size
-        )
+        stated_bytes = int.from_bytes(head[_PAGE_SIZE], "big") * int.from_bytes(head[_PAGE_COUNT], "big")
+        self.cut_off = stated_bytes > path.stat().st_size
         with closing(self._connect()) as database:
             topics = database.execute("SELECT * FROM topics")
             for row in topics:
-                its = dict(zip((column[0] for column in topics.description), row, strict=True))
+                fields = dict(zip((column[0] for column in topics.description), row, strict=True))
                 topic, kind, encoding, qos = (
-                    str(its.get(key, "")) for key in ("name", "type", "serialization_format", "offered_qos_profiles")
+                    str(fields.get(key, "")) for key in ("name", "type", "serialization_format", "offered_qos_profiles")
                 )
-                self.channels[its["id"]] = Channel(topic, kind, encoding, qos)
+                self.channels[fields["id"]] = Channel(topic, kind, encoding, qos)
             rows = self._rows(database)
         self._table = rows[np.argsort(rows[:, 2], kind="stable")]  # id, channel and arrival
         self.counts.update(rows[:, 1].tolist())
@@ -79,6 +78,6 @@ class SqliteFile(Part):
                         break
             if failures > 0:
                 self.cut_off = True
-                first = first + 1
+                first += 1
             failures += 1
         return np.array(values, np.int64).reshape(-1, 3)

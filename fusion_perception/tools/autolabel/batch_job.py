@@ -1,4 +1,4 @@
-"""Labelling as a job for the fleet. A worker never touches the set, so it cannot meet a correction."""
+"""Labelling as a batch job. A worker never touches the set, so it cannot meet a correction."""
 
 from __future__ import annotations
 
@@ -30,25 +30,25 @@ class Labelling:
         work = partial(self._work, sequence.absolute())
         return Job(source, sequence, recipe, work, move, (f"{sets.LABELS}/*", REVIEW))
 
-    def _work(self, sequence: Path, source: BatchInput, recipe: Recipe, folder: Path, watch: Reporter) -> None:
+    def _work(self, sequence: Path, source: BatchInput, recipe: Recipe, folder: Path, reporter: Reporter) -> None:
         sets.corrected_frames(sequence)  # one that cannot be read stops the job now, and not after its long part
         recording = source.open()
-        pipeline = OfflineRunner(recording, recipe.rig, self.kinds)
+        runner = OfflineRunner(recording, recipe.rig, self.kinds)
         if recipe.key not in _loaded:
             _loaded.clear()
-            _loaded[recipe.key] = Teacher(recipe.settings, watch.say)
+            _loaded[recipe.key] = Teacher(recipe.settings, reporter.say)
 
         def frames() -> Iterator[CalibratedFrame]:
-            for frame in watch.progress(pipeline.calibrated(), pipeline.sweeps, "Labelling"):
-                if watch.stopped():
+            for frame in reporter.progress(runner.calibrated(), runner.sweeps, "Labelling"):
+                if reporter.stopped():
                     raise InterruptedError  # a part of a drive must not replace the whole
                 yield frame
 
         done = label_recording(recording, frames(), _loaded[recipe.key], folder, self.every)
         for diagnostic in done.diagnostics:
-            watch.say(f"warning: {diagnostic}")
+            reporter.say(f"warning: {diagnostic}")
         objects = ", ".join(f"{count} {name}" for name, count in done.objects.items()) or "no objects"
-        watch.say(f"{source.name}: {done.frames} frames model-labelled, {done.left_out} left out: {objects}")
+        reporter.say(f"{source.name}: {done.frames} frames model-labelled, {done.left_out} left out: {objects}")
 
 
 def _move(range_m: float, made: Path, sequence: Path) -> None:

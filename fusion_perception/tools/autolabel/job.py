@@ -18,13 +18,14 @@ from fusion_perception.recordings.labelled.frame_files import base_from_cloud, w
 from fusion_perception.recordings.labelled.label_files import UNSURE, write_label_file
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.results import box_fields
+from fusion_perception.recordings.sample import Labels
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.tools.autolabel.review import REVIEW, write_review
-from fusion_perception.tools.autolabel.teacher import PseudoLabelled, Teacher
+from fusion_perception.tools.autolabel.teacher import Teacher, label_file
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabellingReport:
     frames: int
     left_out: int  # frames that the teacher could not judge
     objects: dict[str, int]
@@ -33,7 +34,7 @@ class Labelled:
 
 def label_recording(
     recording: Recording, frames: Iterable[CalibratedFrame], teacher: Teacher, folder: Path, every: int = 1
-) -> Labelled:
+) -> LabellingReport:
     """The teacher sees all frames. One in `every` is stored."""
     offered = set[str]()
     diagnostics = dict[tuple[str, str], str]()
@@ -50,10 +51,10 @@ def label_recording(
 
     with sets.replacing(folder) as scratch, (scratch / output.LINES).open("w", encoding="utf-8") as lines:
         stored = set()
-        for taught in teacher.teach(storing(scratch)):
-            print(_line(taught), file=lines)
-            if (name := sets.frame_name(taught.frame.epoch, taught.frame.stamp_ns)) in offered:
-                labels = taught.label_file(base_from_cloud(taught.frame).inverse())
+        for frame, pseudo_labels in teacher.label(storing(scratch)):
+            print(_line(frame, pseudo_labels), file=lines)
+            if (name := sets.frame_name(frame.epoch, frame.stamp_ns)) in offered:
+                labels = label_file(pseudo_labels.moved(base_from_cloud(frame).inverse()))
                 write_label_file(labels, scratch / sets.LABELS / f"{name}.json")
                 objects.update(UNSURE if each.unsure else each.label for each in labels.objects)
                 stored.add(name)
@@ -63,14 +64,14 @@ def label_recording(
         sets.remove_frames(scratch, offered - stored)
         write_yaml(_card(recording, teacher), scratch / sets.CARD)
         write_review(scratch, scratch / REVIEW, teacher.settings.range_m)
-    return Labelled(len(stored), len(offered - stored), dict(objects.most_common()), [*diagnostics.values()])
+    return LabellingReport(len(stored), len(offered - stored), dict(objects.most_common()), [*diagnostics.values()])
 
 
-def _line(taught: PseudoLabelled) -> str:
+def _line(frame: CalibratedFrame, labels: Labels) -> str:
     """As `detect` writes them, for `eval --results`."""
-    ids = (None if number < 0 else number for number in taught.ids.tolist())
-    found = [box_fields(taught.boxes, row) | {"velocity": None, "id": number} for row, number in enumerate(ids)]
-    return json.dumps({"stamp_ns": taught.frame.stamp_ns, "frame_id": taught.frame.frame_id, "objects": found})
+    ids = (None if number < 0 else number for number in labels.ids.tolist())
+    found = [box_fields(labels.boxes, row) | {"velocity": None, "id": number} for row, number in enumerate(ids)]
+    return json.dumps({"stamp_ns": frame.stamp_ns, "frame_id": frame.frame_id, "objects": found})
 
 
 def _card(recording: Recording, teacher: Teacher) -> sets.SequenceCard:

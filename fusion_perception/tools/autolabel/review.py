@@ -34,14 +34,17 @@ def _shown(sample: Sample) -> TrackedFrame:
     points = sample.cloud()
     count = len(sample.labels.boxes)
     returns = np.vstack([points[:0, :3], *(each.cloud_from_radar.apply(each.read()[:, :3]) for each in sample.radars)])
-    frame = CalibratedFrame(sample.stamp_ns, 0, "cloud", points, returns, (), (*map(_view, sample.cameras),), None, ())
+    frame = CalibratedFrame(
+        sample.stamp_ns, 0, "cloud", points, returns, (), (*map(_camera_image, sample.cameras),), None, ()
+    )
     boxes = sample.labels.boxes
-    nan, no = np.full(count, np.nan), np.zeros(count, bool)
+    nan = np.full(count, np.nan)
+    no = np.zeros(count, bool)
     tracks = Tracks(boxes, sample.labels.ids, sample.labels.velocity, nan, nan, nan, nan, no, no, nan, nan)
     return TrackedFrame(frame, boxes, (), (), seen=tracks, tracks=tracks)
 
 
-def _view(camera: Camera) -> CameraImage:
+def _camera_image(camera: Camera) -> CameraImage:
     image = cv2.cvtColor(np.asarray(cv2.imread(str(camera.image))), cv2.COLOR_BGR2RGB)
     name = camera.camera_from_cloud.dst
     return CameraImage(name, name, camera.stamp_ns, image, camera.intrinsics, camera.camera_from_cloud)

@@ -29,7 +29,7 @@ from fusion_perception.tools.batch.jobs import Progress
 
 RECORD = "exported.json"
 REPLACED = "replaced"
-SAME = 1e-4  # metres and radians: far below a step of the mouse, and far above what saving rounds
+MAX_SAME_DIFFERENCE = 1e-4  # metres and radians: far below a step of the mouse, and far above what saving rounds
 
 
 class ExportedFrame(Strict):
@@ -146,10 +146,9 @@ def _alike(these: Sequence[Object], those: Sequence[Object]) -> bool:
 
 
 def _same(a: Object, b: Object) -> bool:
-    return (a.label, a.id, a.unsure) == (b.label, b.id, b.unsure) and (
-        max(math.dist(a.center, b.center), math.dist(a.size, b.size), abs(math.remainder(a.yaw - b.yaw, math.tau)))
-        < SAME
-    )
+    yaw_difference = abs(math.remainder(a.yaw - b.yaw, math.tau))
+    difference = max(math.dist(a.center, b.center), math.dist(a.size, b.size), yaw_difference)
+    return (a.label, a.id, a.unsure) == (b.label, b.id, b.unsure) and difference < MAX_SAME_DIFFERENCE
 
 
 def _checksum(sample: Sample) -> str:

@@ -26,7 +26,7 @@ _TYPES = {  # by our class. The first is the one written.
 }
 _CLASSES = {kind: label for label, kinds in _TYPES.items() for kind in kinds}
 _NO_ID = ("", "undefined", "null", "None", "NaN")  # it saves whatever JavaScript makes of a missing one
-UPRIGHT = 0.7  # the cosine of 45 degrees
+MIN_UPRIGHT_COSINE = 0.7  # 45 degrees of tilt
 
 
 class _Lenient(BaseModel):
@@ -82,7 +82,7 @@ def _object(value: object, where: str) -> Object:
     box = validated(_Box, value, where)
     center, size, angles = ((v.x, v.y, v.z) for v in (box.psr.position, box.psr.scale, box.psr.rotation))
     turn = Rotation.from_euler("XYZ", angles).as_matrix()  # Rx Ry Rz, as three.js has it
-    if abs(turn[2, 2]) < UPRIGHT:
+    if abs(turn[2, 2]) < MIN_UPRIGHT_COSINE:
         tilt_deg = math.degrees(math.acos(abs(turn[2, 2])))
         raise PerceptionError(f"{where} is tilted by {tilt_deg:.0f} degrees, and 45 is the most. Stand it upright.")
     kind = box.obj_type.strip(" \t.,")

@@ -17,7 +17,7 @@ from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.recordings.labelled.frame_files import JPEG_QUALITY
 from fusion_perception.recordings.sample import Camera, Sample
 
-SAME_PX = 0.5
+MAX_SHIFT_PX = 0.5
 
 
 def write_calibration(samples: Sequence[Sample], scene: Path) -> dict[str, Camera]:
@@ -53,19 +53,16 @@ def write_image(camera: Camera, pinhole: Camera, path: Path) -> None:
     intrinsics = pinhole.intrinsics
     turn = camera.camera_from_cloud.rotation @ pinhole.camera_from_cloud.rotation.T
     if camera.intrinsics.model != "equidistant" and not any(camera.intrinsics.distortion):
-        same_lens = replace(camera.intrinsics, model="plumb_bob", distortion=()) == intrinsics
-        if same_lens and abs(turn - np.eye(3)).max() * intrinsics.fx < SAME_PX:
+        same_intrinsics = replace(camera.intrinsics, model="plumb_bob", distortion=()) == intrinsics
+        if same_intrinsics and abs(turn - np.eye(3)).max() * intrinsics.fx < MAX_SHIFT_PX:
             shutil.copyfile(camera.image, path)
             return
     if (image := cv2.imread(str(camera.image))) is None:
         raise PerceptionError(f"{camera.image} is missing or damaged. Run `label` again, or restore it from a copy.")
     v, u = np.indices((intrinsics.height, intrinsics.width)).reshape(2, -1)
     rays = np.column_stack([u, v, np.ones_like(u)]) @ (turn @ np.linalg.inv(_matrix(intrinsics))).T
-    pixels = (
-        np.nan_to_num(camera.intrinsics.project(rays), nan=-1)
-        .astype(np.float32)
-        .reshape(intrinsics.height, intrinsics.width, 2)
-    )
+    pixels = np.nan_to_num(camera.intrinsics.project(rays), nan=-1).astype(np.float32)
+    pixels = pixels.reshape(intrinsics.height, intrinsics.width, 2)
     image = cv2.remap(image, pixels[..., 0], pixels[..., 1], cv2.INTER_LINEAR)
     path.write_bytes(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
@@ -12,84 +11,90 @@ from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
 from fusion_perception.detectors.settings import STAGES, DetectorSettings
 from fusion_perception.frames import CalibratedFrame
-from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.nms import nms
-from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.labelled.label_files import LabelFile, Object
+from fusion_perception.recordings.sample import Labels
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
-from fusion_perception.tools.autolabel.clips import ClipFrame, observe, stretches
-from fusion_perception.tools.autolabel.evidence import ranked, sized, tested
+from fusion_perception.tools.autolabel.clips import ClipFrame, observe, split_into_clips
+from fusion_perception.tools.autolabel.evidence import ranked, rescored, with_accumulated_size
 from fusion_perception.tools.autolabel.links import link
 from fusion_perception.tools.autolabel.trajectories import trace
 
-# between these, a box is neither taught as an object nor as background
-SURE = 0.5
-DOUBTFUL = 0.25
-WEAKEST = 0.03
+# Between these two scores a box is unsure: training takes it neither as an object nor as background.
+SURE_SCORE = 0.5
+MIN_LABEL_SCORE = 0.25
+MIN_SCORE = 0.03
 BEYOND_M = 10.0  # it looks so much farther than it labels, to follow what comes into range
-VAGUE_M = 1.0  # a range with more doubt than this would teach a wrong place
+MAX_RANGE_SIGMA_M = 1.0  # a less certain range would teach a wrong position
 
 
-@dataclass(frozen=True, eq=False)
-class PseudoLabelled:
-    frame: CalibratedFrame  # without its images
-    boxes: Boxes  # in the vehicle's axes, with the weak ones
-    ids: Array  # -1 for what has never been strong enough to be labelled
-
-    def label_file(self, cloud_from_base: Transform) -> LabelFile:
-        boxes = self.boxes.moved(cloud_from_base)
-        objects = []
-        for row in np.flatnonzero(boxes.score >= DOUBTFUL).tolist():
-            x, y, _ = boxes.center[row]
-            size = boxes.size[row]
-            yaw = boxes.yaw[row]
-            doubt_m = boxes.range_sigma_m[row]
-            if doubt_m > VAGUE_M:  # somewhere along this line of sight
-                size = np.array([size[0] + 2 * doubt_m, size[0], size[2]])
-                yaw = np.arctan2(y, x)
-            found = Object(
-                label=str(boxes.names[row]),
-                center=boxes.center[row].round(3).tolist(),
-                size=size.round(3).tolist(),
-                yaw=round(float(yaw), 4),
-                id=int(self.ids[row]),
-                score=round(float(boxes.score[row]), 3),
-                unsure=bool(boxes.score[row] < SURE or doubt_m > VAGUE_M),
-            )
-            objects.append(found)
-        return LabelFile.by_model(objects)
+def label_file(labels: Labels) -> LabelFile:
+    """From pseudo-labels in the frame of the stored point cloud. The weak ones are left out."""
+    boxes = labels.boxes
+    objects = []
+    for row in np.flatnonzero(boxes.score >= MIN_LABEL_SCORE).tolist():
+        x, y, _ = boxes.center[row]
+        size = boxes.size[row]
+        yaw = boxes.yaw[row]
+        sigma_m = boxes.range_sigma_m[row]
+        if sigma_m > MAX_RANGE_SIGMA_M:  # it is somewhere along this line of sight
+            size = np.array([size[0] + 2 * sigma_m, size[0], size[2]])
+            yaw = np.arctan2(y, x)
+        found = Object(
+            label=labels.kinds[row],
+            center=boxes.center[row].round(3).tolist(),
+            size=size.round(3).tolist(),
+            yaw=round(float(yaw), 4),
+            id=int(labels.ids[row]),
+            score=round(float(boxes.score[row]), 3),
+            unsure=bool(boxes.score[row] < SURE_SCORE or sigma_m > MAX_RANGE_SIGMA_M),
+        )
+        objects.append(found)
+    return LabelFile.by_model(objects)
 
 
 class Teacher:
     def __init__(self, settings: DetectorSettings, report: Callable[[str], None]) -> None:
         self.settings = settings
         self.pack = load_pillar_fusion_pack(settings.model)
-        eager = {"stages": ",".join(STAGES), "min_score": 2 * WEAKEST, "range_m": min(settings.range_m + BEYOND_M, 120)}
+        eager = {
+            "stages": ",".join(STAGES),
+            "min_score": 2 * MIN_SCORE,
+            "range_m": min(settings.range_m + BEYOND_M, 120),
+        }
         self._detector = load_detector(settings.model_copy(update=eager), report)
         self._refiner = OnnxNetwork(self.pack.read(self.pack.card.refiner.onnx))
 
-    def teach(self, frames: Iterable[CalibratedFrame]) -> Iterator[PseudoLabelled]:
-        """Frames that it cannot judge are left out."""
-        ids = count(1)
-        for moments in stretches(filter(None, (observe(self._detector, frame) for frame in frames))):
-            yield from self.teach_stretch(moments, ids)
+    def label(self, frames: Iterable[CalibratedFrame]) -> Iterator[tuple[CalibratedFrame, Labels]]:
+        """Each frame, without its images, and its pseudo-labels in the vehicle's axes. Those include the weak boxes.
 
-    def teach_stretch(self, moments: list[ClipFrame], ids: Iterator[int]) -> Iterator[PseudoLabelled]:
-        paths = [trace(chain, moments) for chain in link(moments)]
-        paths = [sized(path, moments, self._refiner) if path.boxes.score.max() >= SURE else path for path in paths]
-        numbers = np.full(len(paths), -1)
-        every = Boxes.join([path.boxes for path in paths])
-        seen = np.array([path.seen for path in paths], bool)
-        for at, moment in enumerate(moments):
-            boxes = every[at :: len(moments)].moved(moment.odom_from_base.inverse())
-            near = abs(boxes.center - moment.lidar_m)[:, :2].max(axis=1) <= self.settings.range_m
-            rows = np.flatnonzero((boxes.score >= WEAKEST) & near)
-            boxes = tested(boxes[rows], seen.reshape(-1, len(moments))[rows, at], moment)
+        An object that was never strong enough to be labelled has the id -1. Frames that cannot be judged are left out.
+        """
+        ids = count(1)
+        observed = (observe(self._detector, frame) for frame in frames)
+        for clip in split_into_clips(filter(None, observed)):
+            yield from self.label_clip(clip, ids)
+
+    def label_clip(self, clip: list[ClipFrame], ids: Iterator[int]) -> Iterator[tuple[CalibratedFrame, Labels]]:
+        trajectories = []
+        for chain in link(clip):
+            trajectory = trace(chain, clip)
+            if trajectory.boxes.score.max() >= SURE_SCORE:
+                trajectory = with_accumulated_size(trajectory, clip, self._refiner)
+            trajectories.append(trajectory)
+        track_ids = np.full(len(trajectories), -1)
+        every = Boxes.join([trajectory.boxes for trajectory in trajectories])
+        seen = np.array([trajectory.seen for trajectory in trajectories], bool).reshape(-1, len(clip))
+        for at, clip_frame in enumerate(clip):
+            boxes = every[at :: len(clip)].moved(clip_frame.odom_from_base.inverse())
+            near = abs(boxes.center - clip_frame.lidar_m)[:, :2].max(axis=1) <= self.settings.range_m
+            rows = np.flatnonzero((boxes.score >= MIN_SCORE) & near)
+            boxes = rescored(boxes[rows], seen[rows, at], clip_frame, self.pack.likes)
             kept = nms(boxes)
-            kept = kept[boxes.score[kept] >= WEAKEST]
-            boxes = ranked(boxes[kept], moment, SURE)
+            kept = kept[boxes.score[kept] >= MIN_SCORE]
+            boxes = ranked(boxes[kept], clip_frame, SURE_SCORE)
             rows = rows[kept]
-            for row in rows[(boxes.score >= DOUBTFUL) & (numbers[rows] < 0)]:
-                numbers[row] = next(ids)
-            yield PseudoLabelled(moment.frame, boxes, numbers[rows])
+            for row in rows[(boxes.score >= MIN_LABEL_SCORE) & (track_ids[rows] < 0)]:
+                track_ids[row] = next(ids)
+            yield clip_frame.frame, Labels.of(boxes, boxes.names.tolist(), ids=track_ids[rows])

@@ -32,7 +32,7 @@ def check_address(address: str) -> None:
 
 
 class RayPool:
-    def __init__(self, address: str, most: int | None, backend: str) -> None:
+    def __init__(self, address: str, max_workers: int | None, backend: str) -> None:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         if address.startswith(("127.", "localhost:", "[::1]")):  # or Ray looks for this machine's outward address
             os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
@@ -44,12 +44,12 @@ class RayPool:
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise PerceptionError(f"Cannot join the Ray cluster at {address}: {error} {_NEXT}") from None
         signal.signal(signal.SIGTERM, ours)
-        has = ray.cluster_resources()
-        gpus = int(backend != "onnxruntime" and has.get("GPU", 0) >= 1)
+        resources = ray.cluster_resources()
+        gpus = int(backend != "onnxruntime" and resources.get("GPU", 0) >= 1)
         # The runner retries, as it does for local workers. A worker lives on, and keeps its networks.
         self._task = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=0, max_calls=0)(_on_one_core)
-        self.size = most or sys.maxsize  # Ray queues the rest, and its autoscaler sees them
-        self.name = f"Ray, which has {has.get('CPU', 0):g} CPUs and {has.get('GPU', 0):g} GPUs"
+        self.size = max_workers or sys.maxsize  # Ray queues the rest, and its autoscaler sees them
+        self.name = f"Ray, which has {resources.get('CPU', 0):g} CPUs and {resources.get('GPU', 0):g} GPUs"
         self._waiting: dict[Future[JobReport], object] = {}  # a task whose reference is dropped loses its result
 
     def submit(self, call: Callable[[], JobReport]) -> Future[JobReport]:

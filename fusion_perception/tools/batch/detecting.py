@@ -38,12 +38,13 @@ class Detecting:
     formats: tuple[str, ...]
     shown: tuple[results.Write, ...] = ()
 
-    def __call__(self, source: BatchInput, recipe: Recipe, folder: Path, watch: Reporter) -> None:
+    def __call__(self, source: BatchInput, recipe: Recipe, folder: Path, reporter: Reporter) -> None:
         """Makes a results folder. On a full disk that holds the whole lines so far, and the error is raised."""
-        recording, tally = source.open(), Tally()
-        pipeline = OfflineRunner(recording, recipe.rig, self.kinds)
+        recording = source.open()
+        tally = Tally()
+        runner = OfflineRunner(recording, recipe.rig, self.kinds)
         output.reserve(folder)
-        detector = detector_of(recipe, watch.say)
+        detector = detector_of(recipe, reporter.say)
 
         def sum_up(part: InputSummary, stopped: str | None) -> None:
             summary = Summary(model=recipe.settings.model, backend=detector.backend, inputs=[part], stopped=stopped)
@@ -51,17 +52,17 @@ class Detecting:
 
         try:
             with ExitStack() as stack:
-                writers = map(stack.enter_context, self._writers(folder, recording, pipeline, recipe.settings.range_m))
-                part = run_recording(source.name, pipeline, detector, [*writers, *self.shown], watch, tally)
+                writers = map(stack.enter_context, self._writers(folder, recording, runner, recipe.settings.range_m))
+                part = run_recording(source.name, runner, detector, [*writers, *self.shown], reporter, tally)
         except OSError as error:
             if error.errno in output.NO_ROOM and (lines := output.keep_whole_lines(folder)):
-                part = tally.summary(source.name, pipeline.faults())
+                part = tally.summary(source.name, runner.faults())
                 sum_up(part.model_copy(update={"frames": lines}), error.strerror)
             raise
-        sum_up(part, output.INTERRUPTED if watch.stopped() else None)
+        sum_up(part, output.INTERRUPTED if reporter.stopped() else None)
 
     def _writers(
-        self, folder: Path, recording: Recording, pipeline: OfflineRunner, range_m: float
+        self, folder: Path, recording: Recording, runner: OfflineRunner, range_m: float
     ) -> Iterator[AbstractContextManager[results.Write]]:
         if "jsonl" in self.formats:
             yield results.jsonl_writer(folder / output.LINES)
@@ -70,35 +71,35 @@ class Detecting:
         if "kitti" in self.formats and isinstance(recording, SampleRecording):
             yield kitti_writer(folder / "kitti", recording.samples)
         if "video" in self.formats:
-            cameras = [name for name, sensor in pipeline.synchroniser.sensors.items() if sensor.kind == "camera"]
+            cameras = [name for name, sensor in runner.synchroniser.sensors.items() if sensor.kind == "camera"]
             yield results.video_writer(folder / "video.mp4", cameras, range_m)
 
 
 def run_recording(
     name: str,
-    pipeline: OfflineRunner,
+    runner: OfflineRunner,
     detector: Detector,
     writers: Sequence[results.Write],
-    watch: Reporter,
+    reporter: Reporter,
     tally: Tally | None = None,
 ) -> InputSummary:
     began = time.monotonic()
     tally = tally or Tally()
-    say = watch.say
+    say = reporter.say
     say(f"{name}, by {detector.backend}:")
-    for sensor, entry in pipeline.synchroniser.sensors.items():
+    for sensor, entry in runner.synchroniser.sensors.items():
         say(f"  {entry.kind:<6} {sensor}: {entry.topic}")
-    for topic, why in pipeline.synchroniser.left_out.items():
+    for topic, why in runner.synchroniser.left_out.items():
         say(f"  not {topic}: {why}")
-    with closing(pipeline.run(detector)) as frames:  # its threads read ahead, and must rest before it is asked
-        for detected in watch.progress(frames, pipeline.sweeps, "Detecting"):
+    with closing(runner.run(detector)) as frames:  # its threads read ahead, and must rest before it is asked
+        for detected in reporter.progress(frames, runner.sweeps, "Detecting"):
             tally.add(detected)
             for write in writers:
                 write(detected)
-            if watch.stopped():
+            if reporter.stopped():
                 break
-    summary = tally.summary(name, pipeline.faults())
-    if watch.stopped():
+    summary = tally.summary(name, runner.faults())
+    if reporter.stopped():
         return summary
     if not summary.frames:
         reasons = " ".join(f"{diagnostic.source}: {diagnostic.text}" for diagnostic in summary.problems)

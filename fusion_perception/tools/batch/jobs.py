@@ -44,7 +44,9 @@ class Recipe:
     @staticmethod
     def of(settings: DetectorSettings, rig: Rig, *options: object) -> Recipe:
         """`options` are the command's own, and count by their repr."""
-        if (folder := load_pack(settings.model).folder) != shipped("models") / settings.model or "/" in settings.model:
+        folder = load_pack(settings.model).folder
+        is_shipped = folder == shipped("models") / settings.model and "/" not in settings.model
+        if not is_shipped:  # a worker has another working folder
             settings = settings.model_copy(update={"model": str(folder.absolute())})
         installed = _installed(settings.model)
         stated = pickle.dumps(read_calibration(rig.calibration))
@@ -66,9 +68,8 @@ class Job:
     source: BatchInput
     folder: Path  # where its files belong
     recipe: Recipe
-    work: Callable[
-        [BatchInput, Recipe, Path, Reporter], object
-    ]  # picklable. It fills the empty folder that it is given.
+    # It is picklable, and fills the empty folder that it is given.
+    work: Callable[[BatchInput, Recipe, Path, Reporter], object]
     move: Callable[[Path, Path], None] | None = None  # from that folder into its own, if by rules of its own
     editable: tuple[str, ...] = ()  # patterns of files that may change without making the result stale
 
@@ -86,20 +87,20 @@ class JobReport:
     cut_short: bool = False
 
 
-def attempt(job: Job, folder: Path, watch: Reporter) -> JobReport:
+def attempt(job: Job, folder: Path, reporter: Reporter) -> JobReport:
     report = JobReport()
 
     def stopped() -> bool:
-        report.cut_short = report.cut_short or watch.stopped()
+        report.cut_short = report.cut_short or reporter.stopped()
         return report.cut_short
 
     try:
         folder.mkdir()
-        job.work(job.source, job.recipe, folder, Reporter(watch.say, watch.progress, stopped))
+        job.work(job.source, job.recipe, folder, Reporter(reporter.say, reporter.progress, stopped))
     except Exception as error:
         if isinstance(error, OSError) and error.errno in NO_ROOM:
             report.no_room = error.strerror
-        report.error = "" if report.no_room or report.cut_short else reason(error, watch.say)
+        report.error = "" if report.no_room or report.cut_short else reason(error, reporter.say)
         report.cut_short = False  # its files are not whole
     return report
 

@@ -26,12 +26,12 @@ def usual_workers(backend: str) -> int:
     runs_there = backend == "torch" or (backend != "onnxruntime" and any(map(find_spec, MODULES)))
     if runs_there and any(map(os.path.exists, _GPU_DEVICES)):
         return 1
-    most = [len(os.sched_getaffinity(0))]
-    most += [kib * 1024 // WORKER_BYTES for kib in _numbers("/proc/meminfo", r"MemAvailable:\s+(\d+)")]
-    most += [size // WORKER_BYTES for size in _numbers("/sys/fs/cgroup/memory.max", r"(\d+)")]  # a container's limits
+    limits = [len(os.sched_getaffinity(0))]
+    limits += [kib * 1024 // WORKER_BYTES for kib in _numbers("/proc/meminfo", r"MemAvailable:\s+(\d+)")]
+    limits += [size // WORKER_BYTES for size in _numbers("/sys/fs/cgroup/memory.max", r"(\d+)")]  # a container's limits
     if share := _numbers("/sys/fs/cgroup/cpu.max", r"(\d+) (\d+)"):
-        most.append(share[0] // share[1])
-    return max(min(most), 1)
+        limits.append(share[0] // share[1])
+    return max(min(limits), 1)
 
 
 def _numbers(file: str, pattern: str) -> list[int]:
@@ -42,33 +42,33 @@ def _numbers(file: str, pattern: str) -> list[int]:
 
 
 class LocalPool:
-    """A pool for each worker, since a pool that loses one process fails the work of all."""
+    """An executor for each worker, since one that loses one process fails the work of all."""
 
     def __init__(self, size: int) -> None:
         self.size = size
         self.name = f"{size} worker{'s' * (size > 1)}"
-        self._pools: dict[int, ProcessPoolExecutor] = {}
+        self._executors: dict[int, ProcessPoolExecutor] = {}
         self._latest: dict[int, Future[JobReport]] = {}
         self._others = set(multiprocessing.active_children())
 
     def submit(self, call: Callable[[], JobReport]) -> Future[JobReport]:
-        seat = next(n for n in range(self.size) if n not in self._latest or self._latest[n].done())
+        slot = next(n for n in range(self.size) if n not in self._latest or self._latest[n].done())
         with suppress(KeyError, BrokenProcessPool):
-            self._latest[seat] = self._pools[seat].submit(call)
-            return self._latest[seat]
-        self._pools[seat] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
+            self._latest[slot] = self._executors[slot].submit(call)
+            return self._latest[slot]
+        self._executors[slot] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
         cores = sorted(os.sched_getaffinity(0))
-        first, end = (n * len(cores) // self.size for n in (seat, seat + 1))
+        first, end = (n * len(cores) // self.size for n in (slot, slot + 1))
         with _inherited(cores[first : max(end, first + 1)]):
-            self._latest[seat] = self._pools[seat].submit(call)
-        return self._latest[seat]
+            self._latest[slot] = self._executors[slot].submit(call)
+        return self._latest[slot]
 
     def close(self) -> None:
         if not all(future.done() for future in self._latest.values()):
             for process in set(multiprocessing.active_children()) - self._others:
                 process.kill()
-        for pool in self._pools.values():
-            pool.shutdown()
+        for executor in self._executors.values():
+            executor.shutdown()
 
 
 @contextmanager

@@ -16,8 +16,8 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict
 from fusion_perception.tools.batch.jobs import Job
 
-RECEIPT = "done.json"
-SCRATCH = ".partial-fleet"
+MANIFEST = "done.json"
+SCRATCH = ".partial-batch"
 
 
 class Manifest(Strict):
@@ -27,16 +27,20 @@ class Manifest(Strict):
 
 
 def is_done(folder: Path, key: str | None) -> bool:
-    receipt = _read(folder)
-    if key is None or receipt is None or receipt.key != key:
+    manifest = _read(folder)
+    if key is None or manifest is None or manifest.key != key:
         return False
-    return all((now := _stamp(folder / name)) and stamp in (now, None) for name, stamp in receipt.files.items())
+    for name, recorded in manifest.files.items():
+        current = _stamp(folder / name)
+        if current is None or recorded not in (current, None):
+            return False
+    return True
 
 
 def files_of(folder: Path) -> list[str]:
     """Those of its latest result."""
-    receipt = _read(folder)
-    return list(receipt.files) if receipt else _files(folder)
+    manifest = _read(folder)
+    return list(manifest.files) if manifest else _files(folder)
 
 
 def deliver(made: Path, job: Job, key: str | None) -> None:
@@ -44,7 +48,7 @@ def deliver(made: Path, job: Job, key: str | None) -> None:
     folder = job.folder
     names = _files(made)
     earlier = _read(job.folder)
-    (folder / RECEIPT).unlink(missing_ok=True)
+    (folder / MANIFEST).unlink(missing_ok=True)
     if job.move:
         job.move(made, folder)
     else:
@@ -56,9 +60,9 @@ def deliver(made: Path, job: Job, key: str | None) -> None:
             (made / name).replace(folder / name)
     stamps = {name: stamp for name in names if (stamp := _stamp(folder / name))}
     files = {name: None if any(map(Path(name).match, job.editable)) else stamp for name, stamp in stamps.items()}
-    (made / RECEIPT).write_text(Manifest(key=key, files=files).model_dump_json(), encoding="utf-8")
+    (made / MANIFEST).write_text(Manifest(key=key, files=files).model_dump_json(), encoding="utf-8")
     folder.mkdir(parents=True, exist_ok=True)
-    (made / RECEIPT).replace(folder / RECEIPT)
+    (made / MANIFEST).replace(folder / MANIFEST)
 
 
 @contextmanager
@@ -83,7 +87,7 @@ def locked_scratch(out: Path) -> Iterator[Path]:
 
 def _read(folder: Path) -> Manifest | None:
     try:
-        return Manifest.model_validate_json((folder / RECEIPT).read_bytes())
+        return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
     except (OSError, ValidationError):
         return None
 

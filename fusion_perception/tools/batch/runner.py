@@ -19,7 +19,7 @@ from fusion_perception.tools.batch.jobs import Job, JobReport, Reporter, attempt
 from fusion_perception.tools.batch.local import LocalPool, usual_workers
 from fusion_perception.tools.batch.manifests import deliver, is_done, locked_scratch
 
-ATTEMPTS = 3
+MAX_ATTEMPTS = 3
 GRACE_S = 5.0
 POLL_S = 0.1
 
@@ -44,7 +44,7 @@ class Batch:
         if self.ray is not None:
             check_address(self.ray)
 
-    def crew(self, jobs: Sequence[Job]) -> WorkerPool:
+    def pool(self, jobs: Sequence[Job]) -> WorkerPool:
         backend = jobs[0].recipe.settings.backend
         if self.ray:
             return RayPool(self.ray, self.workers, backend)
@@ -65,39 +65,42 @@ class Outcome:
 
 
 @contextmanager
-def run_jobs(jobs: Sequence[Job], out: Path, fleet: Batch, watch: Reporter) -> Iterator[Outcome]:
+def run_jobs(jobs: Sequence[Job], out: Path, batch: Batch, reporter: Reporter) -> Iterator[Outcome]:
     """No other run can use `out` until the block ends."""
     with locked_scratch(out) as scratch:
-        run = _Run(list({job.folder: job for job in jobs}.values()), scratch, watch, again=fleet.here)
-        if run.waiting and (fleet.here or (len(run.keys) == 1 and not fleet.ray)):
-            run.here()
+        distinct = list({job.folder: job for job in jobs}.values())
+        run = _BatchRun(distinct, scratch, reporter, again=batch.here)
+        if run.waiting and (batch.here or (len(run.keys) == 1 and not batch.ray)):
+            run.in_this_process()
         elif run.waiting:
-            with closing(fleet.crew(run.waiting)) as crew:
-                watch.say(f"{len(run.waiting)} to do, by {crew.name}")
-                for _ in watch.progress(run.by(crew), len(run.waiting), "Recordings"):
+            with closing(batch.pool(run.waiting)) as pool:
+                reporter.say(f"{len(run.waiting)} to do, by {pool.name}")
+                for _ in reporter.progress(run.in_pool(pool), len(run.waiting), "Recordings"):
                     pass
         yield run.outcome
 
 
-class _Run:
-    def __init__(self, jobs: Sequence[Job], scratch: Path, watch: Reporter, again: bool) -> None:
+class _BatchRun:
+    def __init__(self, jobs: Sequence[Job], scratch: Path, reporter: Reporter, again: bool) -> None:
         self._scratch = scratch
         self._running = scratch / "running"
-        self._watch = watch
+        self._reporter = reporter
         self.keys = {job.folder: job.key() for job in jobs}  # taken first: a bag that grows meanwhile is done again
         self.outcome = Outcome({folder for folder, key in self.keys.items() if not again and is_done(folder, key)})
         self.waiting = deque(job for job in jobs if job.folder not in self.outcome.done)
         self._attempts: Counter[Path] = Counter()
         if self.outcome.done:
-            watch.say(f"Skipping {len(self.outcome.done)} of {len(jobs)}: finished earlier, and nothing has changed.")
+            reporter.say(
+                f"Skipping {len(self.outcome.done)} of {len(jobs)}: finished earlier, and nothing has changed."
+            )
 
-    def here(self) -> None:
+    def in_this_process(self) -> None:
         while self.waiting and not self._stopped():
             job, folder = self._next()
-            self._settle(job, folder, attempt(job, folder, self._watch))
+            self._settle(job, folder, attempt(job, folder, self._reporter))
         self._stopped()
 
-    def by(self, crew: WorkerPool) -> Iterator[None]:
+    def in_pool(self, pool: WorkerPool) -> Iterator[None]:
         """Yields as each job ends."""
         self._running.touch()
         busy = dict[Future[JobReport], tuple[Job, Path]]()
@@ -106,9 +109,9 @@ class _Run:
             if self._stopped():
                 self._running.unlink(missing_ok=True)
                 deadline = min(deadline, time.monotonic() + GRACE_S)
-            while self.waiting and len(busy) < crew.size and not self._stopped():
+            while self.waiting and len(busy) < pool.size and not self._stopped():
                 job, folder = self._next()
-                busy[crew.submit(partial(attempt_elsewhere, job, folder, self._running))] = job, folder
+                busy[pool.submit(partial(attempt_elsewhere, job, folder, self._running))] = job, folder
             for future in wait(busy, POLL_S, FIRST_COMPLETED).done:
                 job, folder = busy.pop(future)
                 if not (lost := future.exception()):
@@ -119,7 +122,7 @@ class _Run:
         self._stopped()
 
     def _stopped(self) -> bool:
-        self.outcome.stopped = self.outcome.stopped or (INTERRUPTED if self._watch.stopped() else None)
+        self.outcome.stopped = self.outcome.stopped or (INTERRUPTED if self._reporter.stopped() else None)
         return bool(self.outcome.stopped)
 
     def _next(self) -> tuple[Job, Path]:
@@ -130,18 +133,18 @@ class _Run:
 
     def _give_up(self, job: Job, folder: Path, lost: BaseException) -> bool:
         shutil.rmtree(folder, ignore_errors=True)
-        if self._attempts[job.folder] < ATTEMPTS:
-            self._watch.say(f"warning: the worker on {job.source.name} was lost. Trying again.")
+        if self._attempts[job.folder] < MAX_ATTEMPTS:
+            self._reporter.say(f"warning: the worker on {job.source.name} was lost. Trying again.")
             self.waiting.appendleft(job)
             return False
         last = (str(lost).strip().splitlines() or [type(lost).__name__])[-1].rstrip(".")
-        text = f"Its worker was lost {ATTEMPTS} times ({last}). If memory ran out, lower --workers."
+        text = f"Its worker was lost {MAX_ATTEMPTS} times ({last}). If memory ran out, lower --workers."
         self._settle(job, folder, JobReport(error=text))
         return True
 
     def _settle(self, job: Job, folder: Path, report: JobReport) -> None:
         for line in report.lines:
-            self._watch.say(line)
+            self._reporter.say(line)
         if report.cut_short:
             self.outcome.cut_short[job.folder] = folder
             return
@@ -151,10 +154,10 @@ class _Run:
                 self.outcome.done.add(job.folder)
         except Exception as error:
             no_room = error.strerror if isinstance(error, OSError) and error.errno in NO_ROOM else None
-            report = JobReport(no_room=no_room) if no_room else JobReport(error=reason(error, self._watch.say))
+            report = JobReport(no_room=no_room) if no_room else JobReport(error=reason(error, self._reporter.say))
         shutil.rmtree(folder, ignore_errors=True)
         self.outcome.stopped = self.outcome.stopped or report.no_room
         if report.error:
             self.outcome.failed[job.folder] = report.error
             if len(self.keys) > 1:
-                self._watch.say(f"failed: {job.source.name}: {report.error}")
+                self._reporter.say(f"failed: {job.source.name}: {report.error}")

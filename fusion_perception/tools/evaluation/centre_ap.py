@@ -8,9 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.tools.evaluation.pool import Pool, turn_between
+from fusion_perception.tools.evaluation.pool import Pool, Side, group_of, is_vehicle, yaw_error
 from fusion_perception.tools.evaluation.scores import Row, Scores, ScoringProtocol, average_precision, lacks_points
 
 MATCH_M = 2.0
@@ -21,9 +20,9 @@ BANDS_M = (0, 15, 30, 50, 70)
 class Scope:
     """Which labelled objects count."""
 
-    farthest_m: float
-    fewest_points: int = 0
-    nearest_m: float = 0
+    max_range_m: float
+    min_points: int = 0
+    min_range_m: float = 0
 
 
 NEAR = Scope(50, 5)
@@ -39,35 +38,30 @@ class Matches:
     matches: Array  # for each of those, its labelled object or -1
 
 
-def _own_classes(pool: Pool) -> list[str]:
-    return sorted(set(pool.truth.boxes.names.tolist()) - {*ROAD_USERS, "unknown"})
-
-
 def judge(pool: Pool, name: str, scope: Scope) -> Matches:
-    """A box outside the scope or the view, or on an object of its sort that does not count, is not judged."""
+    """A box is not judged if it is out of scope or view, or lies on a similar object that does not count."""
     truth = pool.truth
-    own = _own_classes(pool)
-    truth_inside, found_inside = (
-        side.in_view & (side.range_m >= scope.nearest_m) & (side.range_m <= scope.farthest_m)
-        for side in (truth, pool.found)
-    )
-    if name in own:
-        allowed = truth.boxes.names == name
-        ours = np.char.lower(pool.found.kinds) == name
-    else:
-        allowed, ours = (side.boxes.label == ROAD_USERS.index(name) for side in (truth, pool.found))
-        ours &= ~np.isin(np.char.lower(pool.found.kinds), own)
-    wanted = allowed & truth_inside & ~pool.uncounted & (pool.points.clip(0) >= scope.fewest_points)
+    same_class = truth.names == name
+    wanted = same_class & _in_scope(truth, scope) & ~pool.uncounted & (pool.points.clip(0) >= scope.min_points)
+    allowed = np.isin(truth.names, [other for other in pool.classes if _similar(name, other)])
     if name != "pedestrian":
-        allowed = allowed | pool.other_vehicle
-    if name in ("car", "truck"):
-        allowed = allowed | np.isin(truth.boxes.label, [ROAD_USERS.index("car"), ROAD_USERS.index("truck")])
-    ours &= found_inside
+        allowed |= pool.other_vehicle
+    ours = (pool.found.names == name) & _in_scope(pool.found, scope)
     i, j, distance = pool.pairs(pool.found.boxes.center, truth.boxes.center, MATCH_M)
     keep = ours[i] & allowed[j]
-    matches = pool.match(i[keep], j[keep], (distance + 2 * MATCH_M * ~wanted[j])[keep])
-    judged = np.flatnonzero(ours & np.append(wanted, True)[matches])
+    cost = distance + 2 * MATCH_M * ~wanted[j]  # an object that counts is taken first
+    matches = pool.match(i[keep], j[keep], cost[keep])
+    unmatched_or_wanted = np.append(wanted, True)[matches]
+    judged = np.flatnonzero(ours & unmatched_or_wanted)
     return Matches(np.flatnonzero(wanted), judged, matches[judged])
+
+
+def _in_scope(side: Side, scope: Scope) -> Array:
+    return np.asarray(side.in_view & (side.range_m >= scope.min_range_m) & (side.range_m <= scope.max_range_m))
+
+
+def _similar(name: str, other: str) -> bool:
+    return group_of(name) == group_of(other) or (is_vehicle(name) and is_vehicle(other))
 
 
 def _row(pool: Pool, name: str, scope: Scope) -> tuple[Row, Array]:
@@ -81,20 +75,19 @@ def _row(pool: Pool, name: str, scope: Scope) -> tuple[Row, Array]:
         "matched": len(found),
         "ap": ap,
         "length_error_m": float(np.abs(found.size - truth.size)[:, 0].mean()) if found else None,
-        "backwards_percent": 100 * float((turn_between(found.yaw, truth.yaw) > np.pi / 2).mean()) if found else None,
+        "backwards_percent": 100 * float((yaw_error(found.yaw, truth.yaw) > np.pi / 2).mean()) if found else None,
     }, curve
 
 
 def _by_class(scope: Scope, pool: Pool) -> Scores:
-    rows = {name: _row(pool, name, scope) for name in (*ROAD_USERS, *_own_classes(pool))}
+    rows = {name: _row(pool, name, scope) for name in pool.classes}
     return Scores({name: row for name, (row, _) in rows.items()}, {name: curve for name, (_, curve) in rows.items()})
 
 
 def _by_range(pool: Pool) -> Scores:
-    scopes = {f"{near}-{far} m": Scope(far, nearest_m=near) for near, far in pairwise(BANDS_M)}
-    return Scores(
-        {f"{name} {band}": _row(pool, name, scope)[0] for name in ROAD_USERS for band, scope in scopes.items()}
-    )
+    scopes = {f"{near}-{far} m": Scope(far, min_range_m=near) for near, far in pairwise(BANDS_M)}
+    rows = {f"{name} {band}": _row(pool, name, scope)[0] for name in pool.classes for band, scope in scopes.items()}
+    return Scores(rows)
 
 
 CENTRE = ScoringProtocol("centre", "Centre AP: within 50 m, 5 points or more", partial(_by_class, NEAR), lacks_points)

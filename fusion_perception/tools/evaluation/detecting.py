@@ -27,21 +27,21 @@ BACKEND = "backend.txt"
 
 
 @dataclass(frozen=True)
-class _Detecting:
+class _EvalWork:
     kinds: tuple[Kind, ...]
     beam_step: int
 
-    def __call__(self, source: BatchInput, recipe: Recipe, folder: Path, watch: Reporter) -> None:
+    def __call__(self, source: BatchInput, recipe: Recipe, folder: Path, reporter: Reporter) -> None:
         if is_bag(source.path):
             recordings = [source.open()]
         else:
             recordings = open_subject(source.path, source.split, recipe.rig, "", [], True).recordings(self.beam_step)
-        detector = detector_of(recipe, watch.say)
-        detect(recordings, self.kinds, detector, recipe.rig, folder, watch)
+        detector = detector_of(recipe, reporter.say)
+        detect(recordings, self.kinds, detector, recipe.rig, folder, reporter)
 
 
 def jobs_of(subjects: Sequence[Subject], variant: Variant, rig: Rig, out: Path) -> dict[Subject, Job]:
-    work = _Detecting(variant.kinds, variant.beam_step)
+    work = _EvalWork(variant.kinds, variant.beam_step)
     recipe = Recipe.of(variant.settings, rig, work)
     jobs = {}
     for subject in subjects:
@@ -57,29 +57,30 @@ def detect(
     detector: Detector,
     rig: Rig,
     folder: Path,
-    watch: Reporter,
-    surveying: bool = False,
+    reporter: Reporter,
+    record_clean_runs: bool = False,
 ) -> list[CleanRun]:
     """Writes the lines that `detect` would."""
-    surveys = []
+    clean_runs = []
     with jsonl_writer(folder / LINES) as write:
         for recording in recordings:
-            pipeline = OfflineRunner(recording, rig, kinds)
-            surveys.append(
-                CleanRun({n: s for n, s in pipeline.synchroniser.sensors.items() if s.topic in pipeline.topics})
-            )
-            run_recording(recording.name, pipeline, detector, [write, surveys[-1].add] if surveying else [write], watch)
-            if watch.stopped():
+            runner = OfflineRunner(recording, rig, kinds)
+            used = {name: entry for name, entry in runner.synchroniser.sensors.items() if entry.topic in runner.topics}
+            clean_runs.append(CleanRun(used))
+            writers = [write, clean_runs[-1].add] if record_clean_runs else [write]
+            run_recording(recording.name, runner, detector, writers, reporter)
+            if reporter.stopped():
                 break
     (folder / BACKEND).write_text(detector.backend, encoding="utf-8")
-    return surveys
+    return clean_runs
 
 
 def gathered(subjects: Sequence[Subject], folders: Sequence[Path], joined: Path) -> tuple[list[Labels | None], str]:
     """All frames' boxes, and what made them. Each subject is matched alone, since two may share their stamps."""
     with joined.open("wb") as file:
         file.writelines((folder / LINES).read_bytes() for folder in folders)
-    found = [
-        boxes for s, folder in zip(subjects, folders, strict=True) for boxes in own_boxes(folder / LINES, s.samples)
-    ]
-    return found, ", ".join(sorted({(folder / BACKEND).read_text(encoding="utf-8") for folder in folders}))
+    found = []
+    for subject, folder in zip(subjects, folders, strict=True):
+        found += own_boxes(folder / LINES, subject.samples)
+    backends = {(folder / BACKEND).read_text(encoding="utf-8") for folder in folders}
+    return found, ", ".join(sorted(backends))

@@ -1,4 +1,4 @@
-"""HOTA (Luiten et al., 2021) and CLEAR's MOTA and id switches, for any measure of likeness."""
+"""HOTA (Luiten et al., 2021) and CLEAR's MOTA and id switches, for any measure of similarity."""
 
 from __future__ import annotations
 
@@ -22,11 +22,12 @@ class Timestep:
 
     truth: Array  # ids
     found: Array
-    likeness: Array  # (truth, found), from 0 to 1
+    similarity: Array  # (truth, found), from 0 to 1
 
 
 def tracking_row(sequences: Sequence[Sequence[Timestep]]) -> Row:
-    wanted, given = (sum(len(getattr(m, side)) for each in sequences for m in each) for side in ("truth", "found"))
+    wanted = sum(len(timestep.truth) for sequence in sequences for timestep in sequence)
+    given = sum(len(timestep.found) for sequence in sequences for timestep in sequence)
     if not wanted:
         return dict.fromkeys(("hota", "deta", "assa", "mota", "id_switches")) | {"objects": 0}
     hits, association = np.sum([_hota_sums(each) for each in sequences], axis=0)
@@ -50,47 +51,50 @@ def best_pairs(worth: Array) -> tuple[Array, Array]:
     return rows[good], columns[good]
 
 
-def clear_matches(moments: Sequence[Timestep]) -> list[Array]:
+def clear_matches(timesteps: Sequence[Timestep]) -> list[Array]:
     """For each frame, rows of a labelled index, a found index, and 1 where that is an id switch."""
-    ever: dict[int, int] = {}
-    held: dict[int, int] = {}
+    last_match: dict[int, int] = {}
+    previous_frame: dict[int, int] = {}
     result = []
-    for moment in moments:
-        truth, found = moment.truth.tolist(), moment.found.tolist()
+    for timestep in timesteps:
+        truth = timestep.truth.tolist()
+        found = timestep.found.tolist()
         # A pair of the frame before stands for as long as it is alike enough.
-        kept = np.array([held.get(each, -1) for each in truth])[:, None] == moment.found
-        worth = (moment.likeness + kept * (len(truth) + 1)) * (moment.likeness >= CLEAR_THRESHOLD - ROUNDING)
-        pairs = [(i, j, ever.get(truth[i], found[j]) != found[j]) for i, j in zip(*best_pairs(worth), strict=True)]
+        kept = np.array([previous_frame.get(each, -1) for each in truth])[:, None] == timestep.found
+        worth = (timestep.similarity + kept * (len(truth) + 1)) * (timestep.similarity >= CLEAR_THRESHOLD - ROUNDING)
+        pairs = [
+            (i, j, last_match.get(truth[i], found[j]) != found[j]) for i, j in zip(*best_pairs(worth), strict=True)
+        ]
         result.append(np.array(pairs, int).reshape(-1, 3))
         if truth and found:
-            held = {truth[i]: found[j] for i, j, _ in pairs}
-            ever |= held
+            previous_frame = {truth[i]: found[j] for i, j, _ in pairs}
+            last_match |= previous_frame
     return result
 
 
-def _hota_sums(moments: Sequence[Timestep]) -> Array:
+def _hota_sums(timesteps: Sequence[Timestep]) -> Array:
     """By threshold: the matches, and the sum over them of how well their two tracks coincide."""
-    (truth_ids, truth_frames), (found_ids, found_frames) = (
-        np.unique(np.concatenate([getattr(m, side) for m in moments]), return_counts=True)
-        for side in ("truth", "found")
-    )
-    places = [np.ix_(np.searchsorted(truth_ids, m.truth), np.searchsorted(found_ids, m.found)) for m in moments]
+    truth_ids, truth_frames = np.unique(np.concatenate([step.truth for step in timesteps]), return_counts=True)
+    found_ids, found_frames = np.unique(np.concatenate([step.found for step in timesteps]), return_counts=True)
+    cells = [
+        np.ix_(np.searchsorted(truth_ids, step.truth), np.searchsorted(found_ids, step.found)) for step in timesteps
+    ]
     either = truth_frames[:, None] + found_frames
     together = np.zeros(either.shape)
-    for moment, place in zip(moments, places, strict=True):
-        like = moment.likeness
-        together[place] += like / np.maximum(like.sum(axis=0) + like.sum(axis=1, keepdims=True) - like, ROUNDING)
+    for timestep, cell in zip(timesteps, cells, strict=True):
+        like = timestep.similarity
+        together[cell] += like / np.maximum(like.sum(axis=0) + like.sum(axis=1, keepdims=True) - like, ROUNDING)
     alignment = together / (either - together)
 
-    pairs, likeness = [], []
-    for moment, place in zip(moments, places, strict=True):
-        i, j = best_pairs(alignment[place] * moment.likeness)
-        pairs.append(place[0][i, 0] * len(found_ids) + place[1][0, j])
-        likeness.append(moment.likeness[i, j])
+    pairs = []
+    similarity = []
+    for timestep, cell in zip(timesteps, cells, strict=True):
+        i, j = best_pairs(alignment[cell] * timestep.similarity)
+        pairs.append(cell[0][i, 0] * len(found_ids) + cell[1][0, j])
+        similarity.append(timestep.similarity[i, j])
     sums = []
     for threshold in THRESHOLDS:
-        pair, count = np.unique(
-            np.concatenate(pairs)[np.concatenate(likeness) >= threshold - ROUNDING], return_counts=True
-        )
+        matched = np.concatenate(pairs)[np.concatenate(similarity) >= threshold - ROUNDING]
+        pair, count = np.unique(matched, return_counts=True)
         sums.append((count.sum(), (count**2 / (either.ravel()[pair] - count)).sum()))
     return np.array(sums, float).T

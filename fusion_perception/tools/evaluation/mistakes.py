@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.tools.evaluation.centre_ap import FAR, NEAR, judge
@@ -16,7 +15,7 @@ from fusion_perception.tools.evaluation.pool import Pool, Side
 from fusion_perception.tools.evaluation.scores import lacks_points
 from fusion_perception.visualisation.closeup import draw_from_above, draw_in_image
 
-SHOWN = 6
+MAX_SHOWN = 6
 MAX_PER_DRIVE = 2  # one object would otherwise fill the page, frame after frame
 
 
@@ -42,7 +41,7 @@ def picture_mistakes(pools: Sequence[Pool]) -> list[dict[str, list[tuple[str, Ar
 
 def _worst(pool: Pool) -> tuple[list[Mistake], list[Mistake]]:
     """The nearest objects that no box found, and the surest boxes that found none."""
-    outcomes = [judge(pool, name, FAR if lacks_points(pool) else NEAR) for name in ROAD_USERS]
+    outcomes = [judge(pool, name, FAR if lacks_points(pool) else NEAR) for name in pool.classes]
     missed = np.concatenate([np.setdiff1d(outcome.wanted, outcome.matches) for outcome in outcomes])
     false = np.concatenate([outcome.judged[outcome.matches < 0] for outcome in outcomes])
     missed = missed[pool.truth.range_m[missed].argsort()]
@@ -55,7 +54,9 @@ def _worst(pool: Pool) -> tuple[list[Mistake], list[Mistake]]:
             drive = pool.samples[side.frame[index]].drive
             drives[drive] = drives.get(drive, 0) + 1
             again.append(drives[drive] > MAX_PER_DRIVE)
-        for index in ranked[np.sort(np.argsort(again, kind="stable")[:SHOWN])]:
+        # Those from a drive that has had its share come last.
+        shown = np.sort(np.argsort(again, kind="stable")[:MAX_SHOWN])
+        for index in ranked[shown]:
             frame = int(side.frame[index])
             is_miss = side is pool.truth
             points = f", {pool.points[index]} points" if is_miss and pool.points[index] >= 0 else ""
@@ -71,9 +72,8 @@ def _picture(pool: Pool, mistake: Mistake, cloud: Array) -> Array:
     case = pool.cases[mistake.frame]
     parts = [draw_from_above(cloud, case.truth.boxes, case.found.boxes, mistake.box)]
     for camera in case.sample.cameras:
-        shows = camera.intrinsics.sees(
-            camera.intrinsics.project(camera.camera_from_cloud.apply(mistake.box.center))
-        ).all()
+        center_px = camera.intrinsics.project(camera.camera_from_cloud.apply(mistake.box.center))
+        shows = camera.intrinsics.sees(center_px).all()
         if shows and (image := cv2.imread(str(camera.image))) is not None:
             parts.append(draw_in_image(image[:, :, ::-1], camera.intrinsics, camera.camera_from_cloud, mistake.box))
             break

@@ -9,7 +9,7 @@ import numpy as np
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.nuscenes_classes import BENCHMARK_CLASS, BICYCLE_RACK, NUSCENES, T4
-from fusion_perception.tools.evaluation.pool import Pool, Side, moved, turn_between
+from fusion_perception.tools.evaluation.pool import Pool, Side, moved, yaw_error
 from fusion_perception.tools.evaluation.scores import RECALLS, Row, Scores, ScoringProtocol
 
 RANGES_M = (
@@ -19,16 +19,16 @@ RANGES_M = (
 )
 MATCHES_M = (0.5, 1.0, 2.0, 4.0)
 ERROR_MATCH_M = 2.0
-# recall and precision up to 10% earn nothing
+# Recall and precision up to 10% earn nothing.
 FIRST_STEP = 11
 MIN_PRECISION = 0.1
 ERRORS = ("translation_m", "scale", "orientation_rad", "velocity_mps", "attribute")
 UNDEFINED = {"traffic_cone": ERRORS[2:], "barrier": ERRORS[3:]}
-_BY_LABEL = ("car", "truck", "pedestrian", "bicycle", "")  # for class names that are not nuScenes' own
+_RIDERS = {"cyclist": "bicycle", "motorcyclist": "motorcycle"}  # nuScenes names them by what they ride
 
 
 @dataclass(frozen=True, eq=False)
-class _Mapped:
+class _MapObjects:
     """One side's objects in the map's frame, where the benchmark measures."""
 
     boxes: Boxes
@@ -37,30 +37,36 @@ class _Mapped:
     names: Array  # "" for one that is left out
 
     @staticmethod
-    def of(pool: Pool, side: Side) -> _Mapped:
+    def of(pool: Pool, side: Side) -> _MapObjects:
         poses = [sample.odom_from_cloud or sample.base_from_cloud for sample in pool.samples]
         map_from_cloud = np.stack([pose.matrix for pose in poses])[side.frame]
-        vehicles = np.stack(
-            [(p @ s.base_from_cloud.inverse()).translation_m for p, s in zip(poses, pool.samples, strict=True)]
-        )
+        bases = [pose @ sample.base_from_cloud.inverse() for pose, sample in zip(poses, pool.samples, strict=True)]
+        vehicles = np.stack([base.translation_m for base in bases])
         # Headings and velocities are level in the map, so this undoes their projection into a tilted cloud's axes.
         level = np.linalg.inv(map_from_cloud[:, :2, :2].transpose(0, 2, 1))
-        heading, velocity = (
-            np.einsum("nij,nj->ni", level, vectors)
-            for vectors in (np.column_stack([np.cos(side.boxes.yaw), np.sin(side.boxes.yaw)]), side.objects.velocity)
-        )
+        heading = np.einsum("nij,nj->ni", level, np.column_stack([np.cos(side.boxes.yaw), np.sin(side.boxes.yaw)]))
+        velocity = np.einsum("nij,nj->ni", level, side.objects.velocity)
         center = moved(map_from_cloud, side.boxes.center)
-        names = [
-            BENCHMARK_CLASS.get(k, _BY_LABEL[i]) for k, i in zip(side.objects.kinds, side.boxes.label, strict=True)
-        ]
-        near = np.hypot(*(center - vehicles[side.frame])[:, :2].T) < [RANGES_M.get(name, 0) for name in names]
+        names = _benchmark_classes(pool, side)
+        range_m = np.hypot(*(center - vehicles[side.frame])[:, :2].T)
+        near = range_m < [RANGES_M.get(name, 0) for name in names]
         boxes = replace(side.boxes, center=center, yaw=np.arctan2(heading[:, 1], heading[:, 0]))
-        return _Mapped(boxes, velocity, side.objects.attributes, np.where(near, np.array(names, str), ""))
+        return _MapObjects(boxes, velocity, side.objects.attributes, np.where(near, np.array(names, str), ""))
+
+
+def _benchmark_classes(pool: Pool, side: Side) -> list[str]:
+    """Empty for an object of none of the ten classes."""
+    names = []
+    for kind, name, scored_as, frame in zip(side.kinds, side.boxes.names, side.names, side.frame, strict=True):
+        if scored_as != name and pool.samples[frame].source not in (NUSCENES, T4):
+            kind = name = scored_as
+        names.append(BENCHMARK_CLASS.get(kind) or BENCHMARK_CLASS.get(name) or _RIDERS.get(name, ""))
+    return names
 
 
 def _score(pool: Pool) -> Scores:
-    found = _Mapped.of(pool, pool.found)
-    truth = _Mapped.of(pool, pool.truth)
+    found = _MapObjects.of(pool, pool.found)
+    truth = _MapObjects.of(pool, pool.truth)
     returns = pool.truth.objects.returns
     truth.names[np.where(returns >= 0, returns, pool.points) == 0] = ""
     for side, mapped in ((pool.found, found), (pool.truth, truth)):
@@ -82,10 +88,11 @@ def _score(pool: Pool) -> Scores:
         scores.curves[name], confidence = curves[ERROR_MATCH_M]
         right = ours[matches[ERROR_MATCH_M][ours] >= 0]
         errors = _errors(name, found, right, truth, matches[ERROR_MATCH_M][right])
-        scores.rows[name] = {"objects": total, "ap": 100 * float(ap) / (1 - MIN_PRECISION)} | {
-            key: None if key in UNDEFINED.get(name, ()) else _over_recall(error, found.boxes.score[right], confidence)
-            for key, error in zip(ERRORS, errors, strict=True)
-        }
+        row: Row = {"objects": total, "ap": 100 * float(ap) / (1 - MIN_PRECISION)}
+        for key, error in zip(ERRORS, errors, strict=True):
+            defined = key not in UNDEFINED.get(name, ())
+            row[key] = _over_recall(error, found.boxes.score[right], confidence) if defined else None
+        scores.rows[name] = row
     scores.rows["all"] = _summary(list(scores.rows.values()))
     return scores
 
@@ -99,13 +106,14 @@ def _curves(score: Array, right: Array, total: int) -> tuple[Array, Array]:
     return np.interp(RECALLS, recall, precision, right=0), np.interp(RECALLS, recall, score, right=0)
 
 
-def _errors(name: str, found: _Mapped, i: Array, truth: _Mapped, j: Array) -> list[Array]:
-    a, b = found.boxes[i], truth.boxes[j]
+def _errors(name: str, found: _MapObjects, i: Array, truth: _MapObjects, j: Array) -> list[Array]:
+    a = found.boxes[i]
+    b = truth.boxes[j]
     shared = np.minimum(a.size, b.size).prod(axis=1)
     return [
         np.linalg.norm((a.center - b.center)[:, :2], axis=1),
         1 - shared / (a.size.prod(axis=1) + b.size.prod(axis=1) - shared),
-        turn_between(a.yaw, b.yaw, np.pi if name == "barrier" else 2 * np.pi),
+        yaw_error(a.yaw, b.yaw, np.pi if name == "barrier" else 2 * np.pi),
         np.linalg.norm(found.velocity[i] - truth.velocity[j], axis=1),
         np.where(truth.attributes[j] == "", np.nan, found.attributes[i] != truth.attributes[j]),
     ]

@@ -9,22 +9,37 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
+from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.sample import Labels, Sample
 
-_FRAMES_APART_M = 1e4
+NOTHING = Labels.join([])
+# Where the labels have no such class, a box is scored as the class that the data sets' readers map it to.
+_GROUPS = {"bus": "truck", "motorcyclist": "cyclist"}
+_FRAMES_APART_M = 1e4  # One k-d tree holds all frames, so far apart along an axis of their own.
+
+
+def group_of(name: str) -> str:
+    return _GROUPS.get(name, name)
+
+
+def is_vehicle(name: str) -> bool:
+    return group_of(name) in ("car", "truck")
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One frame. All boxes are in the cloud's frame."""
+    """A sample, and what a detector found in it. All boxes are in the point cloud's frame."""
 
     sample: Sample
-    truth: Labels
-    points: Array  # inside each labelled box; -1 where unknown
+    points: Array  # how many lie inside each labelled box; -1 where unknown
     found: Labels
-    tracked_from: float = -np.inf  # tracking is scored on the boxes of this score or more
+    min_track_score: float = -np.inf  # tracking is scored on the boxes of this score or more
+
+    @property
+    def truth(self) -> Labels:
+        return self.sample.labels or NOTHING
 
 
 def count_points(sample: Sample) -> Array:
@@ -35,17 +50,20 @@ def count_points(sample: Sample) -> Array:
         return sample.labels.returns
     cloud = sample.cloud()[:, :3]
     cloud = cloud[cloud[:, 0].argsort()]
-    reach = np.hypot(boxes.size[:, 0], boxes.size[:, 1]) / 2
-    spans = np.searchsorted(cloud[:, 0], np.column_stack([boxes.center[:, 0] - reach, boxes.center[:, 0] + reach]))
+    radius = np.hypot(boxes.size[:, 0], boxes.size[:, 1]) / 2
+    spans = np.searchsorted(cloud[:, 0], np.column_stack([boxes.center[:, 0] - radius, boxes.center[:, 0] + radius]))
     return np.array([boxes[[i]].contains(cloud[start:end]).sum() for i, (start, end) in enumerate(spans)], int)
 
 
 class Side:
+    """The labelled or the found objects of all frames, a row for each."""
+
     def __init__(self, samples: Sequence[Sample], parts: Sequence[Labels]) -> None:
         self._frames = list(zip(samples, parts, strict=True))
         self.objects = Labels.join(parts)
         self.boxes: Boxes = self.objects.boxes
         self.kinds = np.array(self.objects.kinds, str)
+        self.names = self.boxes.names  # the class under which each is scored
         self.frame = np.repeat(np.arange(len(parts)), [len(part.boxes) for part in parts])
 
     @cached_property
@@ -65,17 +83,30 @@ class Pool:
         self.samples = [case.sample for case in cases]
         self.truth = Side(self.samples, [case.truth for case in cases])
         self.found = Side(self.samples, [case.found for case in cases])
+        further = set(self.truth.names.tolist()) - {*ROAD_USERS, "unknown"}
+        self.classes = (*ROAD_USERS, *sorted(further))  # those that are scored
+        self.found.names = self._scored_names(further)
         self.points = np.concatenate([case.points for case in cases])
         kinds = [(kind, case.sample.source) for case in cases for kind in case.truth.kinds]
         self.uncounted = np.array([kind in source.uncounted for kind, source in kinds], bool)
         self.other_vehicle = np.array([kind in source.other_vehicles for kind, source in kinds], bool)
 
+    def _scored_names(self, labelled: set[str]) -> Array:
+        """A found box keeps its class where the labels tell that class apart, and else falls into its group."""
+        names = []
+        for kind, name, frame in zip(
+            self.found.objects.kinds, self.found.names.tolist(), self.found.frame, strict=True
+        ):
+            known = labelled if self.samples[frame].source.any_class else set()
+            # A result file's `van` is read as a car, but the labels may have it as an own class.
+            candidates = (each for each in (kind.lower(), name) if each in known)
+            names.append(next(candidates, group_of(name)))
+        return np.array(names, str)
+
     def pairs(self, found_xy: Array, truth_xy: Array, within_m: float) -> tuple[Array, Array, Array]:
         """Found index, labelled index and distance, for all that share a frame and lie so near each other."""
-        found, truth = (
-            cKDTree(np.column_stack([side.frame * _FRAMES_APART_M, xy[:, :2]]))
-            for side, xy in ((self.found, found_xy), (self.truth, truth_xy))
-        )
+        found = cKDTree(np.column_stack([self.found.frame * _FRAMES_APART_M, found_xy[:, :2]]))
+        truth = cKDTree(np.column_stack([self.truth.frame * _FRAMES_APART_M, truth_xy[:, :2]]))
         near = found.sparse_distance_matrix(truth, min(within_m, _FRAMES_APART_M / 2), output_type="ndarray")
         near = near[np.lexsort((near["i"], near["j"]))]
         return near["i"], near["j"], near["v"]
@@ -109,5 +140,6 @@ def moved(matrices: Array, points: Array) -> Array:
     return np.asarray(np.einsum("nij,nj->ni", matrices[:, :3, :3], points) + matrices[:, :3, 3])
 
 
-def turn_between(yaw: Array, other: Array, period: float = 2 * np.pi) -> Array:
+def yaw_error(yaw: Array, other: Array, period: float = 2 * np.pi) -> Array:
+    """The smaller angle between two headings."""
     return np.asarray(np.abs((yaw - other + period / 2) % period - period / 2))

@@ -20,7 +20,9 @@ def print_scores(subjects: Sequence[Subject], runs: Sequence[ScoredRun], studies
         console.print(
             f"{subject.path}: {len(subject.samples)} frames of {subject.samples[0].source.name}", soft_wrap=True
         )
-    for table, notes in [*((t, []) for t in tables(runs)), *((fault_table(s), s.notes()) for s in studies)]:
+    sections = [(table, list[str]()) for table in tables(runs)]
+    sections += [(fault_table(study), study.notes()) for study in studies]
+    for table, notes in sections:
         shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for index, column in enumerate(table.columns):
             shown.add_column("\n".join(column.rsplit(" ", 1)), justify="left" if index < table.names else "right")

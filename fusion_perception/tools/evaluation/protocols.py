@@ -25,7 +25,7 @@ class ScoredRun:
 
     name: str
     origin: dict[str, object]  # the results' path, or the detector's settings
-    unanswered: int  # frames for which it gave nothing, not even an empty list
+    missing_frames: int  # frames for which it gave nothing, not even an empty list
     pool: Pool
     scores: dict[str, Scores]  # by protocol
     parts: list[dict[str, Scores]]  # the same for each data set, where several were pooled
@@ -45,18 +45,17 @@ def score_pool(pool: Pool, asked: Sequence[ScoringProtocol] | None = None) -> di
     for protocol in asked or ():
         if reason := protocol.lacks(pool):
             raise PerceptionError(f"--protocol {protocol.name} does not fit: {reason}. Leave it out.")
-    return {
-        p.name: p.score(pool) for p in asked or PROTOCOLS.values() if asked or (p.usual(pool) and not p.lacks(pool))
-    }
+    chosen = asked or [each for each in PROTOCOLS.values() if each.usual(pool) and not each.lacks(pool)]
+    return {protocol.name: protocol.score(pool) for protocol in chosen}
 
 
 def score_run(
     name: str,
     origin: dict[str, object],
-    unanswered: int,
+    missing_frames: int,
     parts: list[list[Case]],
     asked: Sequence[ScoringProtocol] | None,
 ) -> ScoredRun:
     pool = Pool([case for part in parts for case in part])
     each = [score_pool(Pool(part), asked) for part in parts] if len(parts) > 1 else []
-    return ScoredRun(name, origin, unanswered, pool, score_pool(pool, asked), each)
+    return ScoredRun(name, origin, missing_frames, pool, score_pool(pool, asked), each)

@@ -12,7 +12,6 @@ import cv2
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.tools.evaluation.centre_ap import BANDS_M, BY_RANGE
 from fusion_perception.tools.evaluation.faults.study import Study
@@ -64,7 +63,7 @@ def _charts(protocol: str, runs: Sequence[ScoredRun]) -> Iterator[Chart]:
             yield Chart(name, "recall", up, [(x, str(x)) for x in range(0, 101, 25)], lines)
     if protocol == BY_RANGE.name:
         ticks = [(50 * (near + far) / BANDS_M[-1], f"{near}-{far}") for near, far in pairwise(BANDS_M)]
-        for name in ROAD_USERS:
+        for name in runs[0].pool.classes:
             lines = {
                 number: [(x, ap) for x, band in ticks if (ap := scores.rows[f"{name} {band} m"]["ap"]) is not None]
                 for number, scores in scored.items()

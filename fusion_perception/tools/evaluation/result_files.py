@@ -16,10 +16,11 @@ import numpy as np
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings import ground_truth, messages
-from fusion_perception.recordings.dataset_files import frame_key, numbered, read_json, read_rows, reading, yaw_of
-from fusion_perception.recordings.ground_truth import label_indices
+from fusion_perception.recordings.class_names import classes_of
+from fusion_perception.recordings.dataset_files import frame_key, numbered, read_json, read_rows, reading
 from fusion_perception.recordings.inputs import is_bag, open_recording
 from fusion_perception.recordings.kitti_files import parse_labels
+from fusion_perception.recordings.nuscenes import box_row
 from fusion_perception.recordings.sample import Labels, Sample
 
 SAME_FRAME_NS = 25_000_000
@@ -71,14 +72,15 @@ class Results:
         stamps = np.array([stamp for stamp, _ in left], np.int64)
         used = set()
         answers: list[Answer | None] = [None] * len(samples)
-        for reach_ns, (at, sample) in product((SAME_FRAME_NS, NEAR_FRAME_NS), enumerate(samples)):
-            near = range(*np.searchsorted(stamps, [sample.stamp_ns - reach_ns, sample.stamp_ns + reach_ns]))
-            free = [
-                i for i in near if i not in used and (reach_ns == SAME_FRAME_NS or left[i][0] in self.without_lidar)
-            ]
-            if free and answers[at] is None:
-                used.add(best := min((abs(left[i][0] - sample.stamp_ns), i) for i in free)[1])
-                answers[at] = left[best][1]
+        for slop_ns, (index, sample) in product((SAME_FRAME_NS, NEAR_FRAME_NS), enumerate(samples)):
+            near = range(*np.searchsorted(stamps, [sample.stamp_ns - slop_ns, sample.stamp_ns + slop_ns]))
+            free = [i for i in near if i not in used]
+            if slop_ns == NEAR_FRAME_NS:
+                free = [i for i in free if left[i][0] in self.without_lidar]
+            if free and answers[index] is None:
+                _, best = min((abs(left[i][0] - sample.stamp_ns), i) for i in free)
+                used.add(best)
+                answers[index] = left[best][1]
         return answers
 
 
@@ -137,7 +139,7 @@ def _checked(labels: Labels, sample: Sample) -> Labels:
 def _found(rows: list[list[float]], kinds: list[str], **columns: Any) -> Labels:
     """From rows of centre, size, yaw, score and velocity."""
     table = np.array(rows, float).reshape(len(rows), 10)
-    boxes = replace(Boxes.of(table[:, :7], label_indices(kinds)), score=table[:, 7])
+    boxes = replace(Boxes.of(table[:, :7], []).named(classes_of(kinds)), score=table[:, 7])
     return Labels.of(boxes, kinds, velocity=table[:, 8:], **columns)
 
 
@@ -149,18 +151,7 @@ def _line(line: dict[str, Any], sample: Sample) -> Labels:
 
 
 def _nuscenes(found: list[dict[str, Any]], sample: Sample) -> Labels:
-    rows = [
-        [
-            *o["translation"],
-            o["size"][1],
-            o["size"][0],
-            o["size"][2],
-            *yaw_of(o["rotation"]),
-            o["detection_score"],
-            *o["velocity"],
-        ]
-        for o in found
-    ]
+    rows = [[*box_row(o), o["detection_score"], *o["velocity"]] for o in found]
     attributes = np.array([o.get("attribute_name", "") for o in found], str)
     return in_cloud(_found(rows, [o["detection_name"] for o in found], attributes=attributes), "odom", sample)
 
@@ -177,8 +168,8 @@ def _kitti(path: Path, sample: Sample, rows: list[list[str]] | None = None) -> L
         rows = [row for row in (read_rows(path) if rows is None else rows) if row[0] != "DontCare"]
         labels = parse_labels(rows, sample.sight.rect_from_cloud)
         score = np.array([row[15] if row[15:] else 1 for row in rows], float)
-    label = np.array(label_indices(list(labels.kinds)), int)
-    return replace(labels, boxes=replace(labels.boxes, score=score, label=label))
+    boxes = labels.boxes.named(classes_of(labels.kinds))
+    return replace(labels, boxes=replace(boxes, score=score))
 
 
 def _bag(path: Path) -> list[tuple[int, Answer]]:
@@ -190,10 +181,8 @@ def _bag(path: Path) -> list[tuple[int, Answer]]:
             f"{path} has the Detection3DArray topics {topics}. Give a bag with one, beside ground truth."
         )
     tracks: dict[str, int] = {}
-    return [
-        (
-            ground_truth.stamp_ns(m.value),
-            partial(in_cloud, ground_truth.read_boxes(m.value, tracks), m.value.header.frame_id),
-        )
-        for m in bag.messages(topics)
-    ]
+    answers: list[tuple[int, Answer]] = []
+    for message in bag.messages(topics):
+        found = ground_truth.read_boxes(message.value, tracks)
+        answers.append((ground_truth.stamp_ns(message.value), partial(in_cloud, found, message.value.header.frame_id)))
+    return answers

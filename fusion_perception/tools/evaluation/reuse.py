@@ -25,12 +25,12 @@ MAX_KEPT_IMAGES = 20_000
 Read = TypeVar("Read")
 
 
-class Shelf:
+class CloudCache:
     """Keeps the clouds that are read first. Runs go through all frames in turn, so evicting any would gain nothing."""
 
     def __init__(self) -> None:
         self._kept: dict[int, Any] = {}
-        self._room = MAX_KEPT_BYTES
+        self._free_bytes = MAX_KEPT_BYTES
 
     def holding(self, sample: Sample) -> Sample:
         radars = tuple(replace(radar, read=partial(self._once, radar.read)) for radar in sample.radars)
@@ -42,13 +42,13 @@ class Shelf:
             return kept
         value = read()
         arrays: list[Any] = [value.points, value.beams] if isinstance(value, Sweep) else [value]
-        self._room -= sum(array.nbytes for array in arrays if array is not None)
-        if self._room >= 0:
+        self._free_bytes -= sum(array.nbytes for array in arrays if array is not None)
+        if self._free_bytes >= 0:
             self._kept[id(read)] = value
         return value
 
 
-def remembering_detector(settings: DetectorSettings, report: Callable[[str], None]) -> Detector:
+def caching_detector(settings: DetectorSettings, report: Callable[[str], None]) -> Detector:
     """On a CPU, its camera network runs once for inputs that are byte for byte the same."""
     pack = load_pillar_fusion_pack(settings.model)
     side = grid_side(settings.range_m)

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.recordings.sample import Labels, Sample
-from fusion_perception.tools.evaluation.pool import Case, Pool
+from fusion_perception.tools.evaluation.pool import NOTHING, Case, Pool
 from fusion_perception.tools.evaluation.result_files import read_results
 from fusion_perception.tools.evaluation.subjects import Subject
 
-NOTHING = Labels.join([])
 Found = Sequence[Labels | None]  # for each frame. None is no answer, and its objects count as missed.
 
 
@@ -23,11 +22,11 @@ class Scorer:
         self._points = [counts for frames in points.values() for counts in frames]
         self.samples = [sample for subject in points for sample in subject.samples]
 
-    def cases(self, found: Found, tracked_from: float = -math.inf) -> list[list[Case]]:
+    def cases(self, found: Found, min_track_score: float = -math.inf) -> list[list[Case]]:
         """For each subject."""
         frames = zip(self.samples, self._points, found, strict=True)
-        each = (Case(s, s.labels or NOTHING, n, f or NOTHING, tracked_from) for s, n, f in frames)
-        return [[next(each) for _ in subject.samples] for subject in self.subjects]
+        cases = (Case(sample, points, boxes or NOTHING, min_track_score) for sample, points, boxes in frames)
+        return [[next(cases) for _ in subject.samples] for subject in self.subjects]
 
     def pool(self, found: Found) -> Pool:
         return Pool([case for part in self.cases(found) for case in part])

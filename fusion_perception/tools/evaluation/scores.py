@@ -38,11 +38,14 @@ def lacks_points(pool: Pool) -> str | None:
 def average_precision(score: Array, right: Array, total: int, worth: Array | None = None) -> tuple[float | None, Array]:
     """The area under the precision envelope in percent, and the envelope. A right box may be worth less than 1."""
     order = np.argsort(-score, kind="stable")
-    score, right, worth = score[order], right[order], (right if worth is None else right * worth)[order]
+    worth = (right if worth is None else right * worth)[order]
+    score = score[order]
+    right = right[order]
     # No threshold parts boxes of equal score, so they share one point of the curve.
     ends = np.flatnonzero(np.diff(score, append=-np.inf))
     precision = np.cumsum(worth)[ends] / (ends + 1)
     recall = np.cumsum(right)[ends] / max(total, 1)
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     curve = np.append(envelope, 0)[np.searchsorted(recall, RECALLS - 1e-9)]
-    return (100 * float((envelope * np.diff(recall, prepend=0)).sum()) if total else None), curve
+    area = float((envelope * np.diff(recall, prepend=0)).sum())
+    return (100 * area if total else None), curve

@@ -16,7 +16,7 @@ from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.sample import Sample, Sweep
 from fusion_perception.tools.evaluation.bag_truth import read_bag_truth
 from fusion_perception.tools.evaluation.result_files import Results
-from fusion_perception.tools.evaluation.reuse import Shelf
+from fusion_perception.tools.evaluation.reuse import CloudCache
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +57,11 @@ def open_subject(
         return Subject(path, split, read_bag_truth(path, bag, rig, topic), bag)
     named = not detects and all(each.named for each in results)
     samples = read_dataset(path, split, need_clouds=detects or not (split or named))
-    shelf = Shelf()
-    samples = [shelf.holding(sample) if detects else sample for sample in samples if sample.labels is not None]
+    cache = CloudCache()
+    samples = [cache.holding(sample) if detects else sample for sample in samples if sample.labels is not None]
     if not samples:
         raise PerceptionError(f"{path} has no labels for these frames. Unpack them beside the clouds.")
     if named and not split:
-        samples = [
-            s for s in samples if all(each.rest or frame_key(s.name) in each.named for each in results)
-        ] or samples
+        answered = [s for s in samples if all(each.rest or frame_key(s.name) in each.named for each in results)]
+        samples = answered or samples
     return Subject(path, split, samples)

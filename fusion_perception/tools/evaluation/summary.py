@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.tools.evaluation.faults.study import Study, gain
 from fusion_perception.tools.evaluation.protocols import PROTOCOLS, ScoredRun
 from fusion_perception.tools.evaluation.scores import Scores
@@ -31,18 +30,21 @@ def tables(runs: Sequence[ScoredRun]) -> Iterator[Table]:
     for protocol in dict.fromkeys(name for run in runs for name in run.scores):
         scored = [(run.name, run.scores[protocol].rows) for run in runs if protocol in run.scores]
         keys = list(dict.fromkeys(key for row in scored[0][1].values() for key in row))
-        rows = [
-            ["" if index else name, *([run] if runs[1:] else []), *(_cell(key, rows[name].get(key)) for key in keys)]
-            for name, first in scored[0][1].items()
-            if first.get("objects") != 0
-            for index, (run, rows) in enumerate(scored)
-        ]
-        names = ["", "run"] if runs[1:] else [""]
+        several_runs = len(runs) > 1
+        rows = []
+        for name, first in scored[0][1].items():
+            if first.get("objects") == 0:
+                continue
+            for index, (run, by_name) in enumerate(scored):
+                title = "" if index else name
+                cells = [_cell(key, by_name[name].get(key)) for key in keys]
+                rows.append([title, run, *cells] if several_runs else [title, *cells])
+        names = ["", "run"] if several_runs else [""]
         yield Table(protocol, PROTOCOLS[protocol].title, len(names), [*names, *map(_heading, keys)], rows)
 
 
 def fault_table(study: Study) -> Table:
-    others = [name for name in ROAD_USERS[1:] if study.clean.rows[name]["objects"]]
+    others = [name for name, row in study.clean.rows.items() if name != "car" and row["objects"]]
     rows = [
         [
             f"{trial.name} !" if study.harms(trial) else trial.name,
@@ -50,7 +52,7 @@ def fault_table(study: Study) -> Table:
             _cell("ap", trial.ap),
             *(_change(gain(trial, other)) for other in (study.clean, study.lidar_alone)),
             *(_cell("ap", trial.rows[name]["ap"]) for name in others),
-            str(trial.unanswered),
+            str(trial.missing_frames),
         ]
         for trial in study.trials
     ]
@@ -69,7 +71,8 @@ def _heading(key: str) -> str:
 def _cell(key: str, value: float | None) -> str:
     if value is None:
         return "-"
-    return str(value) if isinstance(value, int) else f"{value:.{3 if key.endswith(_FRACTIONS) else 1}f}"
+    decimals = 3 if key.endswith(_FRACTIONS) else 1
+    return str(value) if isinstance(value, int) else f"{value:.{decimals}f}"
 
 
 def as_json(subjects: Sequence[Subject], runs: Sequence[ScoredRun], studies: Mapping[int, Study]) -> dict[str, object]:
@@ -93,7 +96,7 @@ def as_json(subjects: Sequence[Subject], runs: Sequence[ScoredRun], studies: Map
             {
                 "name": run.name,
                 "origin": run.origin,
-                "frames_without_results": run.unanswered,
+                "frames_without_results": run.missing_frames,
                 "scores": rows(run.scores),
                 "by_dataset": [rows(part) for part in run.parts or [run.scores]],
             }

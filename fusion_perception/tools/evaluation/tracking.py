@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.iou import covered_share, iou_2d
 from fusion_perception.tools.evaluation.centre_ap import FAR, MATCH_M, judge
@@ -18,7 +17,7 @@ from fusion_perception.tools.evaluation.scores import Row, Scores, ScoringProtoc
 # By class: the kind that counts, and the kind on which a box is neither right nor wrong.
 KITTI_KINDS = {"car": ("Car", "Van"), "pedestrian": ("Pedestrian", "Person")}
 MAX_OCCLUSION = 2
-LOWEST_PX = 25
+MIN_HEIGHT_PX = 25
 MOVING_MPS = 1.0
 WINDOW_NS = 350_000_000  # either side of a frame, for a labelled object's velocity
 
@@ -34,37 +33,42 @@ def _sequences(pool: Pool) -> list[list[int]]:
     return parts
 
 
-def _kitti_moment(case: Case, name: str) -> Timestep:
+def _kitti_timestep(case: Case, name: str) -> Timestep:
     assert case.sample.sight
     kind, neighbour = KITTI_KINDS[name]
     truth = case.truth[np.isin(case.truth.kinds, (kind, neighbour))]
-    found = case.found[(case.found.boxes.label == ROAD_USERS.index(name)) & (case.found.ids >= 0)]
-    drawn = np.where(np.isnan(found.image_boxes), case.sample.sight.outline(found.boxes), found.image_boxes)
-    shown = np.isfinite(drawn).all(axis=1)
-    ids, drawn = found.ids[shown], drawn[shown]
+    found = case.found[(case.found.boxes.names == name) & (case.found.ids >= 0)]
+    image_boxes = np.where(np.isnan(found.image_boxes), case.sample.sight.image_boxes(found.boxes), found.image_boxes)
+    shown = np.isfinite(image_boxes).all(axis=1)
+    ids = found.ids[shown]
+    image_boxes = image_boxes[shown]
 
-    likeness = iou_2d(truth.image_boxes, drawn)
+    similarity = iou_2d(truth.image_boxes, image_boxes)
     counts = (np.array(truth.kinds, str) == kind) & (truth.occlusion <= MAX_OCCLUSION) & (truth.truncation <= 0)
-    judged = drawn[:, 3] - drawn[:, 1] > LOWEST_PX
-    judged &= ~(covered_share(drawn[:, None], truth.dont_care) > 0.5 + ROUNDING).any(axis=1)
-    i, j = best_pairs(likeness * (likeness >= 0.5 - ROUNDING))
+    judged = image_boxes[:, 3] - image_boxes[:, 1] > MIN_HEIGHT_PX
+    judged &= ~(covered_share(image_boxes[:, None], truth.dont_care) > 0.5 + ROUNDING).any(axis=1)
+    i, j = best_pairs(similarity * (similarity >= 0.5 - ROUNDING))
     judged[j] = counts[i]
-    return Timestep(truth.ids[counts], ids[judged], likeness[np.ix_(counts, judged)])
+    return Timestep(truth.ids[counts], ids[judged], similarity[np.ix_(counts, judged)])
 
 
 def _tracked(pool: Pool) -> Pool:
-    return Pool([replace(case, found=case.found[case.found.boxes.score >= case.tracked_from]) for case in pool.cases])
-
-
-def _in_image(pool: Pool) -> Scores:
-    pool, parts = _tracked(pool), _sequences(pool)
-    return Scores(
-        {name: tracking_row([[_kitti_moment(pool.cases[k], name) for k in p] for p in parts]) for name in KITTI_KINDS}
+    return Pool(
+        [replace(case, found=case.found[case.found.boxes.score >= case.min_track_score]) for case in pool.cases]
     )
 
 
+def _in_image(pool: Pool) -> Scores:
+    cases = _tracked(pool).cases
+    rows = {}
+    for name in KITTI_KINDS:
+        sequences = [[_kitti_timestep(cases[k], name) for k in frames] for frames in _sequences(pool)]
+        rows[name] = tracking_row(sequences)
+    return Scores(rows)
+
+
 def true_velocities(pool: Pool) -> Array:
-    """Of the labelled objects, over ground and in their cloud's axes: as given, or from their places and the poses."""
+    """Of the labelled objects, over ground and in their cloud's axes: as given, or else from their positions."""
     truth = pool.truth
     velocity = pool.truth.objects.velocity.copy()
     for frames in _sequences(pool):
@@ -74,11 +78,12 @@ def true_velocities(pool: Pool) -> Array:
             tracks[truth.objects.ids[row]].append(row)
         for rows in tracks.values():
             stamps = np.array([pool.samples[truth.frame[row]].stamp_ns for row in rows])
-            places = np.array([poses[truth.frame[row]].apply(truth.boxes.center[row]) for row in rows])
+            positions = np.array([poses[truth.frame[row]].apply(truth.boxes.center[row]) for row in rows])
+            window_ns = max(WINDOW_NS, 1.5 * np.diff(stamps).min(initial=10**9))
             for row, stamp_ns in zip(rows, stamps, strict=True):
-                near = abs(stamps - stamp_ns) <= max(WINDOW_NS, 1.5 * np.diff(stamps).min(initial=10**9))
+                near = abs(stamps - stamp_ns) <= window_ns
                 if near.sum() > 1 and np.isnan(velocity[row]).any():
-                    slope = np.polyfit((stamps[near] - stamp_ns) / 1e9, places[near], 1)[0]
+                    slope = np.polyfit((stamps[near] - stamp_ns) / 1e9, positions[near], 1)[0]
                     velocity[row] = (slope @ poses[truth.frame[row]].rotation)[:2]
     return velocity
 
@@ -87,21 +92,22 @@ def _centre_row(pool: Pool, name: str, true_velocity: Array) -> Row:
     outcome = judge(pool, name, FAR)
     truth = pool.truth
     found = pool.found
-    named = found.objects.ids[outcome.judged] >= 0
-    sequences, switches = [], []
+    has_id = found.objects.ids[outcome.judged] >= 0
+    sequences = []
+    switches = []
     for frames in _sequences(pool):
         wanted = [outcome.wanted[truth.frame[outcome.wanted] == k] for k in frames]
-        given = [outcome.judged[named & (found.frame[outcome.judged] == k)] for k in frames]
+        given = [outcome.judged[has_id & (found.frame[outcome.judged] == k)] for k in frames]
         apart_m = (
             np.linalg.norm(truth.boxes.center[i, None, :2] - found.boxes.center[j, :2], axis=2)
             for i, j in zip(wanted, given, strict=True)
         )
-        moments = [
+        timesteps = [
             Timestep(truth.objects.ids[i], found.objects.ids[j], (1 - metres / (2 * MATCH_M)).clip(0))
             for i, j, metres in zip(wanted, given, apart_m, strict=True)
         ]
-        sequences.append(moments)
-        switches += [i[pairs[pairs[:, 2] > 0, 0]] for i, pairs in zip(wanted, clear_matches(moments), strict=True)]
+        sequences.append(timesteps)
+        switches += [i[pairs[pairs[:, 2] > 0, 0]] for i, pairs in zip(wanted, clear_matches(timesteps), strict=True)]
     switched = truth.objects[np.concatenate(switches)]
     right = outcome.matches >= 0
     ours = found.objects.velocity[outcome.judged[right]]
@@ -109,7 +115,7 @@ def _centre_row(pool: Pool, name: str, true_velocity: Array) -> Row:
     speed = np.hypot(*theirs.T)
     return tracking_row(sequences) | {
         "clear_switches": int(((switched.occlusion == 0) & (switched.truncation == 0)).sum()),
-        "with_id_percent": 100 * float(named[right].mean()) if right.any() else None,
+        "with_id_percent": 100 * float(has_id[right].mean()) if right.any() else None,
         "with_velocity_percent": 100 * float(np.isfinite(ours[:, 0]).mean()) if right.any() else None,
         "parked_speed_mps": _median_length(ours[speed < MOVING_MPS]),
         "moving_error_mps": _median_length((ours - theirs)[speed >= MOVING_MPS]),
@@ -122,8 +128,9 @@ def _median_length(vectors: Array) -> float | None:
 
 
 def _by_centre(pool: Pool) -> Scores:
-    pool, velocity = _tracked(pool), true_velocities(pool)
-    return Scores({name: _centre_row(pool, name, velocity) for name in ROAD_USERS})
+    velocity = true_velocities(pool)
+    pool = _tracked(pool)
+    return Scores({name: _centre_row(pool, name, velocity) for name in pool.classes})
 
 
 def _lacks_tracks(pool: Pool) -> str | None:

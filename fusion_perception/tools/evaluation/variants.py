@@ -32,14 +32,13 @@ def variants(
     named = zip(short_names([Path(model) for model in models]), models, strict=True)
     kinds_asked = list(dict.fromkeys(map(parse_kinds, sensors))) or [KINDS]
     found = []
-    for (name, model), kinds, chosen, step in product(
-        named, kinds_asked, stages or [DetectorSettings().stages], beam_steps or [1]
-    ):
+    stages_asked = stages or [DetectorSettings().stages]
+    for (name, model), kinds, chosen, step in product(named, kinds_asked, stages_asked, beam_steps or [1]):
         settings = validated(DetectorSettings, options | {"model": model, "stages": chosen}, "Options")
         parts = [
             name,
-            "+".join(kinds) if kinds_asked[1:] else "",
-            f"stages {settings.stages.replace(',', '+')}" if stages[1:] else "",
+            "+".join(kinds) if len(kinds_asked) > 1 else "",
+            f"stages {settings.stages.replace(',', '+')}" if len(stages) > 1 else "",
             f"1 beam in {step}" if step > 1 else "",
         ]
         found.append(Variant(", ".join(filter(None, parts)), settings, kinds, step))

@@ -54,7 +54,7 @@ def test_each_added_sensor_finds_more_of_the_astyx_cars(keen, astyx_frames):
         found = [keen.detect(only(frame, *kinds)) for frame in astyx_frames[1]]
         assert all(set(each.sensors) <= set(kinds) for each in found)
         cases = [
-            Case(s, s.labels, np.zeros(len(s.labels.boxes), int), Labels.of(f.boxes, [""] * len(f.boxes)))
+            Case(s, np.zeros(len(s.labels.boxes), int), Labels.of(f.boxes, [""] * len(f.boxes)))
             for s, f in zip(astyx_frames[0], found, strict=True)
         ]
         return FAR_CENTRE.score(Pool(cases)).rows["car"]["ap"]

@@ -9,15 +9,15 @@ import pytest
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import find_ground
-from fusion_perception.geometry.transform import Transform
+from fusion_perception.recordings.sample import Labels
 from fusion_perception.simulator.street import Street
-from fusion_perception.tools.autolabel.clips import ClipFrame, stretches
-from fusion_perception.tools.autolabel.teacher import DOUBTFUL, SURE, PseudoLabelled, Teacher
-from fusion_perception.tools.autolabel.tta import look, merge
+from fusion_perception.tools.autolabel.clips import ClipFrame, split_into_clips
+from fusion_perception.tools.autolabel.teacher import MIN_LABEL_SCORE, SURE_SCORE, Teacher, label_file
+from fusion_perception.tools.autolabel.tta import detect_augmented, merge
 from support import calibrate_all, sample_messages, share_found
 
-# the last two are rows of the street's truth
 FRAMES = 16
+# Rows of the street's truth.
 PARKED = 3
 AHEAD = 11
 STREET = Street()
@@ -33,12 +33,12 @@ def teacher():
     return Teacher(DetectorSettings(backend="onnxruntime"), print)
 
 
-def taught(teacher, frames, boxes_at):
-    moments = []
+def pseudo_labels(teacher, frames, boxes_at):
+    clip = []
     for at, frame in enumerate(frames):
         ground = find_ground(frame.points, frame.frame_id)
-        moments.append(ClipFrame(frame, boxes_at(at), ground, [], ground.flatten(frame.points)[:, 2] > 0.25))
-    return list(teacher.teach_stretch(moments, count(1)))
+        clip.append(ClipFrame(frame, boxes_at(at), ground, [], ground.flatten(frame.points)[:, 2] > 0.25))
+    return [labels for _, labels in teacher.label_clip(clip, count(1))]
 
 
 def noisy(at, rows):
@@ -55,13 +55,13 @@ def noisy(at, rows):
 
 @pytest.mark.parametrize("row", [PARKED, AHEAD])
 def test_an_object_missed_at_first_and_midway_is_in_every_frame_with_one_id_size_and_front(teacher, frames, row):
-    results = taught(teacher, frames, lambda at: noisy(at, [] if at < 2 or 7 <= at < 10 else [row]))
+    results = pseudo_labels(teacher, frames, lambda at: noisy(at, [] if at < 2 or 7 <= at < 10 else [row]))
     found = Boxes.join([r.boxes for r in results])
     truth = Boxes.join([STREET.truth(i / 10)[[row]] for i in range(FRAMES)])
     assert len(found) == FRAMES and len({int(r.ids[0]) for r in results}) == 1
     assert abs(found.center - truth.center).max() < 0.4 and (np.cos(found.yaw - truth.yaw) > 0.99).all()
     assert np.ptp(found.size, axis=0).max() == 0 and abs(found.size - truth.size).max() < 0.3
-    assert found.score[2:].min() > SURE
+    assert found.score[2:].min() > SURE_SCORE
 
 
 def test_a_track_is_not_carried_on_where_the_lidar_sees_through_it(teacher, frames):
@@ -69,32 +69,34 @@ def test_a_track_is_not_carried_on_where_the_lidar_sees_through_it(teacher, fram
         boxes = noisy(at, [PARKED] if at < 8 else [])
         return replace(boxes, center=boxes.center + np.array([-2, 7, 0]))  # on the empty lane
 
-    assert taught(teacher, frames, ghost)[9].boxes.score.max(initial=0) < 0.1
-    assert taught(teacher, frames, lambda at: noisy(at, [PARKED] if at < 8 else []))[9].boxes.score[0] > DOUBTFUL
+    assert pseudo_labels(teacher, frames, ghost)[9].boxes.score.max(initial=0) < 0.1
+    assert (
+        pseudo_labels(teacher, frames, lambda at: noisy(at, [PARKED] if at < 8 else []))[9].boxes.score[0]
+        > MIN_LABEL_SCORE
+    )
 
 
 def test_a_box_of_one_frame_is_unsure_in_a_drive_and_stands_in_a_single_frame(teacher, frames):
     def once(at):
         return replace(boxes := noisy(at, [PARKED] if at == 0 else []), score=np.full(len(boxes), 0.6))
 
-    in_drive, alone = (taught(teacher, part, once)[0] for part in (frames, frames[:1]))
-    cloud = Transform.identity("base_link")
-    assert [[each.unsure for each in one.label_file(cloud).objects] for one in (in_drive, alone)] == [[True], [False]]
+    in_drive, alone = (pseudo_labels(teacher, part, once)[0] for part in (frames, frames[:1]))
+    assert [[each.unsure for each in label_file(one).objects] for one in (in_drive, alone)] == [[True], [False]]
 
 
-def test_a_camera_s_guess_is_an_unsure_region_along_its_line_of_sight(frames):
+def test_a_camera_s_guess_is_an_unsure_region_along_its_line_of_sight():
     guess = replace(Boxes.of([[40, 30, 0.8, 4, 1.8, 1.5, 0]], [0]), range_sigma_m=np.array([3.0]))
-    (region,) = PseudoLabelled(frames[0], guess, np.ones(1, int)).label_file(Transform.identity("base_link")).objects
+    (region,) = label_file(Labels.of(guess, ["car"], ids=np.ones(1, int))).objects
     assert region.unsure and region.size[0] == 10 and region.yaw == pytest.approx(np.arctan2(30, 40), abs=1e-3)
 
 
 def test_no_track_crosses_a_pause(frames):
     paused = [replace(frame, stamp_ns=frame.stamp_ns + 10**9 * (at >= 5)) for at, frame in enumerate(frames)]
-    assert [*map(len, stretches(ClipFrame(frame, None, None, [], None) for frame in paused))] == [5, FRAMES - 5]
+    assert [*map(len, split_into_clips(ClipFrame(frame, None, None, [], None) for frame in paused))] == [5, FRAMES - 5]
 
 
-def test_a_turned_look_finds_the_same_objects_and_what_one_look_alone_saw_sinks(detector, frames):
-    plain, turned = (look(detector, frames[0], *view).boxes for view in ((0, 1.0), (112, 1.4)))
+def test_an_augmentation_finds_the_same_objects_and_what_only_one_saw_sinks(detector, frames):
+    plain, turned = (detect_augmented(detector, frames[0], *view).boxes for view in ((0, 1.0), (112, 1.4)))
     sure = plain[plain.score > 0.7]
     assert len(sure) > 5 and share_found(sure, turned, 0.5) == 1
     both = merge([sure, sure])

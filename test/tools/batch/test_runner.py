@@ -75,7 +75,7 @@ def test_other_settings_calibration_or_weights_make_it_stale(tmp_path):
 
 
 def test_a_crash_or_a_bug_costs_only_its_own_bag_and_workers_share_no_core(tmp_path, monkeypatch):
-    monkeypatch.setattr("fusion_perception.tools.batch.runner.ATTEMPTS", 2)
+    monkeypatch.setattr("fusion_perception.tools.batch.runner.MAX_ATTEMPTS", 2)
     crash, bug, good = jobs = jobs_of(tmp_path, "crash", "bug", "good")
     cores = os.sched_getaffinity(0)
     with run_jobs(jobs, tmp_path / "out", Batch(2), Reporter(print)) as outcome:

@@ -23,4 +23,4 @@ def objects(*rows):
 
 def pool(truth, found, points=None):
     sample = Sample(KITTI, "0", "", 0, Path(), None, Transform.identity("lidar"), truth, has_cloud=False)
-    return Pool([Case(sample, truth, np.array(points or [100] * len(truth.boxes), int), found)])
+    return Pool([Case(sample, np.array(points or [100] * len(truth.boxes), int), found)])

@@ -37,7 +37,7 @@ def test_equal_scores_give_one_answer_in_any_order():
 
 def test_argoverse_has_17_countable_cars_in_each_sweep(rigs):
     for sample in read_dataset(rigs / "argoverse2"):
-        row = CENTRE.score(Pool([Case(sample, sample.labels, count_points(sample), sample.labels)])).rows["car"]
+        row = CENTRE.score(Pool([Case(sample, count_points(sample), sample.labels)])).rows["car"]
         assert (row["objects"], row["ap"]) == (17, 100)
 
 
@@ -46,7 +46,7 @@ def test_car_centre_ap_on_drive_0009_is_90_with_the_camera_in_every_frame(kitti,
     assert [line["sensors"] for line in drive_lines] == [["lidar", "camera"]] * 51
     found = [Labels.of(boxes_of(line), [o["label"] for o in line["objects"]]) for line in drive_lines]
     cases = [
-        Case(sample, sample.labels, count_points(sample), each.moved(sample.base_from_cloud.inverse()))
+        Case(sample, count_points(sample), each.moved(sample.base_from_cloud.inverse()))
         for sample, each in zip(samples, found, strict=True)
     ]
     row = CENTRE.score(Pool(cases)).rows["car"]

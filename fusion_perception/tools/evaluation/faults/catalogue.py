@@ -14,12 +14,12 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import KINDS, Kind
 from fusion_perception.recordings import weather
 from fusion_perception.tools.evaluation.faults import clouds, images
-from fusion_perception.tools.evaluation.faults.clean_run import CleanFrame
+from fusion_perception.tools.evaluation.faults.clean_run import FaultContext
 from fusion_perception.tools.evaluation.faults.weather import weathered
 
 LATE_MS = 200
 USUAL_TURNS_DEG = (1, 3, 5)
-SPOKEN: dict[Kind, str] = {"lidar": "LiDAR", "camera": "camera", "radar": "radar"}
+KIND_NAMES: dict[Kind, str] = {"lidar": "LiDAR", "camera": "camera", "radar": "radar"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Fault:
     name: str
     text: str
     kinds: tuple[Kind, ...]
-    spoil: Callable[[Any, CleanFrame], Any] | None = None  # a message's stand-in, or None for no message
+    spoil: Callable[[Any, FaultContext], Any] | None = None  # a message's stand-in, or None for no message
     turn_deg: int = 0
     beam_step: int = 1
     each: bool = False  # where a kind has several sensors, it also strikes each by itself
@@ -40,16 +40,16 @@ class Fault:
         return replace(self, name=f"{self.name}:{sensor}", sensor=sensor)
 
 
-def _dead(message: Any, moment: CleanFrame) -> Any:
-    return message if message is moment.first else None
+def _dead(message: Any, context: FaultContext) -> Any:
+    return message if message is context.first else None
 
 
-def _frozen(message: Any, moment: CleanFrame) -> Any:
-    return with_header(moment.first, message.header)
+def _frozen(message: Any, context: FaultContext) -> Any:
+    return with_header(context.first, message.header)
 
 
-def _late(message: Any, moment: CleanFrame) -> Any:
-    return with_header(moment.earlier, message.header)
+def _late(message: Any, context: FaultContext) -> Any:
+    return with_header(context.earlier, message.header)
 
 
 def with_header(message: Any, header: Any) -> Any:
@@ -66,7 +66,9 @@ def _catalogue() -> Iterator[Fault]:
         yield Fault(f"{kind}-late", f"data {LATE_MS} ms old, and at least a frame", of, _late, each=True)
         if kind == "lidar":
             for share, step in (("half", 2), ("quarter", 4)):
-                yield Fault(f"lidar-{share}-beams", f"1 beam in {step}", of, partial(clouds.thinned, step), 0, step)
+                yield Fault(
+                    f"lidar-{share}-beams", f"1 beam in {step}", of, partial(clouds.thinned, step), beam_step=step
+                )
             yield Fault("lidar-blocked", f"no points in the {clouds.BLOCKED_DEG}° ahead", of, clouds.blocked)
             continue
         if kind == "camera":
@@ -93,7 +95,9 @@ def parse_faults(texts: Sequence[str]) -> list[Fault]:
         named = [FAULTS[name]] if name in FAULTS else [f for f in usual_faults({}) if f.name.startswith(f"{name}-")]
         if not named:
             raise PerceptionError(f"--fault {text!r} is not known. Choose from {', '.join(FAULTS)}.")
-        faults |= {fault.name: fault for fault in (each.only(sensor) if sensor else each for each in named)}
+        if sensor:
+            named = [fault.only(sensor) for fault in named]
+        faults |= {fault.name: fault for fault in named}
     return list(faults.values())
 
 
@@ -101,18 +105,20 @@ def usual_faults(sensors: Mapping[str, Kind]) -> list[Fault]:
     faults = []
     for fault in (fault for fault in FAULTS.values() if fault.turn_deg in (0, *USUAL_TURNS_DEG)):
         struck = [name for name, kind in sensors.items() if fault.each and fault.strikes(name, kind)]
-        faults += [fault, *map(fault.only, struck if struck[1:] else [])]
+        faults.append(fault)
+        if len(struck) > 1:
+            faults += map(fault.only, struck)
     return faults
 
 
 def misfit(fault: Fault, sensors: Mapping[str, Kind], rig: Rig) -> str | None:
     """Why the fault cannot be put into a run that uses these sensors."""
     fitting = [name for name, kind in sensors.items() if kind in fault.kinds]
-    what = " or ".join(SPOKEN[kind] for kind in fault.kinds)
+    what = " or ".join(KIND_NAMES[kind] for kind in fault.kinds)
     if not fitting:
         return f"no {what} is in use"
     if fault.sensor and fault.sensor not in fitting:
         return f"no {what} is named {fault.sensor!r}; in use: {', '.join(fitting)}"
     if fault.turn_deg and "camera" in fault.kinds and any(c.pose for c in read_calibration(rig.calibration).cameras):
-        return "a calibration file places the cameras, not TF or a mount"
+        return "the cameras' extrinsics come from a calibration file, not from TF or `mount`"
     return None

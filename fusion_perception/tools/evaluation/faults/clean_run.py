@@ -15,7 +15,7 @@ from fusion_perception.frames import CalibratedFrame, CameraImage, Detections
 from fusion_perception.geometry.arrays import Array
 
 DEPTH_COLUMNS = 96
-USUAL_DEPTH_M = 30.0  # of an image into which no point falls
+DEFAULT_DEPTH_M = 30.0  # of an image into which no point falls
 
 
 @dataclass(eq=False)
@@ -27,11 +27,11 @@ class CleanSensor:
     def depth_m(self, *times_ns: int) -> Array:
         """Nearest to any of the times, since a message's own stamp may be by another clock."""
         nearest = min(self.depths_m, key=lambda at: min(abs(at - time) for time in times_ns), default=None)
-        return np.full((1, 1), USUAL_DEPTH_M, np.float32) if nearest is None else self.depths_m[nearest]
+        return np.full((1, 1), DEFAULT_DEPTH_M, np.float32) if nearest is None else self.depths_m[nearest]
 
 
 @dataclass(frozen=True, eq=False)
-class CleanFrame:
+class FaultContext:
     """What surrounds the message that is being spoilt."""
 
     sensor: CleanSensor
@@ -47,9 +47,9 @@ class CleanRun:
 
     def add(self, detected: Detections) -> None:
         frame = detected.frame
-        for placed in frame.sensor_poses:
-            if placed.sensor in self.sensors:
-                self.sensors[placed.sensor].base_from_sensor = placed.base_from_sensor.rotation
+        for pose in frame.sensor_poses:
+            if pose.sensor in self.sensors:
+                self.sensors[pose.sensor].base_from_sensor = pose.base_from_sensor.rotation
         for camera in frame.cameras:
             if camera.sensor in self.sensors and (depth := _depth_m(frame, camera)) is not None:
                 self.sensors[camera.sensor].depths_m[camera.stamp_ns] = depth
@@ -57,9 +57,8 @@ class CleanRun:
 
 def _depth_m(frame: CalibratedFrame, camera: CameraImage) -> Array | None:
     """A cell with no point takes the depth of the nearest that has one."""
-    intrinsics = camera.intrinsics.resized(
-        DEPTH_COLUMNS, max(round(DEPTH_COLUMNS * camera.intrinsics.height / camera.intrinsics.width), 1)
-    )
+    rows = max(round(DEPTH_COLUMNS * camera.intrinsics.height / camera.intrinsics.width), 1)
+    intrinsics = camera.intrinsics.resized(DEPTH_COLUMNS, rows)
     points = camera.camera_from_base.apply(frame.points[:, :3])
     pixels = intrinsics.project(points) + 0.5
     if not (seen := intrinsics.sees(pixels)).any():

@@ -10,7 +10,7 @@ import numpy as np
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.ingest.clouds import DATATYPES, decode_lidar
 from fusion_perception.recordings.kitti_files import beam_indices
-from fusion_perception.tools.evaluation.faults.clean_run import CleanFrame
+from fusion_perception.tools.evaluation.faults.clean_run import FaultContext
 
 BLOCKED_DEG = 30
 BEAM_FIELDS = ("ring", "channel", "line", "laser_id", "laser_number")
@@ -49,12 +49,12 @@ def rescaled(cloud: Any, factors: Array) -> Any:
     return cloud
 
 
-def blocked(cloud: Any, moment: CleanFrame) -> Any:
-    x, y = (points_of(cloud) @ moment.sensor.base_from_sensor[:2].T).T
+def blocked(cloud: Any, context: FaultContext) -> Any:
+    x, y = (points_of(cloud) @ context.sensor.base_from_sensor[:2].T).T
     return rescaled(cloud, np.abs(np.arctan2(y, x)) > np.radians(BLOCKED_DEG / 2))
 
 
-def thinned(step: int, cloud: Any, _: CleanFrame) -> Any:
+def thinned(step: int, cloud: Any, _: FaultContext) -> Any:
     points = points_of(cloud)
     return rescaled(cloud, _beams(cloud, points) % step == 0) if len(points) else cloud
 

@@ -10,7 +10,7 @@ import numpy as np
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.ingest.images import decode_image
 from fusion_perception.recordings import messages
-from fusion_perception.tools.evaluation.faults.clean_run import CleanFrame
+from fusion_perception.tools.evaluation.faults.clean_run import FaultContext
 
 DARK_SHARE = 0.01
 GAMMA = 2.2
@@ -34,19 +34,19 @@ def veiled(rgb: Array, clear: Array, colour: tuple[float, float, float]) -> Arra
     return cv2.blendLinear(rgb, veil, clear, 1 - clear)
 
 
-def dark(message: Any, moment: CleanFrame) -> Any:
+def dark(message: Any, context: FaultContext) -> Any:
     rgb = decode_image(message)
-    noise = moment.rng.standard_normal(rgb.shape[:2], np.float32)
+    noise = context.rng.standard_normal(rgb.shape[:2], np.float32)
     dimmed = cv2.addWeighted(rgb, DARK_SHARE ** (1 / GAMMA), cv2.merge([noise] * 3), NOISE_LEVELS, 0, dtype=cv2.CV_8U)
     return with_pixels(message, dimmed)
 
 
-def blurred(message: Any, _: CleanFrame) -> Any:
+def blurred(message: Any, _: FaultContext) -> Any:
     rgb = decode_image(message)
     return with_pixels(message, cv2.GaussianBlur(rgb, (0, 0), BLUR_SHARE * rgb.shape[1]))
 
 
-def blocked(message: Any, _: CleanFrame) -> Any:
+def blocked(message: Any, _: FaultContext) -> Any:
     """Dirt on the glass is out of focus, so its edge is soft."""
     clear = np.ones((1, 32))
     clear[:, 8:24] = 0

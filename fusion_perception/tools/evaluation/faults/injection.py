@@ -21,7 +21,7 @@ from fusion_perception.ingest.discovery import CAMERA_INFO, TF
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.recording import Message, Recording
 from fusion_perception.tools.evaluation.faults.catalogue import LATE_MS, Fault, with_header
-from fusion_perception.tools.evaluation.faults.clean_run import CleanFrame, CleanRun
+from fusion_perception.tools.evaluation.faults.clean_run import CleanRun, FaultContext
 
 TURNS_TOPIC = "/faults/tf_static"
 # In the sensor's own frame: a camera errs as much in pitch as in yaw, and a radar in yaw.
@@ -29,27 +29,27 @@ _AXES: dict[Kind, tuple[float, float, float]] = {"camera": (0.5**0.5, 0.5**0.5, 
 
 
 class FaultyRecording:
-    """Run it with its own `rig`, in which a miscalibrated sensor's mount is turned."""
+    """Run it with its own `rig`, in which a miscalibrated sensor's extrinsics are rotated."""
 
-    def __init__(self, clean: Recording, survey: CleanRun, rig: Rig, fault: Fault) -> None:
+    def __init__(self, clean: Recording, clean_run: CleanRun, rig: Rig, fault: Fault) -> None:
         self.name = clean.name
         self.types = dict(clean.types)
         self.counts = dict(clean.counts)
         self._clean = clean
         self._fault = fault
         self.rig = rig
-        struck = {name: s for name, s in survey.sensors.items() if fault.strikes(name, s.entry.kind)}
+        struck = {name: s for name, s in clean_run.sensors.items() if fault.strikes(name, s.entry.kind)}
         self._struck = {sensor.entry.topic: sensor for sensor in struck.values()}
         self._turns: dict[str, Transform] = {}  # by topic: from a new frame, which TF hangs askew from the true one
-        for name, sensor in struck.items() if fault.turn_deg else ():
-            self._turn(name, sensor.entry.topic, sensor.entry.kind)
+        if fault.turn_deg:
+            for name, sensor in struck.items():
+                self._turn(name, sensor.entry.topic, sensor.entry.kind)
 
     def _turn(self, name: str, topic: str, kind: Kind) -> None:
         rotation = Rotation.from_rotvec(np.multiply(_AXES[kind], self._fault.turn_deg), degrees=True).as_matrix()
         if (entry := self.rig.sensors.get(name)) and entry.mount:
-            pose = entry.mount.base_from_sensor("base", name, kind) @ Transform.from_parts(
-                name, name, rotation, [0] * 3
-            )
+            error = Transform.from_parts(name, name, rotation, [0] * 3)
+            pose = entry.mount.base_from_sensor("base", name, kind) @ error
             sensors = self.rig.sensors | {name: entry.model_copy(update={"mount": Mount.of(pose, kind)})}
             self.rig = self.rig.model_copy(update={"sensors": sensors})
         elif first := next(self._clean.messages([topic]), None):
@@ -65,7 +65,8 @@ class FaultyRecording:
         if TURNS_TOPIC in topics:
             yield Message(TURNS_TOPIC, 0, messages.tf(0, turns.values()))
         for message in self._clean.messages([topic for topic in topics if topic != TURNS_TOPIC]):
-            topic, value = message.topic, message.value
+            topic = message.topic
+            value = message.value
             if topic in self._turns or (turns and self.types[topic] == CAMERA_INFO):
                 if turn := turns.get(value.header.frame_id.lstrip("/")):
                     value = with_header(value, messages.header(stamp_of(value), turn.src))
@@ -73,10 +74,9 @@ class FaultyRecording:
                 first = firsts.setdefault(topic, value)
                 earlier = _earlier(pasts[topic], message)
                 rng = np.random.default_rng([zlib.crc32(topic.encode()), abs(message.arrival_ns)])
+                context = FaultContext(self._struck[topic], message.arrival_ns, first, earlier, rng)
                 with suppress(PerceptionError):  # a message that cannot be read goes on to the pipeline as it is
-                    value = self._fault.spoil(
-                        value, CleanFrame(self._struck[topic], message.arrival_ns, first, earlier, rng)
-                    )
+                    value = self._fault.spoil(value, context)
             if value is not None:
                 yield replace(message, value=value)
 

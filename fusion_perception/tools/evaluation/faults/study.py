@@ -16,7 +16,7 @@ LIDAR_ALONE = "lidar alone"
 class Trial:
     name: str
     rows: dict[str, Row]  # of far centre AP, by class
-    unanswered: int  # frames that gave no boxes
+    missing_frames: int  # frames that gave no boxes
     fault: Fault | None = None
 
     @property
@@ -62,7 +62,7 @@ class Study:
 
     def as_json(self) -> dict[str, object]:
         def scores(trial: Trial) -> dict[str, object]:
-            return {"far": trial.rows, "frames_without_results": trial.unanswered}
+            return {"far": trial.rows, "frames_without_results": trial.missing_frames}
 
         return {
             "clean": scores(self.clean),

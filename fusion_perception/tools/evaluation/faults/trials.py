@@ -31,15 +31,17 @@ class Trials:
     variant: Variant
     detector: Detector
     rig: Rig
-    surveys: Sequence[Sequence[CleanRun]]  # of the clean run: for each subject, one for each of its recordings
+    clean_runs: Sequence[Sequence[CleanRun]]  # of the clean run: for each subject, one for each of its recordings
 
     def study(self, run: ScoredRun, asked: Sequence[Fault], progress: Progress) -> Study:
         """With none asked for, the usual faults."""
-        sensors = {n: s.entry.kind for part in self.surveys for survey in part for n, s in survey.sensors.items()}
+        sensors = {
+            n: s.entry.kind for part in self.clean_runs for clean_run in part for n, s in clean_run.sensors.items()
+        }
         faults = asked or usual_faults(sensors)
         left_out = {fault.name: why for fault in faults if (why := misfit(fault, sensors, self.rig))}
         faults = [fault for fault in faults if fault.name not in left_out]
-        clean = Trial(CLEAN, FAR_CENTRE.score(run.pool).rows, run.unanswered)
+        clean = Trial(CLEAN, FAR_CENTRE.score(run.pool).rows, run.missing_frames)
         alone = None
         if set(sensors.values()) == {"lidar"}:
             alone = replace(clean, name=LIDAR_ALONE)
@@ -59,12 +61,12 @@ class Trials:
         return Trial(name, FAR_CENTRE.score(self.scorer.pool(found)).rows, found.count(None), fault)
 
     def _recordings(self, fault: Fault | None) -> Iterable[tuple[Recording, Rig]]:
-        for subject, surveys in zip(self.scorer.subjects, self.surveys, strict=True):
+        for subject, clean_runs in zip(self.scorer.subjects, self.clean_runs, strict=True):
             # A data set that knows each point's beam is thinned by that, exactly as by --beam-step.
             step = fault.beam_step if fault and fault.beam_step > 1 and subject.knows_beams else 1
-            for recording, survey in zip(subject.recordings(self.variant.beam_step * step), surveys, strict=True):
+            for recording, clean_run in zip(subject.recordings(self.variant.beam_step * step), clean_runs, strict=True):
                 if fault is None or step > 1:
                     yield recording, self.rig
                 else:
-                    faulty = FaultyRecording(recording, survey, self.rig, fault)
+                    faulty = FaultyRecording(recording, clean_run, self.rig, fault)
                     yield faulty, faulty.rig
