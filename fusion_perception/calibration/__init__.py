@@ -1,1 +1,1 @@
-"""Targetless calibration: `calibrate` for a recording, and the drift watch for a running pipeline."""
+"""Targetless calibration: `calibrate` for a recording, and the drift monitor for a running pipeline."""

@@ -1,7 +1,7 @@
 """What a cue says about a camera, as a Gaussian, so that cues can be joined.
 
 A change is eight numbers: a rotation vector and a shift in the camera's optical axes, seconds to add to its stamps, and
-the seconds by which the LiDAR's sweep lags for each radian to the right. That last one is 0 for a deskewed cloud.
+the seconds by which the LiDAR's sweep lags for each radian to the right. That last one is 0 for a deskewed sweep.
 """
 
 from __future__ import annotations
@@ -18,11 +18,16 @@ TURN = slice(0, 3)
 SHIFT = slice(3, 6)
 TIME = 6
 SWEEP = 7
-TURN_AND_TIME = [0, 1, 2, TIME]
+TURN_AXES = [0, 1, 2]
+SHIFT_AXES = [3, 4, 5]
+TURN_AND_TIME = [*TURN_AXES, TIME]
+# This much information keeps a matrix invertible where a cue says nothing.
+_MIN_INFORMATION = np.eye(SIZE) * 1e-2
+_DIFFERENCE_STEP = 1e-4
 
 
-def spread(turn_deg: tuple[float, float, float], shift_m: float, time_ms: float, sweep_ms: float = 0) -> Array:
-    """Eight numbers from readable units. The turns are pitch, yaw and roll."""
+def camera_change(turn_deg: tuple[float, float, float], shift_m: float, time_ms: float, sweep_ms: float = 0) -> Array:
+    """The eight numbers from readable units. The turns are pitch, yaw and roll."""
     return np.array([*np.radians(turn_deg), shift_m, shift_m, shift_m, time_ms / 1e3, sweep_ms / 1e3])
 
 
@@ -37,37 +42,42 @@ class Belief:
 
     @property
     def sigma(self) -> Array:
-        return np.asarray(np.sqrt(np.diag(np.linalg.inv(self.information + _VAGUE))))
+        covariance = np.linalg.inv(self.information + _MIN_INFORMATION)
+        return np.asarray(np.sqrt(np.diag(covariance)))
 
     def __and__(self, other: Belief) -> Belief:
-        both = self.information + other.information
-        pull = self.information @ self.mean + other.information @ other.mean
-        return Belief(np.linalg.solve(both + _VAGUE, pull), both)
+        """The product of two independent beliefs."""
+        information = self.information + other.information
+        weighted_means = self.information @ self.mean + other.information @ other.mean
+        return Belief(np.linalg.solve(information + _MIN_INFORMATION, weighted_means), information)
 
-    def blurred(self, sigma: Array) -> Belief:
+    def weakened(self, factor: float) -> Belief:
+        """With its variance multiplied by `factor`."""
+        return Belief(self.mean, self.information / factor)
+
+    def with_bias(self, sigma: Array) -> Belief:
         """With an error added that no number of frames averages out."""
-        return Belief(self.mean, self.information @ np.linalg.inv(np.eye(SIZE) + np.diag(sigma**2) @ self.information))
+        inflation = np.eye(SIZE) + np.diag(sigma**2) @ self.information
+        return Belief(self.mean, self.information @ np.linalg.inv(inflation))
 
-    def surprise(self, changes: Array) -> Array:
-        """Squared Mahalanobis distances."""
-        off = changes - self.mean
-        return np.asarray(((off @ self.information) * off).sum(axis=-1))
-
-
-_VAGUE = np.eye(SIZE) * 1e-2
+    def chi_square(self, changes: Array) -> Array:
+        """The squared Mahalanobis distance of each change from the mean."""
+        offsets = changes - self.mean
+        return np.asarray(((offsets @ self.information) * offsets).sum(axis=-1))
 
 
-def fit(errors: Callable[[Array], Array], start: Array, prior: Belief, rounds: int = 4) -> Belief:
-    """Rotation and time by Gauss-Newton with Cauchy weights. Errors are in sigmas. The prior only steadies it."""
+def fit(residuals_of: Callable[[Array], Array], start: Array, prior: Belief, rounds: int = 4) -> Belief:
+    """Rotation and time by Gauss-Newton with Cauchy weights. Residuals are in sigmas. The prior only steadies it."""
     change = start
     information = np.zeros((SIZE, SIZE))
     for _ in range(rounds):
-        error = errors(change)
-        slopes = np.zeros((len(error), SIZE))
+        residuals = residuals_of(change)
+        jacobian = np.zeros((len(residuals), SIZE))
         for axis in TURN_AND_TIME:
-            slopes[:, axis] = (errors(change + np.eye(SIZE)[axis] * 1e-4) - error) / 1e-4
-        weighted = slopes.T / (1 + error**2 / 4)
-        information = weighted @ slopes
-        pull = prior.information @ (prior.mean - change) - weighted @ error
-        change = change + np.linalg.solve(information + prior.information, pull)
+            nudged = change + np.eye(SIZE)[axis] * _DIFFERENCE_STEP
+            jacobian[:, axis] = (residuals_of(nudged) - residuals) / _DIFFERENCE_STEP
+        weighted = jacobian.T / (1 + residuals**2 / 4)
+        information = weighted @ jacobian
+        descent = prior.information @ (prior.mean - change) - weighted @ residuals
+        change = change + np.linalg.solve(information + prior.information, descent)
     return Belief(change, information)

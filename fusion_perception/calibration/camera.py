@@ -7,23 +7,54 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fusion_perception.calibration.belief import SHIFT, SIZE, SWEEP, TIME, TURN, TURN_AND_TIME, Belief, spread
+from fusion_perception.calibration.belief import (
+    SHIFT,
+    SHIFT_AXES,
+    SIZE,
+    SWEEP,
+    TIME,
+    TURN,
+    TURN_AND_TIME,
+    TURN_AXES,
+    Belief,
+    camera_change,
+)
 from fusion_perception.calibration.box_cue import box_belief
 from fusion_perception.calibration.edge_cue import EdgeCue
-from fusion_perception.calibration.estimate import LATE, PITCH, ROLL, SIGMAS, YAW, Estimate, X, Y, Z
+from fusion_perception.calibration.estimate import (
+    LATE,
+    PITCH,
+    ROLL,
+    ROTATION,
+    SIGMAS,
+    TRANSLATION,
+    YAW,
+    Estimate,
+    X,
+    Y,
+    Z,
+)
 from fusion_perception.calibration.keyframes import Keyframe, Seats
 from fusion_perception.calibration.motion_cue import motion_belief
-from fusion_perception.calibration.peaks import Landscape, Peak
+from fusion_perception.calibration.peaks import MAX_CHI_SQUARE, Landscape, Peak
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL
 
-PRIOR = Belief.around(np.zeros(SIZE), spread((3, 3, 3), 0.3, 100, 12))
-EDGE_BIAS = spread((0.06, 0.06, 0.06), 0.03, 4)  # beam width, the lens and the shutter
-CLEAR_PEAK = 6.0  # chance reaches about 4 somewhere on the grid
-# A sparse LiDAR's false peaks stand only a little above the true one: in squared height, and as a share.
-CLEAR_GAIN = 120.0
-CLEAR_SHARE = 0.72
+PRIOR = Belief.around(np.zeros(SIZE), camera_change((3, 3, 3), 0.3, 100, 12))
+# The beams' width, the intrinsics and the shutter leave this much error in the edges.
+EDGE_BIAS = camera_change((0.06, 0.06, 0.06), 0.03, 4)
+# Chance reaches a height of about 4 somewhere on the grid.
+MIN_PEAK_HEIGHT = 6.0
+# A sparse LiDAR's false peaks stand only a little above the true one. So a change must add this much to the squared
+# height, and without its rotation at most this share of the height may be left.
+MIN_GAIN = 120.0
+MAX_SHARE_LEFT = 0.72
+# Boxes and motion count this many times over in that gain, since their biases are set wide.
+WIDE_CUE_WEIGHT = 4
+# With the motion unknown, a late clock passes for a shift, and in a bend for this much yaw.
 UNTIMED_YAW_RAD = np.radians(0.25)
+# After a larger change of the clock, other sweeps may be the nearest to the images.
+MAX_PAIRING_ERROR_S = 0.03
 MIN_FRAMES = 4
 MOVING_MPS = 1.0
 MOVING_RPS = 0.05
@@ -32,111 +63,158 @@ ADVICE = {
     **dict.fromkeys((X, Y, Z), "Record an unbroken drive close past poles and parked cars, at changing speed."),
     LATE: "Record an unbroken drive at over 3 m/s, with turns. At rest a clock's error has no effect.",
 }
+_OPTICAL_YAW = 1
+_BODY_ORDER = [2, 0, 1, 5, 3, 4, TIME]
+_FIRST_WIDTHS = (2, 1.5)
+_TRANSLATION_WIDTHS = (3, 2.5, 2, 1.5, 1.5, 1)
 
 
 @dataclass(frozen=True)
 class Effort:
-    lookups: float  # of pixels, for the search
+    lookups: float  # how many pixels the search may read
     reach_deg: float
     reach_ms: float
-    finalists: int
+    finalists: int  # how many of the search's best are climbed
     points: int  # the most outline points to use
-    widths: tuple[float, ...] = (1.5, 1)  # of the last rounds' probes
+    widths: tuple[float, ...] = (1.5, 1)  # of the probes in the last rounds
 
 
-THOROUGH = Effort(1e8, 5.0, 200, 4, 120_000, (2, 1.5, 1, 1))
+THOROUGH = Effort(lookups=1e8, reach_deg=5.0, reach_ms=200, finalists=4, points=120_000, widths=(2, 1.5, 1, 1))
 
 
-def estimate_camera(keyframes: Sequence[Keyframe], name: str, seats: Seats, effort: Effort = THOROUGH) -> Estimate:
+def estimate_camera(
+    keyframes: Sequence[Keyframe], name: str, calibrations: Seats, effort: Effort = THOROUGH
+) -> Estimate:
     shots = [keyframe.shots[name] for keyframe in keyframes if name in keyframe.shots]
     if len(shots) < MIN_FRAMES:
         return Estimate(advice=ADVICE)
-    found = {"boxes": box_belief(keyframes, name, seats, PRIOR), "motion": motion_belief(keyframes, name, seats, PRIOR)}
-    cues = {cue: belief for cue, belief in found.items() if belief}
+    wide_cues = _wide_cues(keyframes, name, calibrations)
+    cue_names = tuple(wide_cues)
     guide = PRIOR
-    for belief in cues.values():
-        guide &= belief
-    names = list(cues)
-    belief = guide
-    peak = _edge_peak(keyframes, name, seats, guide, effort)
-    if cues and not peak:  # they may have misled the search
-        peak = _edge_peak(keyframes, name, seats, PRIOR, effort)
-        names, guide = ([], PRIOR) if peak else (names, guide)
+    for cue in wide_cues.values():
+        guide &= cue
+
+    peak = _edge_peak(keyframes, name, calibrations, guide, effort)
+    # The wide cues may have misled the search.
+    if wide_cues and not peak and (peak := _edge_peak(keyframes, name, calibrations, PRIOR, effort)):
+        cue_names = ()
+        guide = PRIOR
     if peak:
-        painted = any(scan.outlines and scan.outlines.painted.any() for m in keyframes for scan in m.scans.values())
-        names += ["depth edges", "intensity"] if painted else ["depth edges"]
-        belief = peak.belief.blurred(EDGE_BIAS) & guide
-    elif effort is not THOROUGH:
-        return Estimate(advice=ADVICE)  # the watch acts only on what the edges confirm
-    elif len(cues) < 2 or cues["boxes"].surprise(guide.mean) + cues["motion"].surprise(guide.mean) > 16:
-        belief = Belief(guide.mean, guide.information / 4)  # nothing confirms it
+        cue_names += _edge_cue_names(keyframes)
+        belief = peak.belief.with_bias(EDGE_BIAS) & guide
+    elif effort is THOROUGH:
+        belief = guide if _confirm_each_other(list(wide_cues.values()), guide) else guide.weakened(4)
+    else:
+        return Estimate(advice=ADVICE)  # The drift monitor acts only on what the edges confirm.
+
     change = belief.mean.copy()
     sigma = belief.sigma
-    if not moving(keyframes):
+    if not _moves(keyframes):
         sigma[TIME] = np.inf
     if all(keyframe.twist is None for keyframe in keyframes):
-        # With the motion unknown, a late clock passes for a shift, and in a bend for yaw.
-        sigma[1] = np.hypot(sigma[1], UNTIMED_YAW_RAD)
+        sigma[_OPTICAL_YAW] = np.hypot(sigma[_OPTICAL_YAW], UNTIMED_YAW_RAD)
     elif peak and effort is THOROUGH:
-        change, sigma = _with_translation(keyframes, name, seats, guide, change, sigma)
-    estimate = in_body_axes(change, sigma, shots[0].rectified_from_sensor, tuple(names))
-    if peak is None:
+        change, sigma = _with_translation(keyframes, name, calibrations, guide, change, sigma)
+    estimate = _in_body_axes(change, sigma, shots[0].rectified_from_sensor, cue_names)
+    # The peak was found with the translation held, so it cannot judge a change that has one.
+    if peak is None or estimate.sure[TRANSLATION].any():
         return estimate
-    without = np.clip(peak.without, 0, None)
-    # Boxes and motion count several times over, since their biases are set wide.
-    clear = peak.height**2 - without**2 + 4 * (guide.surprise(PRIOR.mean) - guide.surprise(change)) > CLEAR_GAIN
-    clear[0] &= without[0] < CLEAR_SHARE * peak.height
-    clear |= (effort is THOROUGH) & (without < peak.height / 4)
-    return replace(estimate, convincing=np.repeat([clear[0], True, clear[1]], [3, 3, 1]) | estimate.sure[X:LATE].any())
+    return replace(estimate, convincing=_convincing(peak, guide, change, effort))
 
 
-def moving(keyframes: Sequence[Keyframe]) -> bool:
+def _wide_cues(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> dict[str, Belief]:
+    beliefs = {
+        "boxes": box_belief(keyframes, name, calibrations, PRIOR),
+        "motion": motion_belief(keyframes, name, calibrations, PRIOR),
+    }
+    return {cue: belief for cue, belief in beliefs.items() if belief}
+
+
+def _confirm_each_other(cues: Sequence[Belief], joined: Belief) -> bool:
+    return len(cues) > 1 and bool(sum(cue.chi_square(joined.mean) for cue in cues) <= MAX_CHI_SQUARE)
+
+
+def _edge_cue_names(keyframes: Sequence[Keyframe]) -> tuple[str, ...]:
+    scans = (scan for keyframe in keyframes for scan in keyframe.scans.values())
+    has_intensity = any(scan.outlines and scan.outlines.painted.any() for scan in scans)
+    return ("depth edges", "intensity") if has_intensity else ("depth edges",)
+
+
+def _convincing(peak: Peak, guide: Belief, change: Array, effort: Effort) -> Array:
+    """For each of an estimate's values, whether the data fit clearly worse without it."""
+    wide_gain = WIDE_CUE_WEIGHT * (guide.chi_square(PRIOR.mean) - guide.chi_square(change))
+
+    def gains_enough(height_without: float) -> bool:
+        return bool(peak.height**2 - max(height_without, 0) ** 2 + wide_gain > MIN_GAIN)
+
+    def collapses(height_without: float) -> bool:
+        return effort is THOROUGH and height_without < peak.height / 4
+
+    unturned = peak.height_without_rotation
+    convincing = np.ones(7, bool)
+    convincing[ROTATION] = (gains_enough(unturned) and unturned < MAX_SHARE_LEFT * peak.height) or collapses(unturned)
+    convincing[LATE] = gains_enough(peak.height_without_time) or collapses(peak.height_without_time)
+    return convincing
+
+
+def _moves(keyframes: Sequence[Keyframe]) -> bool:
     twists = np.array([keyframe.twist for keyframe in keyframes if keyframe.twist is not None]).reshape(-1, 6)
-    return bool(((np.hypot(*twists[:, :2].T) > MOVING_MPS) | (abs(twists[:, 5]) > MOVING_RPS)).sum() >= MIN_FRAMES)
+    driving = np.hypot(twists[:, 0], twists[:, 1]) > MOVING_MPS
+    turning = abs(twists[:, 5]) > MOVING_RPS
+    return bool((driving | turning).sum() >= MIN_FRAMES)
 
 
-def free_axes(keyframes: Sequence[Keyframe]) -> list[int]:
-    return [*TURN_AND_TIME, SWEEP] if moving(keyframes) else TURN_AND_TIME[:3]
+def _free_axes(keyframes: Sequence[Keyframe]) -> list[int]:
+    """At rest, time has no effect on what the sensors see."""
+    return [*TURN_AND_TIME, SWEEP] if _moves(keyframes) else TURN_AXES
 
 
-def in_body_axes(change: Array, sigma: Array, rectified_from_sensor: Array, cues: tuple[str, ...]) -> Estimate:
+def _in_body_axes(change: Array, sigma: Array, rectified_from_sensor: Array, cues: tuple[str, ...]) -> Estimate:
     """A rectified image's axes are turned a little from the sensor's, and in a stereo pair also shifted."""
     shift = change[SHIFT] + np.cross(change[TURN], rectified_from_sensor[:3, 3])
-    body = np.array([*BODY_FROM_OPTICAL @ change[TURN], *BODY_FROM_OPTICAL @ shift, change[TIME]])
-    return Estimate(
-        body, sigma[[2, 0, 1, 5, 3, 4, TIME]], (BODY_FROM_OPTICAL @ rectified_from_sensor[:3, :3]).T, cues, ADVICE
-    )
+    body_change = np.array([*BODY_FROM_OPTICAL @ change[TURN], *BODY_FROM_OPTICAL @ shift, change[TIME]])
+    body_from_sensor = BODY_FROM_OPTICAL @ rectified_from_sensor[:3, :3]
+    return Estimate(body_change, sigma[_BODY_ORDER], body_from_sensor.T, cues, ADVICE)
 
 
-def _edge_peak(keyframes: Sequence[Keyframe], name: str, seats: Seats, guide: Belief, effort: Effort) -> Peak | None:
-    cue = EdgeCue(keyframes, name, seats, guide.mean[TIME], effort.points)
-    axes = free_axes(keyframes)
+def _edge_peak(
+    keyframes: Sequence[Keyframe], name: str, calibrations: Seats, guide: Belief, effort: Effort
+) -> Peak | None:
+    cue = EdgeCue(keyframes, name, calibrations, guide.mean[TIME], effort.points)
     if cue.frames < MIN_FRAMES:
         return None
+    axes = _free_axes(keyframes)
+    first_axes = [axis for axis in axes if axis != SWEEP]
     landscape = Landscape(cue, guide.mean)
-    reach = spread((effort.reach_deg,) * 3, 0, effort.reach_ms if TIME in axes else 0)
+    reach = camera_change((effort.reach_deg,) * 3, 0, effort.reach_ms if TIME in axes else 0)
     starts = landscape.search(guide, reach, effort.lookups, effort.finalists)
-    peaks = [landscape.climb(start, guide, axes[:4], (2, 1.5)) for start in starts]
-    if effort is THOROUGH:  # roll is a ridge with several summits
-        top = max(peaks, key=lambda peak: peak.height).belief.mean
-        peaks += [landscape.climb(top + spread((0, 0, roll), 0, 0), guide, axes[:4], (2, 1.5)) for roll in (-1, 1)]
-    best = max(peaks, key=lambda peak: max(peak.height, 0) ** 2 - guide.surprise(peak.belief.mean))
-    if abs(best.belief.mean[TIME] - guide.mean[TIME]) > 0.03:  # other sweeps may now be the nearest
-        landscape = Landscape(EdgeCue(keyframes, name, seats, best.belief.mean[TIME], effort.points), best.belief.mean)
-    best = landscape.climb(best.belief.mean, guide, axes, effort.widths)
+    peaks = [landscape.climb(start, guide, first_axes, _FIRST_WIDTHS) for start in starts]
+    if effort is THOROUGH:
+        # Roll is a ridge with several summits, so the highest one's neighbours are tried too.
+        highest = max(peaks, key=lambda peak: peak.height).belief.mean
+        neighbours = [highest + camera_change((0, 0, roll_deg), 0, 0) for roll_deg in (-1, 1)]
+        peaks += [landscape.climb(start, guide, first_axes, _FIRST_WIDTHS) for start in neighbours]
+    likeliest = max(peaks, key=lambda peak: max(peak.height, 0) ** 2 - guide.chi_square(peak.belief.mean)).belief.mean
+    if abs(likeliest[TIME] - guide.mean[TIME]) > MAX_PAIRING_ERROR_S:
+        landscape = Landscape(EdgeCue(keyframes, name, calibrations, likeliest[TIME], effort.points), likeliest)
+    best = landscape.climb(likeliest, guide, axes, effort.widths)
+    if best.height <= MIN_PEAK_HEIGHT:
+        return None
     undone = np.tile(best.belief.mean, (2, 1))
-    undone[0, TURN] = undone[1, TIME] = 0
-    return replace(best, without=tuple(landscape.heights(undone))) if best.height > CLEAR_PEAK else None
+    undone[0, TURN] = 0
+    undone[1, TIME] = 0
+    without_rotation, without_time = landscape.heights(undone)
+    return replace(best, height_without_rotation=without_rotation, height_without_time=without_time)
 
 
 def _with_translation(
-    keyframes: Sequence[Keyframe], name: str, seats: Seats, guide: Belief, change: Array, sigma: Array
+    keyframes: Sequence[Keyframe], name: str, calibrations: Seats, guide: Belief, change: Array, sigma: Array
 ) -> tuple[Array, Array]:
     """A free translation blurs the rotation, so it is let in only if it is clearly off."""
-    landscape = Landscape(EdgeCue(keyframes, name, seats, change[TIME], THOROUGH.points), change)
-    loose = Belief(guide.mean, guide.information / 4) & PRIOR
-    peak = landscape.climb(change, loose, sorted([*free_axes(keyframes), 3, 4, 5]), (3, 2.5, 2, 1.5, 1.5, 1))
-    free = peak.belief.blurred(EDGE_BIAS) & loose
+    landscape = Landscape(EdgeCue(keyframes, name, calibrations, change[TIME], THOROUGH.points), change)
+    loose = guide.weakened(4) & PRIOR
+    peak = landscape.climb(change, loose, sorted([*_free_axes(keyframes), *SHIFT_AXES]), _TRANSLATION_WIDTHS)
+    free = peak.belief.with_bias(EDGE_BIAS) & loose
     if (abs(free.mean[SHIFT]) > SIGMAS * free.sigma[SHIFT]).any():
         return free.mean, np.where(np.isfinite(sigma), free.sigma, np.inf)
     change[SHIFT] = free.mean[SHIFT]

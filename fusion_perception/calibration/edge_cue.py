@@ -9,52 +9,64 @@ import numpy as np
 from numba import njit
 
 from fusion_perception.calibration.edge_images import PAINT, SIDES, TOPS, EdgeImage
-from fusion_perception.calibration.keyframes import Keyframe, Seats, Shot
+from fusion_perception.calibration.keyframes import Keyframe, Seats, SensorCalibration, Shot
 from fusion_perception.geometry.arrays import Array
 
-LONGEST_GAP_S = 0.25  # between a sweep and its image; a twist holds no longer
+# A twist holds no longer than this between a sweep and its image.
+MAX_GAP_S = 0.25
+MAX_AZIMUTH_RAD = 1.0
+# The rows of a table of outline points, after x, y and z.
+_VELOCITY = 3
+_AZIMUTH = 6
+_WEIGHT = 7
+_GOLDEN_RATIO = 0.618
 
 
-def to_camera(keyframe: Keyframe, shot: Shot, late_s: float, seats: Seats, name: str) -> Array:
-    """4 x 4, from the vehicle at a moment to the camera's optical axes, `late_s` later by the camera's clock."""
-    return np.asarray(shot.rectified_from_sensor @ keyframe.to_base(seats[name], late_s).inverse().matrix)
+def camera_from_keyframe(keyframe: Keyframe, shot: Shot, late_s: float, calibration: SensorCalibration) -> Array:
+    """4 x 4, from the vehicle at a keyframe to the camera's optical axes, `late_s` later by the camera's clock."""
+    return np.asarray(shot.rectified_from_sensor @ keyframe.to_base(calibration, late_s).inverse().matrix)
 
 
-def streaming(keyframe: Keyframe, points: Array, camera_from_base: Array) -> Array:
-    """The velocities, in the camera's axes, at which standing points of the base frame pass it."""
+def static_velocities(keyframe: Keyframe, points: Array, camera_from_base: Array) -> Array:
+    """The velocities, in the camera's axes, at which static points of the base frame pass it."""
     if keyframe.twist is None:
         return np.zeros_like(points)
     x, y, z = keyframe.twist[3:]
-    return np.asarray(
-        -(keyframe.twist[:3] + points @ [[0, z, -y], [-z, 0, x], [y, -x, 0]]) @ camera_from_base[:3, :3].T
-    )
+    by_turning = points @ [[0, z, -y], [-z, 0, x], [y, -x, 0]]  # the cross product, several times faster
+    return np.asarray(-(keyframe.twist[:3] + by_turning) @ camera_from_base[:3, :3].T)
 
 
 @dataclass(frozen=True, eq=False)
 class _Pair:
-    table: Array  # (8, N) float32: position, velocity, azimuth, signed weight. The weightiest come first.
-    channel: Array
+    """One sweep's outline points, and the image that they are laid on."""
+
+    table: Array  # (8, N) float32: position, velocity, azimuth and signed weight. The weightiest come first.
+    channel: Array  # (N,) which of the image's edges each point is held against
     picture: EdgeImage
 
 
 class EdgeCue:
     def __init__(
-        self, keyframes: Sequence[Keyframe], name: str, seats: Seats, offset_s: float, most_points: int
+        self, keyframes: Sequence[Keyframe], name: str, calibrations: Seats, offset_s: float, max_points: int
     ) -> None:
         """Each image is paired with the sweep that is nearest once `offset_s` is added to its stamp."""
-        swept = [m for m in keyframes if any(scan.outlines for scan in m.scans.values())]
-        if any(m.twist is not None for m in swept):
-            swept = [m for m in swept if m.twist is not None]
-        times = np.array([m.time_s for m in swept])
+        usable = [keyframe for keyframe in keyframes if any(scan.outlines for scan in keyframe.scans.values())]
+        if any(keyframe.twist is not None for keyframe in usable):
+            usable = [keyframe for keyframe in usable if keyframe.twist is not None]
+        times_s = np.array([keyframe.time_s for keyframe in usable])
         self._pairs = []
-        for own in swept:
-            if (shot := own.shots.get(name)) is None:
+        for keyframe in usable:
+            if (shot := keyframe.shots.get(name)) is None:
                 continue
-            gaps = abs(own.time_s + shot.late_s + seats[name].offset_s + offset_s - times)
-            keyframe = own if own.twist is None else swept[int(gaps.argmin())]
-            if own.twist is None or gaps.min() < LONGEST_GAP_S:
-                camera = to_camera(keyframe, shot, own.time_s + shot.late_s - keyframe.time_s, seats, name)
-                self._pairs.append(_pair(keyframe, camera, seats, shot.picture, most_points // len(swept)))
+            stamp_s = keyframe.time_s + shot.late_s
+            nearest = keyframe
+            if keyframe.twist is not None:
+                gaps_s = abs(stamp_s + calibrations[name].offset_s + offset_s - times_s)
+                if gaps_s.min() >= MAX_GAP_S:
+                    continue
+                nearest = usable[int(gaps_s.argmin())]
+            camera_from_base = camera_from_keyframe(nearest, shot, stamp_s - nearest.time_s, calibrations[name])
+            self._pairs.append(_pair(nearest, camera_from_base, calibrations, shot.picture, max_points // len(usable)))
         self.frames = len(self._pairs)
         self.points = sum(len(pair.channel) for pair in self._pairs)
 
@@ -71,73 +83,84 @@ class EdgeCue:
         return scores
 
 
-def _pair(keyframe: Keyframe, camera: Array, seats: Seats, picture: EdgeImage, most: int) -> _Pair:
-    tables, channels = [], []
+def _pair(
+    keyframe: Keyframe, camera_from_base: Array, calibrations: Seats, picture: EdgeImage, max_points: int
+) -> _Pair:
+    tables = []
+    channels = []
     for lidar, scan in keyframe.scans.items():
         if (outlines := scan.outlines) is None:
             continue
-        pose = keyframe.to_base(seats[lidar], scan.late_s)
-        points = pose.apply(outlines.points)
-        optical = points @ camera[:3, :3].T + camera[:3, 3]
-        right, down, _ = (outlines.across @ (camera[:3, :3] @ pose.rotation).T).T
+        base_from_lidar = keyframe.to_base(calibrations[lidar], scan.late_s)
+        points = base_from_lidar.apply(outlines.points)
+        optical = points @ camera_from_base[:3, :3].T + camera_from_base[:3, 3]
+        velocities = static_velocities(keyframe, points, camera_from_base)
+        right, down, _ = (outlines.across @ (camera_from_base[:3, :3] @ base_from_lidar.rotation).T).T
         upright = abs(right) > abs(down)
+        # A step in intensity has a sign, and the image's channel for it holds only upright edges.
         weight = outlines.weight * np.where(outlines.painted, np.sign(right) * upright, 1)
         azimuth = np.arctan2(optical[:, 0], optical[:, 2])
-        ahead = abs(azimuth) < 1.0
-        tables.append(np.column_stack([optical, streaming(keyframe, points, camera), azimuth, weight])[ahead])
+        ahead = abs(azimuth) < MAX_AZIMUTH_RAD
+        tables.append(np.column_stack([optical, velocities, azimuth, weight])[ahead])
         channels.append(np.where(outlines.painted, PAINT, np.where(upright, SIDES, TOPS))[ahead])
-    table, channel = np.vstack(tables), np.concatenate(channels)
-    # Shuffled within each weight, so that any leading part covers the whole image.
-    order = np.argsort(
-        -abs(table[:, 7]) * np.where(channel == PAINT, 0.7, 1) * (0.5 + np.arange(len(table)) * 0.618 % 1)
-    )[:most]
+    table = np.vstack(tables)
+    channel = np.concatenate(channels)
+    worth = abs(table[:, _WEIGHT]) * np.where(channel == PAINT, 0.7, 1)
+    # Points of equal worth are shuffled, so that any leading part covers the whole image.
+    shuffle = 0.5 + np.arange(len(table)) * _GOLDEN_RATIO % 1
+    order = np.argsort(-worth * shuffle)[:max_points]
     return _Pair(np.ascontiguousarray(table[order].T, np.float32), channel[order].astype(np.int32), picture)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _score(table: Array, channel: Array, edges: Array, pinhole: Array, trials: Array, scores: Array) -> None:
+    """For each trial change, projects the points and sums the edges under them, interpolated bilinearly."""
     u = np.empty(len(channel), np.float32)
     v = np.empty(len(channel), np.float32)
     focal = pinhole[0]
     cx = pinhole[1]
     cy = pinhole[2]
-    nearest = np.float32(0.5)
+    min_depth_m = np.float32(0.5)
     for k in range(len(trials)):
         rx, ry, rz, dx, dy, dz, late, sweep = trials[k]
-        # Rodrigues' formula by its series, which is exact enough for small turns.
+        # Rodrigues' formula by its series, which is exact enough for small turns. The sine and the versine
+        # are divided by the angle and by its square.
         square = rx * rx + ry * ry + rz * rz
         sine = np.float32(1 - square / 6)
-        fall = np.float32(0.5 - square / 24)
-        cosine = np.float32(1) - fall * square
-        xx = cosine + fall * rx * rx
-        xy = fall * rx * ry - sine * rz
-        xz = fall * rx * rz + sine * ry
-        yx = fall * rx * ry + sine * rz
-        yy = cosine + fall * ry * ry
-        yz = fall * ry * rz - sine * rx
-        zx = fall * rx * rz - sine * ry
-        zy = fall * ry * rz + sine * rx
-        zz = cosine + fall * rz * rz
+        versine = np.float32(0.5 - square / 24)
+        cosine = np.float32(1) - versine * square
+        xx = cosine + versine * rx * rx
+        xy = versine * rx * ry - sine * rz
+        xz = versine * rx * rz + sine * ry
+        yx = versine * rx * ry + sine * rz
+        yy = cosine + versine * ry * ry
+        yz = versine * ry * rz - sine * rx
+        zx = versine * rx * rz - sine * ry
+        zy = versine * ry * rz + sine * rx
+        zz = cosine + versine * rz * rz
         for i in range(len(channel)):
-            seconds = late - sweep * table[6, i]
-            x = table[0, i] + table[3, i] * seconds - dx
-            y = table[1, i] + table[4, i] * seconds - dy
-            z = table[2, i] + table[5, i] * seconds - dz
-            scale = focal / max(xz * x + yz * y + zz * z, nearest)
+            seconds = late - sweep * table[_AZIMUTH, i]
+            x = table[0, i] + table[_VELOCITY, i] * seconds - dx
+            y = table[1, i] + table[_VELOCITY + 1, i] * seconds - dy
+            z = table[2, i] + table[_VELOCITY + 2, i] * seconds - dz
+            scale = focal / max(xz * x + yz * y + zz * z, min_depth_m)
             u[i] = (xx * x + yx * y + zx * z) * scale + cx
             v[i] = (xy * x + yy * y + zy * z) * scale + cy
         total = np.float32(0)
         for i in range(len(channel)):
             if 0 <= u[i] < edges.shape[2] - 1 and 0 <= v[i] < edges.shape[1] - 1:
-                c = np.uint32(channel[i])
+                # Unsigned indices spare numba the check for negative ones.
+                layer = np.uint32(channel[i])
                 column = np.uint32(u[i])
                 row = np.uint32(v[i])
                 one = np.uint32(1)
-                a, b = u[i] - np.float32(column), v[i] - np.float32(row)
-                p = np.float32(edges[c, row, column])
-                q = np.float32(edges[c, row, column + one])
-                r = np.float32(edges[c, row + one, column])
-                s = np.float32(edges[c, row + one, column + one])
-                upper = p + a * (q - p)
-                total += table[7, i] * (upper + b * (r + a * (s - r) - upper))
+                right = u[i] - np.float32(column)
+                down = v[i] - np.float32(row)
+                upper_left = np.float32(edges[layer, row, column])
+                upper_right = np.float32(edges[layer, row, column + one])
+                lower_left = np.float32(edges[layer, row + one, column])
+                lower_right = np.float32(edges[layer, row + one, column + one])
+                upper = upper_left + right * (upper_right - upper_left)
+                lower = lower_left + right * (lower_right - lower_left)
+                total += table[_WEIGHT, i] * (upper + down * (lower - upper))
         scores[k] = total

@@ -1,70 +1,90 @@
-"""The watch over the leading LiDAR, which only the road can judge, and only over a long way."""
+"""The drift of the leading LiDAR, which only the road can judge, and only over a long way."""
 
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fusion_perception.calibration.drift import Drift
-from fusion_perception.calibration.estimate import X
+from fusion_perception.calibration.estimate import ROTATION
 from fusion_perception.calibration.keyframes import Keyframe, Mounted
-from fusion_perception.calibration.vehicle import SLOWEST_MPS, estimate_vehicle
+from fusion_perception.calibration.vehicle import MIN_SPEED_MPS, estimate_vehicle
 from fusion_perception.frames import CalibratedFrame, Ego
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.preprocess.lidar_odometry import LidarOdometry, Sweep
 
-# moments while driving
-FEWEST = 20
-KEPT = 80
+# These count keyframes in which the vehicle drives.
+MIN_KEYFRAMES = 20
+MAX_KEYFRAMES = 80
 CHECK_EVERY = 10
 REGISTER_EVERY = 10
-LONGEST_STEP_S = 0.7
-HARMFUL_RAD = np.radians(1.5)  # a load alone can give half of that
+MAX_STEP_S = 0.7
+USUAL_STEP_S = 0.1
+# A load alone can tilt a vehicle by half of this.
+HARMFUL_RAD = np.radians(1.5)
+
+
+@dataclass(frozen=True, eq=False)
+class _PosedSweep:
+    stamp_ns: int
+    ego: Ego
+    sweep: Sweep
 
 
 class LeaderDriftEstimator:
     def __init__(self) -> None:
-        self._keyframes: deque[Keyframe] = deque(maxlen=KEPT)
-        self._before: tuple[int, Ego, Sweep] | None = None
+        self._keyframes: deque[Keyframe] = deque(maxlen=MAX_KEYFRAMES)
+        self._to_register: _PosedSweep | None = None
         self._count = 0
 
     def after(self, drift: Drift, frame: CalibratedFrame, mounted: Mounted, name: str, keyframe: Keyframe) -> Drift:
-        mount = drift.used.base_from_sensor
-        if mount.dst == mount.src:  # with no vehicle frame, it is the reference itself
+        extrinsics = drift.used.base_from_sensor
+        if extrinsics.dst == extrinsics.src:  # With no vehicle frame, the LiDAR is the reference itself.
             return replace(drift, state="good", measured=np.zeros(7))
-        if frame.ego is None or keyframe.twist is None or np.hypot(*keyframe.twist[:2]) < SLOWEST_MPS:
+        if frame.ego is None or keyframe.twist is None or np.hypot(*keyframe.twist[:2]) < MIN_SPEED_MPS:
             return drift
         self._count += 1
-        kept = Keyframe(
-            keyframe.time_s, keyframe.twist, None, lane=keyframe.lane, lidar_step_s=0.1 * (frame.ego.source == "lidar")
-        )
-        if not kept.lidar_step_s:
-            sweep = next(reading.data for reading, _ in mounted if reading.sensor == name), mount
-            self._register(kept, frame.stamp_ns, frame.ego, sweep)
+        kept = Keyframe(keyframe.time_s, keyframe.twist, ground=None, lane=keyframe.lane)
+        if frame.ego.source == "lidar":
+            kept.lidar_step_s = USUAL_STEP_S
+        else:
+            points = next(reading.data for reading, _ in mounted if reading.sensor == name)
+            self._register(kept, _PosedSweep(frame.stamp_ns, frame.ego, (points, extrinsics)))
         self._keyframes.append(kept)
-        if len(self._keyframes) < FEWEST or self._count % CHECK_EVERY:
+        if len(self._keyframes) < MIN_KEYFRAMES or self._count % CHECK_EVERY:
             return drift
+        return self._judged(drift)
+
+    def _judged(self, drift: Drift) -> Drift:
         estimate = estimate_vehicle(list(self._keyframes), drift.used)
-        if not estimate.shown[:X].any():
+        if not estimate.shown[ROTATION].any():
             return drift
-        turn = np.arange(7) < X
-        seen = drift.used.changed(estimate.own(estimate.measured * turn))
-        drift = replace(drift, measured=drift.rig.change_to(seen))
-        if abs(estimate.sure[:X]).max() < HARMFUL_RAD:
+        turn = np.zeros(7)
+        turn[ROTATION] = estimate.measured[ROTATION]
+        measured = drift.used.changed(estimate.own(turn))
+        from_stated = drift.rig.change_to(measured)
+        drift = replace(drift, measured=from_stated)
+        if abs(estimate.sure[ROTATION]).max() < HARMFUL_RAD:
             return replace(drift, state="drifted" if drift.corrected else "good")
-        if len(self._keyframes) < KEPT:
+        if len(self._keyframes) < MAX_KEYFRAMES:
             return drift
         self._keyframes.clear()
-        return drift.using(drift.rig if abs(drift.rig.change_to(seen)).max() < HARMFUL_RAD / 2 else seen)
+        back_as_stated = abs(from_stated).max() < HARMFUL_RAD / 2
+        return drift.using(drift.rig if back_as_stated else measured)
 
-    def _register(self, keyframe: Keyframe, stamp_ns: int, ego: Ego, sweep: Sweep) -> None:
-        """Now and then, the motion as the LiDAR sees it. Poses cannot tell where it points."""
-        before = self._before
-        self._before = (stamp_ns, ego, sweep) if self._count % REGISTER_EVERY == 0 else None
-        if before and before[1].since_ns == ego.since_ns and (seconds := (stamp_ns - before[0]) / 1e9) < LONGEST_STEP_S:
-            guess = before[1].odom_from_base.inverse() @ ego.odom_from_base
-            if (step := LidarOdometry().step(before[2], sweep, seconds, guess.matrix)) is not None:
-                keyframe.twist = Transform("", "", step).twist(seconds)
-                keyframe.lidar_step_s = seconds
+    def _register(self, keyframe: Keyframe, now: _PosedSweep) -> None:
+        """Now and then, gives the keyframe the motion as the LiDAR sees it. Poses cannot tell where it points."""
+        before = self._to_register
+        self._to_register = now if self._count % REGISTER_EVERY == 0 else None
+        if before is None or before.ego.since_ns != now.ego.since_ns:
+            return
+        elapsed_s = (now.stamp_ns - before.stamp_ns) / 1e9
+        if elapsed_s >= MAX_STEP_S:
+            return
+        guess = before.ego.odom_from_base.inverse() @ now.ego.odom_from_base
+        step = LidarOdometry().step(before.sweep, now.sweep, elapsed_s, guess.matrix)
+        if step is not None:
+            keyframe.twist = Transform("", "", step).twist(elapsed_s)
+            keyframe.lidar_step_s = elapsed_s

@@ -9,108 +9,127 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from fusion_perception.calibration.estimate import LATE, X
-from fusion_perception.calibration.findings import SensorResult
+from fusion_perception.calibration.estimate import LATE, ROTATION, TRANSLATION
+from fusion_perception.calibration.results import GROUND, SensorResult
 from fusion_perception.config.rig import Mount, Rig, SensorEntry, write_rig
+from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform, rpy_deg
 
 VERSION = 1
-FILES = RIG, JSON, LAUNCH, URDF, REPORT = (
-    "rig.yaml",
-    "calibration.json",
-    "static_tf.launch.py",
-    "joints.urdf",
-    "report.html",
-)
-LAUNCH_TEXT = '''"""The calibrated mounts on /tf_static. Stop whatever else publishes these frames first."""
+RIG = "rig.yaml"
+JSON = "calibration.json"
+LAUNCH = "static_tf.launch.py"
+URDF = "joints.urdf"
+REPORT = "report.html"
+FILES = (RIG, JSON, LAUNCH, URDF, REPORT)
+LAUNCH_TEXT = '''"""The calibrated extrinsics on /tf_static. Stop whatever else publishes these frames first."""
 
 from launch import LaunchDescription
 from launch_ros.actions import Node
 
 FLAGS = ("--frame-id", "--child-frame-id", "--x", "--y", "--z", "--qx", "--qy", "--qz", "--qw")
-MOUNTS = [
+LINKS = [
 {rows}]
 
 
 def generate_launch_description():
-    arguments = [[str(word) for pair in zip(FLAGS, mount) for word in pair] for mount in MOUNTS]
+    arguments = [[str(word) for pair in zip(FLAGS, link) for word in pair] for link in LINKS]
     return LaunchDescription(
         [Node(package="tf2_ros", executable="static_transform_publisher", arguments=words) for words in arguments]
     )
 '''
 
 
-def write_outputs(folder: Path, findings: Sequence[SensorResult], rig: Rig, sensors: Mapping[str, SensorEntry]) -> None:
-    base = findings[0].after.base_from_sensor.dst
-    entries = dict(sensors) | {found.name: _entry(found, sensors[found.name]) for found in findings}
+def write_outputs(folder: Path, results: Sequence[SensorResult], rig: Rig, sensors: Mapping[str, SensorEntry]) -> None:
+    base = results[0].after.base_from_sensor.dst
+    entries = dict(sensors) | {result.name: _calibrated_entry(result, sensors[result.name]) for result in results}
     calibrated = rig.model_copy(update={"base_frame": base or rig.base_frame, "sensors": entries})
     write_rig(calibrated, folder / RIG, f"Written by `fusion-perception calibrate`. {JSON} has the uncertainties.")
-
-    described: dict[str, object] = {}
-    links: dict[str, Transform] = {}
-    for found in findings:
-        mount = found.after.base_from_sensor
-        # Two sensors may name one frame, as a stereo pair does. TF has room for only the first.
-        key = mount.src if mount.src and mount.src not in described else f"{mount.src} ({found.name})".strip()
-        described[key] = _described(found, entries[found.name])
-        if base and mount.src not in ("", base):
-            links.setdefault(mount.src, mount)
-    content = {"version": VERSION, "base_frame": base, "sensors": described}
-    content["not_placed"] = [name for name in sensors if all(found.name != name for found in findings)]
-    (folder / JSON).write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    rows = [
-        (base, child, *np.append(m.translation_m, m.quaternion_xyzw).round(7).tolist()) for child, m in links.items()
-    ]
-    (folder / LAUNCH).write_text(LAUNCH_TEXT.format(rows="".join(f"    {row!a},\n" for row in rows)), encoding="utf-8")
-    _urdf(base, links).write(folder / URDF, encoding="utf-8", xml_declaration=True)
+    _write_json(folder / JSON, base, results, entries)
+    links = _tf_links(results)
+    _write_launch(folder / LAUNCH, links)
+    _write_urdf(folder / URDF, base, links)
 
 
-def _entry(found: SensorResult, entry: SensorEntry) -> SensorEntry:
-    unmoved = entry.mount and abs(found.change[:LATE]).max() < 1e-9 and found.against != "the ground"
-    return entry.model_copy(
-        update={
-            "mount": entry.mount if unmoved else Mount.of(found.after.base_from_sensor, entry.kind),
-            "time_offset_ms": round(entry.time_offset_ms + round(found.after.offset_s * 1e3, 1), 6),
-            "doppler_sign": -entry.doppler_sign if found.flipped else entry.doppler_sign,
-        }
-    )
+def _calibrated_entry(result: SensorResult, entry: SensorEntry) -> SensorEntry:
+    """A `mount` that has not moved stays as the user typed it."""
+    unmoved = abs(result.change[:LATE]).max() < 1e-9 and result.against != GROUND
+    mount = entry.mount if entry.mount and unmoved else Mount.of(result.after.base_from_sensor, entry.kind)
+    offset_ms = round(entry.time_offset_ms + round(result.after.offset_s * 1e3, 1), 6)
+    sign = -entry.doppler_sign if result.flipped else entry.doppler_sign
+    return entry.model_copy(update={"mount": mount, "time_offset_ms": offset_ms, "doppler_sign": sign})
 
 
-def _described(found: SensorResult, entry: SensorEntry) -> dict[str, object]:
-    values = {
-        name: {"correction": round(value, 4), "sigma": round(sigma, 4), "applied": made}
-        for name, (value, sigma, made) in found.values.items()
-    }
-    doppler = {"doppler_sign": entry.doppler_sign, "doppler_agreement": found.doppler and round(found.doppler[1], 3)}
-    return {
-        "name": found.name,
+def _write_json(path: Path, base: str, results: Sequence[SensorResult], entries: Mapping[str, SensorEntry]) -> None:
+    by_frame: dict[str, object] = {}
+    for result in results:
+        frame = result.after.base_from_sensor.src
+        key = frame if frame and frame not in by_frame else f"{frame} ({result.name})".strip()
+        by_frame[key] = _described(result, entries[result.name])
+    placed = {result.name for result in results}
+    not_placed = [name for name in entries if name not in placed]
+    content = {"version": VERSION, "base_frame": base, "sensors": by_frame, "not_placed": not_placed}
+    path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def _described(result: SensorResult, entry: SensorEntry) -> dict[str, object]:
+    described: dict[str, object] = {
+        "name": result.name,
         "kind": entry.kind,
         "topic": entry.topic,
-        "verdict": found.verdict,
-        "base_from_sensor": (found.after.base_from_sensor.matrix.round(9) + 0.0).tolist(),
-        "rotation_change_deg": round(float(np.degrees(np.linalg.norm(found.change[:X]))), 4),
-        "translation_change_m": round(float(np.linalg.norm(found.change[X:LATE])), 4),
+        "verdict": result.verdict,
+        "base_from_sensor": (result.after.base_from_sensor.matrix.round(9) + 0.0).tolist(),
+        "rotation_change_deg": round(float(np.degrees(np.linalg.norm(result.change[ROTATION]))), 4),
+        "translation_change_m": round(float(np.linalg.norm(result.change[TRANSLATION])), 4),
         "time_offset_ms": entry.time_offset_ms,
-        **(doppler if entry.kind == "radar" else {}),
-        "against": found.against,
-        "cues": found.estimate.cues,
-        "measured": values,
-        "not_shown": found.not_shown,
-        "note": found.note,
+    }
+    if entry.kind == "radar":
+        described["doppler_sign"] = entry.doppler_sign
+        described["doppler_agreement"] = round(result.doppler.agreement, 3) if result.doppler else None
+    measured = {
+        name: {"correction": round(value.correction, 4), "sigma": round(value.sigma, 4), "applied": value.applied}
+        for name, value in result.values.items()
+    }
+    return described | {
+        "against": result.against,
+        "cues": result.estimate.cues,
+        "measured": measured,
+        "not_shown": result.not_shown,
+        "note": result.note,
     }
 
 
-def _urdf(base: str, links: Mapping[str, Transform]) -> ElementTree.ElementTree:
+def _tf_links(results: Sequence[SensorResult]) -> list[Transform]:
+    """Two sensors may name one frame, as a stereo pair does. TF has room for only the first."""
+    by_child: dict[str, Transform] = {}
+    for result in results:
+        link = result.after.base_from_sensor
+        if link.dst and link.src not in ("", link.dst):
+            by_child.setdefault(link.src, link)
+    return list(by_child.values())
+
+
+def _write_launch(path: Path, links: Sequence[Transform]) -> None:
+    rows = ""
+    for link in links:
+        numbers = np.append(link.translation_m, link.quaternion_xyzw).round(7).tolist()
+        rows += f"    {(link.dst, link.src, *numbers)!a},\n"
+    path.write_text(LAUNCH_TEXT.format(rows=rows), encoding="utf-8")
+
+
+def _write_urdf(path: Path, base: str, links: Sequence[Transform]) -> None:
     robot = ElementTree.Element("robot", name="calibrated_rig")
     ElementTree.SubElement(robot, "link", name=base)
-    for child, mount in links.items():
-        ElementTree.SubElement(robot, "link", name=child)
-        joint = ElementTree.SubElement(robot, "joint", name=f"{child}_joint", type="fixed")
+    for link in links:
+        ElementTree.SubElement(robot, "link", name=link.src)
+        joint = ElementTree.SubElement(robot, "joint", name=f"{link.src}_joint", type="fixed")
         ElementTree.SubElement(joint, "parent", link=base)
-        ElementTree.SubElement(joint, "child", link=child)
-        xyz, rpy = (
-            " ".join(f"{n:.7f}" for n in row) for row in (mount.translation_m, np.radians(rpy_deg(mount.rotation)))
-        )
-        ElementTree.SubElement(joint, "origin", xyz=xyz, rpy=rpy)
+        ElementTree.SubElement(joint, "child", link=link.src)
+        rpy_rad = np.radians(rpy_deg(link.rotation))
+        ElementTree.SubElement(joint, "origin", xyz=_spaced(link.translation_m), rpy=_spaced(rpy_rad))
     ElementTree.indent(robot)
-    return ElementTree.ElementTree(robot)
+    ElementTree.ElementTree(robot).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _spaced(numbers: Array) -> str:
+    return " ".join(f"{number:.7f}" for number in numbers)

@@ -5,113 +5,138 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.typing import ArrayLike
 
-from fusion_perception.calibration.edge_cue import to_camera
-from fusion_perception.calibration.findings import SensorResult
+from fusion_perception.calibration.edge_cue import camera_from_keyframe
 from fusion_perception.calibration.keyframes import Keyframe, Seats
+from fusion_perception.calibration.results import SensorResult
 from fusion_perception.calibration.survey import Survey
 from fusion_perception.frames import CameraImage
 from fusion_perception.geometry.arrays import Array
 
+BACKGROUND = (20, 20, 20)
 GREY = (150, 150, 150)
-MARK = (255, 120, 40)
-LINE = (70, 190, 255)
-PLOT_PX = (900, 450)
+WHITE = (255, 255, 255)
+ORANGE = (255, 120, 40)
+BLUE = (70, 190, 255)
+PLOT_WIDTH_PX = 900
+PLOT_HEIGHT_PX = 450
+BEV_PX_PER_M = 10
+MIN_BEV_HEIGHT_M = 0.3
 
 
-def write_report(path: Path, recording: str, survey: Survey, findings: Sequence[SensorResult]) -> None:
-    pages = Environment(
-        loader=PackageLoader("fusion_perception", "calibration"), autoescape=True, undefined=StrictUndefined
-    )
-    pages.filters["jpeg"] = _data_url
-    text = pages.get_template("report.html").render(
+class _Figure(NamedTuple):
+    caption: str
+    before: Array
+    after: Array
+
+
+def write_report(path: Path, recording: str, survey: Survey, results: Sequence[SensorResult]) -> None:
+    loader = PackageLoader("fusion_perception", "calibration")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    templates.filters["jpeg"] = _data_url
+    text = templates.get_template("report.html").render(
         recording=recording,
         frames=len(survey.keyframes),
         warnings=survey.warnings,
-        sections=[(found, list(_pictures(found, survey, findings))) for found in findings],
+        sections=[(result, list(_figures(result, survey, results))) for result in results],
     )
     path.write_text(text, encoding="utf-8", errors="replace")
 
 
-def _pictures(
-    found: SensorResult, survey: Survey, findings: Sequence[SensorResult]
-) -> Iterator[tuple[str, Array, Array]]:
-    """Captions, each with a picture before and one after."""
-    name = found.name
-    leader = findings[0].name
-    both = (survey.seats, {f.name: f.relative for f in findings})
+def _figures(result: SensorResult, survey: Survey, results: Sequence[SensorResult]) -> Iterator[_Figure]:
+    name = result.name
+    leader = results[0].name
+    before = survey.seats
+    after = {each.name: each.relative for each in results}
     for keyframe, cameras in survey.exhibits:
         when = f"At {keyframe.time_s:.1f} s"
         if name == leader:
-            before, after = (_elevation(keyframe, name, {name: seat}) for seat in (found.before, found.after))
-            yield f"{when}, from the side and from behind. The blue lines are the base frame's z = 0.", before, after
+            caption = f"{when}, from the side and from behind. The blue lines are the base frame's z = 0."
+            points_before = keyframe.cloud(name, {name: result.before})
+            points_after = keyframe.cloud(name, {name: result.after})
+            yield _Figure(caption, _side_and_rear(points_before), _side_and_rear(points_after))
             return
         if camera := next((camera for camera in cameras if camera.sensor == name), None):
-            before, after = (_overlay(keyframe, camera, seats) for seats in both)
-            yield f"{when}. The LiDAR's points by depth, and its outlines in white.", before, after
+            caption = f"{when}. The LiDAR's points by depth, and its outlines in white."
+            yield _Figure(caption, _overlay(keyframe, camera, before), _overlay(keyframe, camera, after))
         elif keyframe.has_cloud(name):
-            before, after = (_plan(keyframe, name, leader, seats, both[0]) for seats in both)
-            yield f"{when}, from above, 90 m across, with x to the right. {leader} is grey.", before, after
+            caption = f"{when}, from above, 90 m across, with x to the right. {leader} is grey."
+            centre = np.median(keyframe.cloud(name, before)[:, :2], axis=0).clip((-35, -15), (35, 15))
+            pictures = (_bev(keyframe, name, leader, calibrations, centre) for calibrations in (before, after))
+            yield _Figure(caption, *pictures)
 
 
-def _overlay(keyframe: Keyframe, view: CameraImage, seats: Seats) -> Array:
-    shot = keyframe.shots[view.sensor]
-    lidars = [name for name in keyframe.scans if seats[name].kind == "lidar"]
-    camera = to_camera(keyframe, shot, shot.late_s, seats, view.sensor)
-    image = view.image.copy()
-    optical = np.vstack([keyframe.cloud(name, seats) for name in lidars]) @ camera[:3, :3].T + camera[:3, 3]
-    shades = (255 - 70 * np.log(np.linalg.norm(optical, axis=1).clip(3) / 3)).clip(0, 255).astype(np.uint8)
-    _dots(
-        image,
-        view.intrinsics.project(optical),
-        cv2.applyColorMap(shades, cv2.COLORMAP_TURBO).reshape(-1, 3)[:, ::-1],
-        2,
-    )
-    image = cv2.addWeighted(image, 0.55, view.image, 0.45, 0)
-    for name in lidars:
-        if outlines := keyframe.scans[name].outlines:
-            points = keyframe.to_base(seats[name], keyframe.scans[name].late_s).apply(
-                outlines.points[~outlines.painted]
-            )
-            _dots(image, view.intrinsics.project(points @ camera[:3, :3].T + camera[:3, 3]), np.full(3, 255), 2)
+def _overlay(keyframe: Keyframe, camera: CameraImage, calibrations: Seats) -> Array:
+    shot = keyframe.shots[camera.sensor]
+    camera_from_base = camera_from_keyframe(keyframe, shot, shot.late_s, calibrations[camera.sensor])
+
+    def in_optical(points: Array) -> Array:
+        return np.asarray(points @ camera_from_base[:3, :3].T + camera_from_base[:3, 3])
+
+    lidars = {name: scan for name, scan in keyframe.scans.items() if calibrations[name].kind == "lidar"}
+    optical = in_optical(np.vstack([keyframe.cloud(name, calibrations) for name in lidars]))
+    dotted = camera.image.copy()
+    _draw_dots(dotted, camera.intrinsics.project(optical), _range_colours(optical), 2)
+    image = cv2.addWeighted(dotted, 0.55, camera.image, 0.45, 0)
+    for name, scan in lidars.items():
+        if scan.outlines:
+            depth_edges = scan.outlines.points[~scan.outlines.painted]
+            in_base = keyframe.to_base(calibrations[name], scan.late_s).apply(depth_edges)
+            _draw_dots(image, camera.intrinsics.project(in_optical(in_base)), WHITE, 2)
     return image
 
 
-def _plan(keyframe: Keyframe, name: str, leader: str, seats: Seats, before: Seats) -> Array:
-    image = np.full((*PLOT_PX[::-1], 3), 20, np.uint8)
-    centre = np.median(keyframe.cloud(name, before)[:, :2], axis=0).clip((-35, -15), (35, 15))
-    for sensor, colour in ((leader, GREY), (name, MARK)):
-        points = keyframe.cloud(sensor, seats)
-        radar = seats[sensor].kind == "radar"
-        if keyframe.ground and not radar:
-            points = points[keyframe.ground.flatten(points)[:, 2] > 0.3]
-        _dots(image, (points[:, :2] - centre) * (10, -10) + np.divide(PLOT_PX, 2), np.array(colour), 2 + radar)
+def _range_colours(points: Array) -> Array:
+    """RGB, from red at 3 m to blue far away."""
+    range_m = np.linalg.norm(points, axis=1).clip(3)
+    shades = (255 - 70 * np.log(range_m / 3)).clip(0, 255).astype(np.uint8)
+    return np.asarray(cv2.applyColorMap(shades, cv2.COLORMAP_TURBO).reshape(-1, 3)[:, ::-1])
+
+
+def _bev(keyframe: Keyframe, name: str, leader: str, calibrations: Seats, centre: Array) -> Array:
+    image = _blank_plot()
+    for sensor, colour in ((leader, GREY), (name, ORANGE)):
+        points = keyframe.cloud(sensor, calibrations)
+        is_radar = calibrations[sensor].kind == "radar"
+        if keyframe.ground and not is_radar:
+            points = points[keyframe.ground.flatten(points)[:, 2] > MIN_BEV_HEIGHT_M]
+        pixels = (points[:, :2] - centre) * (BEV_PX_PER_M, -BEV_PX_PER_M) + (PLOT_WIDTH_PX / 2, PLOT_HEIGHT_PX / 2)
+        _draw_dots(image, pixels, colour, 3 if is_radar else 2)
     return image
 
 
-def _elevation(keyframe: Keyframe, name: str, seats: Seats) -> Array:
-    image = np.full((*PLOT_PX[::-1], 3), 20, np.uint8)
-    points = keyframe.cloud(name, seats)
-    for along, level_px in ((0, 150), (1, 375)):
-        near = points[(abs(points[:, 1 - along]) < (4, 15)[along]) & (abs(points[:, 2]) < 2.5)]
-        image[level_px] = LINE
-        _dots(
-            image, near[:, [along, 2]] * ((15, -45), (-45, -45))[along] + (PLOT_PX[0] / 2, level_px), np.array(GREY), 1
-        )
+def _side_and_rear(points: Array) -> Array:
+    """Two slices through the point cloud. The side view is shortened to a third, so that a slope shows."""
+    image = _blank_plot()
+    x, y, z = points[abs(points[:, 2]) < 2.5].T
+    side_px = np.column_stack([15 * x, -45 * z])[abs(y) < 4]
+    rear_px = np.column_stack([-45 * y, -45 * z])[abs(x) < 15]
+    for pixels, zero_row in ((side_px, 150), (rear_px, 375)):
+        image[zero_row] = BLUE
+        _draw_dots(image, pixels + np.array([PLOT_WIDTH_PX / 2, zero_row]), GREY, 1)
     return image
 
 
-def _dots(image: Array, pixels: Array, colours: Array, size: int) -> None:
-    inside = ((pixels >= 0) & (pixels < np.subtract(image.shape[1::-1], size))).all(axis=1)
+def _blank_plot() -> Array:
+    return np.full((PLOT_HEIGHT_PX, PLOT_WIDTH_PX, 3), BACKGROUND, np.uint8)
+
+
+def _draw_dots(image: Array, pixels: Array, colours: ArrayLike, size_px: int) -> None:
+    """`colours` is one colour, or one for each dot."""
+    height, width, _ = image.shape
+    inside = ((pixels >= 0) & (pixels < (width - size_px, height - size_px))).all(axis=1)
     u, v = pixels[inside].astype(int).T
-    for right, down in np.ndindex(size, size):
-        image[v + down, u + right] = colours[inside] if colours.ndim > 1 else colours
+    shown = np.broadcast_to(colours, (len(pixels), 3))[inside]
+    for right, down in np.ndindex(size_px, size_px):
+        image[v + down, u + right] = shown
 
 
 def _data_url(rgb: Array) -> str:
-    data = cv2.imencode(".jpg", rgb[:, :, ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
+    _, data = cv2.imencode(".jpg", rgb[:, :, ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])
     return f"data:image/jpeg;base64,{base64.b64encode(data.tobytes()).decode()}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from fusion_perception.calibration.camera import MOVING_MPS, MOVING_RPS
 from fusion_perception.calibration.keyframes import Keyframe, Mounted, SensorCalibration, capture, same_mount
-from fusion_perception.calibration.motion_cue import visual_step
+from fusion_perception.calibration.visual_odometry import visual_step
 from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, CameraImage, Detections
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Diagnostic

@@ -17,7 +17,7 @@ from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.runner import OfflineRunner
 
 if TYPE_CHECKING:
-    from fusion_perception.calibration.findings import SensorResult
+    from fusion_perception.calibration.results import SensorResult
 
 DEFAULTS = DetectorSettings()
 RANGE_M = 50.0
@@ -38,10 +38,10 @@ def calibrate(
 ) -> None:
     """Measure and correct the mounts and the clocks, with no target and no labels."""
     # Here, so that the other commands start without them.
-    from fusion_perception.calibration.findings import calibrate_rig
     from fusion_perception.calibration.outputs import FILES, JSON, REPORT, RIG, write_outputs
     from fusion_perception.calibration.report import write_report
     from fusion_perception.calibration.survey import survey
+    from fusion_perception.calibration.whole_rig import calibrate_rig
 
     settings = validated(DetectorSettings, {"model": model, "backend": backend, "range_m": RANGE_M}, "Options")
     vehicle = load_rig(rig)
@@ -88,7 +88,7 @@ def _tell(found: "SensorResult") -> None:
     for name, (value, sigma, made) in found.values.items():
         say(f"  {name:<15}{value:+8.2f} +- {sigma:.2f}{'  corrected' if made else ''}")
     if found.doppler:
-        say(f"  doppler_sign is {'flipped' if found.flipped else 'right'}, by {found.doppler[2]}")
+        say(f"  doppler_sign is {'flipped' if found.flipped else 'right'}, by {found.doppler.cue}")
     for advice in dict.fromkeys(found.not_shown.values()):
         names = ", ".join(name for name, text in found.not_shown.items() if text == advice)
         say(f"  Not shown, so left unchanged: {names}. {advice}")

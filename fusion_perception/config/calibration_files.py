@@ -21,7 +21,7 @@ _YAML = (".yaml", ".yml")
 
 
 def is_calibration(path: Path) -> bool:
-    """Rather than a rig file."""
+    """Whether it is a calibration file or a folder of them, and not a rig file."""
     if path.is_dir() or path.suffix.lower() in _XML or path.name in RAW_FILES or _is_kitti(path):
         return True
     values = read_values(path)
@@ -29,7 +29,7 @@ def is_calibration(path: Path) -> bool:
 
 
 def read_calibration(paths: Iterable[Path]) -> FileCalibration:
-    """Of files, and of those that lie in folders."""
+    """Joins the files that are named, and those that lie in the folders that are named."""
     parts = {file: _read(file) for path in paths for file in _files(path)}
     tree = TransformTree()
     origins = dict[str, Path]()
@@ -76,7 +76,9 @@ def _read(path: Path) -> FileCalibration:
         reason = f"an entry has the wrong form ({error})"
     except ValueError as error:
         reason = str(error)
-    raise PerceptionError(f"{path} cannot be used: {reason}. Correct it, or give mounts and lenses in a rig file.")
+    raise PerceptionError(
+        f"{path} cannot be used: {reason}. Correct it, or give each `mount` and `lens` in a rig file."
+    )
 
 
 def _from_yaml(values: dict[Any, Any], path: Path) -> FileCalibration:

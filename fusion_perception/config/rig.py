@@ -18,16 +18,30 @@ from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform, r
 from fusion_perception.limits import MAX_SENSORS
 
 DEFAULT_BASE_FRAME = "base_link"
-Topic = Annotated[
-    str, Field(pattern=r"^/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*/?$"), AfterValidator(lambda name: "/" + name.strip("/"))
-]
-_LISTS = ("xyz_m", "rpy_deg", "x_m", "y_m", "distortion", "elevations_deg")
-_WORDS = ("kind", "axes", "earlier_sweeps", "drift_watch")
+_TOPIC_PATTERN = r"^/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*/?$"
+_LIST_KEYS = ("xyz_m", "rpy_deg", "x_m", "y_m", "distortion", "elevations_deg")
+_WORD_KEYS = ("kind", "axes", "earlier_sweeps", "drift_watch")
+
+Topic = Annotated[str, Field(pattern=_TOPIC_PATTERN), AfterValidator(lambda name: "/" + name.strip("/"))]
+FrameName = Annotated[str, Field(min_length=1), AfterValidator(lambda name: name.lstrip("/"))]
+SensorName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=200)]
+Paths = Annotated[tuple[Path, ...], BeforeValidator(lambda paths: [paths] if isinstance(paths, str) else paths)]
+Elevation = Annotated[float, Field(ge=-90, le=90)]
 Metres = Annotated[float, Field(ge=-50, le=50)]
 Degrees = Annotated[float, Field(ge=-360, le=360)]
 
 
-class Typed(Strict):
+def _tidied_text(key: str, text: str) -> str | list[str]:
+    if key in _LIST_KEYS:
+        # Among numbers with spaces between them, a bare comma is a decimal comma. It stays, and is then refused.
+        separators = r",\s+|\s+|;\s*" if " " in text.strip() else "[,;]"
+        return re.split(separators, text.strip("() "))
+    if key in _WORD_KEYS:
+        return text.strip().lower()
+    return text if key == "calibration" else text.strip()
+
+
+class HandWritten(Strict):
     """As people type it: keys in any case, a key with nothing after it, and numbers without their brackets."""
 
     @model_validator(mode="before")
@@ -40,17 +54,15 @@ class Typed(Strict):
             name = re.sub("[ -]", "_", str(key).strip().lower())
             if name in tidy:
                 raise ValueError(f"{name} is given twice; keep one")
-            if isinstance(value, str) and name in _LISTS:
-                value = re.split(r",\s+|\s+|;\s*" if " " in value.strip() else "[,;]", value.strip("() "))
-            elif isinstance(value, str) and name != "calibration":
-                value = value.strip().lower() if name in _WORDS else value.strip()
+            if isinstance(value, str):
+                value = _tidied_text(name, value)
             if value is not None or name not in cls.model_fields:
                 tidy[name] = value
         return tidy
 
 
-class Mount(Typed):
-    """A sensor's pose on the vehicle. With no turn it looks ahead, upright; cameras too, unless `axes` is optical."""
+class Mount(HandWritten):
+    """A sensor's extrinsics. With no rotation it looks ahead, upright; cameras too, unless `axes` is optical."""
 
     xyz_m: tuple[Metres, Metres, Metres]
     rpy_deg: tuple[Degrees, Degrees, Degrees] = (0, 0, 0)
@@ -65,14 +77,17 @@ class Mount(Typed):
     @staticmethod
     def of(base_from_sensor: Transform, kind: Kind) -> Mount:
         """The inverse of `base_from_sensor`. A camera's angles are those of its body, which people can read."""
-        rotation = base_from_sensor.rotation @ (BODY_FROM_OPTICAL.T if kind == "camera" else np.eye(3))
+        rotation = base_from_sensor.rotation
+        if kind == "camera":
+            rotation = rotation @ BODY_FROM_OPTICAL.T
+        # Adding zero turns -0.0 into 0.0.
         return Mount(
             xyz_m=(base_from_sensor.translation_m.round(4) + 0.0).tolist(),
             rpy_deg=(rpy_deg(rotation).round(3) + 0.0).tolist(),
         )
 
 
-class IntrinsicsEntry(Typed):
+class IntrinsicsEntry(HandWritten):
     width: PositiveInt
     height: PositiveInt
     fx: PositiveFloat
@@ -95,12 +110,12 @@ class IntrinsicsEntry(Typed):
         return CameraModel(**self.model_dump())
 
 
-class Simulation(Typed):
+class Simulation(HandWritten):
     """How `simulate` models a sensor. Nothing else reads it."""
 
     rate_hz: Annotated[float, Field(ge=0.1, le=100)] = 10
     model: str | None = None
-    elevations_deg: Annotated[tuple[Annotated[float, Field(ge=-90, le=90)], ...], Field(min_length=1)] | None = None
+    elevations_deg: Annotated[tuple[Elevation, ...], Field(min_length=1)] | None = None
     beams: Annotated[int, Field(ge=1, le=512)] | None = None
     firings: Annotated[int, Field(ge=1, le=8192)] | None = None
     fov_deg: Annotated[float, Field(gt=0, le=360)] | None = None
@@ -109,7 +124,7 @@ class Simulation(Typed):
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
 
 
-class SensorEntry(Typed):
+class SensorEntry(HandWritten):
     kind: Kind
     topic: Topic
     mount: Mount | None = None
@@ -126,7 +141,7 @@ class SensorEntry(Typed):
     simulation: Simulation = Simulation()
 
     @model_validator(mode="after")
-    def _camera_keys_on_cameras(self) -> SensorEntry:
+    def _keys_fit_the_kind(self) -> SensorEntry:
         if self.kind != "camera" and (self.info_topic, self.rectified, self.lens) != (None, None, None):
             raise ValueError(f"info_topic, rectified and lens are for cameras, and this is a {self.kind}")
         if self.kind != "lidar" and self.deskew is not None:
@@ -141,7 +156,7 @@ class SensorEntry(Typed):
         return self
 
 
-class Body(Typed):
+class Body(HandWritten):
     """The vehicle's outline in the base frame, with its mirrors."""
 
     x_m: tuple[Metres, Metres]
@@ -155,9 +170,9 @@ class Body(Typed):
         return self
 
 
-class Rig(Typed):
+class Rig(HandWritten):
     version: Annotated[int, Field(ge=1, le=1)] = 1
-    base_frame: Annotated[str, Field(min_length=1), AfterValidator(lambda name: name.lstrip("/"))] = DEFAULT_BASE_FRAME
+    base_frame: FrameName = DEFAULT_BASE_FRAME
     slop_ms: Annotated[float, Field(ge=1, le=1000)] = 60
     wait_ms: Annotated[float, Field(ge=0, le=1000)] = 100
     motion_topic: Topic | None = None
@@ -165,8 +180,8 @@ class Rig(Typed):
     unknown_obstacles: bool = True
     drift_watch: Literal["correct", "report", "off"] = "correct"
     body: Body | None = None
-    calibration: Annotated[tuple[Path, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
-    sensors: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=200)], SensorEntry] = {}
+    calibration: Paths = ()
+    sensors: dict[SensorName, SensorEntry] = {}
 
     @model_validator(mode="after")
     def _sensors_fit_together(self) -> Rig:
@@ -184,10 +199,15 @@ def load_rig(path: Path | None) -> Rig:
         return Rig()
     path = path.expanduser()
     rig = Rig(calibration=(path.absolute(),)) if is_calibration(path) else read_yaml(Rig, path)
-    files = (Path(os.path.expanduser(str(file).replace("\\", "/"))) for file in rig.calibration)
-    rig = rig.model_copy(update={"calibration": tuple(path.absolute().parent / file for file in files)})
-    read_calibration(rig.calibration)  # so that its faults show at once
+    files = tuple(_beside(path, file) for file in rig.calibration)
+    rig = rig.model_copy(update={"calibration": files})
+    read_calibration(rig.calibration)  # Reading them here makes their faults show at once.
     return rig
+
+
+def _beside(rig_file: Path, named: Path) -> Path:
+    """A path in a rig file is relative to that file, and may have been typed on Windows."""
+    return rig_file.absolute().parent / os.path.expanduser(str(named).replace("\\", "/"))
 
 
 def write_rig(rig: Rig, path: Path, comment: str = "") -> None:

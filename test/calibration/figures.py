@@ -12,8 +12,8 @@ from calibration.faults import Knocked, Split
 from tracking.figures import RAW, detector, drive, pool_of, show
 
 from fusion_perception.calibration.estimate import UNITS
-from fusion_perception.calibration.findings import calibrate_rig
 from fusion_perception.calibration.survey import survey
+from fusion_perception.calibration.whole_rig import calibrate_rig
 from fusion_perception.config.rig import Mount, Rig
 from fusion_perception.frames import Detections
 from fusion_perception.recordings.datasets import read_dataset

@@ -15,9 +15,9 @@ from fusion_perception.calibration.belief import TURN
 from fusion_perception.calibration.box_cue import box_belief
 from fusion_perception.calibration.camera import PRIOR
 from fusion_perception.calibration.estimate import UNITS
-from fusion_perception.calibration.findings import calibrate_rig
 from fusion_perception.calibration.motion_cue import motion_belief
 from fusion_perception.calibration.survey import survey
+from fusion_perception.calibration.whole_rig import calibrate_rig
 from fusion_perception.config.rig import Mount, Rig, load_rig, write_rig
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.datasets import read_dataset

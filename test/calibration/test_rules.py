@@ -11,13 +11,13 @@ import pytest
 from fusion_perception.calibration.doppler import doppler_sign, doppler_yaw
 from fusion_perception.calibration.drift import Drift
 from fusion_perception.calibration.estimate import UNITS, Estimate
-from fusion_perception.calibration.findings import calibrate_rig
 from fusion_perception.calibration.keyframes import Keyframe, Scan, SensorCalibration
 from fusion_perception.calibration.outputs import write_outputs
 from fusion_perception.calibration.report import write_report
 from fusion_perception.calibration.store import CorrectionStore
 from fusion_perception.calibration.survey import Survey
 from fusion_perception.calibration.vehicle import estimate_vehicle
+from fusion_perception.calibration.whole_rig import calibrate_rig
 from fusion_perception.config.rig import Rig, SensorEntry
 from fusion_perception.frames import Reading
 from fusion_perception.geometry.transform import Transform

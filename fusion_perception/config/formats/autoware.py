@@ -18,12 +18,14 @@ def is_sensor_kit(values: dict[Any, Any]) -> bool:
 
 
 def read_sensor_kit(values: dict[Any, Any]) -> FileCalibration:
-    links, implied = [], []
+    links = []
+    implied = []
     for parent, children in values.items():
         for child, pose in children.items():
             if missing := [key for key in _KEYS if key not in pose]:
                 raise ValueError(f"{parent} -> {child} lacks {', '.join(missing)}")
-            links.append(link(parent, child, [pose[key] for key in _KEYS[:3]], [pose[key] for key in _KEYS[3:]]))
+            x, y, z, roll, pitch, yaw = (pose[key] for key in _KEYS)
+            links.append(link(parent, child, (x, y, z), (roll, pitch, yaw)))
             # The kit's xacro adds the frames that the data is in. A LiDAR's lies a few centimetres above its base.
             if child.endswith("camera_link"):
                 optical = child.replace("camera_link", "camera_optical_link")

@@ -22,12 +22,17 @@ from fusion_perception.geometry.transform import Transform
 
 
 def is_kalibr(values: dict[Any, Any]) -> bool:
-    return any(re.fullmatch(r"cam\d+", str(key)) for key in values)
+    return bool(_kalibr_cameras(values))
+
+
+def _kalibr_cameras(values: dict[Any, Any]) -> list[str]:
+    names = [key for key in values if re.fullmatch(r"cam\d+", str(key))]
+    return sorted(names, key=lambda name: int(name.removeprefix("cam")))
 
 
 def read_kalibr(values: dict[Any, Any], path: Path) -> FileCalibration:
     cameras: list[FileCamera] = []
-    for name in sorted((key for key in values if is_kalibr({key: None})), key=lambda key: int(key[3:])):
+    for name in _kalibr_cameras(values):
         entry = values[name]
         if entry.get("camera_model", "pinhole").lower() != "pinhole":
             raise ValueError(f"{name} has the model {entry['camera_model']!r:.30}, and only pinhole is read")
@@ -36,9 +41,10 @@ def read_kalibr(values: dict[Any, Any], path: Path) -> FileCalibration:
         model = _model(entry.get("distortion_model"))
         info = camera_info(entry["resolution"], k, model, entry.get("distortion_coeffs") or ())
         pose = _pose(entry, name, cameras[-1].pose if cameras else None)
+        if pose is None and not cameras:
+            pose = Transform(FROM_FIRST_CAMERA, name, np.eye(4))
         (shift_s,) = numbers([entry.get("timeshift_cam_imu", 0)], 1, f"{name}.timeshift_cam_imu")
         topic = "/" + entry["rostopic"].strip("/ ") if entry.get("rostopic") else ""
-        pose = pose or (None if cameras else Transform(FROM_FIRST_CAMERA, name, np.eye(4)))
         cameras.append(FileCamera(path, (name,), info, topic, pose, round(shift_s * 1e9)))
     return FileCalibration(cameras=tuple(cameras))
 
@@ -55,7 +61,7 @@ def read_camera_info(values: dict[Any, Any], path: Path) -> FileCalibration:
         matrix("rectification_matrix", 9) if "rectification_matrix" in values else None,
         matrix("projection_matrix", 12) if "projection_matrix" in values else None,
     )
-    names = (path.stem, *([str(values["camera_name"])] if values.get("camera_name") else []))
+    names = (path.stem, str(values["camera_name"])) if values.get("camera_name") else (path.stem,)
     return FileCalibration(cameras=(FileCamera(path, names, info, default=True),))
 
 
@@ -67,7 +73,8 @@ def _model(name: object) -> str:
 
 def _pose(entry: dict[str, Any], name: str, previous: Transform | None) -> Transform | None:
     def matrix(key: str, dst: str, src: str) -> Transform:
-        return rigid(dst, src, [numbers(row, 4, f"a row of {name}.{key}") for row in entry[key][:3]], f"{name}.{key}")
+        rows = [numbers(row, 4, f"a row of {name}.{key}") for row in entry[key][:3]]
+        return rigid(dst, src, rows, f"{name}.{key}")
 
     if "T_cam_imu" in entry:
         return matrix("T_cam_imu", name, FROM_IMU).inverse()

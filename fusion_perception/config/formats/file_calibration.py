@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,11 +14,11 @@ from numpy.typing import ArrayLike
 from fusion_perception.files import brief
 from fusion_perception.geometry.transform import Transform
 
-# What a camera's pose may be given from, where the file names no TF frame.
+# Where a file names no TF frame, a camera's pose is given from one of these.
 FROM_LIDAR = "<lidar>"
 FROM_IMU = "<imu>"
 FROM_FIRST_CAMERA = "<first camera>"
-LONGEST_M = 50.0
+MAX_OFFSET_M = 50.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,22 +40,22 @@ class FileCalibration:
 
 
 def numbers(values: Any, count: int, what: str) -> Any:
-    try:
-        if len(values) == count and np.isfinite(found := np.array([float(value) for value in values])).all():
+    with suppress(TypeError, ValueError):
+        found = np.array([float(value) for value in values])
+        if len(found) == count and np.isfinite(found).all():
             return found
-    except (TypeError, ValueError):
-        pass
     raise ValueError(f"{what} is {brief(values)}, where {count} finite numbers with decimal points are expected")
 
 
 def rigid(dst: str, src: str, matrix: ArrayLike, what: str) -> Transform:
     rows = np.asarray(matrix, float)
     rotation = rows[:3, :3]
-    shift = rows[:3, 3]
+    translation = rows[:3, 3]
     if abs(rotation @ rotation.T - np.eye(3)).max() > 0.01 or np.linalg.det(rotation) < 0:
         raise ValueError(f"{what} holds no rotation: {rotation.round(3).tolist()}")
-    left, _, right = np.linalg.svd(rotation)  # files round their numbers
-    return Transform.from_parts(dst, src, left @ right, _metres(shift, what))
+    # Files round their numbers, so the nearest true rotation is taken.
+    left, _, right = np.linalg.svd(rotation)
+    return Transform.from_parts(dst, src, left @ right, _metres(translation, what))
 
 
 def link(parent: str, child: str, xyz: Any, rpy: Any) -> Transform:
@@ -62,19 +63,22 @@ def link(parent: str, child: str, xyz: Any, rpy: Any) -> Transform:
     angles = numbers(rpy, 3, f"the rotation of {what}")
     if abs(angles).max() > 2 * np.pi + 0.01:
         raise ValueError(f"the angles of {what} are {angles.tolist()}, which look like degrees; radians are expected")
-    return Transform.from_rpy(parent, child, angles, _metres(numbers(xyz, 3, f"the position of {what}"), what))
+    position = numbers(xyz, 3, f"the position of {what}")
+    return Transform.from_rpy(parent, child, angles, _metres(position, what))
 
 
 def camera_info(size: Any, k: Any, model: str = "", d: Any = (), r: Any = None, p: Any = None) -> Any:
     width, height = numbers(size, 2, "the image size").astype(int).tolist()
-    whole = SimpleNamespace(x_offset=0, y_offset=0, width=0, height=0)
+    no_roi = SimpleNamespace(x_offset=0, y_offset=0, width=0, height=0)
     r = np.zeros(9) if r is None else r
     p = np.zeros(12) if p is None else p
     d = numbers(d, len(d), "the distortion")
-    return SimpleNamespace(width=width, height=height, k=k, distortion_model=model, d=d, r=r, p=p, roi=whole)
+    return SimpleNamespace(width=width, height=height, k=k, distortion_model=model, d=d, r=r, p=p, roi=no_roi)
 
 
-def _metres(shift: Any, what: str) -> Any:
-    if abs(shift).max() > LONGEST_M:
-        raise ValueError(f"the position of {what} is {shift.tolist()}; metres are expected, at most {LONGEST_M:g}")
-    return shift
+def _metres(translation: Any, what: str) -> Any:
+    if abs(translation).max() > MAX_OFFSET_M:
+        raise ValueError(
+            f"the position of {what} is {translation.tolist()}; metres are expected, at most {MAX_OFFSET_M:g}"
+        )
+    return translation
