@@ -11,7 +11,7 @@ import numpy as np
 
 from fusion_perception.calibration.belief import SHIFT, TIME, TURN, Belief, camera_change, fit
 from fusion_perception.calibration.edge_cue import camera_from_keyframe, static_velocities
-from fusion_perception.calibration.keyframes import Keyframe, Seats
+from fusion_perception.calibration.keyframes import Calibrations, Keyframe
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.projection import project_corners
@@ -65,7 +65,7 @@ class _Pairs:
         return np.asarray(order[firsts])
 
 
-def box_belief(keyframes: Sequence[Keyframe], name: str, calibrations: Seats, prior: Belief) -> Belief | None:
+def box_belief(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations, prior: Belief) -> Belief | None:
     pairs = _pairs(keyframes, name, calibrations)
     if pairs is None:
         return None
@@ -91,7 +91,7 @@ def box_belief(keyframes: Sequence[Keyframe], name: str, calibrations: Seats, pr
     return belief.weakened(REPEATS).with_bias(BIAS)
 
 
-def _pairs(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> _Pairs | None:
+def _pairs(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations) -> _Pairs | None:
     parts = []
     intrinsics = None
     count = 0

@@ -34,7 +34,7 @@ from fusion_perception.calibration.estimate import (
     Y,
     Z,
 )
-from fusion_perception.calibration.keyframes import Keyframe, Seats
+from fusion_perception.calibration.keyframes import Calibrations, Keyframe
 from fusion_perception.calibration.motion_cue import motion_belief
 from fusion_perception.calibration.peaks import MAX_CHI_SQUARE, Landscape, Peak
 from fusion_perception.geometry.arrays import Array
@@ -83,7 +83,7 @@ THOROUGH = Effort(lookups=1e8, reach_deg=5.0, reach_ms=200, finalists=4, points=
 
 
 def estimate_camera(
-    keyframes: Sequence[Keyframe], name: str, calibrations: Seats, effort: Effort = THOROUGH
+    keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations, effort: Effort = THOROUGH
 ) -> Estimate:
     shots = [keyframe.shots[name] for keyframe in keyframes if name in keyframe.shots]
     if len(shots) < MIN_FRAMES:
@@ -122,7 +122,7 @@ def estimate_camera(
     return replace(estimate, convincing=_convincing(peak, guide, change, effort))
 
 
-def _wide_cues(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> dict[str, Belief]:
+def _wide_cues(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations) -> dict[str, Belief]:
     beliefs = {
         "boxes": box_belief(keyframes, name, calibrations, PRIOR),
         "motion": motion_belief(keyframes, name, calibrations, PRIOR),
@@ -178,7 +178,7 @@ def _in_body_axes(change: Array, sigma: Array, rectified_from_sensor: Array, cue
 
 
 def _edge_peak(
-    keyframes: Sequence[Keyframe], name: str, calibrations: Seats, guide: Belief, effort: Effort
+    keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations, guide: Belief, effort: Effort
 ) -> Peak | None:
     cue = EdgeCue(keyframes, name, calibrations, guide.mean[TIME], effort.points)
     if cue.frames < MIN_FRAMES:
@@ -208,7 +208,7 @@ def _edge_peak(
 
 
 def _with_translation(
-    keyframes: Sequence[Keyframe], name: str, calibrations: Seats, guide: Belief, change: Array, sigma: Array
+    keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations, guide: Belief, change: Array, sigma: Array
 ) -> tuple[Array, Array]:
     """A free translation blurs the rotation, so it is let in only if it is clearly off."""
     landscape = Landscape(EdgeCue(keyframes, name, calibrations, change[TIME], THOROUGH.points), change)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from fusion_perception.calibration.estimate import median_with_sigma
-from fusion_perception.calibration.keyframes import Keyframe, Seats
+from fusion_perception.calibration.keyframes import Calibrations, Keyframe
 from fusion_perception.geometry.arrays import Array
 
 MAX_RETURNS = 150
@@ -64,7 +64,7 @@ class _Returns:
         return float(self.share_near(np.zeros(1)))
 
 
-def doppler_yaw(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> tuple[float, float] | None:
+def doppler_yaw(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations) -> tuple[float, float] | None:
     """The turn that makes the static world approach from where the vehicle drives, and its sigma."""
     yaws = [fit.yaw_rad for scan in _scans(keyframes, name, calibrations) if (fit := _fit_static_world(scan))]
     if len(yaws) < MIN_FRAMES:
@@ -73,7 +73,7 @@ def doppler_yaw(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -
     return float(yaw), float(np.hypot(sigma, YAW_BIAS_RAD))
 
 
-def doppler_sign(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> DopplerSign | None:
+def doppler_sign(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations) -> DopplerSign | None:
     """By the first cue whose frames agree. A frame's vote is 1, -1, or 0 if it cannot tell."""
     scans = list(_scans(keyframes, name, calibrations))
     without_motion = [scan for scan in scans if scan.velocity is None]
@@ -89,7 +89,7 @@ def doppler_sign(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) 
     return None
 
 
-def _scans(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> Iterator[_Returns]:
+def _scans(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations) -> Iterator[_Returns]:
     tables = {}
     for keyframe in keyframes:
         if keyframe.has_cloud(name):

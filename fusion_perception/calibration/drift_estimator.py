@@ -1,4 +1,4 @@
-"""The drift watch's background work: it keeps the last moments, and runs the estimators on them in turn."""
+"""The calibration monitor's work: it keeps the last keyframes, and runs the estimators on them in turn."""
 
 from __future__ import annotations
 
@@ -9,35 +9,45 @@ import numpy as np
 
 from fusion_perception.calibration.camera import MIN_FRAMES, Effort, estimate_camera
 from fusion_perception.calibration.drift import Drift
-from fusion_perception.calibration.estimate import Estimate
-from fusion_perception.calibration.keyframes import Keyframe, Mounted, SensorCalibration, capture, same_mount
+from fusion_perception.calibration.keyframes import (
+    Keyframe,
+    PlacedReadings,
+    SensorCalibration,
+    capture,
+    same_extrinsics,
+)
 from fusion_perception.calibration.leader_drift import LeaderDriftEstimator
 from fusion_perception.calibration.lidar_pair import estimate_lidar
 from fusion_perception.calibration.radar import estimate_radar
 from fusion_perception.calibration.store import CorrectionStore
 from fusion_perception.frames import CalibratedFrame, Detections
 
-SETTLE_NS = 1_000_000_000  # the start belongs to the first boxes
-# a knock shows in so many moments, or in more of a sparse LiDAR's
-RECENT = 5
+# The start of a run is left to the detector, so that its first boxes come soon.
+START_DELAY_NS = 1_000_000_000
+# A knock shows in this many keyframes, or in as many more as a sparse LiDAR needs for this many outline points.
+RECENT_KEYFRAMES = 5
 RECENT_POINTS = 1500
-# moments for all cameras together, and for each: a faint drift needs them all
-KEPT = 32
-MIN_KEPT = 8
+# The cameras share this many keyframes, but each keeps at least the second number. A faint drift needs them all.
+MAX_KEYFRAMES = 32
+MIN_KEYFRAMES_EACH = 8
+# These count one camera's keyframes.
 CHECK_EVERY = 3
-SETTLED_EVERY = 24
-LANE_EVERY = 3
+ALARMED_CHECK_EVERY = 2
+WIDE_CHECK_EVERY = 6
+SETTLED_CHECK_EVERY = 24
 QUICK = Effort(lookups=1e6, reach_deg=2.0, reach_ms=0, finalists=1, points=3500)
-SETTLED = Effort(lookups=2e6, reach_deg=1.0, reach_ms=120, finalists=1, points=7000)
-LOST = Effort(lookups=5e6, reach_deg=4.0, reach_ms=0, finalists=2, points=7000)
-CLOUDS_EVERY = 4
-CLOUDS = {"lidar": 3, "radar": 10}
+WITH_CLOCK = Effort(lookups=2e6, reach_deg=1.0, reach_ms=120, finalists=1, points=7000)
+WIDE = Effort(lookups=5e6, reach_deg=4.0, reach_ms=0, finalists=2, points=7000)
+# These count all keyframes.
+LANE_EVERY = 3
+POINT_CLOUDS_EVERY = 4
+SCANS_PER_ESTIMATE = {"lidar": 3, "radar": 10}
 
 
 @dataclass(frozen=True, eq=False)
 class DriftSample:
     frame: CalibratedFrame
-    mounted: Mounted
+    mounted: PlacedReadings
 
 
 class DriftEstimator:
@@ -45,11 +55,12 @@ class DriftEstimator:
 
     def __init__(self) -> None:
         self.store: CorrectionStore | None = None
-        self._begin(None)
+        self._restart(None, 0)
 
-    def _begin(self, frame: CalibratedFrame | None) -> None:
-        self.drifts: dict[str, Drift] = {}  # the leading LiDAR comes first
-        self._start = frame and (frame.epoch, frame.stamp_ns)
+    def _restart(self, epoch: int | None, origin_ns: int) -> None:
+        self.drifts: dict[str, Drift] = {}  # The leading LiDAR comes first.
+        self._epoch = epoch
+        self._origin_ns = origin_ns
         self._keyframes: dict[str, deque[Keyframe]] = defaultdict(deque)
         self._counts: dict[str, int] = defaultdict(int)
         self._leader = LeaderDriftEstimator()
@@ -58,119 +69,136 @@ class DriftEstimator:
     @property
     def wants_boxes(self) -> bool:
         """They widen the search, and that helps only a camera whose edges have not been found."""
-        return any(drift.rig.kind == "camera" and drift.lost for drift in self.drifts.values())
+        return any(drift.stated.kind == "camera" and drift.inconclusive for drift in self.drifts.values())
 
-    def add_boxes(self, detected: Detections) -> None:
-        for camera in detected.frame.cameras if self._start else ():
+    def add_boxes(self, detections: Detections) -> None:
+        time_s = (detections.frame.stamp_ns - self._origin_ns) / 1e9
+        for camera in detections.frame.cameras:
             for keyframe in self._keyframes[camera.sensor]:
-                if self._start and keyframe.time_s == (detected.frame.stamp_ns - self._start[1]) / 1e9:
-                    keyframe.add_boxes(detected)
+                if keyframe.time_s == time_s:
+                    keyframe.add_boxes(detections)
 
     def observe(self, sample: DriftSample) -> None:
         frame = sample.frame
-        if not self._seat(sample) or not self._start or frame.stamp_ns - self._start[1] < SETTLE_NS:
+        if not self._take_in_sensors(sample) or frame.stamp_ns - self._origin_ns < START_DELAY_NS:
             return
         self._turn += 1
         leader = next(iter(self.drifts))
-        cameras = self._next([camera.sensor for camera in frame.cameras], self._turn)
-        others = [placed.sensor for placed in frame.sensor_poses if placed.sensor != leader]
-        urgent = any(self.drifts[name].doubts for name in others)
-        others = self._next(others, self._turn // CLOUDS_EVERY) if urgent or self._turn % CLOUDS_EVERY == 0 else []
-        lane = self._turn % LANE_EVERY == 0
-        keyframe = capture(frame, sample.mounted, self._start[1], [*cameras, *others], bool(others), lane)
+        cameras = self._whose_turn([camera.sensor for camera in frame.cameras], self._turn)
+        scanners = self._scanners_due([placed.sensor for placed in frame.sensor_poses if placed.sensor != leader])
+        with_lane = self._turn % LANE_EVERY == 0
+        keyframe = capture(frame, sample.mounted, self._origin_ns, [*cameras, *scanners], bool(scanners), with_lane)
         for name in cameras:
-            scans = {n: replace(scan, points=scan.points[:0].copy()) for n, scan in keyframe.scans.items()}
-            self._keyframes[name].append(replace(keyframe, scans=scans, ground=None))
-            while len(self._keyframes[name]) > max(KEPT // len(frame.cameras), MIN_KEPT):
-                self._keyframes[name].popleft()
+            kept = self._keyframes[name]
+            kept.append(keyframe.without_point_clouds())
+            _keep_newest(kept, max(MAX_KEYFRAMES // len(frame.cameras), MIN_KEYFRAMES_EACH))
             self._check_camera(name)
-        for name in others:
+        for name in scanners:
             self._keyframes[name].append(replace(keyframe, shots={}))
-            self._check_other(name)
+            self._check_scanner(name)
         self._check_leader(leader, sample, keyframe)
 
-    def _seat(self, sample: DriftSample) -> bool:
-        """Takes in new sensors and new mounts. False while another LiDAR leads."""
-        lidars = [(reading, mount) for reading, mount in sample.mounted if reading.kind == "lidar"]
+    def _take_in_sensors(self, sample: DriftSample) -> bool:
+        """Begins afresh with each sensor that is new or has new extrinsics. False where the leading LiDAR is absent."""
+        frame = sample.frame
+        if frame.epoch != self._epoch:
+            self._restart(frame.epoch, frame.stamp_ns)
         leader = next(iter(self.drifts), None)
-        if not self._start or self._start[0] != sample.frame.epoch:
-            self._begin(sample.frame)
-        elif leader and not (lidars := [pair for pair in lidars if pair[0].sensor == leader]):
+        lidars = [(reading, pose) for reading, pose in sample.mounted if reading.kind == "lidar"]
+        leading = next(((reading, pose) for reading, pose in lidars if leader in (None, reading.sensor)), None)
+        if leading is None:
             return False
-        elif leader and not same_mount(self.drifts[leader].rig.base_from_sensor, lidars[0][1]):
-            self._begin(sample.frame)
-        for reading, mount in (lidars[0], *sample.mounted) if lidars else ():
+        _, base_from_leader = leading
+        if leader and not same_extrinsics(self.drifts[leader].stated.base_from_sensor, base_from_leader):
+            self._restart(frame.epoch, frame.stamp_ns)
+        for reading, pose in (leading, *sample.mounted):
             known = self.drifts.get(reading.sensor)
-            if known is None or not same_mount(known.rig.base_from_sensor, mount):
-                seat = SensorCalibration(reading.kind, mount)
-                stored = self.store and self.store.restore(reading, seat, lidars[0][1])
-                drift = Drift(seat, seat)
+            if known is None or not same_extrinsics(known.stated.base_from_sensor, pose):
+                stated = SensorCalibration(reading.kind, pose)
+                stored = self.store and self.store.restore(reading, stated, base_from_leader)
+                drift = Drift(stated, stated)
                 self.drifts = self.drifts | {reading.sensor: drift.using(stored) if stored else drift}
                 self._keyframes.pop(reading.sensor, None)
-        return bool(lidars)
+        return True
 
-    def _next(self, names: list[str], turn: int) -> list[str]:
-        """One at a time, so that the cost does not grow with the rig. One in doubt gets every other turn."""
-        doubted = [name for name in names if self.drifts[name].doubts]
-        if doubted and self._turn % 2:
-            return [doubted[self._turn // 2 % len(doubted)]]
-        return [names[turn // (2 if doubted else 1) % len(names)]] if names else []
+    def _scanners_due(self, names: list[str]) -> list[str]:
+        """Of the radars and the other LiDARs. Their point clouds are costly, so they get fewer turns until an alarm."""
+        if self._turn % POINT_CLOUDS_EVERY and not any(self.drifts[name].alarms for name in names):
+            return []
+        return self._whose_turn(names, self._turn // POINT_CLOUDS_EVERY)
+
+    def _whose_turn(self, names: list[str], turn: int) -> list[str]:
+        """At most one, so that the cost does not grow with the rig. Those with an alarm get every other turn."""
+        if not names:
+            return []
+        if alarmed := [name for name in names if self.drifts[name].alarms]:
+            if self._turn % 2:
+                return [alarmed[self._turn // 2 % len(alarmed)]]
+            turn //= 2
+        return [names[turn % len(names)]]
 
     def _check_camera(self, name: str) -> None:
         self._counts[name] += 1
-        keyframes = self._keyframes[name]
         count = self._counts[name]
-        drift = self.drifts[name]
-        if len(keyframes) < MIN_FRAMES or count % (2 if drift.doubts else CHECK_EVERY):
-            return
-        settled = count % SETTLED_EVERY == 0 and len(keyframes) >= 2 * RECENT
-        effort = SETTLED if settled or drift.mistimed else QUICK
-        if drift.lost and count % (2 * CHECK_EVERY) == 0:
-            effort = LOST if count % SETTLED_EVERY else effort
-            settled = True
-        points = np.cumsum(
-            [sum(len(s.outlines.points) for s in m.scans.values() if s.outlines) for m in reversed(keyframes)]
-        )
-        recent = max(RECENT, int(np.searchsorted(points, RECENT_POINTS)) + 1)
-        window = list(keyframes)[0 if settled or drift.doubts else -recent :]
-        self._update(name, estimate_camera(window, name, self._seats, effort), settled)
-        if self.drifts[name].doubts and not drift.doubts and not settled:
-            while len(keyframes) > max(
-                recent * 2 // 3, MIN_FRAMES - 1
-            ):  # those from before the knock would only blur it
-                keyframes.popleft()
-
-    def _check_other(self, name: str) -> None:
-        kind = self.drifts[name].rig.kind
         keyframes = self._keyframes[name]
-        if len(keyframes) >= CLOUDS[kind]:
-            window = list(keyframes)
-            keyframes.clear()
-            if kind == "radar":
-                self._update(name, estimate_radar(window, name, self._seats), True)
-            else:
-                self._update(name, estimate_lidar(window, name, self._seats, patches=150), True)
+        before = self.drifts[name]
+        if len(keyframes) < MIN_FRAMES or count % (ALARMED_CHECK_EVERY if before.alarms else CHECK_EVERY):
+            return
+        # A settled check uses all keyframes, and a quick one only the recent ones.
+        settled = count % SETTLED_CHECK_EVERY == 0 and len(keyframes) >= 2 * RECENT_KEYFRAMES
+        effort = WITH_CLOCK if settled or before.clock_suspected else QUICK
+        if before.inconclusive and count % WIDE_CHECK_EVERY == 0:
+            settled = True
+            if count % SETTLED_CHECK_EVERY:
+                effort = WIDE
+        recent = _recent_count(keyframes)
+        window = list(keyframes) if settled or before.alarms else list(keyframes)[-recent:]
+        after = before.after(estimate_camera(window, name, self._in_use, effort), settled)
+        self._set(name, after)
+        if after.alarms and not before.alarms and not settled:
+            # The keyframes from before the knock would only blur it.
+            _keep_newest(keyframes, max(recent * 2 // 3, MIN_FRAMES - 1))
+
+    def _check_scanner(self, name: str) -> None:
+        drift = self.drifts[name]
+        if len(self._keyframes[name]) < SCANS_PER_ESTIMATE[drift.stated.kind]:
+            return
+        window = list(self._keyframes.pop(name))
+        if drift.stated.kind == "radar":
+            estimate = estimate_radar(window, name, self._in_use)
+        else:
+            estimate = estimate_lidar(window, name, self._in_use, patches=150)
+        self._set(name, drift.after(estimate, settled=True))
 
     def _check_leader(self, name: str, sample: DriftSample, keyframe: Keyframe) -> None:
         before = self.drifts[name]
         after = self._leader.after(before, sample.frame, sample.mounted, name, keyframe)
         self._set(name, after)
-        if after.used is not before.used:  # the others are measured against it, so they go along
-            shift = after.used.base_from_sensor @ before.used.base_from_sensor.inverse()
-            for other, drift in list(self.drifts.items())[1:]:
-                moved = drift.using(replace(drift.used, base_from_sensor=shift @ drift.used.base_from_sensor))
-                self._set(other, moved)
-            self._keyframes.clear()
+        if after.used is before.used:
+            return
+        # The others are measured against it, so they move with it.
+        shift = after.used.base_from_sensor @ before.used.base_from_sensor.inverse()
+        for other, drift in list(self.drifts.items())[1:]:
+            self._set(other, drift.using(drift.used.moved(shift)))
+        self._keyframes.clear()
 
     @property
-    def _seats(self) -> dict[str, SensorCalibration]:
+    def _in_use(self) -> dict[str, SensorCalibration]:
         return {name: drift.used for name, drift in self.drifts.items()}
-
-    def _update(self, name: str, estimate: Estimate, settled: bool) -> None:
-        self._set(name, self.drifts[name].after(estimate, settled))
 
     def _set(self, name: str, drift: Drift) -> None:
         changed = drift.used is not self.drifts[name].used
         self.drifts = self.drifts | {name: drift}
         if self.store and changed:
             self.store.keep(name, drift.used if drift.corrected else None)
+
+
+def _recent_count(keyframes: deque[Keyframe]) -> int:
+    """How many of the newest keyframes it takes to show a knock."""
+    points_so_far = np.cumsum([keyframe.outline_points for keyframe in reversed(keyframes)])
+    return max(RECENT_KEYFRAMES, int(np.searchsorted(points_so_far, RECENT_POINTS)) + 1)
+
+
+def _keep_newest(keyframes: deque[Keyframe], count: int) -> None:
+    while len(keyframes) > count:
+        keyframes.popleft()

@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from fusion_perception.calibration.edge_images import PAINT, SIDES, TOPS, EdgeImage
-from fusion_perception.calibration.keyframes import Keyframe, Seats, SensorCalibration, Shot
+from fusion_perception.calibration.keyframes import Calibrations, Keyframe, SensorCalibration, Shot
 from fusion_perception.geometry.arrays import Array
 
 # A twist holds no longer than this between a sweep and its image.
@@ -42,12 +42,12 @@ class _Pair:
 
     table: Array  # (8, N) float32: position, velocity, azimuth and signed weight. The weightiest come first.
     channel: Array  # (N,) which of the image's edges each point is held against
-    picture: EdgeImage
+    edge_image: EdgeImage
 
 
 class EdgeCue:
     def __init__(
-        self, keyframes: Sequence[Keyframe], name: str, calibrations: Seats, offset_s: float, max_points: int
+        self, keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations, offset_s: float, max_points: int
     ) -> None:
         """Each image is paired with the sweep that is nearest once `offset_s` is added to its stamp."""
         usable = [keyframe for keyframe in keyframes if any(scan.outlines for scan in keyframe.scans.values())]
@@ -66,7 +66,9 @@ class EdgeCue:
                     continue
                 nearest = usable[int(gaps_s.argmin())]
             camera_from_base = camera_from_keyframe(nearest, shot, stamp_s - nearest.time_s, calibrations[name])
-            self._pairs.append(_pair(nearest, camera_from_base, calibrations, shot.picture, max_points // len(usable)))
+            self._pairs.append(
+                _pair(nearest, camera_from_base, calibrations, shot.edge_image, max_points // len(usable))
+            )
         self.frames = len(self._pairs)
         self.points = sum(len(pair.channel) for pair in self._pairs)
 
@@ -76,15 +78,15 @@ class EdgeCue:
         scores = np.zeros((self.frames, len(changes)), np.float32)
         scale = 0.5 if coarse else 1.0
         for row, pair in zip(scores, self._pairs, strict=True):
-            intrinsics = pair.picture.pinhole
+            intrinsics = pair.edge_image.pinhole
             count = min(int(len(pair.channel) * share) + 1, len(pair.channel))
             pinhole = np.array([intrinsics.fx, intrinsics.cx, intrinsics.cy], np.float32) * np.float32(scale)
-            _score(pair.table, pair.channel[:count], pair.picture.edges[coarse], pinhole, trials, row)
+            _score(pair.table, pair.channel[:count], pair.edge_image.edges[coarse], pinhole, trials, row)
         return scores
 
 
 def _pair(
-    keyframe: Keyframe, camera_from_base: Array, calibrations: Seats, picture: EdgeImage, max_points: int
+    keyframe: Keyframe, camera_from_base: Array, calibrations: Calibrations, edge_image: EdgeImage, max_points: int
 ) -> _Pair:
     tables = []
     channels = []
@@ -109,7 +111,7 @@ def _pair(
     # Points of equal worth are shuffled, so that any leading part covers the whole image.
     shuffle = 0.5 + np.arange(len(table)) * _GOLDEN_RATIO % 1
     order = np.argsort(-worth * shuffle)[:max_points]
-    return _Pair(np.ascontiguousarray(table[order].T, np.float32), channel[order].astype(np.int32), picture)
+    return _Pair(np.ascontiguousarray(table[order].T, np.float32), channel[order].astype(np.int32), edge_image)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

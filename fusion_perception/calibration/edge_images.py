@@ -50,7 +50,7 @@ class EdgeImage:
         vars(self).pop("edges", None)
 
 
-def take_picture(image: Array, intrinsics: CameraModel) -> EdgeImage:
+def prepare_image(image: Array, intrinsics: CameraModel) -> EdgeImage:
     pinhole, halvings, maps = _undistortion(intrinsics)
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     for _ in range(halvings):

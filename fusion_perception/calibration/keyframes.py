@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from fusion_perception.calibration.edge_images import EdgeImage, take_picture
+from fusion_perception.calibration.edge_images import EdgeImage, prepare_image
+from fusion_perception.calibration.estimate import LATE, ROTATION, TRANSLATION
 from fusion_perception.calibration.lane import lane_plane
 from fusion_perception.calibration.outlines import Outlines, find_outlines
 from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, ImageBoxes, Kind, Reading
@@ -18,54 +19,71 @@ from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.transform import Transform
 
-Mounted = Sequence[tuple[Reading, Transform]]  # each with its extrinsics as stated, before any correction
-MAX_POINTS = 40_000  # of a kept cloud
-SURE_BOX = 0.4
-LOWEST_LIDAR_M = 0.15
-SAME_MOUNT = 3.5e-4  # 0.02 degrees, or a third of a millimetre: TF may round a mount
+# Each with its extrinsics as stated, before any correction.
+PlacedReadings = Sequence[tuple[Reading, Transform]]
+MAX_POINTS = 40_000
+MIN_BOX_SCORE = 0.4
+# A box counts as the LiDAR's if it holds this many points of a sample of the second number.
+MIN_BOX_POINTS = 3
+BOX_SAMPLE_POINTS = 15_000
+MIN_LIDAR_HEIGHT_M = 0.15
+# A camera may look this far beside where it is believed to.
+VIEW_MARGIN_RAD = 0.09
+# TF may round extrinsics. This is 0.02 degrees, or a third of a millimetre.
+EXTRINSICS_TOLERANCE = 3.5e-4
 
 
 @dataclass(frozen=True, eq=False)
 class SensorCalibration:
-    """One sensor's calibration."""
+    """One sensor's extrinsics and clock."""
 
     kind: Kind
     base_from_sensor: Transform
     offset_s: float = 0.0  # added to its stamps, beyond the rig's own offset
 
     def changed(self, change: Array) -> SensorCalibration:
-        """By a rotation vector and a shift in its own axes, and then seconds."""
-        mount = self.base_from_sensor
-        step = Transform.from_parts(mount.src, mount.src, cv2.Rodrigues(change[:3] + 0.0)[0], change[3:6])
-        return SensorCalibration(self.kind, mount @ step, self.offset_s + float(change[6]))
+        """By a rotation vector and a translation in its own axes, and then seconds."""
+        frame = self.base_from_sensor.src
+        rotation, _ = cv2.Rodrigues(np.array(change[ROTATION], float))
+        step = Transform.from_parts(frame, frame, rotation, change[TRANSLATION])
+        return SensorCalibration(self.kind, self.base_from_sensor @ step, self.offset_s + float(change[LATE]))
 
     def change_to(self, other: SensorCalibration) -> Array:
         step = self.base_from_sensor.inverse() @ other.base_from_sensor
         return np.array([*step.twist(1)[3:], *step.translation_m, other.offset_s - self.offset_s])
 
+    def moved(self, shift: Transform) -> SensorCalibration:
+        """By a transform within the base frame, which several sensors can share."""
+        return replace(self, base_from_sensor=shift @ self.base_from_sensor)
 
-Seats = Mapping[str, SensorCalibration]
+
+Calibrations = Mapping[str, SensorCalibration]  # The leading LiDAR comes first.
 
 
-def same_mount(one: Transform, other: Transform) -> bool:
-    return (one.dst, one.src) == (other.dst, other.src) and bool(abs(one.matrix - other.matrix).max() < SAME_MOUNT)
+def same_extrinsics(one: Transform, other: Transform) -> bool:
+    same_frames = (one.dst, one.src) == (other.dst, other.src)
+    return same_frames and bool(abs(one.matrix - other.matrix).max() < EXTRINSICS_TOLERANCE)
 
 
 @dataclass(eq=False)
 class Scan:
-    late_s: float  # its stamp, after the moment's
-    points: Array  # (N, 4) x, y, z, and intensity or Doppler; none where the cloud was not kept
+    """A LiDAR's or a radar's part of a keyframe."""
+
+    late_s: float  # its stamp, after the keyframe's
+    points: Array  # (N, 4) x, y, z, and intensity or Doppler; none where the point cloud was not kept
     outlines: Outlines | None = None
 
 
 @dataclass(eq=False)
 class Shot:
+    """A camera's part of a keyframe."""
+
     late_s: float
-    picture: EdgeImage
+    edge_image: EdgeImage
     intrinsics: CameraModel
     rectified_from_sensor: Array  # 4 x 4
     boxes: ImageBoxes | None = None
-    flow: tuple[float, Array] | None = None  # seconds since the shot before, and the turn and heading over them
+    flow: tuple[float, Array] | None = None  # seconds since the shot before, and `visual_step` over them
 
 
 @dataclass(eq=False)
@@ -79,94 +97,113 @@ class Keyframe:
     lane: Array | None = None  # as `lane_plane`
     lidar_step_s: float = 0.0  # the time over which the LiDAR itself measured the twist; 0 if it did not
 
-    def add_boxes(self, detected: Detections) -> None:
-        if detected.boxes is not None:
-            # One that rests on a camera or a radar alone would only confirm that sensor's present calibration.
-            boxes = detected.boxes[detected.boxes.score > SURE_BOX]
-            points = detected.frame.points
-            self.boxes = boxes[boxes.contains(points[:: len(points) // 15_000 + 1, :3]).sum(axis=1) >= 3]
-        for camera, found in zip(detected.frame.cameras, detected.image_boxes, strict=False):
+    @property
+    def outline_points(self) -> int:
+        return sum(len(scan.outlines.points) for scan in self.scans.values() if scan.outlines)
+
+    def without_point_clouds(self) -> Keyframe:
+        """A light copy, with all that a camera's estimator needs."""
+        scans = {name: replace(scan, points=_no_points()) for name, scan in self.scans.items()}
+        return replace(self, scans=scans, ground=None)
+
+    def add_boxes(self, detections: Detections) -> None:
+        if detections.boxes is not None:
+            # A box that rests on a camera or a radar alone would only confirm that sensor's present calibration.
+            boxes = detections.boxes[detections.boxes.score > MIN_BOX_SCORE]
+            points = detections.frame.points
+            sample = points[:: len(points) // BOX_SAMPLE_POINTS + 1, :3]
+            self.boxes = boxes[boxes.contains(sample).sum(axis=1) >= MIN_BOX_POINTS]
+        for camera, found in zip(detections.frame.cameras, detections.image_boxes, strict=False):
             if camera.sensor in self.shots:
-                sure = found.scores.max(axis=1, initial=0) > SURE_BOX
+                sure = found.scores.max(axis=1, initial=0) > MIN_BOX_SCORE
                 self.shots[camera.sensor].boxes = ImageBoxes(found.corners_px[sure], found.scores[sure])
 
-    def to_base(self, seat: SensorCalibration, late_s: float) -> Transform:
-        """From a sensor at its own time to the vehicle at this moment."""
-        mount = seat.base_from_sensor
+    def to_base(self, calibration: SensorCalibration, late_s: float) -> Transform:
+        """From a sensor at its own time to the vehicle at this keyframe's."""
+        extrinsics = calibration.base_from_sensor
         if self.twist is None:
-            return mount
-        return Transform.from_twist(mount.dst, self.twist, late_s + seat.offset_s) @ mount
+            return extrinsics
+        return Transform.from_twist(extrinsics.dst, self.twist, late_s + calibration.offset_s) @ extrinsics
 
     def has_cloud(self, name: str) -> bool:
         return name in self.scans and len(self.scans[name].points) > 0
 
-    def cloud(self, name: str, seats: Seats) -> Array:
+    def cloud(self, name: str, calibrations: Calibrations) -> Array:
         """A scan's points in the base frame."""
         scan = self.scans[name]
-        return self.to_base(seats[name], scan.late_s).apply(scan.points[:, :3])
+        return self.to_base(calibrations[name], scan.late_s).apply(scan.points[:, :3])
 
 
 def capture(
     frame: CalibratedFrame,
-    mounted: Mounted,
+    readings: PlacedReadings,
     origin_ns: int,
     sensors: Collection[str],
-    clouds: bool,
-    lane: bool = True,
+    with_point_clouds: bool,
+    with_lane: bool = True,
 ) -> Keyframe:
-    """The named cameras and radars, and every LiDAR: as outlines where those cameras look, and as clouds if asked."""
-    late_s = {r.sensor: (r.stamp_ns - r.correction_ns - frame.stamp_ns) / 1e9 for r, _ in mounted}
-    ground = frame.ground
-    keyframe = Keyframe((frame.stamp_ns - origin_ns) / 1e9, frame.ego.twist if frame.ego else None, ground)
-    if lane and ground:
-        leader = next(index for index, placed in enumerate(frame.sensor_poses) if placed.kind == "lidar")
-        keyframe.lane = lane_plane(frame.points[: np.searchsorted(frame.points[:, 4], leader + 0.5)], ground)
+    """The named cameras and radars, and every LiDAR: its outlines where those cameras look, and its points if asked."""
+    by_name = {reading.sensor: reading for reading, _ in readings}
+    late_s = {name: (each.stamp_ns - each.correction_ns - frame.stamp_ns) / 1e9 for name, each in by_name.items()}
+    keyframe = Keyframe((frame.stamp_ns - origin_ns) / 1e9, frame.ego.twist if frame.ego else None, frame.ground)
+    if with_lane and frame.ground:
+        keyframe.lane = lane_plane(_leaders_points(frame), frame.ground)
+
     cameras = [camera for camera in frame.cameras if camera.sensor in sensors]
-    for camera in cameras:
-        shift = next(reading.rectified_from_sensor for reading, _ in mounted if reading.sensor == camera.sensor)
-        picture = take_picture(camera.image, camera.intrinsics)
-        keyframe.shots[camera.sensor] = Shot(
-            late_s[camera.sensor], picture, camera.intrinsics, shift.matrix if shift else np.eye(4)
-        )
     in_view = np.zeros(len(frame.points), bool)
     for camera in cameras:
-        in_view |= _sees(
-            keyframe.shots[camera.sensor].picture.pinhole, camera.camera_from_base.apply(frame.points[:, :3])
+        rectifying = by_name[camera.sensor].rectified_from_sensor
+        rectified_from_sensor = rectifying.matrix if rectifying else np.eye(4)
+        edge_image = prepare_image(camera.image, camera.intrinsics)
+        keyframe.shots[camera.sensor] = Shot(
+            late_s[camera.sensor], edge_image, camera.intrinsics, rectified_from_sensor
         )
+        in_view |= _may_see(edge_image.pinhole, camera.camera_from_base.apply(frame.points[:, :3]))
+
     for index, placed in enumerate(frame.sensor_poses):
-        table = frame.points if placed.kind == "lidar" else frame.radar
-        pose = placed.base_from_sensor
+        is_lidar = placed.kind == "lidar"
+        table = frame.points if is_lidar else frame.radar
         own = table[:, 4] == index
-        scan = Scan(late_s[placed.sensor], np.zeros((0, 4), np.float32))
-        if clouds if placed.kind == "lidar" else placed.sensor in sensors:
+        scan = keyframe.scans[placed.sensor] = Scan(late_s[placed.sensor], _no_points())
+        if with_point_clouds if is_lidar else placed.sensor in sensors:
             rows = np.flatnonzero(own)
             rows = rows[:: len(rows) // MAX_POINTS + 1]
-            scan.points = np.column_stack([pose.inverse().apply(table[rows, :3]), table[rows, 3]])
-        if placed.kind == "lidar" and cameras and ground:
-            seen = table.compress(own & in_view, axis=0)
-            scan.outlines = _outlines(seen, pose, ground, cameras[0])
-        keyframe.scans[placed.sensor] = scan
+            scan.points = np.column_stack([placed.base_from_sensor.inverse().apply(table[rows, :3]), table[rows, 3]])
+        if is_lidar and cameras and frame.ground:
+            visible = table.compress(own & in_view, axis=0)
+            scan.outlines = _outlines(visible, placed.base_from_sensor, frame.ground, cameras[0])
     return keyframe
 
 
+def _no_points() -> Array:
+    return np.zeros((0, 4), np.float32)
+
+
+def _leaders_points(frame: CalibratedFrame) -> Array:
+    """The points are in the order of their sensors, so the leading LiDAR's come first."""
+    leader = next(index for index, placed in enumerate(frame.sensor_poses) if placed.kind == "lidar")
+    return frame.points[: np.searchsorted(frame.points[:, 4], leader + 0.5)]
+
+
 def _outlines(points: Array, base_from_sensor: Transform, ground: Ground, camera: CameraImage) -> Outlines:
-    eye = np.zeros(3, np.float32)
-    if ground.flatten(base_from_sensor.translation_m[None])[0, 2] < LOWEST_LIDAR_M:
-        # Its frame is the vehicle's, and so no viewpoint. The camera's is nearer the truth.
-        eye += (camera.camera_from_base @ base_from_sensor).inverse().translation_m
-    found = find_outlines(
-        base_from_sensor.inverse().apply(points[:, :3]) - eye,
-        points[:, 3],
-        lambda edges: ground.flatten(base_from_sensor.apply(edges + eye))[:, 2],
-    )
-    return replace(found, points=found.points + eye)
+    viewpoint = np.zeros(3, np.float32)
+    if ground.flatten(base_from_sensor.translation_m[None])[0, 2] < MIN_LIDAR_HEIGHT_M:
+        # The point cloud's frame is the vehicle's, and so no viewpoint. The camera's is nearer the truth.
+        viewpoint += (camera.camera_from_base @ base_from_sensor).inverse().translation_m
+
+    def height_m(from_viewpoint: Array) -> Array:
+        return ground.flatten(base_from_sensor.apply(from_viewpoint + viewpoint))[:, 2]
+
+    found = find_outlines(base_from_sensor.inverse().apply(points[:, :3]) - viewpoint, points[:, 3], height_m)
+    return replace(found, points=found.points + viewpoint)
 
 
-def _sees(pinhole: CameraModel, optical: Array) -> Array:
-    """With a margin, since the camera may look some degrees beside where it is believed to."""
+def _may_see(pinhole: CameraModel, optical: Array) -> Array:
+    def max_tangent(centre_px: float, size_px: int) -> float:
+        half_view_rad = np.arctan(max(centre_px, size_px - centre_px) / pinhole.fx)
+        return float(np.tan(half_view_rad + VIEW_MARGIN_RAD))
+
     x, y, z = optical.T
-    wide, high = (
-        float(np.tan(np.arctan(max(centre, side - centre) / pinhole.fx) + 0.09))
-        for centre, side in ((pinhole.cx, pinhole.width), (pinhole.cy, pinhole.height))
-    )
-    return np.asarray((abs(x) < wide * z) & (abs(y) < high * z))
+    within_width = abs(x) < max_tangent(pinhole.cx, pinhole.width) * z
+    within_height = abs(y) < max_tangent(pinhole.cy, pinhole.height) * z
+    return np.asarray(within_width & within_height)

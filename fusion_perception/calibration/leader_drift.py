@@ -9,7 +9,7 @@ import numpy as np
 
 from fusion_perception.calibration.drift import Drift
 from fusion_perception.calibration.estimate import ROTATION
-from fusion_perception.calibration.keyframes import Keyframe, Mounted
+from fusion_perception.calibration.keyframes import Keyframe, PlacedReadings
 from fusion_perception.calibration.vehicle import MIN_SPEED_MPS, estimate_vehicle
 from fusion_perception.frames import CalibratedFrame, Ego
 from fusion_perception.geometry.transform import Transform
@@ -39,10 +39,12 @@ class LeaderDriftEstimator:
         self._to_register: _PosedSweep | None = None
         self._count = 0
 
-    def after(self, drift: Drift, frame: CalibratedFrame, mounted: Mounted, name: str, keyframe: Keyframe) -> Drift:
+    def after(
+        self, drift: Drift, frame: CalibratedFrame, readings: PlacedReadings, name: str, keyframe: Keyframe
+    ) -> Drift:
         extrinsics = drift.used.base_from_sensor
         if extrinsics.dst == extrinsics.src:  # With no vehicle frame, the LiDAR is the reference itself.
-            return replace(drift, state="good", measured=np.zeros(7))
+            return replace(drift.confirmed(), measured=np.zeros(7))
         if frame.ego is None or keyframe.twist is None or np.hypot(*keyframe.twist[:2]) < MIN_SPEED_MPS:
             return drift
         self._count += 1
@@ -50,7 +52,7 @@ class LeaderDriftEstimator:
         if frame.ego.source == "lidar":
             kept.lidar_step_s = USUAL_STEP_S
         else:
-            points = next(reading.data for reading, _ in mounted if reading.sensor == name)
+            points = next(reading.data for reading, _ in readings if reading.sensor == name)
             self._register(kept, _PosedSweep(frame.stamp_ns, frame.ego, (points, extrinsics)))
         self._keyframes.append(kept)
         if len(self._keyframes) < MIN_KEYFRAMES or self._count % CHECK_EVERY:
@@ -64,15 +66,15 @@ class LeaderDriftEstimator:
         turn = np.zeros(7)
         turn[ROTATION] = estimate.measured[ROTATION]
         measured = drift.used.changed(estimate.own(turn))
-        from_stated = drift.rig.change_to(measured)
+        from_stated = drift.stated.change_to(measured)
         drift = replace(drift, measured=from_stated)
         if abs(estimate.sure[ROTATION]).max() < HARMFUL_RAD:
-            return replace(drift, state="drifted" if drift.corrected else "good")
+            return drift.confirmed()
         if len(self._keyframes) < MAX_KEYFRAMES:
             return drift
         self._keyframes.clear()
         back_as_stated = abs(from_stated).max() < HARMFUL_RAD / 2
-        return drift.using(drift.rig if back_as_stated else measured)
+        return drift.using(drift.stated if back_as_stated else measured)
 
     def _register(self, keyframe: Keyframe, now: _PosedSweep) -> None:
         """Now and then, gives the keyframe the motion as the LiDAR sees it. Poses cannot tell where it points."""

@@ -24,7 +24,7 @@ from fusion_perception.calibration.estimate import (
     Y,
     Z,
 )
-from fusion_perception.calibration.keyframes import Keyframe, Seats, SensorCalibration
+from fusion_perception.calibration.keyframes import Calibrations, Keyframe, SensorCalibration
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 
@@ -73,7 +73,7 @@ _Overlap = tuple[_Patches, cKDTree]
 
 
 def estimate_lidar(
-    keyframes: Sequence[Keyframe], name: str, calibrations: Seats, frames: int = 16, patches: int = 1000
+    keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations, frames: int = 16, patches: int = 1000
 ) -> Estimate:
     leader = next(iter(calibrations))
     shared = [keyframe for keyframe in keyframes if keyframe.has_cloud(name) and keyframe.has_cloud(leader)]
@@ -114,7 +114,7 @@ def _flat_patches(keyframe: Keyframe, name: str, voxel_m: float, count: int) -> 
 
 
 def _leader_map(
-    keyframes: Sequence[Keyframe], at: Keyframe, calibrations: Seats, span_s: float, voxel_m: float
+    keyframes: Sequence[Keyframe], at: Keyframe, calibrations: Calibrations, span_s: float, voxel_m: float
 ) -> cKDTree:
     """The leader's points within `span_s` of a keyframe, as far as its odometry runs without a gap."""
     leader = next(iter(calibrations))

@@ -1,11 +1,12 @@
-"""The drift watch: it picks keyframes for the estimator, and turns what that finds into corrections."""
+"""The calibration monitor: it picks keyframes for the estimator, and turns what that finds into corrections."""
 
 from __future__ import annotations
 
 from fusion_perception.calibration.corrections import NO_CORRECTIONS, Corrections
-from fusion_perception.calibration.drift import CONFIDENT
+from fusion_perception.calibration.drift import Drift
 from fusion_perception.calibration.drift_estimator import DriftEstimator, DriftSample
 from fusion_perception.frames import CalibratedFrame, Detections
+from fusion_perception.geometry.arrays import Array
 
 PERIOD_NS = 480_000_000
 URGENT_PERIOD_NS = 280_000_000  # from a first sign of drift until its correction
@@ -43,7 +44,7 @@ class CalibrationMonitor:
     def _period_ns(self, frame: CalibratedFrame) -> int:
         pixels = max((camera.intrinsics.width * camera.intrinsics.height for camera in frame.cameras), default=0)
         load = max(1, len(frame.points) / USUAL_POINTS + pixels / USUAL_PIXELS)
-        urgent = any(0 < len(drift.doubts) < CONFIDENT and not drift.lost for drift in self.estimator.drifts.values())
+        urgent = any(drift.awaits_confirmation for drift in self.estimator.drifts.values())
         return round((URGENT_PERIOD_NS if urgent else PERIOD_NS) * load)
 
     def _corrections(self) -> Corrections:
@@ -51,10 +52,12 @@ class CalibrationMonitor:
         drifted = {name: drift for name, drift in self.estimator.drifts.items() if drift.state == "drifted"}
         corrected = {name: drift for name, drift in drifted.items() if acting and drift.corrected}
         return Corrections(
-            {
-                name: (d.rig.base_from_sensor.inverse() @ d.used.base_from_sensor).matrix
-                for name, d in corrected.items()
-            },
+            {name: _in_own_frame(drift) for name, drift in corrected.items()},
             {name: round(drift.used.offset_s * 1e9) for name, drift in corrected.items() if drift.used.offset_s},
             tuple(drift.diagnostic(name, acting) for name, drift in drifted.items()),
         )
+
+
+def _in_own_frame(drift: Drift) -> Array:
+    """4 x 4, the correction to the sensor's extrinsics."""
+    return (drift.stated.base_from_sensor.inverse() @ drift.used.base_from_sensor).matrix

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from fusion_perception.calibration.belief import SHIFT, SIZE, TIME, TURN, Belief, camera_change, fit
-from fusion_perception.calibration.keyframes import Keyframe, Seats
+from fusion_perception.calibration.keyframes import Calibrations, Keyframe
 from fusion_perception.geometry.arrays import Array
 
 MIN_STEPS = 15
@@ -92,7 +92,7 @@ class _Steps:
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-def motion_belief(keyframes: Sequence[Keyframe], name: str, calibrations: Seats, prior: Belief) -> Belief | None:
+def motion_belief(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations, prior: Belief) -> Belief | None:
     steps = _usable_steps(keyframes, name, calibrations)
     if steps is None:
         return None
@@ -108,7 +108,7 @@ def motion_belief(keyframes: Sequence[Keyframe], name: str, calibrations: Seats,
     return belief.weakened(REPEATS).with_bias(BIAS)
 
 
-def _usable_steps(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> _Steps | None:
+def _usable_steps(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations) -> _Steps | None:
     """Those in which the vehicle drives, and which the LiDAR's odometry covers at every offset that is tried."""
     driven = [keyframe for keyframe in keyframes if keyframe.lidar_step_s and keyframe.twist is not None]
     shots = []

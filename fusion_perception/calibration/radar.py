@@ -9,7 +9,7 @@ import numpy as np
 
 from fusion_perception.calibration.doppler import doppler_yaw
 from fusion_perception.calibration.estimate import YAW, Estimate, in_blocks
-from fusion_perception.calibration.keyframes import Keyframe, Seats
+from fusion_perception.calibration.keyframes import Calibrations, Keyframe
 from fusion_perception.geometry.arrays import Array
 
 # The cells of a polar BEV grid around the radar.
@@ -32,7 +32,7 @@ BIAS_RAD = np.radians(0.2)
 ADVICE = {YAW: "Record an unbroken drive at over 3 m/s past parked cars and poles that the LiDAR sees too."}
 
 
-def estimate_radar(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> Estimate:
+def estimate_radar(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations) -> Estimate:
     found = {
         "matched objects": _matched_yaw(keyframes, name, calibrations),
         "static returns": doppler_yaw(keyframes, name, calibrations),
@@ -49,7 +49,7 @@ def estimate_radar(keyframes: Sequence[Keyframe], name: str, calibrations: Seats
     return Estimate(change, sigma, calibrations[name].base_from_sensor.rotation.T, tuple(cues), ADVICE)
 
 
-def _matched_yaw(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> tuple[float, float] | None:
+def _matched_yaw(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations) -> tuple[float, float] | None:
     """The yaw at which the returns best meet the LiDARs' points, and its sigma by a bootstrap over the drive."""
     profiles = [found for keyframe in keyframes if (found := _profile(keyframe, name, calibrations)) is not None]
     if len(profiles) < MIN_FRAMES:
@@ -74,7 +74,7 @@ def _peak_yaw(profile: Array) -> float:
     return float((best - REACH + np.clip(vertex, -1, 1)) * STEP_RAD)
 
 
-def _profile(keyframe: Keyframe, name: str, calibrations: Seats) -> Array | None:
+def _profile(keyframe: Keyframe, name: str, calibrations: Calibrations) -> Array | None:
     """How well the returns meet the LiDARs' upright points, for each yaw that is tried."""
     lidars = [other for other in calibrations if calibrations[other].kind == "lidar" and keyframe.has_cloud(other)]
     if not lidars or not keyframe.has_cloud(name) or keyframe.ground is None:

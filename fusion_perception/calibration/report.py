@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import ArrayLike
 
 from fusion_perception.calibration.edge_cue import camera_from_keyframe
-from fusion_perception.calibration.keyframes import Keyframe, Seats
+from fusion_perception.calibration.keyframes import Calibrations, Keyframe
 from fusion_perception.calibration.results import SensorResult
 from fusion_perception.calibration.survey import Survey
 from fusion_perception.frames import CameraImage
@@ -52,9 +52,9 @@ def write_report(path: Path, recording: str, survey: Survey, results: Sequence[S
 def _figures(result: SensorResult, survey: Survey, results: Sequence[SensorResult]) -> Iterator[_Figure]:
     name = result.name
     leader = results[0].name
-    before = survey.seats
+    before = survey.calibrations
     after = {each.name: each.relative for each in results}
-    for keyframe, cameras in survey.exhibits:
+    for keyframe, cameras in survey.shown:
         when = f"At {keyframe.time_s:.1f} s"
         if name == leader:
             caption = f"{when}, from the side and from behind. The blue lines are the base frame's z = 0."
@@ -72,7 +72,7 @@ def _figures(result: SensorResult, survey: Survey, results: Sequence[SensorResul
             yield _Figure(caption, *pictures)
 
 
-def _overlay(keyframe: Keyframe, camera: CameraImage, calibrations: Seats) -> Array:
+def _overlay(keyframe: Keyframe, camera: CameraImage, calibrations: Calibrations) -> Array:
     shot = keyframe.shots[camera.sensor]
     camera_from_base = camera_from_keyframe(keyframe, shot, shot.late_s, calibrations[camera.sensor])
 
@@ -99,7 +99,7 @@ def _range_colours(points: Array) -> Array:
     return np.asarray(cv2.applyColorMap(shades, cv2.COLORMAP_TURBO).reshape(-1, 3)[:, ::-1])
 
 
-def _bev(keyframe: Keyframe, name: str, leader: str, calibrations: Seats, centre: Array) -> Array:
+def _bev(keyframe: Keyframe, name: str, leader: str, calibrations: Calibrations, centre: Array) -> Array:
     image = _blank_plot()
     for sensor, colour in ((leader, GREY), (name, ORANGE)):
         points = keyframe.cloud(sensor, calibrations)

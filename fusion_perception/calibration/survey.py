@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
@@ -9,111 +10,171 @@ import cv2
 import numpy as np
 
 from fusion_perception.calibration.camera import MOVING_MPS, MOVING_RPS
-from fusion_perception.calibration.keyframes import Keyframe, Mounted, SensorCalibration, capture, same_mount
+from fusion_perception.calibration.keyframes import (
+    Keyframe,
+    PlacedReadings,
+    SensorCalibration,
+    capture,
+    same_extrinsics,
+)
 from fusion_perception.calibration.visual_odometry import visual_step
-from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, CameraImage, Detections
+from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, CameraImage, Detections, Reading
+from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.health.codes import Diagnostic
+from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.preprocess.ego_motion import EgoMotion
 
-DETECTIONS = 24  # frames that the networks see
-EXHIBITS = 3  # frames that the report shows
-MAX_STANDING = 20
-STANDING_STRIDE = 5
-CLOUD_POINTS = 10_000  # kept for each frame, on average
-EXHIBIT_PX = 1100
+# The networks see this many keyframes, and the report shows this many of those.
+DETECTED_KEYFRAMES = 24
+SHOWN_KEYFRAMES = 3
+SHOWN_WIDTH_PX = 1100
+# Frames at rest all show the same. The first few are kept, then one in so many, and after the last number none.
+FIRST_AT_REST = 10
+AT_REST_EVERY = 5
+MAX_AT_REST = 100
+# Point clouds are kept for so few keyframes that each has this many points on average.
+MEAN_POINTS = 10_000
+# Where time has jumped, the keyframes go on after this gap.
+EPOCH_GAP_S = 10
+
+Detect = Callable[[CalibratedFrame], Detections]
 
 
 @dataclass(eq=False)
 class Survey:
-    seats: dict[str, SensorCalibration] = field(default_factory=dict)  # the leading LiDAR comes first
+    calibrations: dict[str, SensorCalibration] = field(default_factory=dict)  # as stated; the leading LiDAR's first
     keyframes: list[Keyframe] = field(default_factory=list)
-    exhibits: list[tuple[Keyframe, tuple[CameraImage, ...]]] = field(default_factory=list)
-    diagnostics: dict[tuple[str, str], Diagnostic] = field(default_factory=dict)
-    other_mounts: int = 0  # frames left out since TF had moved a sensor
+    shown: list[tuple[Keyframe, tuple[CameraImage, ...]]] = field(default_factory=list)  # for the report
+    diagnostics: dict[tuple[str, Code], Diagnostic] = field(default_factory=dict)
+    moved_frames: int = 0  # that were left out since TF had moved a sensor
+
+    def note(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics |= {(diagnostic.source, diagnostic.code): diagnostic for diagnostic in diagnostics}
 
     @property
     def warnings(self) -> list[str]:
-        moved = f"In {self.other_mounts} frames TF has other mounts than in the rest. Those frames are left out."
-        return [f"{p.source}: {p.text}" for p in self.diagnostics.values()] + [moved] * bool(self.other_mounts)
+        texts = [f"{diagnostic.source}: {diagnostic.text}" for diagnostic in self.diagnostics.values()]
+        if self.moved_frames:
+            count = self.moved_frames
+            texts.append(f"In {count} frames TF has other extrinsics than in the rest. Those frames are left out.")
+        return texts
 
 
-def survey(
-    frames: Iterable[tuple[CalibratedFrame, Mounted]],
-    detect: Callable[[CalibratedFrame], Detections],
-    most_frames: int,
-) -> Survey:
-    """Up to `most_frames` frames, of which few are from standing still: those all show the same."""
-    found, odometry = Survey(), EgoMotion()
-    before: tuple[CalibratedFrame, Keyframe | None] | None = None
-    origin_ns = standing = others = 0
-    for frame, mounted in frames:
-        found.diagnostics |= {(diagnostic.source, diagnostic.code): diagnostic for diagnostic in frame.diagnostics}
-        lidars = [(reading, mount) for reading, mount in mounted if reading.kind == "lidar"]
-        if not lidars or (found.seats and lidars[0][0].sensor != next(iter(found.seats))):
-            continue
-        if any(
-            r.sensor in found.seats and not same_mount(found.seats[r.sensor].base_from_sensor, m) for r, m in mounted
-        ):
-            found.other_mounts = found.other_mounts + 1
-            others = others + 1
-            if others <= len(found.keyframes):
-                continue
-            # The new mounts have lasted longer, as when TF came late.
-            found = Survey(diagnostics=found.diagnostics, other_mounts=found.other_mounts - 1 + len(found.keyframes))
-            before, standing = None, 0
-        others = 0
-        for reading, mount in (lidars[0], *mounted):
-            found.seats.setdefault(reading.sensor, SensorCalibration(reading.kind, mount))
-        if before is None or before[0].epoch != frame.epoch:
-            origin_ns = frame.stamp_ns - round((found.keyframes[-1].time_s + 10) * 1e9 if before else 0)
-            before = None
-        ego = frame.ego
-        if not ego or ego.source != "lidar":  # poses may be late, or turned against the LiDAR
-            ego = odometry.advance(frame.stamp_ns, frame.frame_id, [], (lidars[0][0].data, lidars[0][1]), None)
-        twist = ego.twist if ego.twist is not None or not frame.ego else frame.ego.twist
-        if twist is not None and np.hypot(*twist[:2]) < MOVING_MPS / 2 and abs(twist[5]) < MOVING_RPS / 2:
-            standing += 1
-            if standing > MAX_STANDING * STANDING_STRIDE or (standing > 10 and standing % STANDING_STRIDE):
-                before = frame, None
-                continue
-        count = len(found.keyframes)
-        key = count % -(-most_frames // DETECTIONS) == min(1, most_frames // (DETECTIONS + 1))
-        clouds = key or count % (len(lidars[0][0].data) // CLOUD_POINTS + 1) == 0
-        keyframe = capture(frame, mounted, origin_ns, found.seats, clouds)
-        keyframe.twist = twist
-        if before and frame.stamp_ns - before[0].stamp_ns <= LONGEST_PERIOD_NS:
-            keyframe.lidar_step_s = (frame.stamp_ns - before[0].stamp_ns) / 1e9 * (ego.twist is not None)
-            if before[1]:
-                _follow(before[1], keyframe)
-        if key and (frame.cameras or len(frame.radar)):
-            keyframe.add_boxes(_boxes(frame, detect))
-        if key and count * EXHIBITS >= len(found.exhibits) * most_frames:
-            found.exhibits.append((keyframe, tuple(map(_shrunk, frame.cameras))))
-        found.keyframes.append(keyframe)
-        before = frame, keyframe
-        if len(found.keyframes) >= most_frames:
+def survey(frames: Iterable[tuple[CalibratedFrame, PlacedReadings]], detect: Detect, max_frames: int) -> Survey:
+    surveyor = _Surveyor(detect, max_frames)
+    for frame, readings in frames:
+        surveyor.add(frame, readings)
+        if len(surveyor.survey.keyframes) >= max_frames:
             break
-    return found
+    return surveyor.survey
 
 
-def _boxes(frame: CalibratedFrame, detect: Callable[[CalibratedFrame], Detections]) -> Detections:
-    """With the cameras lifted out of sight, so that no paint draws the 3D boxes towards the present calibration."""
+class _Surveyor:
+    def __init__(self, detect: Detect, max_frames: int) -> None:
+        self.survey = Survey()
+        self._detect = detect
+        self._max_frames = max_frames
+        self._odometry = EgoMotion()
+        self._origin_ns = 0
+        self._frames_at_rest = 0
+        self._moved_in_a_row = 0
+        self._last_frame: CalibratedFrame | None = None
+        self._last_keyframe: Keyframe | None = None  # None if the last frame was passed over
+
+    def add(self, frame: CalibratedFrame, readings: PlacedReadings) -> None:
+        self.survey.note(frame.diagnostics)
+        lidars = [(reading, pose) for reading, pose in readings if reading.kind == "lidar"]
+        if not lidars:
+            return
+        leader, base_from_leader = lidars[0]
+        if leader.sensor != next(iter(self.survey.calibrations), leader.sensor) or not self._extrinsics_hold(readings):
+            return
+        for reading, pose in ((leader, base_from_leader), *readings):
+            self.survey.calibrations.setdefault(reading.sensor, SensorCalibration(reading.kind, pose))
+        if self._last_frame is None or self._last_frame.epoch != frame.epoch:
+            self._begin_epoch(frame)
+
+        lidar_twist = self._lidar_twist(frame, leader, base_from_leader)
+        twist = frame.ego.twist if lidar_twist is None and frame.ego else lidar_twist
+        keyframe = None
+        if not self._has_enough_at_rest(twist):
+            keyframe = self._keep(frame, readings, len(leader.data))
+            keyframe.twist = twist
+            self._link_to_last(frame, keyframe, by_lidar=lidar_twist is not None)
+        self._last_frame = frame
+        self._last_keyframe = keyframe
+
+    def _extrinsics_hold(self, readings: PlacedReadings) -> bool:
+        """New extrinsics start the survey afresh once they have lasted longer than the old, as when TF came late."""
+        old = self.survey
+        known = [(old.calibrations[each.sensor], pose) for each, pose in readings if each.sensor in old.calibrations]
+        if not all(same_extrinsics(calibration.base_from_sensor, pose) for calibration, pose in known):
+            self._moved_in_a_row += 1
+            if self._moved_in_a_row <= len(old.keyframes):
+                old.moved_frames += 1
+                return False
+            self.survey = Survey(diagnostics=old.diagnostics, moved_frames=old.moved_frames + len(old.keyframes))
+            self._last_frame = None
+            self._frames_at_rest = 0
+        self._moved_in_a_row = 0
+        return True
+
+    def _begin_epoch(self, frame: CalibratedFrame) -> None:
+        start_s = self.survey.keyframes[-1].time_s + EPOCH_GAP_S if self.survey.keyframes else 0
+        self._origin_ns = frame.stamp_ns - round(start_s * 1e9)
+        self._last_frame = None
+
+    def _lidar_twist(self, frame: CalibratedFrame, leader: Reading, base_from_leader: Transform) -> Array | None:
+        """By the LiDAR's own odometry, since poses may be late, or turned against the LiDAR."""
+        if frame.ego and frame.ego.source == "lidar":
+            return frame.ego.twist
+        return self._odometry.advance(frame.stamp_ns, frame.frame_id, [], (leader.data, base_from_leader), None).twist
+
+    def _has_enough_at_rest(self, twist: Array | None) -> bool:
+        if twist is None or np.hypot(*twist[:2]) >= MOVING_MPS / 2 or abs(twist[5]) >= MOVING_RPS / 2:
+            return False
+        self._frames_at_rest += 1
+        count = self._frames_at_rest
+        return count > MAX_AT_REST or (count > FIRST_AT_REST and count % AT_REST_EVERY > 0)
+
+    def _keep(self, frame: CalibratedFrame, readings: PlacedReadings, sweep_points: int) -> Keyframe:
+        number = len(self.survey.keyframes)
+        detect_every = math.ceil(self._max_frames / DETECTED_KEYFRAMES)
+        # Not the very first if there is a choice, since the vehicle's motion may be unknown there.
+        detected = detect_every == 1 or number % detect_every == 1
+        with_point_clouds = detected or number % (sweep_points // MEAN_POINTS + 1) == 0
+        keyframe = capture(frame, readings, self._origin_ns, self.survey.calibrations, with_point_clouds)
+        if detected and (frame.cameras or len(frame.radar)):
+            keyframe.add_boxes(_detect_unpainted(frame, self._detect))
+        if detected and number * SHOWN_KEYFRAMES >= len(self.survey.shown) * self._max_frames:
+            self.survey.shown.append((keyframe, tuple(map(_shrunk, frame.cameras))))
+        self.survey.keyframes.append(keyframe)
+        return keyframe
+
+    def _link_to_last(self, frame: CalibratedFrame, keyframe: Keyframe, by_lidar: bool) -> None:
+        """Gives the keyframe the LiDAR's and the cameras' steps since the last frame."""
+        if self._last_frame is None or (elapsed_ns := frame.stamp_ns - self._last_frame.stamp_ns) > LONGEST_PERIOD_NS:
+            return
+        if by_lidar:
+            keyframe.lidar_step_s = elapsed_ns / 1e9
+        if (last := self._last_keyframe) is None:
+            return
+        for name, shot in keyframe.shots.items():
+            if earlier := last.shots.get(name):
+                elapsed_s = keyframe.time_s + shot.late_s - last.time_s - earlier.late_s
+                if elapsed_s > 1e-3 and (step := visual_step(earlier.edge_image, shot.edge_image)) is not None:
+                    shot.flow = elapsed_s, step
+
+
+def _detect_unpainted(frame: CalibratedFrame, detect: Detect) -> Detections:
+    """With the cameras lifted out of sight, so that no paint draws the 3D boxes towards the stated calibration."""
     aloft = Transform.from_parts(frame.frame_id, frame.frame_id, np.eye(3), (0, 0, -1e4))
     cameras = tuple(replace(camera, camera_from_base=camera.camera_from_base @ aloft) for camera in frame.cameras)
     return detect(replace(frame, cameras=cameras))
 
 
-def _follow(before: Keyframe, keyframe: Keyframe) -> None:
-    for name, shot in keyframe.shots.items():
-        if earlier := before.shots.get(name):
-            seconds = keyframe.time_s + shot.late_s - before.time_s - earlier.late_s
-            if seconds > 1e-3 and (step := visual_step(earlier.picture, shot.picture)) is not None:
-                shot.flow = seconds, step
-
-
 def _shrunk(camera: CameraImage) -> CameraImage:
-    scale = min(EXHIBIT_PX / camera.intrinsics.width, 1.0)
+    scale = min(SHOWN_WIDTH_PX / camera.intrinsics.width, 1.0)
     size = round(camera.intrinsics.width * scale), round(camera.intrinsics.height * scale)
     return replace(
         camera,

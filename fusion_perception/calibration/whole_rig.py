@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from fusion_perception.calibration.camera import estimate_camera
 from fusion_perception.calibration.doppler import doppler_sign
 from fusion_perception.calibration.estimate import ROTATION, Estimate
-from fusion_perception.calibration.keyframes import Keyframe, Seats, SensorCalibration
+from fusion_perception.calibration.keyframes import Calibrations, Keyframe, SensorCalibration
 from fusion_perception.calibration.lidar_pair import estimate_lidar
 from fusion_perception.calibration.radar import estimate_radar
 from fusion_perception.calibration.results import GROUND, VEHICLE, SensorResult
@@ -18,7 +17,7 @@ from fusion_perception.calibration.vehicle import estimate_vehicle
 
 
 def calibrate_rig(
-    keyframes: Sequence[Keyframe], stated: Seats, base_height_m: float | None = None
+    keyframes: Sequence[Keyframe], stated: Calibrations, base_height_m: float | None = None
 ) -> list[SensorResult]:
     leader, *others = stated
     first = _leader_result(keyframes, leader, stated[leader], base_height_m)
@@ -34,20 +33,20 @@ def calibrate_rig(
             note = f"It moves with {leader}, whose extrinsics were corrected."
             if not estimate.shown[ROTATION].any():
                 # Perhaps only the leader's extrinsics were wrong, and by much.
-                staying = replace(before, base_from_sensor=shift.inverse() @ before.base_from_sensor)
+                staying = before.moved(shift.inverse())
                 again = _estimate(keyframes, name, relative | {name: staying})
                 if again.shown[ROTATION].any():
                     estimate = again
                     relative[name] = staying
                     note = ""
         relative[name] = relative[name].changed(estimate.own(estimate.sure))
-        after = replace(relative[name], base_from_sensor=shift @ relative[name].base_from_sensor)
+        after = relative[name].moved(shift)
         sign = doppler_sign(keyframes, name, relative) if before.kind == "radar" else None
         results.append(SensorResult(name, leader, before, after, estimate, estimate.sure, relative[name], sign, note))
     return results
 
 
-def _estimate(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> Estimate:
+def _estimate(keyframes: Sequence[Keyframe], name: str, calibrations: Calibrations) -> Estimate:
     match calibrations[name].kind:
         case "lidar":
             return estimate_lidar(keyframes, name, calibrations)
@@ -57,7 +56,7 @@ def _estimate(keyframes: Sequence[Keyframe], name: str, calibrations: Seats) -> 
             estimate = estimate_camera(keyframes, name, calibrations)
             for keyframe in keyframes:
                 if name in keyframe.shots:
-                    keyframe.shots[name].picture.forget_edges()
+                    keyframe.shots[name].edge_image.forget_edges()
             return estimate
 
 

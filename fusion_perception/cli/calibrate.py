@@ -68,7 +68,7 @@ def calibrate(
         seen.diagnostics |= {(fault.source, fault.code): fault for fault in pipeline.faults()}
         if not seen.keyframes:
             raise PerceptionError(f"{recording.name} gave no usable sweep. {' '.join(seen.warnings)}")
-        findings = calibrate_rig(seen.keyframes, seen.seats, base_height_m)
+        findings = calibrate_rig(seen.keyframes, seen.calibrations, base_height_m)
         sensors = {
             name: entry.model_copy(update={"time_offset_ms": pipeline.synchroniser.offset_ns(name) / 1e6})
             for name, entry in pipeline.synchroniser.sensors.items()

@@ -65,7 +65,9 @@ def disturbance(seed, turn_deg=3, shift_m=0, late_ms=100):
 
 
 def sensor_of(seen, kind):
-    return [name for name, seat in seen.seats.items() if seat.kind == kind][-1 if kind == "lidar" else 0]
+    return [name for name, calibration in seen.calibrations.items() if calibration.kind == kind][
+        -1 if kind == "lidar" else 0
+    ]
 
 
 def left(truth, found):
@@ -74,14 +76,16 @@ def left(truth, found):
 
 def disturbed(data, name, kind, **sizes):
     seen = surveyed(data, name)
-    leader = next(iter(seen.seats))
+    leader = next(iter(seen.calibrations))
     sensor = sensor_of(seen, kind)
     rows = []
     for seed in range(SEEDS):
         change = disturbance(seed, **sizes)
-        seats = {leader: seen.seats[leader], sensor: seen.seats[sensor].changed(change)}
-        keyframes = [replace(m, scans={n: scan for n, scan in m.scans.items() if n in seats}) for m in seen.keyframes]
-        rows.append(left(seen.seats[sensor], calibrate_rig(keyframes, seats)[1]))
+        calibrations = {leader: seen.calibrations[leader], sensor: seen.calibrations[sensor].changed(change)}
+        keyframes = [
+            replace(m, scans={n: scan for n, scan in m.scans.items() if n in calibrations}) for m in seen.keyframes
+        ]
+        rows.append(left(seen.calibrations[sensor], calibrate_rig(keyframes, calibrations)[1]))
     summarise(f"{name}, {kind}, {sizes or ''}", np.array(rows), kind)
 
 
@@ -113,18 +117,21 @@ def lidars(data):
 def leader(data):
     seen = surveyed(data, "0009")
     for axis in range(3):
-        name, seat = next(iter(seen.seats.items()))
-        turned = seat.changed(np.eye(7)[axis] * np.radians(3))
+        name, calibration = next(iter(seen.calibrations.items()))
+        turned = calibration.changed(np.eye(7)[axis] * np.radians(3))
         rig = OfflineRunner(source := recording(data, "0009"), Rig()).synchroniser.sensors[name]
         rig = Rig(sensors={name: rig.model_copy(update={"mount": Mount.of(turned.base_from_sensor, "lidar")})})
         again = surveyed_with(source, rig)
-        print("0009, leader turned by 3 degrees:", left(seat, calibrate_rig(again.keyframes, again.seats)[0]).round(2))
+        print(
+            "0009, leader turned by 3 degrees:",
+            left(calibration, calibrate_rig(again.keyframes, again.calibrations)[0]).round(2),
+        )
 
 
 def good(data):
     for name in ("0009", "0009 16", "0009 bare", "0009 split", "0005", "astyx", "aimotive"):
         seen = surveyed(data, name)
-        changes = np.array([found.change * UNITS for found in calibrate_rig(seen.keyframes, seen.seats)])
+        changes = np.array([found.change * UNITS for found in calibrate_rig(seen.keyframes, seen.calibrations)])
         summarise(f"{name}, undisturbed, all sensors", changes, "")
 
 
@@ -132,8 +139,8 @@ def no_boxes(frame):
     return Detections(frame, None, (), frame.diagnostics)
 
 
-def watched(source, detect=no_boxes):
-    """The frames, the pipeline, and the watch's share of a core."""
+def monitored(source, detect=no_boxes):
+    """The frames, the pipeline, and the monitor's share of a core."""
     pipeline = OfflineRunner(source, Rig())
     spent = []
     observe = pipeline.calibration.estimator.observe
@@ -156,7 +163,7 @@ def first_s(frames, check, since_ns):
 def quiet(data):
     drives = [f"{number}{beams}" for number in ("0001", "0005", "0009", "0013") for beams in ("", " 16")]
     for name in (*drives, "0009 16 bare", "0060", "0009 split", "astyx", "astyx training", "aimotive", "objects"):
-        frames, pipeline, percent = watched(recording(data, name))
+        frames, pipeline, percent = monitored(recording(data, name))
         alarms = sum(any(p.code.startswith("drift") for p in found.diagnostics) for found in frames)
         states = [drift.state for drift in pipeline.calibration.estimator.drifts.values()]
         show(f"{name} {states}", {"frames_with_alarm": alarms, "core_percent": percent})
@@ -165,11 +172,11 @@ def quiet(data):
 def knock(data):
     samples = drive(data, "0005")
     source = SampleRecording("0005", samples)
-    clean = watched(source)[0]
+    clean = monitored(source)[0]
     detect = cache(detector().detect)
     for turn in np.eye(3):
         knocked = Knocked(source, KNOCK_S, turn)
-        frames, pipeline, percent = watched(knocked)
+        frames, pipeline, percent = monitored(knocked)
         corrected_s = first_s(frames, "drift_corrected", knocked.at_ns)
         start = sum(found.frame.stamp_ns <= knocked.at_ns + corrected_s * 1e9 + 1e6 for found in frames)
         row = {"reported_s": first_s(frames, "drift", knocked.at_ns), "corrected_s": corrected_s}

@@ -1,4 +1,4 @@
-"""The estimators and the watch, against the data sets' own calibration."""
+"""The estimators and the monitor, against the data sets' own calibration."""
 
 import json
 from dataclasses import replace
@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from calibration.faults import SECOND, Knocked, Split
-from calibration.figures import bare, disturbance, first_s, no_boxes, watched
+from calibration.figures import bare, disturbance, first_s, monitored, no_boxes
 from tracking.figures import RAW
 
 from fusion_perception.calibration.belief import TURN
@@ -37,10 +37,10 @@ def surveyed(recording, detect=no_boxes):
 def error(seen, name, change):
     found = next(
         f
-        for f in calibrate_rig(seen.keyframes, seen.seats | {name: seen.seats[name].changed(change)})
+        for f in calibrate_rig(seen.keyframes, seen.calibrations | {name: seen.calibrations[name].changed(change)})
         if f.name == name
     )
-    return seen.seats[name].change_to(found.after) * UNITS, found
+    return seen.calibrations[name].change_to(found.after) * UNITS, found
 
 
 @pytest.fixture(scope="module")
@@ -59,13 +59,17 @@ def test_a_camera_is_found_again_without_intensity_or_poses(plain):
     left, found = error(plain, CAMERA, np.array([2.5, -3, 2, 0, 0, 0, 80]) / UNITS)
     assert np.linalg.norm(left[:3]) < 0.25 and not left[3:6].round(6).any() and abs(left[6]) < 15
     assert found.estimate.cues == ("boxes", "motion", "depth edges")
-    assert not any(found.applied.any() for found in calibrate_rig(plain.keyframes, plain.seats))
+    assert not any(found.applied.any() for found in calibrate_rig(plain.keyframes, plain.calibrations))
 
 
 @pytest.mark.parametrize("cue", [box_belief, motion_belief])
 def test_each_wide_cue_alone_tells_pitch_and_yaw(plain, cue):
-    seats = plain.seats | {CAMERA: plain.seats[CAMERA].changed(np.array([3, -3, 0, 0, 0, 0, 0]) / UNITS)}
-    np.testing.assert_allclose(np.degrees(cue(plain.keyframes, CAMERA, seats, PRIOR).mean[TURN][:2]), (-3, 3), atol=1)
+    calibrations = plain.calibrations | {
+        CAMERA: plain.calibrations[CAMERA].changed(np.array([3, -3, 0, 0, 0, 0, 0]) / UNITS)
+    }
+    np.testing.assert_allclose(
+        np.degrees(cue(plain.keyframes, CAMERA, calibrations, PRIOR).mean[TURN][:2]), (-3, 3), atol=1
+    )
 
 
 def test_at_rest_the_clock_is_left_alone_and_named(plain):
@@ -77,7 +81,7 @@ def test_at_rest_the_clock_is_left_alone_and_named(plain):
 def test_images_of_another_place_change_nothing(plain):
     pairs = zip(plain.keyframes[:12], plain.keyframes[:-13:-1], strict=True)
     keyframes = [replace(keyframe, shots=other.shots, boxes=None) for keyframe, other in pairs]
-    assert calibrate_rig(keyframes, plain.seats)[1].verdict == "not measured"
+    assert calibrate_rig(keyframes, plain.calibrations)[1].verdict == "not measured"
 
 
 def test_a_second_lidar_is_placed_and_watched(samples):
@@ -87,7 +91,7 @@ def test_a_second_lidar_is_placed_and_watched(samples):
     left, _ = error(seen, name, disturbance(0, shift_m=0.2, late_ms=0))
     assert np.linalg.norm(left[:3]) < 0.1 and np.linalg.norm(left[3:6]) < 0.04
 
-    frames, pipeline, _ = watched(Split(SampleRecording("split", lidar_only), 0, (0, 0, 1.5)))
+    frames, pipeline, _ = monitored(Split(SampleRecording("split", lidar_only), 0, (0, 0, 1.5)))
     withheld = [
         found.frame for found in frames if any(diagnostic.code == "drifted" for diagnostic in found.diagnostics)
     ]
@@ -109,7 +113,7 @@ def test_a_knocked_camera_is_reported_left_out_and_then_corrected(samples):
         cameras.append(frame.cameras[0].camera_from_base.rotation if frame.cameras else None)
         return no_boxes(frame)
 
-    frames, _, _ = watched(knocked, detect)
+    frames, _, _ = monitored(knocked, detect)
     assert 0 < first_s(frames, "drift", knocked.at_ns) < 5
     withheld = [
         camera for camera, f in zip(cameras, frames, strict=True) if any(p.code == "drifted" for p in f.diagnostics)
@@ -121,7 +125,9 @@ def test_a_knocked_camera_is_reported_left_out_and_then_corrected(samples):
 def test_calibrate_writes_one_result_in_every_format_and_spares_its_input(tmp_path):
     seen = surveyed(open_recording(SAMPLE_DRIVE))
     sensors = OfflineRunner(open_recording(SAMPLE_DRIVE), Rig()).synchroniser.sensors
-    name, true = next((name, seat) for name, seat in seen.seats.items() if seat.kind == "camera")
+    name, true = next(
+        (name, calibration) for name, calibration in seen.calibrations.items() if calibration.kind == "camera"
+    )
     wrong = Mount.of(true.changed(np.array([1, -2, 0, 0, 0, 0, 0]) / UNITS).base_from_sensor, "camera")
     rig, out = tmp_path / "rig.yaml", tmp_path / "out"
     write_rig(Rig(wait_ms=80, sensors=sensors | {name: sensors[name].model_copy(update={"mount": wrong})}), rig)

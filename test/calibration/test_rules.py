@@ -23,7 +23,7 @@ from fusion_perception.frames import Reading
 from fusion_perception.geometry.transform import Transform
 
 
-def seat(kind, rpy_deg=(0, 0, 0), xyz_m=(1, 0, 1.8), frame=None):
+def calibration_of(kind, rpy_deg=(0, 0, 0), xyz_m=(1, 0, 1.8), frame=None):
     return SensorCalibration(kind, Transform.from_rpy("base_link", frame or kind, np.radians(rpy_deg), xyz_m))
 
 
@@ -40,7 +40,7 @@ def test_only_what_is_clearly_off_is_changed():
 
 
 def test_a_drift_is_withheld_then_corrected_and_the_correction_ends_with_it():
-    camera = seat("camera")
+    camera = calibration_of("camera")
     drift = Drift(camera, camera)
     history = []
     for degrees in (0.1, 1, -1, 0, 1, 1, 1, 1, 0, -1, -1, -1, -1):  # what is left after the correction
@@ -51,14 +51,14 @@ def test_a_drift_is_withheld_then_corrected_and_the_correction_ends_with_it():
 
 
 def test_a_stored_correction_lasts_as_long_as_the_rig_is_unchanged(tmp_path):
-    camera = seat("camera")
-    leader = seat("lidar").base_from_sensor
+    camera = calibration_of("camera")
+    leader = calibration_of("lidar").base_from_sensor
     reading = Reading("front", "camera", "camera", 0, np.zeros(0))
     change = np.array([0, 0, 1, 0, 0, 0, 40]) / UNITS
     sensors = {"roof": {"kind": "lidar", "topic": "/roof"}, "front": {"kind": "camera", "topic": "/front"}}
     late = Rig(sensors=sensors | {"front": sensors["front"] | {"time_offset_ms": 5}})
     same = Rig(sensors=sensors)
-    moved = seat("camera", (0, 0, 0.1)), seat("lidar", (0, 0.1, 0)).base_from_sensor
+    moved = calibration_of("camera", (0, 0, 0.1)), calibration_of("lidar", (0, 0.1, 0)).base_from_sensor
     for rig, other, anchor in ((late, camera, leader), (same, moved[0], leader), (same, camera, moved[1])):
         store = CorrectionStore(tmp_path, same)
         assert store.restore(reading, camera, leader) is None
@@ -83,7 +83,7 @@ def driving(error, height_m=0.0):
 
 
 def test_the_leader_is_levelled_and_pointed_ahead():
-    wrong = seat("lidar", (2, -3, 2.5), (0, 0, 1.8))
+    wrong = calibration_of("lidar", (2, -3, 2.5), (0, 0, 1.8))
     estimate = estimate_vehicle(driving(wrong.base_from_sensor.rotation, 0.15), wrong)
     found = wrong.changed(estimate.own(estimate.sure)).base_from_sensor
     np.testing.assert_allclose(found.rotation, np.eye(3), atol=2e-3)
@@ -92,7 +92,7 @@ def test_the_leader_is_levelled_and_pointed_ahead():
 
 def test_a_base_frame_at_the_axle_stays_there_unless_its_height_is_given():
     keyframes = driving(np.eye(3), 0.35)
-    lidar = seat("lidar")
+    lidar = calibration_of("lidar")
     (found,) = calibrate_rig(keyframes, {"roof": lidar})
     assert not found.applied.any() and "--base-height-m" in found.not_shown["z_m"]
     assert calibrate_rig(keyframes, {"roof": lidar}, 0.1)[0].change[5] == pytest.approx(0.25)
@@ -100,7 +100,7 @@ def test_a_base_frame_at_the_axle_stays_there_unless_its_height_is_given():
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_corner_radars_yaw_and_sign_come_from_wrapped_static_returns(sign):
-    true = seat("radar", (0, 0, 135), (-1, 0.8, 0.5))
+    true = calibration_of("radar", (0, 0, 135), (-1, 0.8, 0.5))
     rng = np.random.default_rng(0)
     twist = np.array([9, 0, 0, 0, 0, 0.3])
     velocity = (twist[:3] + np.cross(twist[3:], (-1, 0.8, 0.5))) @ true.base_from_sensor.rotation
@@ -110,9 +110,9 @@ def test_a_corner_radars_yaw_and_sign_come_from_wrapped_static_returns(sign):
         rays = np.column_stack([np.cos(angle), np.sin(angle), 0 * angle])
         doppler = -sign * rays @ velocity + np.where(np.arange(60) < 15, rng.normal(0, 4, 60), rng.normal(0, 0.05, 60))
         keyframes.append(Keyframe(i / 10, twist, None, {"corner": Scan(0, np.c_[20 * rays, (doppler + 6) % 12 - 6])}))
-    seats = {"corner": seat("radar", (0, 0, 137.5), (-1, 0.8, 0.5))}
-    assert np.degrees(doppler_yaw(keyframes, "corner", seats)[0]) == pytest.approx(-2.5, abs=0.1)
-    assert doppler_sign(keyframes, "corner", seats) == (sign, 1, "static returns")
+    calibrations = {"corner": calibration_of("radar", (0, 0, 137.5), (-1, 0.8, 0.5))}
+    assert np.degrees(doppler_yaw(keyframes, "corner", calibrations)[0]) == pytest.approx(-2.5, abs=0.1)
+    assert doppler_sign(keyframes, "corner", calibrations) == (sign, 1, "static returns")
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -120,18 +120,22 @@ def test_at_rest_the_sign_comes_from_what_moves(sign):
     posts = np.c_[np.arange(10, 20), np.full(10, -5), np.zeros((10, 2))]
     scans = [Scan(0, np.vstack([posts, (15 + 0.8 * i, 0, 0, 8 * sign)])) for i in range(8)]
     keyframes = [Keyframe(i / 10, np.zeros(6), None, {"front": scan}) for i, scan in enumerate(scans)]
-    assert doppler_sign(keyframes, "front", {"front": seat("radar")}) == (sign, 1, "matched objects")
+    assert doppler_sign(keyframes, "front", {"front": calibration_of("radar")}) == (sign, 1, "matched objects")
     parked = [replace(keyframe, scans={"front": Scan(0, posts)}) for keyframe in keyframes]
-    assert doppler_sign(parked, "front", {"front": seat("radar")}) is None
+    assert doppler_sign(parked, "front", {"front": calibration_of("radar")}) is None
 
 
 def test_any_frame_name_stays_text_and_a_shared_one_loses_no_sensor(tmp_path):
     name = '../<b>"it\'s" & {x}'
-    seats = {"roof": seat("lidar"), "left": seat("camera", frame=name), "right": seat("camera", frame=name)}
-    findings = calibrate_rig([], seats)
-    sensors = {sensor: SensorEntry(kind=at.kind, topic=f"/{sensor}") for sensor, at in seats.items()}
-    write_outputs(tmp_path, findings, Rig(), sensors)
-    write_report(tmp_path / "report.html", name, Survey(seats), findings)
+    calibrations = {
+        "roof": calibration_of("lidar"),
+        "left": calibration_of("camera", frame=name),
+        "right": calibration_of("camera", frame=name),
+    }
+    results = calibrate_rig([], calibrations)
+    sensors = {sensor: SensorEntry(kind=at.kind, topic=f"/{sensor}") for sensor, at in calibrations.items()}
+    write_outputs(tmp_path, results, Rig(), sensors)
+    write_report(tmp_path / "report.html", name, Survey(calibrations), results)
     described = json.loads((tmp_path / "calibration.json").read_text())["sensors"]
     assert list(described) == ["lidar", name, f"{name} (right)"] and described[name]["verdict"] == "not measured"
     assert name in [link.get("link") for link in ElementTree.parse(tmp_path / "joints.urdf").iter("child")]

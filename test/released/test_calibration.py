@@ -27,8 +27,8 @@ def test_the_rig_file_from_doctor_gives_its_extrinsics_and_both_sensors(stored):
 def test_the_results_of_calibrate_give_the_extrinsics_that_it_measured(stored, file):
     measured = json.loads((stored / "calibrated/calibration.json").read_text())["sensors"]["camera_optical"]
     pipeline = OfflineRunner(Memory(sample_messages()), load_rig(stored / "calibrated" / file))
-    next(pipeline.calibrated())
-    (extrinsics,) = (pose for reading, pose in pipeline.preprocessor.mounted if reading.kind == "camera")
+    _, sample = next(pipeline.preprocessed())
+    (extrinsics,) = (pose for reading, pose in sample.mounted if reading.kind == "camera")
     np.testing.assert_allclose(extrinsics.matrix, measured["base_from_sensor"], atol=2e-5)
 
 
@@ -44,8 +44,8 @@ def test_calibrate_takes_the_folder_as_its_own(stored):
 def test_its_stored_correction_is_restored(stored):
     rig = load_rig(stored / "calibrated/rig.yaml")
     pipeline = OfflineRunner(Memory(sample_messages()), rig)
-    next(pipeline.calibrated())
-    (_, base_from_lidar), (reading, base_from_camera) = pipeline.preprocessor.mounted
+    _, sample = next(pipeline.preprocessed())
+    (_, base_from_lidar), (reading, base_from_camera) = sample.mounted
     stated = SensorCalibration("camera", base_from_camera)
     restored = CorrectionStore(stored / "corrections", rig).restore(reading, stated, base_from_lidar)
     assert stated.change_to(restored) == pytest.approx([0, np.radians(1), 0, 0, 0, 0, 0.04], abs=1e-9)
