@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>fusion_perception</name>
-  <version>0.1.0</version>
+  <version>0.3.0</version>
   <description>3D boxes from cameras, LiDARs and radars, for ROS 2</description>
   <maintainer email="maintainers@fusion-perception.example">fusion_perception maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -2,6 +2,7 @@
 
 import os
 from glob import glob
+from runpy import run_path
 
 from setuptools import find_packages, setup
 
@@ -26,7 +27,7 @@ MESSAGE_GENERATORS = [
 
 setup(
     name=PACKAGE,
-    version="0.1.0",
+    version=run_path(f"{PACKAGE}/__init__.py")["__version__"],
     description="3D boxes from cameras, LiDARs and radars, for ROS 2",
     maintainer="fusion_perception maintainers",
     license="Apache-2.0",

@@ -1,0 +1,1 @@
+"""The pipeline for Python programs that hold their sensors' data in arrays."""
