@@ -20,6 +20,7 @@ from fusion_perception.health.data_checks import DataChecks
 from fusion_perception.health.extrinsics_checks import ExtrinsicsChecks
 from fusion_perception.health.monitor import HealthMonitor
 from fusion_perception.health.rules import screen, unusable
+from fusion_perception.health.stuck_odometry import StuckOdometryCheck
 from fusion_perception.obstacles.unknown_objects import ObstacleFinder
 from fusion_perception.preprocess.ground_fit import with_ground
 from fusion_perception.preprocess.merging import Merger
@@ -35,6 +36,7 @@ class Preprocessor:
         self.placer = Placer(rig)  # it is given TF and odometry as they come
         self.extrinsics_checks = ExtrinsicsChecks(self.placer.extrinsics)
         self._data_checks = DataChecks(self.placer.extrinsics)
+        self._odometry_check = StuckOdometryCheck()
         self._merger = Merger(rig.body)
         self._accumulator = SweepAccumulator(rig.earlier_sweeps)
 
@@ -45,6 +47,7 @@ class Preprocessor:
         stated = self.placer.place(synced)  # extrinsics, by TF or the rig file
         stated = screen(stated, self.extrinsics_checks.check(stated))  # without those that cannot be true
         placed = corrections.apply(stated)
+        placed = self._odometry_check.screen(placed)  # without odometry that is stuck
         placed = self.placer.with_ego_motion(placed)  # by TF, odometry or the LiDAR
         placed = screen(placed, self._data_checks.check(placed))  # without frozen and blank sensors
         merged = self._merger.merge(placed, self.extrinsics_checks.ground_z_m)  # self filter, deskew and merge
@@ -73,12 +76,12 @@ class Scene:
     """From boxes to tracks, and whether a planner may drive on them."""
 
     def __init__(self, rig: Rig) -> None:
-        self._health = HealthMonitor(rig)
+        self.health = HealthMonitor(rig)
         self._obstacles = ObstacleFinder(rig)
         self._tracker = FrameTracker()
 
     def update(self, detections: Detections) -> TrackedFrame:
-        health = self._health.judge(detections)  # one status for each sensor, and go or stop
+        health = self.health.judge(detections)  # one status for each sensor, and go or stop
         result = TrackedFrame(**vars(replace(detections, diagnostics=health.diagnostics)), health=health)
         if detections.boxes is None:  # blind is never clear
             return result

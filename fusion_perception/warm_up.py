@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.frames import CalibratedFrame, Detections, Reading, SyncedFrame
+from fusion_perception.frames import CalibratedFrame, Detections, Ego, Reading, SyncedFrame
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.geometry.transform import Transform
 from fusion_perception.pipeline import Preprocessor, Scene
 from fusion_perception.preprocess import sweep_accumulation
 
@@ -22,6 +25,8 @@ def warm_up_scene() -> None:
     for kind in (np.float32, np.float64):
         optical = frame.sensor_poses[0].base_from_sensor.apply(frame.points.astype(kind)[:, :3])
         CameraModel(2, 2, 1.0, 1.0, 1.0, 1.0).project(optical)
+    driving = Ego(Transform.identity("lidar"), 0, "tf", np.array([9.0, 0, 0, 0, 0, 0]))
+    frame = replace(frame, ego=driving)
     Scene(Rig()).update(Detections(frame, Boxes.of([], []), ("lidar",), ()))
 
 

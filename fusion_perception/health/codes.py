@@ -82,6 +82,8 @@ class Code(str, Enum):
     BLIND = "blind", Effect.STOP
     REQUIRED = "required", Effect.STOP
     MAYBE_FROZEN = "maybe_frozen", Effect.STOP
+    STALE_SWEEPS = "stale_sweeps", Effect.STOP
+    WAY_UNSEEN = "way_unseen", Effect.STOP
     COVERAGE_LOST = "coverage_lost", Effect.STOP
     NO_MAP = "no_map", Effect.STOP
     NODE_FAILURE = "node_failure", Effect.STOP

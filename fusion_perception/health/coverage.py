@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Annotated, Literal
+
 import numpy as np
 from numba import njit
+from pydantic import Field
 
+from fusion_perception.files import Strict
 from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.health.codes import Code, Diagnostic
@@ -12,6 +16,8 @@ from fusion_perception.health.fields_of_view import FieldsOfView
 from fusion_perception.health.required import GRACE_NS
 
 SECTOR_DEG = 10
+SECTORS = 360 // SECTOR_DEG
+SAME_POSE = 0.2  # metres or radians. Another mounting covers other directions.
 NEAREST_M = 1.0  # nearer returns come from dirt or a cover
 # a LiDAR that never sees past this in a direction sees only its own vehicle there
 FAR_M = 4.5
@@ -23,16 +29,58 @@ MIN_POINTS = 20
 LOST_SHARE = 0.02
 
 
+class KnownCoverage(Strict):
+    """What has been learnt of a rig, in a form that a node can keep across its restarts."""
+
+    format_version: Literal[1] = 1
+    frame_id: str
+    lidars: dict[str, list[float]]  # each one's place and forward axis
+    usual: Annotated[list[float], Field(min_length=SECTORS, max_length=SECTORS)]
+    reaches: dict[str, Annotated[list[bool], Field(min_length=SECTORS, max_length=SECTORS)]]
+
+
 class CoverageCheck:
     def __init__(self) -> None:
-        self._usual = np.zeros(360 // SECTOR_DEG)  # points in each sector; 0 if it never was covered
+        self._usual = np.zeros(SECTORS)  # points in each sector; 0 if it never was covered
         self._reaches: dict[str, Array] = {}  # by LiDAR, the sectors in which it has seen past the vehicle
         self._had_lidar = False
         self._views = FieldsOfView(len(self._usual), GRACE_NS)
         self._before: tuple[int, Array] | None = None
+        self._frame_id: str | None = None
+        self._lidars: dict[str, list[float]] = {}
+        self.remembered: KnownCoverage | None = None  # from before a restart. It is taken up if the rig is the same.
+
+    @property
+    def covered(self) -> Array:
+        """By sector, whether it ever was."""
+        return self._usual > 0
+
+    def known(self) -> KnownCoverage | None:
+        if self._frame_id is None or not self.covered.any():
+            return None
+        reaches = {name: sectors.tolist() for name, sectors in self._reaches.items()}
+        return KnownCoverage(frame_id=self._frame_id, lidars=self._lidars, usual=self._usual.tolist(), reaches=reaches)
+
+    def _follow_rig(self, frame: CalibratedFrame) -> None:
+        lidars = {
+            pose.sensor: pose.base_from_sensor.matrix[:3, (3, 0)].ravel().tolist()
+            for pose in frame.sensor_poses
+            if pose.kind == "lidar"
+        }
+        if lidars and frame.frame_id != self._frame_id:  # the sectors lie in that frame's axes
+            self._frame_id = frame.frame_id
+            self._lidars = {}
+            self._usual = np.zeros(SECTORS)
+            self._reaches = {}
+            if (known := self.remembered) and known.frame_id == frame.frame_id and _is_same_rig(known, lidars):
+                self._lidars = dict(known.lidars)
+                self._usual = np.array(known.usual)
+                self._reaches = {name: np.array(sectors) for name, sectors in known.reaches.items()}
+        self._lidars = lidars | self._lidars
 
     def check(self, frame: CalibratedFrame) -> list[Diagnostic]:
         """Why a planner must not be given this frame."""
+        self._follow_rig(frame)
         self._had_lidar |= any(placed.kind == "lidar" for placed in frame.sensor_poses)
         lost = self._lost_sectors(frame) if self._had_lidar else self._views.lost(frame)
         if not lost.any():
@@ -40,7 +88,8 @@ class CoverageCheck:
         kind = "LiDAR" if self._had_lidar else "sensor"
         text = (
             f"No {kind} sees {_directions(lost)} any more (left of x in {frame.frame_id!r}), so the planner topics "
-            f"have stopped. Check that every {kind} is running and clean. If the rig has changed, restart the nodes."
+            f"have stopped. Check that every {kind} is running and clean. "
+            "If the rig has changed, delete coverage.json under ROS_HOME/fusion_perception, and restart the nodes."
         )
         return [Diagnostic("coverage", Code.COVERAGE_LOST, text)]
 
@@ -62,10 +111,18 @@ class CoverageCheck:
         return np.asarray(lost)
 
 
+def _is_same_rig(known: KnownCoverage, lidars: dict[str, list[float]]) -> bool:
+    """A LiDAR that is missing now may be the very fault, so only those that are there must match."""
+    return all(
+        len(known.lidars.get(name, ())) == len(pose) and np.allclose(known.lidars[name], pose, atol=SAME_POSE)
+        for name, pose in lidars.items()
+    )
+
+
 @njit(cache=True, nogil=True)
 def _count(points: Array, origins: Array) -> Array:
     """Each sensor's points by direction: all, and the far ones. The odd stride is out of step with a LiDAR's rows."""
-    counts = np.zeros((len(origins), 2, 360 // SECTOR_DEG))
+    counts = np.zeros((len(origins), 2, SECTORS))
     stride = len(points) // SAMPLED_POINTS | 1
     for i in range(0, len(points), stride):
         x = points[i, 0] - origins[int(points[i, 4]), 0]

@@ -7,6 +7,7 @@ from fusion_perception.frames import Detections, Health, Kind
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.health.coverage import CoverageCheck
 from fusion_perception.health.image_check import ImageCheck
+from fusion_perception.health.reach import ReachCheck
 from fusion_perception.health.required import RequiredCheck
 from fusion_perception.health.rules import may_drive, status_of, unusable
 
@@ -29,7 +30,8 @@ class HealthMonitor:
 
     def __init__(self, rig: Rig) -> None:
         self.images = ImageCheck()
-        self._coverage = CoverageCheck()
+        self.coverage = CoverageCheck()
+        self._reach = ReachCheck()
         self._required = RequiredCheck([name for name, sensor in rig.sensors.items() if sensor.required])
 
     def judge(self, detections: Detections) -> Health:
@@ -44,7 +46,7 @@ class HealthMonitor:
         elif detections.boxes is None:
             evidence.append(_BLIND)
         else:
-            evidence += self._coverage.check(used)
+            evidence += self.coverage.check(used) or self._reach.check(used)
         evidence += self._required.check(used)
 
         statuses = {name: status_of(name, evidence) for name in sensors}

@@ -21,6 +21,8 @@ EARLY_NS = S // 4
 # a smaller lag may be a backlog, until so many messages have kept it
 SURE_NS = 5 * S
 PATIENCE = 10
+MAX_BACKLOG_NS = 60 * S  # a LiDAR's stamps are not moved by less, unless the cause is known
+_OR_BACKLOG = " (or its messages take that long)"
 # after a step the others get time to follow, as they do when a bag loops
 STEP_NS = S // 2
 SETTLING_NS = S // 5
@@ -40,10 +42,12 @@ class _Clock:
     agrees_with: str = ""
     offset_ns: int = 0
     text: str = ""
+    behind_ns: int = 0  # how much later than the rig's usual its newest message came
 
 
 class Clocks:
     def __init__(self) -> None:
+        self.lidars: set[str] = set()
         self._clocks: dict[str, _Clock] = {}
         self._latest_ns = 0
 
@@ -56,6 +60,13 @@ class Clocks:
         return self._clocks[name].offset_ns if name in self._clocks else 0
 
     def diagnostic(self, name: str) -> Diagnostic | None:
+        if name in self.lidars and name in self._clocks and (behind_ns := self._clocks[name].behind_ns) > LATE_NS:
+            text = (
+                f"Its sweeps come {behind_ns / S:.1f} s after their stamps, where {LATE_NS / S:g} s is the limit, "
+                "so the planner topics have stopped. Check its driver's load and the network. If it is its clock that "
+                f"is behind, set time_offset_ms: {behind_ns / 1e6:.0f} in a rig file."
+            )
+            return Diagnostic(name, Code.STALE_SWEEPS, text)
         return Diagnostic(name, Code.CLOCK_OFFSET, self._clocks[name].text) if self.offset_ns(name) else None
 
     def hear(self, name: str, stamp_ns: int, arrival_ns: int) -> None:
@@ -106,19 +117,29 @@ class Clocks:
     def _judge(self, name: str) -> None:
         clock = self._clocks[name]
         heard = [n for n, c in self._clocks.items() if c.arrival_ns >= max(c.settled_ns, clock.settled_ns)]
+        clock.behind_ns = 0
         if name not in heard or (len(heard) == 1 and not clock.on_time):
             return
         reference, usual_ns = self._reference(heard)
         gap_ns = self._lag_ns(name) - usual_ns
         agrees = clock.on_time if reference == ARRIVAL else abs(gap_ns) < LATE_NS
+        newest_ns = self._clocks[reference].lags_ns[-1] if reference in self._clocks else usual_ns
+        behind_ns = clock.lags_ns[-1] - newest_ns
         if agrees or clock.agrees_with == reference:
+            clock.behind_ns = behind_ns
             clock.agrees_with = reference
             clock.offset_ns = 0
             return
         steady = len(clock.lags_ns) >= PATIENCE and abs(clock.lags_ns[-1] - clock.lags_ns[-PATIENCE]) < EARLY_NS
+        gap_ns, cause = _cause(gap_ns, clock.stamp_ns, usual_ns + gap_ns)
+        # Moving the stamps of a backlog would pass an old road off as the present one.
+        if name in self.lidars and 0 < gap_ns < MAX_BACKLOG_NS and cause in ("", _OR_BACKLOG):
+            clock.offset_ns = 0
+            clock.behind_ns = behind_ns
+            return
         if 0 < gap_ns < SURE_NS and not steady:
             return
-        gap_ns, cause = _cause(gap_ns, clock.stamp_ns, usual_ns + gap_ns)
+        clock.behind_ns = behind_ns - gap_ns
         if abs(gap_ns - clock.offset_ns) > HOLD_NS:
             clock.offset_ns = gap_ns
             clock.text = (
@@ -137,4 +158,4 @@ def _cause(gap_ns: int, stamp_ns: int, lag_ns: int) -> tuple[int, str]:
             return seconds * S * (1 if gap_ns > 0 else -1), f" ({cause})"
     if stamp_ns < EPOCH_NS < stamp_ns + lag_ns:
         return gap_ns, f" (it counts from power-on, and reads {stamp_ns / S:.0f} s)"
-    return gap_ns, " (or its messages take that long)" if 0 < gap_ns < SURE_NS else ""
+    return gap_ns, _OR_BACKLOG if 0 < gap_ns < SURE_NS else ""

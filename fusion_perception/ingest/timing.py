@@ -36,6 +36,7 @@ class Timing:
     def hear(self, name: str, sensor: SensorEntry, message: Any, now_ns: int, offset_ns: int) -> int:
         """The message's stamp with this offset, and before the one that `clocks` finds."""
         if name not in self.streams:
+            self.clocks.lidars |= {name} if sensor.kind == "lidar" else set()
             self.streams[name] = Stream(sensor.kind)
             self._ends_ns[name] = _end_ns(message)
         stamp_ns = stamp_of(message) + offset_ns

@@ -80,6 +80,13 @@ class EgoMotion:
                 and _is_smooth(step := then.inverse() @ now, expected, seconds, fix.may_jump)
             ):
                 return fix.source, step
+        if (
+            not fixes
+            and expected
+            and np.allclose(expected.matrix, np.eye(4), atol=1e-3)
+            and before.ego.source != "lidar"
+        ):
+            expected = None  # a source that stood still and has gone may have been stuck
         if before.sweep and sweep and stamp_ns - before.stamp_ns <= LONGEST_PERIOD_NS:
             matrix = self._lidar.step(before.sweep, sweep, seconds, expected.matrix if expected else None)
             if matrix is not None and _is_smooth(step := Transform(base, base, matrix), expected, seconds, False):

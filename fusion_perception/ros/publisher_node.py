@@ -10,6 +10,7 @@ from visualization_msgs.msg import MarkerArray
 
 from fusion_perception.frames import Detections, TrackedFrame
 from fusion_perception.health.codes import Diagnostic
+from fusion_perception.health.coverage_file import CoverageFile
 from fusion_perception.pipeline import Scene
 from fusion_perception.recordings import messages
 from fusion_perception.ros.autoware_outlets import AutowareOutlets
@@ -37,6 +38,7 @@ class PublisherNode(Stage):
         self._scene = Scene(self.settings.load_rig())
         warm_up_scene()
         self._with_boxes = 0
+        self._coverage_file: CoverageFile | None = None
 
     def faults(self) -> Iterable[Diagnostic]:
         self.diagnostics.facts["read_topics"] = ",".join(
@@ -44,8 +46,17 @@ class PublisherNode(Stage):
         )
         return self._autoware.rivals() if self._autoware else ()
 
-    def process(self, detected: Detections) -> TrackedFrame:
+    def _update_scene(self, detected: Detections) -> TrackedFrame:
+        if self._coverage_file is None and (folder := self.state_folder(detected.frame.stamp_ns)):
+            self._coverage_file = CoverageFile(folder, self._scene.health.coverage)
         item = self._scene.update(detected)
+        if self._coverage_file:
+            self._coverage_file.update()
+            self.diagnostics.note(self._coverage_file.diagnostics)
+        return item
+
+    def process(self, detected: Detections) -> TrackedFrame:
+        item = self._update_scene(detected)
         frame = detected.frame
         header = messages.header(frame.stamp_ns, frame.frame_id)
         if item.tracks:  # an empty list would read as a clear road

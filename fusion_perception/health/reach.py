@@ -1,0 +1,155 @@
+"""Whether the LiDARs see the way that the vehicle is going, as far as it needs to stop.
+
+A place counts as seen where a ray in its direction came back from at least as far. A view that ends on something
+solid or over a crest is no blindness: what lies behind is hidden, as it is from a driver.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numba import njit
+
+from fusion_perception.frames import CalibratedFrame
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.ground import Ground
+from fusion_perception.health.codes import Code, Diagnostic
+
+REACTION_S = 0.5
+BRAKING_MPS2 = 5.0
+MOVING_MPS = 0.5
+MIN_RADIUS_M = 8.0
+# The way is judged between these distances. Beyond them a clear road gives few returns even to a sound LiDAR.
+MIN_AHEAD_M = 4.0
+MAX_AHEAD_M = 30.0
+ACROSS_M = np.linspace(-0.8, 0.8, 5)
+# A ray that meets the road from under this part of its range grazes it, and may well not come back.
+GRAZING = 1 / 15
+
+BINS = 180  # of azimuth. A gap must be three of them wide, since a sparse LiDAR leaves narrower ones.
+SAMPLED_POINTS = 40_000
+MIN_RANGE_M = 1.0  # nearer returns come from dirt or a cover
+CELL_M = 1.0
+CELLS = int(MAX_AHEAD_M / CELL_M) + 10
+STANDING_M = (0.3, 3.0)
+# Rays also pass under a vehicle, so the solid thing may begin this far before the last return.
+SOLID_DEPTH_CELLS = 6
+SOLID_POINTS = 3
+SOLID_SHARE = 0.05  # of the bin's points
+GATHERED_SHARE = 0.6  # of the standing points there, within two cells. Rain and fog are spread out.
+CREST_SHARE = 0.6  # of the LiDAR's height, which is left over the tangent of the last stretch of road
+
+
+class ReachCheck:
+    def __init__(self) -> None:
+        self._blind: tuple[str, Array] | None = None  # the frame, and the twist at which the way was not seen
+
+    def check(self, frame: CalibratedFrame) -> list[Diagnostic]:
+        twist = self._travel(frame)
+        if twist is None or frame.ground is None or not len(frame.lidars_m):
+            return []
+        speed_mps = float(np.hypot(*twist[:2]))
+        stopping_m = speed_mps * REACTION_S + speed_mps**2 / (2 * BRAKING_MPS2)
+        ahead_m = np.linspace(MIN_AHEAD_M, np.clip(stopping_m, MIN_AHEAD_M, MAX_AHEAD_M), 14)
+        seen = _seen(frame, frame.ground, _way(frame, twist, ahead_m)).all(axis=1)
+        self._blind = None if seen.all() else (frame.frame_id, twist)
+        if seen.all():
+            return []
+        bearing_deg = np.degrees(np.arctan2(twist[1], twist[0]))
+        text = (
+            f"No LiDAR sees the way from {ahead_m[seen.argmin()]:.0f} m on, towards {round(bearing_deg)} degrees "
+            f"left of x in {frame.frame_id!r}, where {speed_mps:.1f} m/s need {ahead_m[-1]:.0f} m, "
+            "so the planner topics have stopped. Check that a LiDAR looks that way and is clean. "
+            "In fog or spray, drive more slowly."
+        )
+        return [Diagnostic("coverage", Code.WAY_UNSEEN, text)]
+
+    def _travel(self, frame: CalibratedFrame) -> Array | None:
+        """A vehicle that was stopped on its way forwards must not creep on, so that way is still judged at rest."""
+        twist = frame.ego.twist if frame.ego else None
+        if twist is not None and np.hypot(*twist[:2]) > MOVING_MPS:
+            return twist
+        if self._blind and self._blind[0] == frame.frame_id and self._blind[1][0] > 0:
+            before = self._blind[1]
+            return np.asarray(np.append(before[:2] * MOVING_MPS / np.hypot(*before[:2]), np.zeros(4)))
+        return None
+
+
+def _way(frame: CalibratedFrame, twist: Array, ahead_m: Array) -> Array:
+    """(ahead, across) places on the arc being driven, as complex numbers, counted from the foremost LiDAR."""
+    heading = complex(*twist[:2]) / np.hypot(*twist[:2])
+    curvature = np.clip(twist[5] / np.hypot(*twist[:2]), -1 / MIN_RADIUS_M, 1 / MIN_RADIUS_M)
+    start_m = (frame.lidars_m[:, :2] @ (heading.real, heading.imag)).max()
+    turn = (curvature * ahead_m).clip(-np.pi / 6, np.pi / 6)  # a bend is not known to last longer
+    middle = start_m + ahead_m * np.exp(0.5j * turn)
+    return np.asarray(heading * (middle[:, None] + 1j * np.exp(1j * turn)[:, None] * ACROSS_M))
+
+
+def _seen(frame: CalibratedFrame, ground: Ground, way: Array) -> Array:
+    sample = frame.points[:: len(frame.points) // SAMPLED_POINTS | 1]
+    above_m = ground.flatten(sample)[:, 2]
+    seen = np.zeros(way.shape, bool)
+    for index, pose in enumerate(frame.sensor_poses):
+        if pose.kind == "lidar":
+            origin = pose.base_from_sensor.translation_m
+            height_m = float(ground.flatten(origin[None])[0, 2])
+            reach_m = _reach_m(sample, above_m, index, origin, height_m)
+            offset = way - complex(*origin[:2])
+            seen |= reach_m[((np.angle(offset) / (2 * np.pi) + 0.5) * BINS).astype(int) % BINS] >= abs(offset)
+    return seen
+
+
+def _reach_m(points: Array, above_m: Array, lidar: int, origin: Array, height_m: float) -> Array:
+    """By azimuth, how far one LiDAR answers for. Infinite where its view ends for a good reason."""
+    farthest_m, every, standing, road_z = _histograms(points, above_m, lidar, origin)
+    ended = _ends_well(farthest_m, every, standing, road_z, height_m)
+    # A low LiDAR loses the road early. Then what it sees elsewhere shows how far it reaches.
+    grazing = (farthest_m * GRAZING >= height_m) & (height_m > STANDING_M[0])
+    reach_m = np.where(ended, np.inf, np.where(grazing, np.sort(farthest_m)[-3], 0).clip(min=farthest_m))
+    return np.asarray(np.maximum.reduce([reach_m, np.roll(reach_m, 1), np.roll(reach_m, -1)]))
+
+
+@njit(cache=True, nogil=True)
+def _histograms(points: Array, above_m: Array, lidar: int, origin: Array) -> tuple[Array, Array, Array, Array]:
+    """By azimuth: the farthest return and the count of all; and by range, the standing ones and the road's z."""
+    farthest_m = np.zeros(BINS)
+    every = np.zeros(BINS)
+    standing = np.zeros((BINS, CELLS))
+    road_z = np.full((BINS, CELLS), np.inf)
+    for i in range(len(points)):
+        x = points[i, 0] - origin[0]
+        y = points[i, 1] - origin[1]
+        range_m = math.hypot(x, y)
+        if points[i, 4] != lidar or not range_m > MIN_RANGE_M:
+            continue
+        direction = int((math.atan2(y, x) / (2 * np.pi) + 0.5) * BINS) % BINS
+        farthest_m[direction] = max(farthest_m[direction], range_m)
+        every[direction] += 1
+        if range_m < CELLS * CELL_M:
+            cell = int(range_m / CELL_M)
+            if above_m[i] <= STANDING_M[0]:
+                road_z[direction, cell] = min(road_z[direction, cell], points[i, 2] - origin[2])
+            elif above_m[i] < STANDING_M[1]:
+                standing[direction, cell] += 1
+    return farthest_m, every, standing, road_z
+
+
+@njit(cache=True, nogil=True)
+def _ends_well(farthest_m: Array, every: Array, standing: Array, road_z: Array, height_m: float) -> Array:
+    """By azimuth, whether the last returns lie on something solid, or on a road that falls away."""
+    ended = np.zeros(BINS, np.bool_)
+    for direction in range(BINS):
+        last = int(farthest_m[direction] / CELL_M)
+        if not 0 < last < CELLS:
+            continue
+        behind = standing[direction, max(last - SOLID_DEPTH_CELLS, 0) : last + 1]
+        gathered = (behind[1:] + behind[:-1]).max()
+        solid = gathered >= max(SOLID_POINTS, SOLID_SHARE * every[direction], GATHERED_SHARE * behind.sum())
+        road = np.flatnonzero(np.isfinite(road_z[direction, : last * 3 // 4]))
+        crest = False
+        if len(road) and np.isfinite(road_z[direction, last]):
+            slope = (road_z[direction, last] - road_z[direction, road[-1]]) / (last - road[-1])
+            crest = slope * (last + 0.5) - road_z[direction, last] < CREST_SHARE * height_m
+        ended[direction] = solid or crest
+    return ended
