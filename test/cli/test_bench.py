@@ -27,6 +27,8 @@ def test_the_baseline_has_pointpillars_size():
 
     weights = onnx.load_from_string(baseline.network().serialised()).graph.initializer
     assert sum(np.prod(weight.dims) for weight in weights if len(weight.dims) == 4) == pytest.approx(4.83e6, rel=0.01)
+    backbone = [node.op_type for node in onnx.load_from_string(baseline.backbone().serialised()).graph.node]
+    assert backbone == ["Conv", "Relu"] * 16
 
 
 @pytest.mark.slow
@@ -36,7 +38,7 @@ def test_bench_reports_every_stage_offline_and_live(tmp_path):
     (measured,) = json.loads((tmp_path / "bench.json").read_text())["recordings"]
     offline = measured["offline"]
     assert (offline["frames"], offline["cameras"]) == (3, 1)
-    assert {"read", "decode", "calibrate", "fusion network", "track", "write"} <= set(offline["stages"])
+    assert {"read", "decode", "preprocess", "fusion network", "track", "write"} <= set(offline["stages"])
     assert offline["frame"]["p50_ms"] >= max(stage["p50_ms"] for stage in offline["stages"].values())
     assert measured["floor"]["giga_operations"]["int8"] > measured["floor"]["giga_operations"]["fp32"] > 0
     assert list(measured["live"]) == ["composed", "four processes"]

@@ -13,14 +13,13 @@ pytestmark = pytest.mark.slow
 EXECUTABLES = {f"{name}_node" for name in ("ingest", "calibration", "inference", "publisher", "composed", "player")}
 # Those that need no extra but `formats`.
 CORE_TESTS = (
-    *("geometry", "ingest", "calibration", "fusion", "tracking", "recordings", "evaluation"),
-    *(
-        "faults/test_layouts.py",
-        "faults/test_damaged_bags.py",
-        "selfcal/test_rules.py",
-        "test_pipeline.py",
-        "test_fusion.py",
-    ),
+    *("api", "calibration", "config", "geometry", "health", "ingest", "obstacles", "preprocess", "recordings"),
+    "tracking",
+    "tools/evaluation",
+    "detectors/pillar_fusion/test_fusion.py",
+    "detectors/pillar_fusion/test_painting.py",
+    "detectors/pillar_fusion/test_stages.py",
+    "test_pipeline.py",
 )
 
 

@@ -10,7 +10,7 @@ from fusion_perception.detectors.pillar_fusion.pack import INPUT
 from fusion_perception.tools.bench.figures import Baseline, Spread
 from fusion_perception.tools.bench.graphs import Graph, runner, seconds
 
-# pillars of 0.16 m
+# Pillars of 0.16 m.
 ROWS = 496
 COLUMNS = 432
 CHANNELS = 64
@@ -26,11 +26,12 @@ def time_baseline(backend: str, repeats: int, report: Callable[[str], None]) -> 
     if backend.startswith("torch"):
         runs = [_by_torch(whole) for whole in (False, True)]
     else:
-        runs = [runner(graph, backend, report) for graph in (backbone(), network())]
+        runs = [runner(graph, backend, report, tuned=False) for graph in (backbone(), network())]
     return Baseline(backbone=Spread.of(seconds(runs[0], repeats)), network=Spread.of(seconds(runs[1], repeats)))
 
 
 def backbone() -> Graph:
+    """Its 16 convolutions, with no upsampling."""
     graph = Graph((1, CHANNELS, ROWS, COLUMNS))
     _add_backbone(graph, INPUT)
     return graph
@@ -44,21 +45,25 @@ def network() -> Graph:
     canvas = graph.add("ConstantOfShape", np.array([ROWS * COLUMNS, CHANNELS]))
     canvas = graph.add("ScatterND", canvas, np.arange(PILLARS)[:, None] * (ROWS * COLUMNS // PILLARS), pillars)
     canvas = graph.add("Reshape", graph.add("Transpose", canvas), np.array([1, CHANNELS, ROWS, COLUMNS]))
-    graph.add("Conv", _add_backbone(graph, canvas), graph.weights(HEAD, UPSAMPLED * len(BLOCKS), 1, 1))
+    maps = []
+    for features, (channels, _, factor) in zip(_add_backbone(graph, canvas), BLOCKS, strict=True):
+        kernel = graph.weights(channels, UPSAMPLED, factor, factor)
+        maps.append(graph.add("Relu", graph.add("ConvTranspose", features, kernel, strides=[factor] * 2)))
+    graph.add("Conv", graph.add("Concat", *maps, axis=1), graph.weights(HEAD, UPSAMPLED * len(BLOCKS), 1, 1))
     return graph
 
 
-def _add_backbone(graph: Graph, features: str) -> str:
+def _add_backbone(graph: Graph, features: str) -> list[str]:
+    """Returns each block's output."""
     inputs = CHANNELS
     maps = []
-    for outputs, layers, factor in BLOCKS:
+    for outputs, layers, _ in BLOCKS:
         for stride in (2, *[1] * (layers - 1)):
             kernel = graph.weights(outputs, inputs, 3, 3)
             inputs = outputs
             features = graph.add("Relu", graph.add("Conv", features, kernel, strides=[stride] * 2, pads=[1] * 4))
-        kernel = graph.weights(outputs, UPSAMPLED, factor, factor)
-        maps.append(graph.add("Relu", graph.add("ConvTranspose", features, kernel, strides=[factor] * 2)))
-    return graph.add("Concat", *maps, axis=1)
+        maps.append(features)
+    return maps
 
 
 def _by_torch(whole: bool) -> Callable[[], object]:
@@ -85,9 +90,11 @@ def _by_torch(whole: bool) -> Callable[[], object]:
             canvas.view(CHANNELS, -1)[:, :PILLARS] = encoder(points).relu_().amax(dim=1).T
         features = canvas
         maps = []
-        for block, up in zip(blocks, ups, strict=True):
-            maps.append(up(features := block(features)).relu_())
-        joined = torch.cat(maps, dim=1)
-        return float((head(joined) if whole else joined)[0, 0, 0, 0])  # which waits for a GPU
+        for block in blocks:
+            features = block(features)
+            maps.append(features)
+        if whole:
+            features = head(torch.cat([up(each).relu_() for up, each in zip(ups, maps, strict=True)], dim=1))
+        return float(features[0, 0, 0, 0])  # which waits for a GPU
 
     return run

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 
 from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT
@@ -46,15 +48,17 @@ class Graph:
         return bytes(onnx.shape_inference.infer_shapes(model).SerializeToString())
 
 
-def runner(graph: Graph, backend: str, report: Callable[[str], None]) -> Callable[[], object]:
-    """`backend` is the detector's name for it."""
+def runner(graph: Graph, backend: str, report: Callable[[str], None], tuned: bool = True) -> Callable[[], object]:
+    """`backend` is the detector's name for it. Unless `tuned`, ONNX Runtime has its default options, and not ours."""
     if backend.startswith("TensorRT"):
         from fusion_perception.runtime.gpu.tensorrt_backend import FixedRun
 
         return FixedRun(graph.serialised(), report)
-    network = OnnxNetwork(graph.serialised())
     given = np.random.default_rng(0).random(graph.shape, np.float32)
-    return lambda: network(given)
+    if tuned:
+        return partial(OnnxNetwork(graph.serialised()), given)
+    session = onnxruntime.InferenceSession(graph.serialised(), providers=["CPUExecutionProvider"])
+    return partial(session.run, None, {INPUT: given})
 
 
 def seconds(run: Callable[[], object], repeats: int) -> list[float]:
