@@ -1,4 +1,4 @@
-"""The figures of docs/calibration.md. In `test`: python -m calibration.figures UNPACKED_DATA [SECTION ...]"""
+"""The calibration's accuracy. In `test`: python -m calibration.figures UNPACKED_DATA [SECTION ...]"""
 
 import sys
 import time

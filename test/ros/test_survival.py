@@ -108,7 +108,7 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
         queued_s = int(Path(f"/proc/{new}/schedstat").read_text().split()[1]) / 1e9
         print(f"{name}: output after {waited_s:.1f} s, {queued_s:.1f} of them in the queue for a core")
         assert f"The {name} node stopped with status -9. Starting it again." in graph.log.read_text()
-        # The times in docs/nodes.md vary with discovery and load. This catches a wait for the dead node's 20 s lease.
+        # The time to resume varies with discovery and load. This catches a wait for the dead node's 20 s lease.
         assert waited_s - queued_s < 8
     assert graph.interrupt() == 0
 

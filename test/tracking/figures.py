@@ -1,4 +1,4 @@
-"""The figures of docs/tracking.md. In `test`: python -m tracking.figures UNPACKED_DATA [SECTION ...]"""
+"""The tracker's accuracy and cost. In `test`: python -m tracking.figures UNPACKED_DATA [SECTION ...]"""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""From a bag to one's own pack. The runs are far too short to gain accuracy: docs/your-own-model.md has that."""
+"""From a bag to one's own pack. The runs are far too short to gain accuracy: docs/results.md has that."""
 
 import json
 import os

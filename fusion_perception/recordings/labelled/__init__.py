@@ -1,1 +1,1 @@
-"""The data sets that `label` writes. docs/your-own-model.md has the format."""
+"""The data sets that `label` writes. docs/training.md has the format."""
