@@ -74,6 +74,7 @@ class Code(str, Enum):
     GPU_LOST = "gpu_lost", Effect.WARN
     DAMAGED_RECORDING = "damaged_recording", Effect.WARN
     RIVAL_PUBLISHER = "rival_publisher", Effect.WARN
+    NO_READER = "no_reader", Effect.WARN
 
     # The planner topics stop.
     NO_SENSORS = "no_sensors", Effect.STOP
@@ -87,6 +88,7 @@ class Code(str, Enum):
     COVERAGE_LOST = "coverage_lost", Effect.STOP
     NO_MAP = "no_map", Effect.STOP
     NODE_FAILURE = "node_failure", Effect.STOP
+    INACTIVE = "inactive", Effect.STOP
 
 
 @dataclass(frozen=True)
