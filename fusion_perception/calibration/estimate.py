@@ -62,6 +62,13 @@ class Estimate:
         translation = self.sensor_from_axes @ change[TRANSLATION]
         return np.array([*rotation, *translation, change[LATE]])
 
+    def chi_square(self, own_change: Array) -> float:
+        """How badly a change in the sensor's own axes fits the extrinsics that are shown, in squared sigmas."""
+        rotation = self.sensor_from_axes.T @ own_change[ROTATION]
+        translation = self.sensor_from_axes.T @ own_change[TRANSLATION]
+        misfit = (np.concatenate([rotation, translation]) - self.change[:LATE]) / self.sigma[:LATE]
+        return float((misfit[self.shown[:LATE]] ** 2).sum())
+
 
 def in_blocks(rows: Array) -> list[Array]:
     """Rows in time order, split into stretches of the drive."""

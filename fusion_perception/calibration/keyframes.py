@@ -10,13 +10,13 @@ import numpy as np
 
 from fusion_perception.calibration.edge_images import EdgeImage, prepare_image
 from fusion_perception.calibration.estimate import LATE, ROTATION, TRANSLATION
-from fusion_perception.calibration.lane import lane_plane
 from fusion_perception.calibration.outlines import Outlines, find_outlines
 from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, ImageBoxes, Kind, Reading
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.ground import Ground
+from fusion_perception.geometry.lane import lane_plane
 from fusion_perception.geometry.transform import Transform
 
 # Each with its extrinsics as stated, before any correction.

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from fusion_perception.calibration.earlier_run import JSON, RIG, Edits, checksum
 from fusion_perception.calibration.estimate import LATE, ROTATION, TRANSLATION
 from fusion_perception.calibration.results import GROUND, SensorResult
 from fusion_perception.config.rig import Mount, Rig, SensorEntry, write_rig
@@ -16,8 +17,6 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform, rpy_deg
 
 VERSION = 1
-RIG = "rig.yaml"
-JSON = "calibration.json"
 LAUNCH = "static_tf.launch.py"
 URDF = "joints.urdf"
 REPORT = "report.html"
@@ -40,12 +39,18 @@ def generate_launch_description():
 '''
 
 
-def write_outputs(folder: Path, results: Sequence[SensorResult], rig: Rig, sensors: Mapping[str, SensorEntry]) -> None:
+def write_outputs(
+    folder: Path,
+    results: Sequence[SensorResult],
+    rig: Rig,
+    sensors: Mapping[str, SensorEntry],
+    edits: Edits | None = None,
+) -> None:
     base = results[0].after.base_from_sensor.dst
     entries = dict(sensors) | {result.name: _calibrated_entry(result, sensors[result.name]) for result in results}
     calibrated = rig.model_copy(update={"base_frame": base or rig.base_frame, "sensors": entries})
     write_rig(calibrated, folder / RIG, f"Written by `fusion-perception calibrate`. {JSON} has the uncertainties.")
-    _write_json(folder / JSON, base, results, entries)
+    _write_json(folder / JSON, base, results, entries, edits)
     links = _tf_links(results)
     _write_launch(folder / LAUNCH, links)
     _write_urdf(folder / URDF, base, links)
@@ -60,15 +65,20 @@ def _calibrated_entry(result: SensorResult, entry: SensorEntry) -> SensorEntry:
     return entry.model_copy(update={"mount": mount, "time_offset_ms": offset_ms, "doppler_sign": sign})
 
 
-def _write_json(path: Path, base: str, results: Sequence[SensorResult], entries: Mapping[str, SensorEntry]) -> None:
+def _write_json(
+    path: Path, base: str, results: Sequence[SensorResult], entries: Mapping[str, SensorEntry], edits: Edits | None
+) -> None:
     by_frame: dict[str, object] = {}
     for result in results:
         frame = result.after.base_from_sensor.src
         key = frame if frame and frame not in by_frame else f"{frame} ({result.name})".strip()
         by_frame[key] = _described(result, entries[result.name])
-    placed = {result.name for result in results}
+    placed = {result.name for result in results if result.in_frames}
     not_placed = [name for name in entries if name not in placed]
     content = {"version": VERSION, "base_frame": base, "sensors": by_frame, "not_placed": not_placed}
+    content["rig_sha256"] = checksum(path.with_name(RIG))
+    if edits:
+        content["rig_edits"] = edits.rig.model_dump(mode="json", exclude_defaults=True)
     path.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 

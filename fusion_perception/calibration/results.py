@@ -31,6 +31,7 @@ class SensorResult:
     relative: SensorCalibration  # `after`, on the leading LiDAR as it was before
     doppler: DopplerSign | None = None
     note: str = ""
+    in_frames: bool = True  # whether it gave any usable frame
 
     @property
     def change(self) -> Array:
@@ -51,7 +52,7 @@ class SensorResult:
         """Advice, by the name of each value that the recording does not show."""
         advice = sorted(self.estimate.advice.items())
         missing = {VALUES[index]: text for index, text in advice if not self.estimate.shown[index]}
-        if self.before.kind == "radar" and not self.doppler:
+        if self.before.kind == "radar" and self.in_frames and not self.doppler:
             missing["doppler_sign"] = SIGN_ADVICE
         return missing
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.ground import find_ground
+from fusion_perception.geometry.ground import Ground, find_ground
+from fusion_perception.geometry.lane import lane_plane
 from fusion_perception.geometry.transform import Transform
 
 SAMPLED_POINTS = 8_000
@@ -17,7 +18,7 @@ RANGE_M = (1.5, 30.0)
 VOXEL_M = 0.5
 ON_M = 0.2
 EITHER_SIDE = 0.1
-LOWEST_M = -0.3  # a merged cloud has its origin on the ground
+MIN_HEIGHT_M = -0.3  # A merged point cloud has its origin on the ground.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class GroundView:
     height_m: float  # of the sensor
     share: float  # of the surfaces in view that are this ground
     one_sided: bool  # it lies to the left or to the right only, where verges and camber slope
+    ground: Ground  # of points in the base frame's axes, with their origin at the sensor
+    on_lane: bool = False  # whether `up` and `height_m` are the lane's, and not the whole ground's
 
     @property
     def tilt_deg(self) -> float:
@@ -61,7 +64,20 @@ def view_ground(sample: Array, pose: Transform) -> GroundView | None:
     left = (turned[on, 1] > 0).sum() / max(on.sum(), 1)
     one_sided = bool(min(left, 1 - left) < EITHER_SIDE)
     height_m = float(level.translation_m[2])
-    return GroundView(pose, level.rotation[2], height_m, float(on.mean()), one_sided) if height_m > LOWEST_M else None
+    if height_m <= MIN_HEIGHT_M:
+        return None
+    return GroundView(pose, level.rotation[2], height_m, float(on.mean()), one_sided, ground)
+
+
+def view_lane(points: Array, whole: GroundView) -> GroundView:
+    """The same view by the plane on which the wheels run, as `calibrate` fits it, if the LiDAR sees that."""
+    pose = whole.pose
+    turned_from_base = Transform.from_parts("turned", pose.dst, np.eye(3), -pose.translation_m)
+    in_base = replace(whole.ground, level_from_cloud=whole.ground.level_from_cloud @ turned_from_base)
+    plane = lane_plane(pose.apply(points[:, :3]), in_base)
+    if plane is None:
+        return whole
+    return replace(whole, up=plane[:3], height_m=float(plane @ (*pose.translation_m, 1)), on_lane=True)
 
 
 def view_ground_any_way(sample: Array, pose: Transform) -> GroundView | None:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
+from dataclasses import dataclass
 from enum import Enum, auto
+
+import numpy as np
 
 from fusion_perception.frames import Reading
 from fusion_perception.geometry.arrays import Array
@@ -11,6 +14,7 @@ from fusion_perception.geometry.transform import Transform, rpy_deg
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.health.ground_agreement import (
     BASE_HEIGHT_M,
+    BUMPY_DEG,
     LEVEL_DEG,
     MUCH_GROUND,
     SOME_GROUND,
@@ -19,7 +23,7 @@ from fusion_perception.health.ground_agreement import (
     is_far,
     tilt_between,
 )
-from fusion_perception.health.ground_view import GroundView, surfaces, view_ground, view_ground_any_way
+from fusion_perception.health.ground_view import GroundView, surfaces, view_ground, view_ground_any_way, view_lane
 from fusion_perception.health.pose_check import Verdict
 from fusion_perception.health.slips import described
 from fusion_perception.health.suspects import Suspect, suspects
@@ -37,6 +41,9 @@ ONE_SIDED_DEG = 8.0
 LEANING_DEG = 10.0
 RAISED_M = 0.4
 OUTWEIGHS = 4  # times the ground that the pose has, another plane must be to refute it
+_MOVE_TOGETHER = (
+    "The sensors that agree with it must move with it, so take the rig file that `fusion-perception doctor` writes."
+)
 
 
 class Standing(Enum):
@@ -44,6 +51,11 @@ class Standing(Enum):
     CONFIRMED = auto()  # from then on no wall or ramp can refute the pose
     SLIP = auto()  # the ground fits only if one link is read otherwise
     TURNED = auto()  # the ground lies in another direction, and no slip explains that
+
+
+@dataclass(frozen=True, eq=False)
+class SlipVerdict(Verdict):
+    child_frame: str | None = None  # of the link in TF that has the slip; None if it is the rig file's `mount`
 
 
 class LidarCheck:
@@ -56,10 +68,11 @@ class LidarCheck:
         self._standing = Standing.OPEN
         self._grounds: deque[GroundView] = deque(maxlen=9)
         self._checks = 0
-        self._began_ns = self._checked_ns = stamp_ns
+        self._began_ns = stamp_ns
+        self._checked_ns = stamp_ns
 
     def is_for(self, pose: Transform, stamp_ns: int) -> bool:
-        """Some mounts never rest, so a moving one is checked anew only now and then, unless it was refuted."""
+        """Some LiDARs never rest, so a moving one is checked anew only now and then, unless it was refuted."""
         if self._pose.dst != pose.dst:
             return False
         resting = abs(pose.matrix - self._pose.matrix).max() <= MOVED
@@ -90,9 +103,10 @@ class LidarCheck:
                 self._set(Standing.TURNED if turned else Standing.OPEN, turned)
 
         if self._standing in (Standing.OPEN, Standing.CONFIRMED) and found and share >= SOME_GROUND:
-            self._grounds.append(found)
-            self.ground = sorted(self._grounds, key=lambda each: each.tilt_deg)[(len(self._grounds) - 1) // 2]
-            self.verdict = _mismatch(reading.sensor, self.ground, given, len(self._grounds))
+            self._grounds.append(view_lane(reading.data, found) if given else found)
+            views = [view for view in self._grounds if view.on_lane] or list(self._grounds)
+            self.ground = sorted(views, key=lambda view: view.tilt_deg)[(len(views) - 1) // 2]
+            self.verdict = _mismatch(reading.sensor, self.ground, given, len(views))
 
     def _set(self, standing: Standing, verdict: Verdict | None = None) -> None:
         self._standing = standing
@@ -109,7 +123,8 @@ def _slip(sensor: str, suspect: Suspect, found: GroundView) -> Verdict:
         f"{found.base_height_m:.2f} m below {found.pose.dst!r}, so this LiDAR is not used as it is. "
         f"Correct it to {described(suspect.slip.meant)}.{heading}"
     )
-    return Verdict(Diagnostic(sensor, Code.BAD_EXTRINSICS, text), found.pose)
+    child_frame = None if suspect.rig_sensor else suspect.link.src
+    return SlipVerdict(Diagnostic(sensor, Code.BAD_EXTRINSICS, text), found.pose, child_frame)
 
 
 def _turned(sensor: str, sample: Array, pose: Transform, share: float) -> Verdict | None:
@@ -127,20 +142,32 @@ def _turned(sensor: str, sample: Array, pose: Transform, share: float) -> Verdic
 
 def _mismatch(sensor: str, found: GroundView, given: bool, checks: int) -> Verdict | None:
     base = found.pose.dst
-    max_deg = ONE_SIDED_DEG if found.one_sided else HASTY_DEG if checks < FEW_CHECKS else LEVEL_DEG
-    if (given and found.tilt_deg > max_deg) or (found.tilt_deg > LEANING_DEG and found.height_m > RAISED_M):
+    clearly_leans = found.tilt_deg > LEANING_DEG and found.height_m > RAISED_M
+    if clearly_leans or (given and found.tilt_deg > _max_tilt_deg(found, checks)):
         text = (
             f"The ground leans by {found.tilt_deg:.1f} degrees in {base!r}, where {'TF' if given else 'z'} "
-            f"should make it level. Give the LiDAR's mount {_angles(found.levelled())}, in TF or in a rig file."
+            f"should make it level. This LiDAR would be level with {_angles(found.levelled())}. {_MOVE_TOGETHER}"
         )
         return Verdict(Diagnostic(sensor, Code.GROUND_MISMATCH if given else Code.GROUND_LEANS, text), found.levelled())
-    if given and (found.base_height_m < BASE_HEIGHT_M[0] or is_far(found.pose)):
-        text = (
-            f"The LiDAR is {found.height_m:.2f} m above the ground, but its mount in {base!r} is "
-            f"{described(found.pose)}. Correct its position, in metres."
-        )
-        return Verdict(Diagnostic(sensor, Code.BAD_EXTRINSICS if is_far(found.pose) else Code.GROUND_MISMATCH, text))
+    if not given:
+        return None
+    evidence = (
+        f"The LiDAR is {found.height_m:.2f} m above the ground, but its mount in {base!r} is {described(found.pose)}."
+    )
+    if is_far(found.pose):
+        return Verdict(Diagnostic(sensor, Code.BAD_EXTRINSICS, f"{evidence} Correct its position, in metres."))
+    if found.base_height_m < BASE_HEIGHT_M[0]:
+        lowered = Transform.from_parts(base, base, np.eye(3), (0, 0, found.base_height_m)) @ found.pose
+        text = f"{evidence} Correct its position, in metres. {_MOVE_TOGETHER}"
+        return Verdict(Diagnostic(sensor, Code.GROUND_MISMATCH, text), lowered)
     return None
+
+
+def _max_tilt_deg(found: GroundView, checks: int) -> float:
+    """The vehicle stands level on its own lane. The rest of a cambered road, and a verge, may slope away from that."""
+    if found.on_lane:
+        return HASTY_DEG if checks < FEW_CHECKS else LEVEL_DEG
+    return ONE_SIDED_DEG if found.one_sided else BUMPY_DEG
 
 
 def _angles(pose: Transform) -> str:

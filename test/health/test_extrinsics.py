@@ -147,7 +147,7 @@ def test_a_lidar_on_its_side_with_no_tf_is_blind_and_told_its_mount(rpy_deg, off
 
 def test_a_height_that_the_ground_refutes_is_named():
     frame = last_frame(with_link(sample_messages(), is_sweep, turned((0, 0, 0), (0, 0, 1.5))))
-    assert "The LiDAR is 1.87 m above the ground, but its mount" in said(frame)
+    assert re.search(r"The LiDAR is 1\.8[78] m above the ground, but its mount", said(frame))  # It is at 1.875 m.
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import chain, count
 from pathlib import Path
 
 import cv2
@@ -19,13 +21,15 @@ from fusion_perception.ingest.selection import Selection
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.summary import ProblemTally
 from fusion_perception.runner import OfflineRunner, Unusable
+from fusion_perception.tools.doctor.repair import find_repair
 from fusion_perception.tools.doctor.report import Finding, Report
 from fusion_perception.tools.doctor.sensors import describe
 from fusion_perception.tools.doctor.sparing import SparingDetector
 from fusion_perception.tools.doctor.starter import starter_rig
 from fusion_perception.visualisation.points import draw_points
 
-# the timing of every message counts, but a long bag is not all decoded
+RIG = "rig.yaml"
+# The timing of every message counts, but a long bag is not all decoded.
 ALL_FRAMES = 300
 THEN_EVERY = 20
 USUAL_PERIOD_NS = 100_000_000
@@ -47,6 +51,7 @@ def examine(
     except Unusable as error:
         findings = [Finding.of(diagnostic, _is_error(diagnostic, often=True)) for diagnostic in error.diagnostics]
         return Report(name=recording.name, findings=findings)
+    detector = cache(detector)
     visit = _Visit(pipeline, rig)
     selections = enumerate(progress(pipeline.selections(), pipeline.sweeps))
     examined = (selection for number, selection in selections if number < ALL_FRAMES or number % THEN_EVERY == 0)
@@ -55,13 +60,18 @@ def examine(
         visit.add(detections)
     with staged(out) as scratch:
         report = visit.report(recording, scratch, out)
-        starter, notes = starter_rig(rig, pipeline, report)
-        write_rig(starter, scratch / "rig.yaml", notes)
-        name = "rig.yaml"
-        earlier = out / "rig.yaml"
-        if earlier.is_file() and earlier.read_bytes() != (scratch / name).read_bytes():  # it may hold the user's work
-            name = (scratch / name).rename(scratch / "rig.new.yaml").name
-    return report.model_copy(update={"rig_file": str(out / name)})
+        repair = find_repair(recording, rig, pipeline, {finding.code for finding in report.findings}, detector)
+        starter, notes = starter_rig(rig, pipeline.synchroniser.sensors, repair, report)
+        write_rig(starter, scratch / RIG, notes)
+        name = _free_name(out, (scratch / RIG).read_bytes())
+        (scratch / RIG).rename(scratch / name)
+    return report.model_copy(update={"rig_file": str(out / name), "repaired": list(repair.moved)})
+
+
+def _free_name(out: Path, content: bytes) -> str:
+    """A rig file with other content may hold the user's work, so it is never replaced."""
+    names = chain([RIG, "rig.new.yaml"], (f"rig.new-{number}.yaml" for number in count(2)))
+    return next(name for name in names if not (out / name).exists() or (out / name).read_bytes() == content)
 
 
 def _is_error(diagnostic: Diagnostic, often: bool) -> bool:
@@ -105,9 +115,9 @@ class _Visit:
                 picture = draw_points(next(camera for camera in frame.cameras if camera.sensor == name), frame.points)
                 (scratch / f"{name}.jpg").write_bytes(cv2.imencode(".jpg", picture[:, :, ::-1])[1].tobytes())
                 found["overlay"] = str(out / f"{name}.jpg")
-                matched, count = self._health.images.tally(name)
-                agreed = f"{matched} of {count} near objects are where the LiDAR finds one"
-                found["images"] = agreed if count else "no near object to check its mount by; see the overlay"
+                matched, objects = self._health.images.tally(name)
+                agreed = f"{matched} of {objects} near objects are where the LiDAR finds one"
+                found["images"] = agreed if objects else "no near object to check its extrinsics by; see the overlay"
             sensors.append(describe(name, synchroniser, recording).model_copy(update=found))
         findings = []
         for diagnostic, frames in self._tally.counted(self._pipeline.faults()):

@@ -68,6 +68,7 @@ class Report(Strict):
     left_out: dict[str, str] = {}  # why, by topic
     findings: list[Finding] = []
     rig_file: str | None = None
+    repaired: list[str] = []  # the sensors that the rig file moves
 
     @property
     def errors(self) -> int:
@@ -91,7 +92,11 @@ class Report(Strict):
             ]
         warnings = len(self.findings) - self.errors
         lines += [f"Errors: {self.errors}. Warnings: {warnings}." if self.findings else "Nothing is wrong."]
-        return "\n".join(lines + ([f"A starter rig file is in {self.rig_file}"] if self.rig_file else []))
+        if self.rig_file:
+            lines.append(f"A starter rig file is in {self.rig_file}")
+        if self.repaired:
+            lines.append(f"It repairs the extrinsics of {', '.join(self.repaired)}. Use it whole, with --rig.")
+        return "\n".join(lines)
 
 
 def _item(label: str, value: str) -> str:

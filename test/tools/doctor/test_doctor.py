@@ -36,12 +36,8 @@ def test_a_healthy_recording_gets_no_warning_and_its_starter_rig_changes_nothing
     report = visit(recorded)
     lidar, camera = report.sensors
     assert not report.findings and "Nothing is wrong" in report.text()
-    assert (lidar.rate_hz, lidar.lost, lidar.delay_ms, lidar.frame_id) == (
-        10,
-        0,
-        0,
-        "lidar",
-    ) and "1.87 m" in lidar.ground
+    assert (lidar.rate_hz, lidar.lost, lidar.delay_ms, lidar.frame_id) == (10, 0, 0, "lidar")
+    assert float(lidar.ground.split()[0]) == pytest.approx(1.875, abs=0.006)  # It is printed in whole centimetres.
     frame = calibrate_all(recorded, load_rig(tmp_path / "rig.yaml"))[0][1]
     assert np.array_equal(frame.points, calibrate_all(recorded)[0][1].points)
     drawn = abs(cv2.imread(camera.overlay)[:, :, ::-1].astype(int) - frame.cameras[0].image).max(axis=2) > 50
