@@ -11,4 +11,6 @@
     range_m: 70.0                 # ahead, behind and to each side; the work grows with its square
     autoware: shadow              # detections, tracks or predictions: also publish that on Autoware's own topic
     remember: true                # keep what is learnt of the vehicle in ROS_HOME; a replay never does
+    autostart: true               # false: stay unconfigured until a lifecycle manager configures and activates
+    lockstep: false               # keep step with the player; a replay at rate 0 sets it
     transport: shared_memory      # inline, if the nodes run on different hosts or as different users

@@ -17,7 +17,7 @@ from fusion_perception.cli.doctor import doctor
 from fusion_perception.cli.eval import evaluate
 from fusion_perception.cli.export import export
 from fusion_perception.cli.label import label
-from fusion_perception.cli.run import run
+from fusion_perception.cli.run import TAKES_ROS_ARGS, run
 from fusion_perception.cli.simulate import simulate
 from fusion_perception.cli.train import train
 from fusion_perception.errors import PerceptionError
@@ -30,7 +30,8 @@ app = typer.Typer(
 )
 _RUNNING = demo, detect, run, doctor, calibrate, convert, evaluate, bench
 for command in (*_RUNNING, simulate, label, train, export, build_engine):
-    app.command("eval" if command is evaluate else None)(command)
+    name = "eval" if command is evaluate else None
+    app.command(name, context_settings=TAKES_ROS_ARGS if command is run else None)(command)
 
 
 def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Context, Option
 
 from fusion_perception.cli import common
 from fusion_perception.detectors.pack import load_pack
@@ -18,13 +18,17 @@ from fusion_perception.ros.supervisor import node_command, supervise
 from fusion_perception.runner import OfflineRunner
 
 DEFAULTS = NodeSettings()
+TAKES_ROS_ARGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
 def run(
+    context: Context,
     bag: Annotated[
         Path | None, Option(help="Also play this recording, on this machine only, and stop at its end.")
     ] = None,
-    rate: Annotated[float, Option(min=0.001, help="Playing speed. Lower it if frames are dropped.")] = 1.0,
+    rate: Annotated[
+        float, Option(min=0, help="Playing speed. At 0 it waits for each sweep's result, and loses none.")
+    ] = 1.0,
     wait_for: Annotated[
         str, Option(help="Play only once these output topics have a reader, such as tracks,markers.")
     ] = "",
@@ -43,7 +47,10 @@ def run(
     composed: Annotated[bool, Option("--composed", help="One process instead of four.")] = False,
     sim_time: Annotated[bool, Option("--sim-time", help="Follow /clock from a simulator or another player.")] = False,
 ) -> None:
-    """Start the four ROS 2 nodes on live topics. Ctrl-C stops them."""
+    """Start the four ROS 2 nodes on live topics. Ctrl-C stops them. What follows --ros-args goes to each node."""
+    ros_args = context.args
+    if ros_args and ros_args[0] != "--ros-args":
+        raise BadParameter(f"No such option or argument: {ros_args[0]}. ROS's own arguments follow --ros-args.")
     options = {"rig": str(rig or ""), "model": model, "backend": backend, "sensors": sensors, "transport": transport}
     settings = validated(
         NodeSettings,
@@ -55,7 +62,7 @@ def run(
     vehicle = settings.load_rig()
     kinds = parse_kinds(sensors)
     load_pack(model)
-    if bag:
+    if bag and not ros_args:  # they may name another rig file
         OfflineRunner(open_recording(bag), vehicle, kinds)
     require("ros", "rclpy")
     if find_spec("vision_msgs") is None or find_spec("tf2_msgs") is None:
@@ -64,9 +71,14 @@ def run(
         )
     settings.check_autoware()
 
-    parameters = settings.model_dump() | {"use_sim_time": sim_time or bag is not None}
-    commands = {name: node_command(name, parameters) for name in (("composed",) if composed else NODES)}
+    # Defaults are left out, so that they cannot hide what a --params-file says.
+    parameters = settings.model_dump(exclude_defaults=True)
+    if bag and rate == 0:
+        parameters["lockstep"] = True
+    clock = {"use_sim_time": True} if sim_time or bag else {}
+    names = ("composed",) if composed else NODES
+    commands = {name: node_command(name, parameters | clock, ros_args) for name in names}
     if bag:
         playing = {"bag": str(bag), "rate": rate, "wait_for": wait_for}
-        commands["player"] = node_command("player", settings.model_dump() | playing)
+        commands["player"] = node_command("player", parameters | playing, ros_args)
     supervise(commands, replay_environment() if bag else {})

@@ -14,10 +14,12 @@ from fusion_perception.recordings.interfaces import AUTOWARE
 from fusion_perception.ros import autoware
 from fusion_perception.ros.process import message_class
 from fusion_perception.ros.settings import AUTOWARE_TOPICS
+from fusion_perception.ros.subscribing import node_name
 from fusion_perception.tracking.paths import moved
 
 _TYPES = {"detections": "DetectedObjects", "tracks": "TrackedObjects", "predictions": "PredictedObjects"}
 DEPTH = 1  # reliable and volatile, as Autoware's readers are
+DISCOVERY_S = 5.0  # for a reader to be found, before its absence is a fault
 
 
 class AutowareOutlets:
@@ -28,8 +30,10 @@ class AutowareOutlets:
         self._shadows = {
             stage: node.create_publisher(kinds[stage], AUTOWARE_TOPICS[stage][0], DEPTH) for stage in kinds
         }
-        self._target = node.create_publisher(kinds[mode], AUTOWARE_TOPICS[mode][1], DEPTH) if mode in kinds else None
+        target_topics = AUTOWARE_TOPICS[mode][1:] if mode in kinds else ()
+        self._targets = [node.create_publisher(kinds[mode], topic, DEPTH) for topic in target_topics]
         self._started_ns = time.time_ns()
+        self._started_s = time.monotonic()
 
     def publish(self, item: TrackedFrame) -> list[Diagnostic]:
         world = item.frame.ego.world_from_base if item.frame.ego else None
@@ -37,10 +41,10 @@ class AutowareOutlets:
         for stage, shadow in self._shadows.items():
             outlets = [shadow] if shadow.get_subscription_count() else []
             if stage == self._mode and (stage == "detections" or (world and world.dst == MAP_FRAME)):
-                outlets.insert(0, self._target)
+                outlets = self._targets + outlets
             elif stage == self._mode:
                 text = (
-                    f"{AUTOWARE_TOPICS[stage][1]} must be in {MAP_FRAME!r}, and TF has no current path from there to "
+                    f"{self._targets[0].topic_name} must be in {MAP_FRAME!r}, and TF has no current path from there to "
                     f"{item.frame.frame_id!r}, so nothing is published on it. Start the localisation."
                 )
                 diagnostics.append(Diagnostic("autoware", Code.NO_MAP, text))
@@ -50,19 +54,26 @@ class AutowareOutlets:
                     outlet.publish(data)
         return diagnostics
 
-    def rivals(self) -> list[Diagnostic]:
-        if self._target is None:
-            return []
-        topic = AUTOWARE_TOPICS[self._mode][1]
-        names = [
-            f"{info.node_namespace.rstrip('/')}/{info.node_name}"
-            for info in self._node.get_publishers_info_by_topic(topic)
-        ]
-        text = (
-            f"{topic} has {len(names)} publishers ({', '.join(sorted(names))}), and its reader expects one. "
-            "Stop the other, or set autoware:=shadow."
-        )
-        return [Diagnostic("autoware", Code.RIVAL_PUBLISHER, text)] if names[1:] else []
+    def faults(self) -> list[Diagnostic]:
+        """Of Autoware's own topics: a second publisher, or no reader."""
+        diagnostics = []
+        for target in self._targets:
+            names = sorted(map(node_name, self._node.get_publishers_info_by_topic(target.topic_name)))
+            if len(names) > 1:
+                text = (
+                    f"{target.topic_name} has {len(names)} publishers ({', '.join(names)}), and its reader expects "
+                    "one. Stop the other, or set autoware:=shadow."
+                )
+                diagnostics.append(Diagnostic("autoware", Code.RIVAL_PUBLISHER, text))
+        unread = self._targets and not any(target.get_subscription_count() for target in self._targets)
+        if unread and time.monotonic() - self._started_s >= DISCOVERY_S:
+            text = (
+                f"Nothing reads {' or '.join(target.topic_name for target in self._targets)}, so Autoware gets no "
+                "objects from here. Start it with the same ROS_DOMAIN_ID and RMW_IMPLEMENTATION, or remap the topic "
+                "to the one that it reads."
+            )
+            diagnostics.append(Diagnostic("autoware", Code.NO_READER, text))
+        return diagnostics
 
     def _message(self, stage: str, item: TrackedFrame) -> Any:
         assert item.seen and item.tracks

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos import QoSProfile
 from std_msgs.msg import String, UInt8MultiArray
 
 from fusion_perception.calibration.drift_estimator import DriftSample
@@ -22,6 +22,9 @@ from fusion_perception.ros.mailbox import Mailbox
 from fusion_perception.ros.ring import Overwritten
 from fusion_perception.ros.settings import CLOCKS, HOPS
 from fusion_perception.ros.stage import Stage
+from fusion_perception.ros.subscribing import latched_qos
+
+POLL_S = 0.1
 
 
 class DriftWatch:
@@ -31,12 +34,12 @@ class DriftWatch:
         self.monitor = CalibrationMonitor(rig.drift_watch)
         self._samples = Mailbox()
         self._detections = Mailbox()
+        self._observed = threading.Event()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="drift watch")
         self._offsets_ns: dict[str, int] = {}
         self._failure: list[Diagnostic] = []
-        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._clocks = node.create_publisher(String, CLOCKS, latched)
+        self._clocks = node.create_publisher(String, CLOCKS, latched_qos(1))
         self._clocks.publish(String(data="{}"))  # ingest may still hold those of a node that died
 
     def start(self, inference: Stage | None) -> None:
@@ -52,9 +55,13 @@ class DriftWatch:
             self._thread.join()
 
     def offer(self, sample: DriftSample) -> None:
-        """On the frame path, so it waits for nothing."""
-        if self.monitor.is_due(sample.frame):
-            self._samples.put(sample)
+        """On the frame path, so it waits for nothing, except in lockstep."""
+        if not self.monitor.is_due(sample.frame):
+            return
+        self._observed.clear()
+        self._samples.put(sample)
+        while self._node.settings.lockstep and self._thread.is_alive() and not self._observed.wait(POLL_S):
+            pass
 
     def report(self) -> Iterable[Diagnostic]:
         """Puts each sensor's drift on its status, and returns the faults that no frame carries."""
@@ -84,8 +91,9 @@ class DriftWatch:
     def _work(self) -> None:
         try:
             while not self._closing.is_set():
-                if sample := self._samples.take(0.1):
+                if sample := self._samples.take(POLL_S):
                     self._observe(sample)
+                    self._observed.set()
                 detections = self._detections.take(0)
                 if detections and self.monitor.estimator.wants_boxes:
                     with suppress(Overwritten, PerceptionError):  # the publisher reports an unreadable message

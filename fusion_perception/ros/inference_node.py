@@ -6,11 +6,14 @@ import time
 
 from fusion_perception.detectors.load_shedding import LoadShedder
 from fusion_perception.detectors.loading import load_detector
+from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.pipeline import Inference
 from fusion_perception.ros.process import spin
-from fusion_perception.ros.settings import HOPS
+from fusion_perception.ros.settings import HOPS, NodeSettings
 from fusion_perception.ros.stage import Stage
+
+QUICK_CHANGES = ("min_score", "stages")  # they need no other engine
 
 
 class InferenceNode(Stage):
@@ -20,12 +23,26 @@ class InferenceNode(Stage):
 
     def __init__(self) -> None:
         super().__init__("inference")
-        self._detector = load_detector(self.settings, self.get_logger().info)
-        self._detector.warm_up()
-        required = {name for name, sensor in self.settings.load_rig().sensors.items() if sensor.required}
-        self._shedder = LoadShedder(Inference(self._detector).run, required)
+        self._required = {name for name, sensor in self.settings.load_rig().sensors.items() if sensor.required}
+        self._load(self.settings)
         self._done_s = 0.0
-        self.diagnostics.facts |= {"model": self.settings.model, "backend": self._detector.backend}
+
+    def apply(self, settings: NodeSettings, changed: list[str]) -> None:
+        slow = [name for name in changed if name not in QUICK_CHANGES]
+        if slow and self.active:
+            raise PerceptionError(
+                f"A new {' and '.join(slow)} can take minutes to load, and no boxes would come meanwhile. "
+                f"First run: ros2 lifecycle set {self.get_fully_qualified_name()} deactivate"
+            )
+        self._load(settings)
+
+    def _load(self, settings: NodeSettings) -> None:
+        """If it fails, the old detector stays."""
+        detector = load_detector(settings, self.get_logger().info)
+        detector.warm_up()
+        self._detector = detector
+        self._shedder = LoadShedder(Inference(detector).run, self._required)
+        self.diagnostics.facts |= {"model": settings.model, "backend": detector.backend}
 
     def process(self, item: CalibratedFrame) -> Detections:
         detected = self._shedder.detect(item, self.mailbox.dropped, time.monotonic() - self._done_s)

@@ -10,49 +10,56 @@ from pathlib import Path
 import rclpy
 from mcap.writer import CompressionType, Writer
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos import DurabilityPolicy
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.ingest import discovery
+from fusion_perception.ingest.routing import pose_topics
 from fusion_perception.recordings.bag_reader import Bag
 from fusion_perception.recordings.deserialising import presented_type
 from fusion_perception.recordings.storage.part import Channel
 from fusion_perception.ros.process import message_class, ros_session
-from fusion_perception.ros.subscribing import matching_qos, published_topics
+from fusion_perception.ros.subscribing import InputTopics, latched_qos, matching_qos
 
 DISCOVERY_S = 1.5
-LONGEST_DISCOVERY_S = 6.0
+MAX_DISCOVERY_S = 6.0
 QUEUE = 100
 _UNSET = {"sec": 0, "nsec": 0}
 
 
 class _Recorder(Node):
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, rig: Rig) -> None:
         super().__init__("fusion_perception_doctor")
         self.types: dict[str, str] = {}
+        self._inputs = InputTopics(self, rig)
+        self._rig = rig
         self._writer = writer
         self._simulated_ns = 0
 
-    def connect(self, rig: Rig) -> None:
-        self.types = published_topics(self)
-        sensors = discovery.choose_sensors(rig, self.types).values()
+    def sees_a_sensor(self) -> bool:
+        return bool(discovery.choose_sensors(Rig(), self._inputs.find()))
+
+    def connect(self) -> None:
+        self.types = self._inputs.find()
+        sensors = discovery.choose_sensors(self._rig, self.types).values()
         topics = {sensor.topic for sensor in sensors if self.types.get(sensor.topic) in discovery.TYPES[sensor.kind]}
         topics |= {topic for topic, kind in self.types.items() if kind == discovery.CAMERA_INFO}
-        for topic in self.types.keys() & {*topics, "/tf", "/tf_static", discovery.choose_motion(rig, self.types)}:
-            kind = self.types[str(topic)]
-            latched = topic == "/tf_static" or self.types[str(topic)] == discovery.CAMERA_INFO
-            schema = self._writer.register_schema(kind, "ros2msg", b"")
-            channel = self._writer.register_channel(
-                str(topic), "cdr", schema, {"offered_qos_profiles": self._offered(str(topic))}
-            )
-            qos = matching_qos(self, str(topic), QUEUE, latched)
-            self.create_subscription(message_class(kind), topic, partial(self._store, channel), qos, raw=True)
-            if topic == "/tf_static" and qos.durability != DurabilityPolicy.TRANSIENT_LOCAL:  # some may still latch
-                qos = QoSProfile(depth=QUEUE, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-                self.create_subscription(message_class(kind), topic, partial(self._store, channel), qos, raw=True)
+        for topic in topics | pose_topics(self._rig, self.types).keys():
+            self._record(topic)
         if "/clock" in self.types:
             qos = matching_qos(self, "/clock", 1, latched=False)
             self.create_subscription(message_class(self.types["/clock"]), "/clock", self._tick, qos)
+
+    def _record(self, topic: str) -> None:
+        kind = self.types[topic]
+        schema = self._writer.register_schema(kind, "ros2msg", b"")
+        channel = self._writer.register_channel(topic, "cdr", schema, {"offered_qos_profiles": self._offered(topic)})
+        store = partial(self._store, channel)
+        static = kind == discovery.TF and discovery.is_static(topic)
+        qos = matching_qos(self, topic, QUEUE, latched=static or kind == discovery.CAMERA_INFO)
+        self.create_subscription(message_class(kind), topic, store, qos, raw=True)
+        if static and qos.durability != DurabilityPolicy.TRANSIENT_LOCAL:  # some of its publishers may still latch
+            self.create_subscription(message_class(kind), topic, store, latched_qos(QUEUE), raw=True)
 
     def _offered(self, topic: str) -> str:
         """As rosbag2 stores it."""
@@ -76,12 +83,12 @@ def listen(rig: Rig, seconds: float, scratch: Path) -> Bag:
     with (scratch / "live.mcap").open("wb") as file, ros_session(own_signals=False):
         writer = Writer(file, compression=CompressionType.NONE, enable_crcs=False)
         writer.start("ros2")
-        node = _Recorder(writer)
-        end_s = time.monotonic() + LONGEST_DISCOVERY_S
-        while not discovery.choose_sensors(Rig(), published_topics(node)) and time.monotonic() < end_s:
+        node = _Recorder(writer, rig)
+        end_s = time.monotonic() + MAX_DISCOVERY_S
+        while not node.sees_a_sensor() and time.monotonic() < end_s:
             time.sleep(0.1)
         time.sleep(DISCOVERY_S)  # for the other drivers to be heard of too
-        node.connect(rig)
+        node.connect()
         executor = rclpy.get_global_executor()
         end_s = time.monotonic() + seconds
         executor.add_node(node)

@@ -18,7 +18,6 @@ import psutil
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.ingest.discovery import TF, is_static
@@ -28,14 +27,15 @@ from fusion_perception.ros.diagnostics import node_values
 from fusion_perception.ros.environment import replay_environment
 from fusion_perception.ros.process import message_class, ros_session
 from fusion_perception.ros.settings import NAMESPACE, NODES
-from fusion_perception.ros.supervisor import node_command
+from fusion_perception.ros.subscribing import latched_qos
+from fusion_perception.ros.supervisor import ending_with_us, node_command
 from fusion_perception.tools.bench.figures import Live, Spread
 from fusion_perception.tools.bench.offline import BenchJob
 
-LONGEST_LOOP_NS = 10 * 10**9  # it is held in memory, so that reading it costs the nodes no time
+MAX_LOOP_NS = 10 * 10**9  # it is held in memory, so that reading it costs the nodes no time
 SETTLING_S = 3.0
 DRAINING_S = 2.0
-LONGEST_START_S = 600.0
+MAX_START_S = 600.0
 
 
 def time_live(job: BenchJob, seconds: float, separate: bool) -> dict[str, Live]:
@@ -49,9 +49,9 @@ def time_live(job: BenchJob, seconds: float, separate: bool) -> dict[str, Live]:
                 probe = Probe(job)
                 stack.callback(probe.destroy_node)
                 for name in names:
-                    process = stack.enter_context(
-                        psutil.Popen(node_command(name, parameters), stdout=subprocess.DEVNULL)
-                    )
+                    command = node_command(name, parameters)
+                    process = psutil.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=ending_with_us())
+                    stack.enter_context(process)
                     stack.callback(process.terminate)
                     probe.processes.append(process)
                 figures[mode] = probe.measure(seconds, stop)
@@ -65,8 +65,7 @@ class Probe(Node):
         pipeline = job.pipeline()
         sensors = [sensor for sensor in pipeline.synchroniser.sensors.values() if sensor.topic in pipeline.topics]
         self._lead = next(sensor.topic for sensor in sensors if sensor.kind == "lidar")
-        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        static = self.create_publisher(message_class(TF), "/tf_static", latched)
+        static = self.create_publisher(message_class(TF), "/tf_static", latched_qos(100))
         for message in recording.messages(list(filter(is_static, pipeline.pose_topics))):
             static.publish(messages.serialised(message.value))
         names = {topic: topic for topic in pipeline.topics}
@@ -75,7 +74,7 @@ class Probe(Node):
 
         first = next(recording.messages([self._lead]))
         self._stamp_to_arrival_ns = first.arrival_ns - _stamp_ns(first.value.header)
-        loop = takewhile(lambda m: m.arrival_ns < first.arrival_ns + LONGEST_LOOP_NS, recording.messages(names))
+        loop = takewhile(lambda m: m.arrival_ns < first.arrival_ns + MAX_LOOP_NS, recording.messages(names))
         self._loop = [message for message in loop if message.arrival_ns > first.arrival_ns - 10**8]
         sweeps = [message.arrival_ns for message in self._loop if message.topic == self._lead]
         if len(sweeps) < 2:
@@ -107,7 +106,7 @@ class Probe(Node):
                     raise PerceptionError("A node stopped during the benchmark. Its reason is above.")
 
         try:
-            listen(LONGEST_START_S, until_boxes=True)
+            listen(MAX_START_S, until_boxes=True)
             listen(SETTLING_S)
             began_ns = time.time_ns()
             cpu_s = self._use()[0]
@@ -149,9 +148,9 @@ class Probe(Node):
         start_ns = time.time_ns() - self._loop[0].arrival_ns
         # A stamp keeps its lag behind its arrival, unless the sensors' clock was another one.
         other_clock_ns = self._stamp_to_arrival_ns if abs(self._stamp_to_arrival_ns) > 10**9 else 0
-        for timer in count():
+        for lap in count():
             for message in self._loop:
-                shift_ns = start_ns + timer * self._loop_ns
+                shift_ns = start_ns + lap * self._loop_ns
                 value = _shifted(message.value, shift_ns + other_clock_ns)
                 data = messages.serialised(value)
                 if done.wait((message.arrival_ns + shift_ns - time.time_ns()) / 1e9):
@@ -177,7 +176,7 @@ class Probe(Node):
         self._received[sec * 10**9 + nanosec] = time.time_ns()
 
     def _on_diagnostics(self, array: DiagnosticArray) -> None:
-        self._nodes |= node_values(array)
+        self._nodes |= node_values(array, self.get_namespace())
 
 
 def _last_input_ns(sent: list[Any], stamp_ns: int, before_ns: int) -> int:

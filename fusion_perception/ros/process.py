@@ -33,7 +33,10 @@ def ros_session(own_signals: bool = True) -> Iterator[threading.Event]:
         signal.signal(number, lambda *_: stop.set())
     os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)  # ROS from pip
     os.environ.update(profile_environment("fastdds_quick_discovery.xml"))
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        sys.exit(printable(f"error: ROS cannot start: {error}. Check what follows --ros-args, and ROS's variables."))
     try:
         yield stop
     except PerceptionError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,7 @@ from fusion_perception.pipeline import Scene
 from fusion_perception.recordings import messages
 from fusion_perception.ros.autoware_outlets import AutowareOutlets
 from fusion_perception.ros.markers import box_markers
+from fusion_perception.ros.outputs import await_readers, cameras_with_viewers, is_wanted, taken_topics
 from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
@@ -35,16 +37,29 @@ class PublisherNode(Stage):
         self._markers = self.create_publisher(MarkerArray, "markers", 10)
         self._points = self.create_publisher(PointCloud2, "points", 2)
         self._overlays: dict[str, Any] = {}
+        self._overlays_lock = threading.Lock()
         self._scene = Scene(self.settings.load_rig())
         warm_up_scene()
         self._with_boxes = 0
         self._coverage_file: CoverageFile | None = None
 
     def faults(self) -> Iterable[Diagnostic]:
-        self.diagnostics.facts["read_topics"] = ",".join(
-            out.topic_name for out in self.publishers if out.get_subscription_count()
-        )
-        return self._autoware.rivals() if self._autoware else ()
+        for camera in cameras_with_viewers(self):
+            self._overlay(camera)
+        read = (output.topic_name for output in self.publishers if output.get_subscription_count())
+        self.diagnostics.facts["read_topics"] = ",".join(read)
+        return [*taken_topics(self, [self._points]), *(self._autoware.faults() if self._autoware else ())]
+
+    def close(self) -> None:
+        if self.settings.lockstep:
+            await_readers(self.publishers)
+        super().close()
+
+    def _overlay(self, camera: str) -> Any:
+        with self._overlays_lock:
+            if camera not in self._overlays:
+                self._overlays[camera] = self.create_publisher(Image, f"{camera}/overlay", 2)
+            return self._overlays[camera]
 
     def _update_scene(self, detected: Detections) -> TrackedFrame:
         if self._coverage_file is None and (folder := self.state_folder(detected.frame.stamp_ns)):
@@ -68,16 +83,13 @@ class PublisherNode(Stage):
             self._detections.publish(messages.serialised(messages.detections(header, item.seen.boxes, item.seen)))
         if self._markers.get_subscription_count():
             self._markers.publish(box_markers(item))
-        if self._points.get_subscription_count():
+        if is_wanted(self, self._points):
             self._points.publish(messages.serialised(messages.cloud(header, frame.points, POINT_FIELDS)))
         for camera in frame.cameras:
-            if camera.sensor not in self._overlays:
-                self._overlays[camera.sensor] = self.create_publisher(Image, f"{camera.sensor}/overlay", 2)
-            if self._overlays[camera.sensor].get_subscription_count():
-                image = messages.image(
-                    messages.header(camera.stamp_ns, camera.frame_id), draw_overlay(camera, item.seen)
-                )
-                self._overlays[camera.sensor].publish(messages.serialised(image))
+            overlay = self._overlay(camera.sensor)
+            if overlay.get_subscription_count():
+                image_header = messages.header(camera.stamp_ns, camera.frame_id)
+                overlay.publish(messages.serialised(messages.image(image_header, draw_overlay(camera, item.seen))))
         self.diagnostics.sensors = set(item.health.sensors)
         self.diagnostics.facts |= {
             "with_boxes": str(self._with_boxes),

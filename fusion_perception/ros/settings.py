@@ -6,6 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from fusion_perception.config.rig import Rig, load_rig
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
@@ -13,24 +15,50 @@ from fusion_perception.recordings.interfaces import AUTOWARE
 
 NAMESPACE = "fusion_perception"
 NODES = ("ingest", "calibration", "inference", "publisher")
-# By `autoware` mode: our own topic, and the one on which Autoware reads the same.
+_RECOGNITION = "/perception/object_recognition"
+# By `autoware` mode: our own topic, and then those on which Autoware reads the same. Its stock tracker reads its
+# default detector's topic. Older releases read the merged one.
 AUTOWARE_TOPICS = {
-    "detections": ("detected_objects", "/perception/object_recognition/detection/objects"),
-    "tracks": ("tracked_objects", "/perception/object_recognition/tracking/objects"),
-    "predictions": ("predicted_objects", "/perception/object_recognition/objects"),
+    "detections": (
+        "detected_objects",
+        f"{_RECOGNITION}/detection/objects",
+        f"{_RECOGNITION}/detection/centerpoint/objects",
+    ),
+    "tracks": ("tracked_objects", f"{_RECOGNITION}/tracking/objects"),
+    "predictions": ("predicted_objects", f"{_RECOGNITION}/objects"),
 }
 HOPS = ("internal/synced", "internal/calibrated", "internal/detected")
 CLOCKS = "internal/clocks"  # a latched std_msgs/String: a JSON object of corrections in ns, by sensor
+PROGRESS = "internal/progress"  # a latched std_msgs/String from each node: see lockstep.py
+DETECTOR_DESCRIPTIONS = {
+    "model": "A shipped pack's name, or a pack's folder. It changes on the inference node, while that is inactive.",
+    "backend": "What runs the networks. It changes on the inference node, while that is inactive.",
+    "precision": "Of the networks. It changes on the inference node, while that is inactive.",
+    "range_m": "Ahead, behind and to each side. It changes on the inference node, while that is inactive.",
+    "stages": "The fusion stages to use, with commas. It changes on the inference node, at any time.",
+    "min_score": "The least score of a box. It changes on the inference node, at any time.",
+}
 
 
 class NodeSettings(DetectorSettings):
     """One set for all nodes, so that one parameter file serves them, separate or composed."""
 
-    rig: str = ""
-    sensors: str = "lidar,camera,radar"
-    transport: Literal["shared_memory", "inline"] = "shared_memory"
-    autoware: Literal["shadow", "detections", "tracks", "predictions"] = "shadow"
-    remember: bool = True  # whether to keep what is learnt of the vehicle across restarts
+    rig: str = Field(default="", description="A rig file. Without one, sensors are found by type and placed by TF.")
+    sensors: str = Field(default="lidar,camera,radar", description="The kinds of sensor to use, with commas.")
+    transport: Literal["shared_memory", "inline"] = Field(
+        default="shared_memory",
+        description="Between the nodes. Use inline if they run on different hosts or as other users.",
+    )
+    autoware: Literal["shadow", "detections", "tracks", "predictions"] = Field(
+        default="shadow", description="What to publish on Autoware's own topics too."
+    )
+    remember: bool = Field(default=True, description="Whether to keep what is learnt of the vehicle across restarts.")
+    autostart: bool = Field(
+        default=True, description="Whether to become active at once, or wait for a lifecycle manager."
+    )
+    lockstep: bool = Field(
+        default=False, description="Whether to keep step with the player, as a replay at rate 0 does."
+    )
 
     def check_autoware(self) -> bool:
         """Whether Autoware's messages are installed. Only shadow mode goes on without them."""

@@ -10,33 +10,30 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
+from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
-from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from std_msgs.msg import UInt8MultiArray
 
+from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
-from fusion_perception.files import Model, validated
+from fusion_perception.files import validated
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ros import wire
 from fusion_perception.ros.diagnostics import DiagnosticPublisher
+from fusion_perception.ros.lifecycle import ManagedNode
+from fusion_perception.ros.lockstep import ProgressWriter
 from fusion_perception.ros.mailbox import Mailbox
+from fusion_perception.ros.parameters import declare_settings
 from fusion_perception.ros.ring import Overwritten, Ring
 from fusion_perception.ros.settings import NAMESPACE, NodeSettings
-from fusion_perception.ros.subscribing import published_topics
 
-_ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 MAX_LIVE_AGE_NS = 60 * 10**9  # older stamps come from a bag that is played without its clock
+REPORT_S = 1.0
 
 
-def read_settings(node: Node, model: type[Model]) -> Model:
-    given = node.get_parameters_by_prefix("")
-    values = {key: given[key].value for key in given if not key.startswith(_ROS_PARAMETERS)}
-    return validated(model, values, f"Parameters of {node.get_name()}")
-
-
-class Stage(Node, ABC):
-    """Callbacks only queue. All work happens in `process`, on the worker thread."""
+class Stage(ManagedNode, ABC):
+    """Callbacks only queue. All work happens in `process`, on the worker thread, and only while the node is active."""
 
     upstream: ClassVar[tuple[str, type] | None] = None  # topic, and the class of its frames
     downstream: ClassVar[str | None] = None
@@ -44,8 +41,11 @@ class Stage(Node, ABC):
 
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace=NAMESPACE, automatically_declare_parameters_from_overrides=True)
-        self.settings = read_settings(self, NodeSettings)
-        self.mailbox, self.diagnostics = Mailbox(), DiagnosticPublisher(self, judges_frames=self.downstream is None)
+        self.settings = declare_settings(self, NodeSettings, changeable=DetectorSettings.model_fields)
+        self.add_on_set_parameters_callback(self._set_parameters_or_refuse)
+        self.progress = ProgressWriter(self, self.settings.lockstep)
+        self.mailbox = Mailbox()
+        self.diagnostics = DiagnosticPublisher(self, judges_frames=self.downstream is None)
         self.listeners: list[Callable[[Any], None]] = []  # other stages of this process that read its frames
         self._ring: Ring | None = None
         self._closing = threading.Event()
@@ -62,6 +62,10 @@ class Stage(Node, ABC):
     def catch_up(self) -> None:
         """On the worker thread, before each frame and while there is none: take in what callbacks have queued."""
 
+    def apply(self, settings: NodeSettings, changed: list[str]) -> None:
+        """Put changed settings of the detector to use, or raise a PerceptionError that says why not."""
+        raise PerceptionError(f"Only the inference node uses {' and '.join(changed)}. Set it on that node.")
+
     def every(self, period_s: float, callback: Any) -> None:
         """By the wall clock, so that health is still reported when simulated time stands still."""
         self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -71,10 +75,9 @@ class Stage(Node, ABC):
         recorded = self.get_parameter("use_sim_time").value or abs(time.time_ns() - stamp_ns) > MAX_LIVE_AGE_NS
         if recorded or not self.settings.remember:
             return None
-        return Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / NAMESPACE
-
-    def published_topics(self) -> dict[str, str]:
-        return published_topics(self)
+        folder = Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / NAMESPACE
+        namespace: str = self.get_namespace().strip("/")
+        return folder if namespace == NAMESPACE else folder / "namespaces" / namespace
 
     def start(self, subscribe: bool, following: Stage | None) -> None:
         self._following = following
@@ -84,7 +87,10 @@ class Stage(Node, ABC):
             self._outlet = self.create_publisher(UInt8MultiArray, self.downstream, newest_only)
         if self.upstream and subscribe:
             self.create_subscription(UInt8MultiArray, self.upstream[0], self.mailbox.put, newest_only)
-        self.every(1.0, self._report)
+        if self.settings.autostart:
+            self.trigger_configure()
+            self.trigger_activate()
+        self.every(REPORT_S, self._report)
         self._worker.start()
 
     @property
@@ -99,11 +105,31 @@ class Stage(Node, ABC):
             self._ring.close()
         self.destroy_node()
 
+    def _set_parameters_or_refuse(self, parameters: list[Any]) -> SetParametersResult:
+        before = self.settings.model_dump()
+        asked = {parameter.name: parameter.value for parameter in parameters if parameter.name in before}
+        try:
+            settings = validated(NodeSettings, before | asked, f"Parameters of {self.get_name()}")
+            if changed := [name for name in asked if getattr(settings, name) != before[name]]:
+                self.apply(settings, changed)
+        except PerceptionError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self.settings = settings
+        return SetParametersResult(successful=True)
+
     def _report(self) -> None:
         own_outlet = self.downstream and not self._following
         linked = not own_outlet or self._outlet.get_subscription_count() >= self.readers
         self.diagnostics.facts["linked"] = str(linked).lower()
-        self.diagnostics.publish(self.faults(), self.mailbox.dropped)
+        self.diagnostics.facts["lifecycle"] = self.state
+        faults = list(self.faults())
+        if not self.active:
+            text = (
+                f"This node is {self.state}, so no frame passes it and a planner gets nothing. "
+                f"See `ros2 lifecycle list {self.get_fully_qualified_name()}` for its next transitions."
+            )
+            faults.append(Diagnostic(self.get_name(), Code.INACTIVE, text))
+        self.diagnostics.publish(faults, self.mailbox.dropped)
 
     def _work(self) -> None:
         while not self._closing.is_set():
@@ -111,22 +137,29 @@ class Stage(Node, ABC):
             self.catch_up()
             if item is None:
                 continue
-            began = time.monotonic()
-            try:
-                if isinstance(item, UInt8MultiArray) and self.upstream:
-                    item = wire.decode(item.data, self.upstream[1])
-                frame = self.process(item)
-                self._hand_on(frame)
-            except Overwritten:
-                self.mailbox.dropped += 1
-            except PerceptionError as error:
-                self.diagnostics.note([Diagnostic(self.get_name(), Code.NODE_FAILURE, str(error))])
-            else:
-                # Each stage reports what it added, and repeats what stops the planner. The last reports all.
-                earlier = item.diagnostics if self.upstream else ()
-                self.diagnostics.note(each for each in frame.diagnostics if each not in earlier)
-                self.diagnostics.note((each for each in earlier if each.stops or not self.downstream), repeated=True)
-                self.diagnostics.count_frame(time.monotonic() - began)
+            succeeded = self.active and self._work_on(item)
+            if not (succeeded and self.downstream):
+                self.progress.end_frame()
+
+    def _work_on(self, item: Any) -> bool:
+        began_s = time.monotonic()
+        try:
+            if isinstance(item, UInt8MultiArray) and self.upstream:
+                item = wire.decode(item.data, self.upstream[1])
+            frame = self.process(item)
+            self._hand_on(frame)
+        except Overwritten:
+            self.mailbox.dropped += 1
+            return False
+        except PerceptionError as error:
+            self.diagnostics.note([Diagnostic(self.get_name(), Code.NODE_FAILURE, str(error))])
+            return False
+        # Each stage reports what it added, and repeats what stops the planner. The last reports all.
+        earlier = item.diagnostics if self.upstream else ()
+        self.diagnostics.note(each for each in frame.diagnostics if each not in earlier)
+        self.diagnostics.note((each for each in earlier if each.stops or not self.downstream), repeated=True)
+        self.diagnostics.count_frame(time.monotonic() - began_s)
+        return True
 
     def _hand_on(self, frame: Any) -> None:
         for listener in self.listeners:

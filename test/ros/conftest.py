@@ -3,65 +3,85 @@ import signal
 import subprocess
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
 from support import COMMAND
 
+# These only end a test that hangs. No test passes or fails by the machine's speed.
+HUNG_S = 60
+HUNG_REPLAY_S = 400
+
 
 class Graph:
-    """This process as a node on the graph, beside a `run` of the product."""
+    """This process as a node on the graph, beside one or more `run`s of the product."""
 
     def __init__(self, log):
         import rclpy
         from diagnostic_msgs.msg import DiagnosticArray
+        from rclpy.executors import SingleThreadedExecutor
         from vision_msgs.msg import Detection3DArray
 
-        self.rclpy = rclpy
         self.log = log
-        self.process = None
-        self.awaited = []  # further topics of the publisher node
+        self.log.touch()
+        self.processes = []
+        self.awaited = []  # topics of the publisher node that another process reads
         self.node = rclpy.create_node("listener")
+        self.executor = SingleThreadedExecutor()
+        self.executor.add_node(self.node)
         self.received = defaultdict(list)
-        self.listen(Detection3DArray, "/fusion_perception/detections")
+        self.detections = self.listen(Detection3DArray, "/fusion_perception/detections")
         self.listen(DiagnosticArray, "/diagnostics")
-        self.detections = self.received["/fusion_perception/detections"]
+
+    @property
+    def process(self):
+        return self.processes[-1]
 
     def listen(self, kind, topic):
         self.node.create_subscription(kind, topic, self.received[topic].append, 100)
         return self.received[topic]
 
     def run(self, *arguments):
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [*COMMAND, "run", *map(str, arguments)], stdout=log, stderr=log, start_new_session=True
-            )
+        command = [*COMMAND, "run", *map(str, arguments)]
+        with self.log.open("a") as log:
+            self.processes.append(subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True))
+        return self.process
 
     def replay(self, bag, *arguments):
-        """It plays only once the publisher node has matched every subscription of ours."""
-        topics = [
-            topic for topic in self.received if topic.startswith("/fusion_perception/") and "overlay" not in topic
-        ]
-        self.run("--bag", bag, "--wait-for", ",".join([*topics, *self.awaited]), *arguments)
+        """In lockstep, and only once the publisher node has matched every subscription of ours."""
+        topics = [topic for topic in self.received if topic.startswith("/fusion_perception/")]
+        self.run("--bag", bag, "--rate", 0, "--wait-for", ",".join([*topics, *self.awaited]), *arguments)
 
-    def values(self, name):
-        found = [
-            s for array in self.received["/diagnostics"] for s in array.status if s.name == f"fusion_perception/{name}"
-        ]
-        return {pair.key: pair.value for pair in found[-1].values} if found else {}
+    def status(self, name, instance="fusion_perception"):
+        """The latest level and message."""
+        found = self._latest(f"{instance}/{name}")
+        return (found.level[0], found.message) if found else (None, "")
+
+    def values(self, name, instance="fusion_perception"):
+        found = self._latest(f"{instance}/{name}")
+        return {pair.key: pair.value for pair in found.values} if found else {}
+
+    def call(self, kind, service, **request):
+        client = self.node.create_client(kind, service)
+        self.spin_until(client.service_is_ready)
+        answer = client.call_async(kind.Request(**request))
+        self.spin_until(answer.done)
+        self.node.destroy_client(client)
+        return answer.result()
 
     def children(self):
-        with open(f"/proc/{self.process.pid}/task/{self.process.pid}/children") as file:
-            return [int(pid) for pid in file.read().split()]
+        pid = self.process.pid
+        return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
-    def spin_until(self, done, timeout_s=60):
-        deadline = time.monotonic() + timeout_s
+    def spin_until(self, done, timeout_s=HUNG_S):
+        deadline_s = time.monotonic() + timeout_s
         while not done():
-            assert time.monotonic() < deadline, self.log.read_text()
-            self.rclpy.spin_once(self.node, timeout_sec=0.02)
+            assert time.monotonic() < deadline_s, self.log.read_text()
+            self.executor.spin_once(timeout_sec=0.02)
 
     def finish(self):
-        self.spin_until(lambda: self.process.poll() is not None, 400)
+        self.spin_until(lambda: self.process.poll() is not None, HUNG_REPLAY_S)
         assert "Traceback" not in self.log.read_text()
         return self.process.returncode
 
@@ -69,24 +89,24 @@ class Graph:
         os.killpg(self.process.pid, signal.SIGINT)  # as a terminal does
         return self.finish()
 
-    def status(self, name):
-        """The latest level and message."""
-        found = [
-            s for array in self.received["/diagnostics"] for s in array.status if s.name == f"fusion_perception/{name}"
-        ]
-        return (found[-1].level[0], found[-1].message) if found else (None, "")
+    def _latest(self, name):
+        statuses = (status for array in reversed(self.received["/diagnostics"]) for status in array.status)
+        return next((status for status in statuses if status.name == name), None)
 
 
 @pytest.fixture
-def graph(tmp_path):
+def graph(tmp_path, monkeypatch):
     import rclpy
+    from rclpy.signals import SignalHandlerOptions
 
-    rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
+    monkeypatch.setenv("ROS_HOME", str(tmp_path / "ros_home"))  # so that no test remembers another's rig
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     made = Graph(tmp_path / "run.log")
     yield made
-    if made.process:
-        if made.process.poll() is None:
-            made.interrupt()
-        print(made.log.read_text())
-    made.node.destroy_node()
+    for process in made.processes:
+        process.terminate()
+    for process in made.processes:
+        process.wait(HUNG_S)
+    print(made.log.read_text())
+    made.executor.shutdown()
     rclpy.shutdown()

@@ -72,10 +72,31 @@ def test_without_map_autowares_topic_gets_nothing_and_the_reason_is_an_error(gra
     target = "/perception/object_recognition/objects"
     heard = graph.listen(PredictedObjects, target)
     scene = Scene(Rig())
-    graph.spin_until(lambda: graph.node.count_subscribers(target))
+    graph.spin_until(
+        lambda: all(each.get_subscription_count() for each in graph.node.publishers if each.topic_name == target)
+    )
     for k, root in enumerate(("odom", "map")):
         ego = replace(ego_at(k / 10), world_from_base=pose(0, 0, dst=root))
         diagnostics = outlets.publish(scene.update(frame_of(k / 10, boxes((20, 0, 0)), ego)))
         assert [diagnostic.stops for diagnostic in diagnostics] == [True] * (root == "odom")
     graph.spin_until(lambda: heard)
-    assert [array.header.frame_id for array in heard] == ["map"] and not outlets.rivals()
+    assert [array.header.frame_id for array in heard] == ["map"] and not outlets.faults()
+
+
+def test_detections_reach_autowares_stock_tracker_and_a_topic_with_no_reader_warns(graph, monkeypatch):
+    from autoware_perception_msgs.msg import DetectedObjects
+
+    from fusion_perception.ros import autoware_outlets
+
+    monkeypatch.setattr(autoware_outlets, "DISCOVERY_S", 0)
+    stock = "/perception/object_recognition/detection/centerpoint/objects"
+    outlets = autoware_outlets.AutowareOutlets(graph.node, "detections")
+    (fault,) = outlets.faults()
+    assert fault.code == "no_reader" and stock in fault.text and not fault.stops
+
+    heard = graph.listen(DetectedObjects, stock)
+    graph.spin_until(lambda: not outlets.faults())
+    outlets.publish(Scene(Rig(unknown_obstacles=False)).update(frame_of(0, boxes((20, 0, 0)))))
+    graph.spin_until(lambda: heard)
+    assert [each.kinematics.pose_with_covariance.pose.position.x for each in heard[0].objects] == [20]
+    assert graph.node.count_publishers("/perception/object_recognition/detection/objects") == 1

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from ros.helpers import stamp_ns
 from ruamel.yaml import YAML
 
 from fusion_perception.ingest.clouds import decode_lidar
@@ -17,7 +18,6 @@ from fusion_perception.ros.settings import NodeSettings
 from support import ROOT, noisy, sample_messages
 
 pytestmark = pytest.mark.slow
-OK = 0
 WARN = 1
 ERROR = 2
 
@@ -46,19 +46,21 @@ def test_faults_are_named_and_ctrl_c_stops_everything_cleanly(graph):
     assert graph.detections[-1].header.frame_id == "lidar" and graph.detections[-1].detections
 
     sweep[0] = points[points[:, 0] > 0]
-    graph.spin_until(lambda: graph.status("publisher: frames")[0] == ERROR)
-    assert "No LiDAR sees from 90 to -90 degrees" in graph.status("publisher: frames")[1]
+    graph.spin_until(lambda: "No LiDAR sees from 90 to -90 degrees" in graph.status("publisher: frames")[1])
+    stopped_ns = time.time_ns()
+    assert graph.status("publisher: frames")[0] == ERROR
     assert re.search(r"\[ERROR\].*coverage \[coverage_lost\]", graph.log.read_text())
-    count, planned = len(graph.detections), len(tracks)
-    graph.spin_until(lambda: len(graph.detections) > count + 1)
+    graph.spin_until(lambda: stamp_ns(graph.detections[-1]) > stopped_ns)
 
     sweep[0] = points[:1]
-    graph.spin_until(lambda: graph.values("publisher: roof").get("code") == "no_ground")
-    assert graph.values("publisher: roof")["state"] == "unused"
-    count = len(graph.detections)
+    graph.spin_until(lambda: graph.values("publisher: roof") == {"state": "unused", "code": "no_ground"})
+    blinded_ns = time.time_ns()
+    frames = int(graph.values("publisher: frames")["frames"])
+    graph.spin_until(lambda: int(graph.values("publisher: frames")["frames"]) > frames + 2)
     timer.cancel()
-    graph.spin_until(lambda: graph.status("ingest: roof")[0] == ERROR)
-    assert "silent" in graph.status("ingest: roof")[1] and (len(graph.detections), len(tracks)) == (count, planned)
+    graph.spin_until(lambda: "silent" in graph.status("ingest: roof")[1])
+    assert graph.status("ingest: roof")[0] == ERROR
+    assert stamp_ns(tracks[-1]) < stopped_ns and stamp_ns(graph.detections[-1]) < blinded_ns
     assert all(array.detections for array in graph.detections)  # blind never read as a clear road
 
     children = graph.children()
@@ -73,7 +75,6 @@ def test_faults_are_named_and_ctrl_c_stops_everything_cleanly(graph):
 def test_ctrl_c_while_the_nodes_start_is_clean_too(graph):
     graph.run()
     graph.spin_until(lambda: len(graph.children()) == 4)
-    time.sleep(0.3)
     assert graph.interrupt() == 0
 
 
@@ -118,5 +119,7 @@ def test_camera_info_and_tf_that_were_latched_before_the_start_are_used(graph):
     graph.node.create_timer(0.3, publish)
     overlay = "/fusion_perception/simulated_camera/overlay"
     graph.run("--composed", "--range-m", 20)
-    graph.spin_until(lambda: graph.node.count_publishers(overlay) and graph.detections)
+    graph.spin_until(lambda: graph.node.count_publishers(overlay))  # the camera is in a frame
+    used_ns = time.time_ns()
+    graph.spin_until(lambda: graph.detections and stamp_ns(graph.detections[-1]) > used_ns)
     assert graph.detections[-1].header.frame_id == "base_link"

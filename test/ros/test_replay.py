@@ -3,10 +3,10 @@
 import runpy
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
+from ros.helpers import stamp_ns
 from tracking.world import CUBE_X_M, autoware_drive, map_from_base
 
 from fusion_perception.config.classes import STANDARD
@@ -17,22 +17,9 @@ from fusion_perception.recordings.inputs import SAMPLE_DRIVE
 from fusion_perception.simulator.sensors import drive
 from fusion_perception.simulator.shuttle import SHUTTLE
 from fusion_perception.simulator.street import Street
-from support import ROOT, assert_same_boxes, boxes_of, cli, read_lines, run_pipeline, sample_messages, share_found
+from support import ROOT, assert_same_boxes, boxes_of, cli, read_lines, sample_messages, share_found
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def pace(detector):
-    """A rate at which this machine, as busy as it is now, has ample time for a frame of one small camera."""
-    run_pipeline(detector, sample_messages(2))
-    began = time.monotonic()
-    run_pipeline(detector, sample_messages(5))
-    return min(0.1 / ((time.monotonic() - began) / 5 * 4), 0.3)
-
-
-def stamp_ns(message):
-    return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
 
 
 def boxes_in(array):
@@ -53,6 +40,8 @@ def table_of(cloud):
 
 def assert_equal_to_detect(graph, lines):
     assert graph.finish() == 0
+    assert f"Boxes came for {len(lines)} of {len(lines)} sweeps." in graph.log.read_text()
+    graph.spin_until(lambda: len(graph.detections) == len(lines))
     assert [(stamp_ns(a), a.header.frame_id) for a in graph.detections] == [
         (line["stamp_ns"], line["frame_id"]) for line in lines
     ]
@@ -62,31 +51,36 @@ def assert_equal_to_detect(graph, lines):
         assert [int(found.id) for found in array.detections] == [each["id"] for each in line["objects"]]
 
 
-def test_drive_0009_through_four_processes_gives_the_boxes_of_detect(graph, drive_bag, drive_lines, pace):
-    graph.replay(drive_bag, "--rate", pace / 2)
+def test_drive_0009_through_four_processes_gives_the_boxes_of_detect(graph, drive_bag, drive_lines):
+    graph.replay(drive_bag)
     graph.spin_until(lambda: graph.detections)
     assert len(graph.children()) == 5 and len(drive_lines) == 51  # the fifth plays the bag
     assert_equal_to_detect(graph, drive_lines)
 
 
-def test_a_shuttle_with_two_lidars_four_1080p_cameras_and_a_radar(graph, tmp_path, pace):
+def test_a_shuttle_with_two_lidars_four_1080p_cameras_and_a_radar(graph, tmp_path):
     from sensor_msgs.msg import PointCloud2
 
     write_bag(tmp_path / "shuttle", drive(SHUTTLE, 0.86))
     offline = cli("detect", tmp_path / "shuttle", "--out", tmp_path)
     lines = read_lines(tmp_path)
-    assert len(lines) == 9 and "warning" not in offline.stderr and offline.stderr.count("\n  ") == 7
+    assert len(lines) == 9 and offline.stderr.count("\n  ") == 7
+    # A camera sits out a frame in which it disagrees with the LiDAR. Nothing else may be wrong.
+    warnings = [line for line in offline.stderr.splitlines() if line.startswith("warning")]
+    assert all("does not lie where the LiDAR's boxes are" in line for line in warnings)
+    assert all(sum(line["health"][name] == "ok" for line in lines) > 4 for name in lines[0]["health"])
     truth = Street().truth(0.4)
     assert share_found(truth[np.hypot(*truth.center[:, :2].T) < 25], boxes_of(lines[4]), 0.7) >= 0.85
 
     clouds = graph.listen(PointCloud2, "/fusion_perception/points")
-    graph.replay(tmp_path / "shuttle", "--rate", pace / 6)
+    graph.replay(tmp_path / "shuttle")
     assert_equal_to_detect(graph, lines)
+    graph.spin_until(lambda: len(clouds) == len(lines))
     assert set(np.frombuffer(clouds[-1].data, "<f4")[4::5]) == {0, 1}
     assert graph.status("ingest: radar_front_scan") == (0, "OK")
 
 
-def test_every_output_shows_the_same_boxes(graph, sample_lines, pace):
+def test_every_output_shows_the_same_boxes(graph, sample_lines):
     from sensor_msgs.msg import Image, PointCloud2
     from visualization_msgs.msg import Marker, MarkerArray
 
@@ -94,8 +88,9 @@ def test_every_output_shows_the_same_boxes(graph, sample_lines, pace):
     clouds = graph.listen(PointCloud2, "/fusion_perception/points")
     overlays = graph.listen(Image, "/fusion_perception/simulated_camera/overlay")
     tracks = graph.listen(PointCloud2, "/fusion_perception/tracks")
-    graph.replay(SAMPLE_DRIVE, "--rate", pace / 1.5, "--range-m", 30, "--composed")
+    graph.replay(SAMPLE_DRIVE, "--range-m", 30, "--composed")
     assert_equal_to_detect(graph, sample_lines)
+    graph.spin_until(lambda: all(len(each) == len(sample_lines) for each in (markers, clouds, overlays, tracks)))
 
     clear, *drawn = markers[-1].markers
     corners = [[(p.x, p.y, p.z) for p in marker.points] for marker in drawn if marker.ns == "boxes"]
@@ -106,7 +101,7 @@ def test_every_output_shows_the_same_boxes(graph, sample_lines, pace):
     moving = {each["id"]: each for each in sample_lines[-1]["objects"] if np.hypot(*(each["velocity"] or (0, 0))) > 2}
     by_name = {(marker.ns, marker.id): marker for marker in drawn}
     rows = table_of(tracks[-1])
-    assert len(moving) >= 3 and len(tracks) == len(sample_lines)
+    assert len(moving) >= 3
     for number, each in moving.items():
         tail, tip = by_name["velocities", number].points
         (row,) = rows[rows["id"] == number]
@@ -119,7 +114,25 @@ def test_every_output_shows_the_same_boxes(graph, sample_lines, pace):
     assert (rgb[:, :, 1] - rgb[:, :, 0] > 100).sum() > 500  # the cars' green
 
 
-def test_autoware_and_the_example_consumer_on_a_drive_whose_map_jumps(graph, tmp_path, pace, monkeypatch, capsys):
+def test_a_replay_by_the_clock_keeps_its_rate_and_takes_ros_args(graph, tmp_path):
+    from rosgraph_msgs.msg import Clock
+    from vision_msgs.msg import Detection3DArray
+
+    (tmp_path / "params.yaml").write_text("/**: {ros__parameters: {range_m: 15, sensors: lidar}}")
+    write_bag(tmp_path / "bag", sample_messages(5))
+    found = graph.listen(Detection3DArray, "/replay/boxes")
+    ticks = graph.listen(Clock, "/clock")
+    ros_args = "--ros-args", "-r", "__ns:=/replay", "-r", "detections:=boxes", "--params-file", tmp_path / "params.yaml"
+    graph.run("--bag", tmp_path / "bag", "--rate", 0.5, "--wait-for", "boxes", "--composed", *ros_args)
+    assert graph.finish() == 0
+    assert graph.values("publisher: frames", "replay")["sensors"] == "lidar"
+    assert found and all(abs(boxes_in(array).center[:, :2]).max(initial=0) < 18 for array in found)
+    # A tick is 20 ms of the wall clock.
+    steps_ns = np.diff([tick.clock.sec * 10**9 + tick.clock.nanosec for tick in ticks])
+    assert np.median(steps_ns[steps_ns > 0]) == 10_000_000
+
+
+def test_autoware_and_the_example_consumer_on_a_drive_whose_map_jumps(graph, tmp_path, monkeypatch, capsys):
     from autoware_perception_msgs.msg import DetectedObjects, PredictedObjects, TrackedObjects
     from std_msgs.msg import Float32
 
@@ -135,10 +148,13 @@ def test_autoware_and_the_example_consumer_on_a_drive_whose_map_jumps(graph, tmp
         try:
             graph.spin_until(lambda: graph.node.count_publishers("/time_to_collision"))
             options = "--range-m", 25, "--transport", "inline", "--autoware", "tracks"
-            graph.replay(tmp_path / "bag", "--rate", pace / 2.5, *options)
-            graph.spin_until(lambda: len(tracked) == 10 or graph.process.poll() is not None, 400)
+            graph.replay(tmp_path / "bag", *options)
+            graph.spin_until(lambda: tracked)
             assert not graph.node.count_publishers("/perception/object_recognition/objects")
             assert graph.finish() == 0
+            graph.spin_until(lambda: len(detected) == len(tracked) == len(predicted) == 10)
+            graph.spin_until(lambda: np.isfinite([message.data for message in seconds]).sum() >= 9)
+            graph.spin_until(lambda: np.isnan(seconds[-1].data))  # the bag has ended
         finally:
             consumer.terminate()
     assert "has 2 publishers (/fusion_perception/publisher, /listener)" in graph.status("publisher: autoware")[1]
@@ -165,7 +181,6 @@ def test_autoware_and_the_example_consumer_on_a_drive_whose_map_jumps(graph, tmp
     expected = (CUBE_X_M - 0.25 - 3) / 8 - np.arange(1, 10) / 10
     told = np.array([message.data for message in seconds])
     np.testing.assert_allclose(told[np.isfinite(told)], expected, atol=0.05)
-    assert np.isnan(told[-1])  # the bag has ended
 
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "bag")])
     runpy.run_path(str(ROOT / "examples/time_to_collision_offline.py"))

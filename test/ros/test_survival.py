@@ -7,24 +7,22 @@ import subprocess
 import time
 from dataclasses import replace
 from itertools import cycle
-from pathlib import Path
 
 import numpy as np
 import pytest
 from faults import layouts
+from ros.helpers import stamp_ns
 
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings import messages
+from fusion_perception.ros import ring
 from fusion_perception.ros.settings import NODES
-from support import COMMAND, noisy, sample_messages
+from support import COMMAND, ROOT, noisy, sample_messages
 
 pytestmark = pytest.mark.slow
 WARN = 1
-PERIOD_S = 0.2
-
-
-def age_s(array):
-    return time.time() - array.header.stamp.sec - array.header.stamp.nanosec / 1e9
+PERIOD_NS = 200_000_000
+MAX_IN_FLIGHT = 5  # frames before the inference node
 
 
 def drivers(graph):
@@ -46,27 +44,52 @@ def drivers(graph):
     }
     static = graph.node.create_publisher(TFMessage, "/tf_static", 1)  # volatile, as from a bag without its QoS
 
+    sent_steps = set()
+
     def publish():
-        now_ns = time.time_ns()
+        # A sensor keeps its period, however late its driver is given a core.
+        step = (time.time_ns() - start_ns) // PERIOD_NS
+        if step in sent_steps:
+            return
+        sent_steps.add(step)
+        now_ns = start_ns + step * PERIOD_NS
         static.publish(messages.serialised(first["tf_static"]))
-        if round((now_ns - start_ns) / 1e9 / PERIOD_S) % 5:
-            lidar.publish(
-                layouts.livox_bytes(now_ns - start_ns + 4000 * 10**9, "lidar", noisy(points), np.zeros(len(points)))
-            )
+        if step % 5:
+            powered_ns = now_ns - start_ns + 4000 * 10**9
+            lidar.publish(layouts.livox_bytes(powered_ns, "lidar", noisy(points), np.zeros(len(points))))
         for publisher, values in others.items():
             value = next(values)
             publisher.publish(messages.serialised(replace(value, header=messages.header(now_ns, "camera_optical"))))
 
-    graph.node.create_timer(PERIOD_S, publish)
+    graph.node.create_timer(PERIOD_NS / 4e9, publish)
 
 
-def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_each_node(graph, tmp_path):
+def keep_dead_nodes_on_the_graph(folder, monkeypatch):
+    """Output that waited for the lease of a dead node to end would then never come."""
+    profile = (ROOT / "params/fastdds_quick_discovery.xml").read_text()
+    lease = "<discovery_config><leaseDuration><sec>3600</sec></leaseDuration>"
+    (folder / "profile.xml").write_text(profile.replace("<discovery_config>", lease))
+    monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(folder / "profile.xml"))
+
+
+def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_each_node(graph, tmp_path, monkeypatch):
+    from std_msgs.msg import UInt8MultiArray
+
+    def await_newer_boxes():
+        now_ns = time.time_ns()
+        graph.spin_until(lambda: graph.detections and stamp_ns(graph.detections[-1]) > now_ns)
+
+    def has_both_warnings():
+        level, text = graph.status("ingest: livox_lidar")
+        return level == WARN and "FASTRTPS_DEFAULT_PROFILES_FILE" in text and "counts from power-on" in text
+
+    keep_dead_nodes_on_the_graph(tmp_path, monkeypatch)
     drivers(graph)
     graph.run("--range-m", 20)
-    graph.spin_until(lambda: graph.node.count_publishers("/fusion_perception/front/overlay") and graph.detections)
-    graph.spin_until(lambda: "FASTRTPS_DEFAULT_PROFILES_FILE" in graph.status("ingest: livox_lidar")[1])
-    level, text = graph.status("ingest: livox_lidar")
-    assert level == WARN and "counts from power-on" in text and graph.detections[-1].header.frame_id == "base_link"
+    graph.spin_until(lambda: graph.node.count_publishers("/fusion_perception/front/overlay"))
+    graph.spin_until(has_both_warnings)
+    await_newer_boxes()
+    assert graph.detections[-1].header.frame_id == "base_link"
 
     doctor = subprocess.Popen(
         [*COMMAND, "doctor", "--json", "--seconds", "3", "--out", tmp_path], stdout=subprocess.PIPE
@@ -78,38 +101,26 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
     }
     assert [sensor["qos"] for sensor in report["sensors"]] == ["best effort, volatile", "reliable, volatile"]
 
-    def next_age_s():
-        count = len(graph.detections)
-        graph.spin_until(lambda: len(graph.detections) > count)
-        return age_s(graph.detections[-1])
-
-    def wait(seconds):
-        end_s = time.monotonic() + seconds
-        graph.spin_until(lambda: time.monotonic() > end_s)
-
-    usual_s = max(next_age_s() for _ in range(4))
+    # What came early in a stall is never worked off: the newest frame wins.
     pids = dict(zip(NODES, graph.children(), strict=True))
+    offered = graph.listen(UInt8MultiArray, "/fusion_perception/internal/calibrated")
     os.kill(pids["inference"], signal.SIGSTOP)
-    wait(0.5)
+    stalled_ns = time.time_ns()
+    graph.spin_until(lambda: len(offered) >= 3)
+    early_ns = time.time_ns()
+    later = len(offered) + MAX_IN_FLIGHT + ring.SLOTS
+    graph.spin_until(lambda: len(offered) >= later)
     os.kill(pids["inference"], signal.SIGCONT)
-    assert [next_age_s() for _ in range(3)][-1] < usual_s + PERIOD_S
+    await_newer_boxes()
+    assert not [array for array in graph.detections if stalled_ns < stamp_ns(array) < early_ns]
 
-    seen = set(pids.values())
     for name, pid in pids.items():  # so each is also the last to start
         os.kill(pid, signal.SIGKILL)
         killed_s = time.monotonic()
-        wait(0.5)
-        while next_age_s() > time.monotonic() - killed_s - 0.1:
-            pass
-        waited_s = time.monotonic() - killed_s
-        (new,) = set(graph.children()) - seen
-        seen.add(new)
-        # The time that the machine kept it waiting for a core is not the node's.
-        queued_s = int(Path(f"/proc/{new}/schedstat").read_text().split()[1]) / 1e9
-        print(f"{name}: output after {waited_s:.1f} s, {queued_s:.1f} of them in the queue for a core")
-        assert f"The {name} node stopped with status -9. Starting it again." in graph.log.read_text()
-        # The time to resume varies with discovery and load. This catches a wait for the dead node's 20 s lease.
-        assert waited_s - queued_s < 8
+        notice = f"The {name} node stopped with status -9. Starting it again."
+        graph.spin_until(lambda notice=notice: notice in graph.log.read_text())
+        await_newer_boxes()
+        print(f"{name}: output after {time.monotonic() - killed_s:.1f} s")
     assert graph.interrupt() == 0
 
 
