@@ -2,22 +2,31 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 
 from fusion_perception.detectors.pack import load_pack
-from support import COMMAND, ROOT, cli
+from support import ROOT, cli
 
 pytestmark = pytest.mark.slow
-TRAIN = ("train", "labels", "--from", "simulated", "--rehearsal", "0", "--minutes", "1", "--out", "run")
+TRAIN = ("train", "labels", "--from", "simulated", "--rehearsal", "0", "--out", "run")
+WITH_A_CHECKPOINT_AT_EVERY_STEP = """
+import runpy
+from fusion_perception.training import loop
+loop.CHECKPOINT_EVERY_S = (0, 0)
+runpy.run_module("fusion_perception", run_name="__main__")
+"""
 
 
 def train_until_a_checkpoint(code, folder):
-    """Returns the checkpoint. A line of progress follows each one."""
+    """Returns the first line of progress, which follows a checkpoint, and the checkpoint that is left."""
     import torch
 
-    environment = os.environ | {"PYTHONPATH": str(code)}
-    with subprocess.Popen([*COMMAND, *TRAIN], cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as run:
+    command = [sys.executable, "-c", WITH_A_CHECKPOINT_AT_EVERY_STEP, *TRAIN]
+    # One step on these few points takes less time than compiling the kernels.
+    environment = os.environ | {"PYTHONPATH": str(code), "NUMBA_DISABLE_JIT": "1"}
+    with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as run:
         try:
             for line in run.stderr:
                 print(line, end="")
@@ -27,20 +36,20 @@ def train_until_a_checkpoint(code, folder):
                 pytest.fail("`train` ended before its first checkpoint")
         finally:
             run.kill()
-    return torch.load(folder / "run/checkpoints/fusion.pt", weights_only=True)
+    return line, torch.load(folder / "run/checkpoints/fusion.pt", weights_only=True)
 
 
 def test_it_resumes_and_exports_with_its_steps_its_weights_and_its_own_class(stored, release):
     import torch
     from safetensors.torch import load_file
 
-    stopped = train_until_a_checkpoint(release, stored)
+    _, stopped = train_until_a_checkpoint(release, stored)
     assert stopped["format_version"] == 2
     assert "\nclasses:" not in (stored / "run/checkpoints/run.yaml").read_text(), "newer code wrote the run"
 
-    resumed = train_until_a_checkpoint(ROOT, stored)
-    assert resumed["steps"] > stopped["steps"] > 0
-    assert resumed["seconds"] >= stopped["seconds"] + 2  # Checkpoints lie 2 s apart, so it did not begin again.
+    progress, resumed = train_until_a_checkpoint(ROOT, stored)
+    assert f"step {stopped['steps'] + 1}," in progress
+    assert resumed["seconds"] > stopped["seconds"]
 
     assert cli("export", "run", "--out", "pack", cwd=stored).returncode == 0
     pack = load_pack(str(stored / "pack"))
