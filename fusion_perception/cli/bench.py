@@ -12,12 +12,13 @@ from fusion_perception.cli import common
 from fusion_perception.cli.common import say
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import require
-from fusion_perception.files import staged, validated
+from fusion_perception.files import command_output, released_with, validated
 from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE
 
 DEFAULTS = DetectorSettings()
 SHUTTLE_S = 1.0
+FIGURES = "bench.json"
 
 
 def bench(
@@ -62,7 +63,11 @@ def bench(
             live = time_live(job, live_s, separate)
         return Measured(recording=name, offline=offline, floor=find_floor(job, offline.backend, say), live=live)
 
-    with tempfile.TemporaryDirectory() as temporary, staged(out or Path(temporary)) as scratch:
+    released = released_with(FIGURES, ("hardware", "baseline", "recordings"), ())
+    with (
+        tempfile.TemporaryDirectory() as temporary,
+        command_output(out or Path(temporary), "bench", [FIGURES], [rig], released) as scratch,
+    ):
         name = str(recording) if recording else "the demo's simulated drive"
         measured = [measure(name, BenchJob(recording or SAMPLE_DRIVE, rig, kinds, settings), frames)]
         say("Timing PointPillars")
@@ -73,4 +78,4 @@ def bench(
             measured.append(measure("the simulated shuttle", job, max(frames // 3, 1)))
         figures = Bench(hardware=hardware(), settings=settings.model_dump(), baseline=baseline, recordings=measured)
         Console().print(*tables(figures), sep="\n")
-        (scratch / "bench.json").write_text(figures.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        (scratch / FIGURES).write_text(figures.model_dump_json(indent=2) + "\n", encoding="utf-8")

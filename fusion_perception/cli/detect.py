@@ -11,12 +11,15 @@ from typer import Argument, Option
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.config.rig import load_rig
+from fusion_perception.detectors.pack import load_pack
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
-from fusion_perception.files import staged, validated
+from fusion_perception.files import NO_ROOM, OutputFolder, validated
 from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.recordings import output
 from fusion_perception.recordings.inputs import is_bag
+from fusion_perception.recordings.licences import licence_notice
+from fusion_perception.recordings.released_results import released_results
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.recordings.summary import Summary
 from fusion_perception.tools.batch.detecting import Detecting
@@ -78,23 +81,33 @@ def detect(
         check_viewer()
     work = Detecting(kinds, tuple(sorted(wanted | ({"video"} if video else set()))))
     recipe = Recipe.of(settings, vehicle, work)
+    read = [rig, split, *vehicle.calibration, *(source.path for source in sources)]
+    results = OutputFolder(out, "detect", read, released_results)
+    suffixes = [f"-{number}" for number in range(1, len(sources) + 1)] if len(sources) > 1 else [""]
+    results.check({name: None for suffix in suffixes for name in output.names_of(work.formats, suffix)})
+    if notice := licence_notice(model, load_pack(model).card.origin.licence):
+        say(notice)
     with ExitStack() as stack:
         work = replace(work, shown=(stack.enter_context(viewer(say)),) if view else ())
         reporter = Reporter(say, progress, stack.enter_context(common.deferred_interrupt()).is_set)
         if len(sources) == 1 and not ray and (sources[0].path in inputs or is_bag(inputs[0])):
-            _detect_one(sources[0], recipe, work, out, reporter)
+            _detect_one(sources[0], recipe, work, results, reporter)
         else:
-            jobs = [Job(source, out / output.BY_BAG / source.folder_name(), recipe, work) for source in sources]
-            _detect_many(jobs, model, out, batch, reporter)
+            jobs = [
+                Job(source, out / output.BY_BAG / source.folder_name(), recipe, work, "detect", released_results)
+                for source in sources
+            ]
+            _detect_many(jobs, model, results, batch, reporter)
 
 
-def _detect_one(source: BatchInput, recipe: Recipe, work: Detecting, out: Path, reporter: Reporter) -> None:
+def _detect_one(source: BatchInput, recipe: Recipe, work: Detecting, results: OutputFolder, reporter: Reporter) -> None:
+    out = results.folder
     earlier = _holds_results(out)
-    with staged(out) as scratch:
+    with results.staged() as scratch:
         try:
             work(source, recipe, scratch, reporter)
         except OSError as error:
-            if error.errno not in output.NO_ROOM or earlier or not output.read_summary(scratch):
+            if error.errno not in NO_ROOM or earlier or not output.read_summary(scratch):
                 raise
         if not (summary := output.read_summary(scratch)) or (summary.stopped and earlier):
             say(f"Interrupted. {out} is left as it was.")
@@ -104,7 +117,8 @@ def _detect_one(source: BatchInput, recipe: Recipe, work: Detecting, out: Path, 
     common.end_badly(out, summary.stopped, [], 1)
 
 
-def _detect_many(jobs: Sequence[Job], model: str, out: Path, batch: Batch, reporter: Reporter) -> None:
+def _detect_many(jobs: Sequence[Job], model: str, results: OutputFolder, batch: Batch, reporter: Reporter) -> None:
+    out = results.folder
     earlier = _holds_results(out)
     with run_jobs(jobs, out, batch, reporter) as outcome:
         failed = outcome.failures(jobs)
@@ -114,19 +128,26 @@ def _detect_many(jobs: Sequence[Job], model: str, out: Path, batch: Batch, repor
             kept = f", but for the {len(outcome.done)} finished in {output.BY_BAG}" if outcome.done else ""
             say(f"{out} is left as it was{kept}.")
         else:
-            with staged(out) as scratch:
+            with results.staged() as scratch:
                 output.reserve(scratch)
                 parts = []
                 for number, job in enumerate(jobs, 1):
                     if job.folder in own:
                         folder = folders[job.folder]
-                        output.join(scratch, folder, files_of(folder), f"-{number}" if jobs[1:] else "")
+                        output.join(scratch, folder, files_of(folder), f"-{number}" if len(jobs) > 1 else "")
                         where = str(folder.relative_to(out)) if job.folder in outcome.done else None
                         known = {"name": job.source.name, "number": number, "folder": where}
                         parts.append(output.Joined.model_validate(dict(own[job.folder].inputs[0]) | known))
                 backend = ", ".join(sorted({each.backend for each in own.values()}))
+                first = next(iter(own.values()))
                 summary = output.JoinedSummary(
-                    model=model, backend=backend, inputs=parts, stopped=outcome.stopped, failed=failed or None
+                    model=model,
+                    licence=first.licence,
+                    non_commercial=first.non_commercial,
+                    backend=backend,
+                    inputs=parts,
+                    stopped=outcome.stopped,
+                    failed=failed or None,
                 )
                 output.write_summary(scratch, summary)
                 written = sorted(path.name for path in scratch.iterdir())

@@ -14,7 +14,7 @@ from fusion_perception.cli.detect import DEFAULTS
 from fusion_perception.config.rig import Rig, load_rig
 from fusion_perception.detectors.settings import STAGES
 from fusion_perception.errors import PerceptionError
-from fusion_perception.files import staged
+from fusion_perception.files import OutputFolder
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.recordings import ground_truth
 from fusion_perception.recordings.output import Failure
@@ -22,7 +22,7 @@ from fusion_perception.tools.batch.jobs import Job, Reporter, reason
 from fusion_perception.tools.batch.runner import Batch, run_jobs
 from fusion_perception.tools.batch.sources import expanded
 from fusion_perception.tools.evaluation.detecting import jobs_of
-from fusion_perception.tools.evaluation.evaluation import REPORT, SCORES, Evaluation
+from fusion_perception.tools.evaluation.evaluation import REPORT, SCORES, Evaluation, released_files, run_file
 from fusion_perception.tools.evaluation.faults.catalogue import parse_faults
 from fusion_perception.tools.evaluation.pool import Pool, count_points
 from fusion_perception.tools.evaluation.printing import print_scores
@@ -89,6 +89,9 @@ def evaluate(
         raise PerceptionError("Faults are replayed in one process. Leave out --ray and --workers, or the faults.")
     batch = Batch(workers, ray)
     theirs = [read_results(path) for path in results or []]
+    read = [rig, *(split or []), *vehicle.calibration, *(each.path for each in theirs)]
+    output = OutputFolder(out, "eval", read, released_files)
+    output.check([SCORES, REPORT, *(run_file(len(theirs) + index) for index in range(len(ours)))])
     points, failed = _open_subjects(inputs, vehicle, truth_topic, theirs, bool(ours))
     for subject, variant in product(points, ours):
         subject.check_beam_step(variant.beam_step)
@@ -112,7 +115,7 @@ def evaluate(
                     del points[subject]
         if stopped or not points:
             common.end_badly(out, stopped, failed, len(inputs))
-        scratch = stack.enter_context(staged(out))
+        scratch = stack.enter_context(output.staged())
         evaluation = Evaluation(Scorer(points), scratch, protocols, track_score, Reporter(say, progress))
         for name, each in zip(short_names(results or []), theirs, strict=True):
             evaluation.add_results(name, each)

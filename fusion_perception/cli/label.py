@@ -15,7 +15,7 @@ from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.recordings.labelled import sets
 from fusion_perception.tools.autolabel import sustech
 from fusion_perception.tools.autolabel.batch_job import Labelling
-from fusion_perception.tools.autolabel.review import REVIEW, refresh_review
+from fusion_perception.tools.autolabel.review import refresh_review
 from fusion_perception.tools.batch.jobs import Recipe, Reporter
 from fusion_perception.tools.batch.manifests import locked_scratch
 from fusion_perception.tools.batch.runner import Batch, run_jobs
@@ -68,7 +68,7 @@ def label(
         run_jobs(jobs, out, batch, Reporter(say, progress, stop.is_set)) as outcome,
     ):
         for folder in sorted(outcome.done):
-            say(f"Review {folder / REVIEW}")
+            say(f"Review {folder / sets.REVIEW}")
     common.end_badly(out, outcome.stopped, outcome.failures(jobs), len(jobs))
 
 

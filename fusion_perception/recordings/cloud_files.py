@@ -54,13 +54,26 @@ def _pcd(path: Path) -> Columns:
     require("formats", "pypcd4")
     from pypcd4.pypcd4 import PointCloud
 
-    data = path.read_bytes().removeprefix(BOM_UTF8)
+    data = _without_empty_fields(path.read_bytes().removeprefix(BOM_UTF8))
     if b"DATA ascii" in data[:4096]:  # the parser takes single spaces only
         data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
     cloud = PointCloud.from_fileobj(BytesIO(data))  # type: ignore[arg-type]
     if cloud.pc_data.size != cloud.metadata.points:
         raise ValueError(f"it holds {cloud.pc_data.size} of its {cloud.metadata.points} points")
     return _named(cloud.pc_data)
+
+
+def _without_empty_fields(data: bytes) -> bytes:
+    """PCL writes padding of no bytes as a field with COUNT 0, which the parser refuses."""
+    header, keyword, body = data.partition(b"\nDATA")
+    rows = [line.split() for line in header.splitlines() if line.strip()]
+    counts = next((row[1:] for row in rows if row[0] == b"COUNT"), [])
+    if b"0" not in counts:
+        return data
+    for row in rows:
+        if row[0] in (b"FIELDS", b"SIZE", b"TYPE", b"COUNT"):
+            row[1:] = [value for value, count in zip(row[1:], counts, strict=True) if count != b"0"]
+    return b"\n".join(b" ".join(row) for row in rows) + keyword + body
 
 
 def _ply(path: Path) -> Columns:

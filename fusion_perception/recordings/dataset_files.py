@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -59,20 +60,30 @@ def chosen(
     """The frames that a split file lists, in its order. Each goes by its own name, and may go by its sequence's."""
     if split is None:
         return list(frames)
-    with reading(split, "split file"):
-        wanted = [frame_key(row[0]) for row in read_rows(split)]
-    if not wanted:
-        raise PerceptionError(f"{split} is empty. List one frame name or number on each line.")
     known: dict[str, list[int]] = {}
     for index, frame in enumerate(frames):
         for name in names(frame):
             known.setdefault(frame_key(name), []).append(index)
+    wanted = _split_names(split, known)
+    if not wanted:
+        raise PerceptionError(f"{split} is empty. List one frame name or number on each line.")
     if missing := [name for name in wanted if name not in known]:
         raise PerceptionError(
             f"{split} names {len(missing)} frames that {origin} lacks, first {missing[0]:.60}. "
             f"Use a split that fits, with names such as {names(frames[0])[0]}."
         )
     return [frames[index] for index in dict.fromkeys(index for name in wanted for index in known[name])]
+
+
+def _split_names(split: Path, known: Container[str]) -> list[str]:
+    """Spaces, commas and semicolons part names, unless the whole line is one. A `#` begins a comment."""
+    with reading(split, "split file"):
+        data = split.read_bytes()
+        lines = data.decode(json.detect_encoding(data)).splitlines()
+    names: list[str] = []
+    for line in map(str.strip, lines):
+        names += [line] if line in known else re.findall(r"[^\s,;]+", line.partition("#")[0])
+    return [frame_key(name) for name in names]
 
 
 def numbered(*patterns: Path) -> list[str]:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
+from fusion_perception.ingest.clouds import DATATYPES
 from fusion_perception.ingest.discovery import CAMERA_INFO, CLOUD, COMPRESSED_IMAGE, TF
-from fusion_perception.recordings.messages import compressed_image, header, new, tf
+from fusion_perception.recordings.messages import FLOAT32, compressed_image, header, new, tf
 from fusion_perception.recordings.storage.part import Channel
 
 TYPES = {
@@ -38,10 +40,45 @@ def converted(channel: Channel, data: bytes) -> Any:
         return new(
             "sensor_msgs/CameraInfo", head, value.height, value.width, model, np.array(value.D), k, r, p, 0, 0, whole
         )
+    return _point_cloud(head, value)
+
+
+def _point_cloud(head: Any, value: Any) -> Any:
     fields = [new("sensor_msgs/PointField", f.name, f.offset, _DATATYPES.get(f.type, 0), 1) for f in value.fields]
-    points = np.frombuffer(value.data, np.uint8)
     step = value.point_stride
-    return new("sensor_msgs/PointCloud2", head, 1, len(points) // step, fields, False, step, len(points), points, False)
+    data = np.frombuffer(value.data, np.uint8)
+    count = len(data) // step
+    frame_from_cloud = _pose(value)
+    if frame_from_cloud and count:
+        rows = _moved(data[: count * step].reshape(count, step), fields, frame_from_cloud)
+        step = rows.shape[1]
+        data = rows.reshape(-1)
+    return new("sensor_msgs/PointCloud2", head, 1, count, fields, False, step, len(data), data, False)
+
+
+def _pose(value: Any) -> Transform | None:
+    """The origin of a point cloud in its frame. None where it is the frame's own, or is not given."""
+    if not hasattr(value, "pose"):
+        return None
+    q = value.pose.orientation
+    xyzw = (q.x, q.y, q.z, q.w) if any((q.x, q.y, q.z)) else (0, 0, 0, 1)
+    position = value.pose.position
+    pose = Transform.from_quaternion(value.frame_id, "cloud", xyzw, (position.x, position.y, position.z))
+    return None if np.array_equal(pose.matrix, np.eye(4)) else pose
+
+
+def _moved(rows: Array, fields: list[Any], frame_from_cloud: Transform) -> Array:
+    """Each point's bytes, followed by its position in the frame. The fields x, y and z are pointed there."""
+    by_name = {field.name.lower(): field for field in fields}
+    axes = [by_name[name] for name in "xyz"]
+    columns = [np.ndarray(len(rows), "<" + DATATYPES[f.datatype], rows, f.offset, rows.strides[:1]) for f in axes]
+    points = np.column_stack(columns).astype(np.float64)
+    moved = frame_from_cloud.apply(points).astype("<f4")
+    moved[~points.any(axis=1)] = np.nan  # zeros mark a ray with no return
+    for index, field in enumerate(axes):
+        field.offset = rows.shape[1] + 4 * index
+        field.datatype = FLOAT32
+    return np.hstack([rows, moved.view(np.uint8)])
 
 
 def _stamp_ns(value: Any) -> int:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -19,7 +18,6 @@ SUMMARY = "summary.json"
 BY_BAG = "by-bag"
 INTERRUPTED = "Interrupted"
 RESERVED_BYTES = 16 << 10
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _OURS = re.compile(r"detections\.jsonl|(detections|kitti)(-\d+)?|video(-\d+)?\.mp4")
 
 
@@ -36,6 +34,17 @@ class Joined(InputSummary):
 class JoinedSummary(Summary):
     inputs: list[Joined] = []  # type: ignore[assignment]
     failed: list[Failure] | None = None
+
+
+def names_of(formats: Collection[str], suffix: str = "") -> list[str]:
+    """Glob patterns of what a run writes for one recording."""
+    by_format = {
+        "jsonl": [LINES],
+        "mcap": [f"detections{suffix}/detections.mcap", f"detections{suffix}/metadata.yaml"],
+        "kitti": [f"kitti{suffix}/*.txt"],
+        "video": [f"video{suffix}.mp4"],
+    }
+    return [SUMMARY, *(name for each in formats for name in by_format[each])]
 
 
 def reserve(scratch: Path) -> None:

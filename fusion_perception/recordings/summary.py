@@ -42,6 +42,8 @@ class InputSummary(Strict):
 class Summary(Strict):
     format_version: Literal[1] = 1
     model: str
+    licence: str | None = None  # of the weights. Release 0.2.0 gave neither this nor the next.
+    non_commercial: bool | None = None
     backend: str
     inputs: list[InputSummary] = []
     stopped: str | None = None  # why the run ended early
@@ -56,7 +58,7 @@ class ProblemTally:
     def add(self, problems: Iterable[Diagnostic]) -> None:
         """Those of one frame."""
         found = {(diagnostic.source, diagnostic.code): diagnostic for diagnostic in problems}
-        self.frames = self.frames + 1
+        self.frames += 1
         self._first = found | self._first if found else self._first
         self._counts.update(found.keys())
 

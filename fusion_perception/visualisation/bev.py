@@ -1,4 +1,4 @@
-"""A frame in BEV, with the vehicle in the middle, heading up."""
+"""A frame in BEV, with the vehicle heading up."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from fusion_perception.config.classes import UNKNOWN
-from fusion_perception.frames import TrackedFrame
+from fusion_perception.frames import CalibratedFrame, TrackedFrame, Tracks
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.visualisation.overlay import SHOWN_MPS, colour_of, put_text
 
@@ -16,45 +16,98 @@ _LOW = (62, 70, 88)
 _HIGH = (205, 212, 225)
 _RADAR = (220, 110, 255)
 _TEXT = (150, 155, 165)
-_ALARM = (255, 80, 110)
-RING_M = 20
+ALARM = (255, 80, 110)
+MIN_SIDE_M = 20.0
+STEP_M = 5.0  # the view's edges aim for multiples of this, so that they do not tremble
+OUTLIER_PERCENT = 0.5  # of the points, beyond each edge
+SHRINK_SHARE = 0.03  # of the room to spare, in each frame
+LOW_M = 0.5  # points up to this height are drawn as ground
 
 
-def draw_bev(detected: TrackedFrame, side_px: int, range_m: float) -> Array:
+class Viewport:
+    """A square round the vehicle, the boxes and the points. It grows at once, and shrinks slowly."""
+
+    def __init__(self, range_m: float) -> None:
+        self._range_m = range_m
+        self._low_m: Array | None = None
+        self._high_m = np.zeros(2)
+        self.center_m = np.zeros(2)
+        self.side_m = 2 * range_m
+
+    def fit(self, result: TrackedFrame) -> None:
+        extents = [np.zeros((1, 2))]
+        for table in (result.frame.points, result.frame.radar):
+            xy = table[(abs(table[:, :2]) <= self._range_m).all(axis=1), :2]
+            if len(xy):
+                extents.append(np.percentile(xy, (OUTLIER_PERCENT, 100 - OUTLIER_PERCENT), axis=0))
+        if result.seen:
+            extents.append(result.seen.boxes.corners()[:, :4, :2].reshape(-1, 2))
+        wanted = np.vstack(extents)
+        low = np.floor((wanted.min(axis=0) - 1) / STEP_M) * STEP_M
+        high = np.ceil((wanted.max(axis=0) + 1) / STEP_M) * STEP_M
+        if self._low_m is not None:
+            low = np.minimum(low, self._low_m + SHRINK_SHARE * (low - self._low_m))
+            high = np.maximum(high, self._high_m + SHRINK_SHARE * (high - self._high_m))
+        self._low_m = low
+        self._high_m = high
+        self.center_m = (low + high) / 2
+        self.side_m = max(float((high - low).max()), MIN_SIDE_M)
+
+    def pixels(self, xy: Array, side_px: int) -> Array:
+        """Columns and rows. x points up and y to the left."""
+        offsets = (xy - self.center_m)[..., ::-1] / self.side_m
+        return np.asarray(np.round((0.5 - offsets) * side_px).astype(np.int32))
+
+
+def draw_bev(result: TrackedFrame, side_px: int, viewport: Viewport) -> Array:
     image = np.full((side_px, side_px, 3), BACKGROUND, np.uint8)
-    middle = side_px // 2
-    px_per_m = side_px / (2 * range_m)
-
-    def pixels(xy: Array) -> Array:
-        return np.asarray(np.round(middle - xy[..., 1::-1] * px_per_m).astype(np.int32))
-
-    for radius_m in range(RING_M, int(range_m * 1.4), RING_M):
-        cv2.circle(image, (middle, middle), round(radius_m * px_per_m), _RING, 1, cv2.LINE_AA)
-        put_text(image, f"{radius_m} m", (middle + round(radius_m * px_per_m) + 4, middle), _TEXT, 0.35)
-    points = detected.frame.points
-    points = points[(abs(points[:, :2]) < range_m - 0.5).all(axis=1)]
-    if len(points):
-        high = points[:, 2] > np.percentile(points[:, 2], 15) + 0.5
-        for chosen, colour in ((~high, _LOW), (high, _HIGH)):
-            u, v = pixels(points[chosen, :2]).clip(0, side_px - 1).T
-            image[v, u] = colour
-    for at in pixels(detected.frame.radar[:, :2]).tolist():
-        cv2.circle(image, at, 2, _RADAR, -1)
-    cv2.drawMarker(image, (middle, middle), (255, 255, 255), cv2.MARKER_TRIANGLE_UP, 9)
-    if detected.seen is None:
-        put_text(image, "BLIND: no usable sweep", (12, 28), _ALARM, 0.7)
+    _draw_rings(image, viewport)
+    _draw_points(image, viewport, result.frame)
+    vehicle = viewport.pixels(np.zeros(2), side_px).tolist()
+    cv2.drawMarker(image, vehicle, (255, 255, 255), cv2.MARKER_TRIANGLE_UP, 9)
+    if result.seen is None:
+        put_text(image, "BLIND: no usable sweep", (12, 28), ALARM, 0.7)
         return image
-    boxes = detected.seen.boxes
-    for corners, label, velocity in zip(boxes.corners()[:, :4, :2], boxes.label, detected.seen.velocity, strict=True):
-        centre = corners.mean(axis=0)
+    _draw_boxes(image, viewport, result.seen)
+    if result.tracks is None:
+        put_text(image, "PARTLY BLIND: nothing goes to a planner", (12, 28), ALARM, 0.7)
+    return image
+
+
+def _draw_rings(image: Array, viewport: Viewport) -> None:
+    side_px = len(image)
+    u, v = viewport.pixels(np.zeros(2), side_px).tolist()
+    step_m = 20 if viewport.side_m > 80 else 10 if viewport.side_m > 40 else 5
+    for radius_m in range(step_m, int(1.5 * viewport.side_m), step_m):
+        radius_px = round(radius_m * side_px / viewport.side_m)
+        cv2.circle(image, (u, v), radius_px, _RING, 1, cv2.LINE_AA)
+        put_text(image, f"{radius_m} m", (u + 4, v - radius_px - 4), _TEXT, 0.35)
+
+
+def _draw_points(image: Array, viewport: Viewport, frame: CalibratedFrame) -> None:
+    side_px = len(image)
+    pixels = viewport.pixels(frame.points[:, :2], side_px)
+    inside = ((pixels >= 0) & (pixels < side_px)).all(axis=1)
+    if inside.any():
+        z = frame.points[inside, 2]
+        high = z > np.percentile(z, 15) + LOW_M
+        for chosen, colour in ((~high, _LOW), (high, _HIGH)):
+            u, v = pixels[inside][chosen].T
+            image[v, u] = colour
+    for pixel in viewport.pixels(frame.radar[:, :2], side_px).tolist():
+        cv2.circle(image, pixel, 2, _RADAR, -1)
+
+
+def _draw_boxes(image: Array, viewport: Viewport, seen: Tracks) -> None:
+    side_px = len(image)
+    boxes = seen.boxes
+    for corners, label, velocity in zip(boxes.corners()[:, :4, :2], boxes.label, seen.velocity, strict=True):
+        center = corners.mean(axis=0)
         front = corners[[0, 3]].mean(axis=0)
-        lines = [corners] if label == UNKNOWN else [corners, np.stack([centre, front])]
-        cv2.polylines(image, [pixels(line) for line in lines], True, colour_of(label), 1, cv2.LINE_AA)
+        lines = [corners] if label == UNKNOWN else [corners, np.stack([center, front])]
+        cv2.polylines(image, [viewport.pixels(line, side_px) for line in lines], True, colour_of(label), 1, cv2.LINE_AA)
         if np.hypot(*velocity) > SHOWN_MPS:  # to where it will be in a second
-            start, end = pixels(np.stack([centre, centre + velocity])).tolist()
+            start, end = viewport.pixels(np.stack([center, center + velocity]), side_px).tolist()
             cv2.arrowedLine(image, start, end, colour_of(label), 1, cv2.LINE_AA, tipLength=0.15)
-    if detected.tracks is None:
-        put_text(image, "PARTLY BLIND: nothing goes to a planner", (12, 28), _ALARM, 0.7)
     for row, label in enumerate(np.unique(boxes.label).tolist()[::-1]):
         put_text(image, boxes.classes.names[label], (10, side_px - 10 - 18 * row), colour_of(label))
-    return image

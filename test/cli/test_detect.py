@@ -10,6 +10,7 @@ from importlib.util import find_spec
 import cv2
 import pytest
 
+from fusion_perception.files import command_output
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE, open_recording
 from support import COMMAND, ROOT, cli, read_lines, sample_messages
@@ -20,11 +21,12 @@ EARLIER = {"detections.jsonl": "earlier\n", "video.mp4": "earlier"}
 @pytest.fixture
 def out(tmp_path):
     """A folder with earlier results, which must be all that it holds afterwards."""
-    (tmp_path / "out").mkdir()
-    for name, text in EARLIER.items():
-        (tmp_path / "out" / name).write_text(text)
+    with command_output(tmp_path / "out", "detect", EARLIER) as scratch:
+        for name, text in EARLIER.items():
+            (scratch / name).write_text(text)
+    before = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
     yield tmp_path / "out"
-    assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == EARLIER
+    assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == before
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +118,14 @@ def test_an_interrupted_run_keeps_earlier_results(out, number):
 def test_the_formats_agree_and_several_inputs_follow_each_other(inputs, tmp_path):
     assert cli("detect", inputs / "good", inputs / "good", "--out", tmp_path, "--format", "jsonl,mcap").returncode == 0
     lines = read_lines(tmp_path)
-    assert lines[:2] == lines[2:] and list(lines[0]) == ["stamp_ns", "frame_id", "sensors", "objects"]
+    assert lines[:2] == lines[2:] and list(lines[0]) == [
+        "stamp_ns",
+        "frame_id",
+        "sensors",
+        "health",
+        "planner",
+        "objects",
+    ]
     assert [part["frames"] for part in json.loads((tmp_path / "summary.json").read_text())["inputs"]] == [2, 2]
     stored = next(open_recording(tmp_path / "detections-2").messages(["/fusion_perception/detections"])).value
     assert [round(found.bbox.center.position.x, 3) for found in stored.detections] == [

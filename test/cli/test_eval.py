@@ -12,6 +12,7 @@ from fusion_perception.cli.eval import evaluate
 from fusion_perception.config.classes import STANDARD
 from fusion_perception.config.rig import Rig
 from fusion_perception.errors import PerceptionError
+from fusion_perception.files import command_output
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.datasets import read_dataset
@@ -169,7 +170,8 @@ def test_bad_results_get_one_message_and_keep_earlier_scores(work, tmp_path, nam
     folder, sequence, samples = work
     (tmp_path / "k").mkdir()
     (tmp_path / name).write_text(change(line(samples[0])))
-    (tmp_path / "scores.json").write_text("earlier")
+    with command_output(tmp_path, "eval", []) as scratch:
+        (scratch / "scores.json").write_text("earlier")
     with pytest.raises(PerceptionError, match=reason):
         evaluate([sequence], tmp_path, [tmp_path / name.partition("/")[0]], split=[folder / "split.txt"])
     assert (tmp_path / "scores.json").read_text() == "earlier" and not (tmp_path / "report.html").exists()

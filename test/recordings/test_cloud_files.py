@@ -102,3 +102,34 @@ def test_detect_finds_the_labelled_cars_in_a_laz_file(kitti, tmp_path):
     cars = np.array([o["center"] for o in line["objects"] if o["label"] == "car"])
     gaps = np.linalg.norm(sample.labels.boxes.center[:3, None] - cars, axis=2).min(axis=1)
     assert line["frame_id"] == "lidar" and (gaps < 1).all()
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary"])
+def test_a_padding_field_of_no_bytes_is_passed_over(tmp_path, encoding):
+    header = "VERSION 0.7\nFIELDS x y z _ intensity\nSIZE 4 4 4 1 4\nTYPE F F F U F\nCOUNT 1 1 1 0 1\n"
+    header += f"WIDTH 100\nHEIGHT 1\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS 100\nDATA {encoding}\n"
+    text = "".join(" ".join(map(str, row)) + "\n" for row in POINTS).encode()
+    (tmp_path / "a.pcd").write_bytes(header.encode() + (text if encoding == "ascii" else POINTS.tobytes()))
+    np.testing.assert_array_equal(read_sweep(tmp_path / "a.pcd").points, POINTS)
+
+
+def test_the_point_clouds_of_sustechpoints_are_read_whole(rigs):
+    file = rigs / "sustech/lidar/000950.pcd"
+    layout = {"names": FIELDS, "formats": ["<f4"] * 4, "offsets": [0, 4, 8, 16], "itemsize": 48}
+    rows = np.frombuffer(file.read_bytes().partition(b"DATA binary\n")[2], np.dtype(layout), 68242)
+    np.testing.assert_array_equal(read_sweep(file).points, np.column_stack([rows[name] for name in FIELDS]))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("1 2 4 10", "utf-8"), ("1,2, 4;10\r\n", "utf-8-sig"), ("# mine\n01\t2  # two\n4\n\n10.npy", "utf-16")],
+)
+def test_a_split_gives_every_frame_that_it_names(tmp_path, text, encoding):
+    for name in ("1", "2", "3", "4", "10", "at the gate"):
+        np.save(tmp_path / f"{name}.npy", POINTS)
+    split = tmp_path / "split.txt"
+    split.write_text(f"{text}\nat the gate", encoding)
+    assert [sample.name for sample in read_cloud_files(tmp_path, split)] == ["1", "2", "4", "10", "at the gate"]
+    split.write_text("1 2 5")
+    with pytest.raises(PerceptionError, match="lacks, first 5"):
+        read_cloud_files(tmp_path, split)

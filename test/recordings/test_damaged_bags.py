@@ -115,7 +115,15 @@ def test_a_bag_of_livoxs_own_messages_is_a_lidar(tmp_path):
     assert frame.frame_id == "livox_frame" and np.array_equal(frame.points[:, :3], points[:, :3])
 
 
-def test_a_foxglove_cloud_is_read_by_the_schema_in_the_file(tmp_path):
+@pytest.mark.parametrize(
+    ("pose", "expected"),
+    [
+        (None, [[1, 2, 3, 4], [6, 7, 8, 9]]),
+        ({"position": {"z": 2}}, [[1, 2, 5, 4], [6, 7, 10, 9]]),
+        ({"position": {"x": 10}, "orientation": {"z": 0.5**0.5, "w": 0.5**0.5}}, [[8, 1, 3, 4], [3, 6, 8, 9]]),
+    ],
+)
+def test_a_foxglove_cloud_is_read_by_the_schema_in_the_file_and_placed_by_its_pose(tmp_path, pose, expected):
     stamp = descriptor_pb2.FileDescriptorProto()
     ours = descriptor_pb2.FileDescriptorProto(name="f.proto", package="foxglove")
     timestamp_pb2.DESCRIPTOR.CopyToProto(stamp)
@@ -127,10 +135,19 @@ def test_a_foxglove_cloud_is_read_by_the_schema_in_the_file(tmp_path):
         of.field.add(name=name, number=number, type=kind, label=1)
     cloud.field.add(name="timestamp", number=1, type=11, type_name=".google.protobuf.Timestamp", label=1)
     cloud.field.add(name="fields", number=5, type=11, type_name=".foxglove.PackedElementField", label=3)
+    vector = ours.message_type.add(name="Vector")
+    for number, name in enumerate("xyzw", 1):
+        vector.field.add(name=name, number=number, type=1, label=1)
+    pose_type = ours.message_type.add(name="Pose")
+    for number, name in enumerate(("position", "orientation"), 1):
+        pose_type.field.add(name=name, number=number, type=11, type_name=".foxglove.Vector", label=1)
+    cloud.field.add(name="pose", number=3, type=11, type_name=".foxglove.Pose", label=1)
     points = np.arange(1, 11, dtype="<f4").reshape(2, 5)
     fields = [{"name": name, "offset": 4 * i, "type": 7} for i, name in enumerate(("x", "y", "z", "intensity", "ring"))]
     kind = message_factory.GetMessages([stamp, ours], descriptor_pool.DescriptorPool())["foxglove.PointCloud"]
-    value = kind(timestamp={"seconds": 5}, frame_id="LIDAR_TOP", point_stride=20, fields=fields, data=points.tobytes())
+    value = kind(
+        timestamp={"seconds": 5}, frame_id="LIDAR_TOP", pose=pose, point_stride=20, fields=fields, data=points.tobytes()
+    )
     with (tmp_path / "a.mcap").open("wb") as file:
         writer = Writer(file)
         writer.start()
@@ -141,4 +158,5 @@ def test_a_foxglove_cloud_is_read_by_the_schema_in_the_file(tmp_path):
         writer.add_message(channel, 5 * 10**9, value.SerializeToString(), 0)
         writer.finish()
     (found,) = open_recording(tmp_path / "a.mcap").messages(["/LIDAR_TOP"])
-    assert found.value.header.stamp.sec == 5 and np.array_equal(decode_sweep(found.value)[0], points[:, :4])
+    assert found.value.header.stamp.sec == 5
+    np.testing.assert_allclose(decode_sweep(found.value)[0], expected, atol=1e-6)

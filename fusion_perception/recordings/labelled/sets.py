@@ -10,15 +10,17 @@ from typing import Literal
 
 from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.errors import PerceptionError
-from fusion_perception.files import Strict, read_yaml, staged
+from fusion_perception.files import OutputFolder, Strict, read_yaml
 from fusion_perception.recordings.dataset_files import chosen
 from fusion_perception.recordings.labelled.frame_files import read_frame
 from fusion_perception.recordings.labelled.label_files import UNSURE, read_label_file
+from fusion_perception.recordings.output import LINES
 from fusion_perception.recordings.sample import Sample, Source
 
 CARD = "sequence.yaml"
 FRAMES = "frames"
 LABELS = "labels"
+REVIEW = "review.mp4"
 
 
 class SequenceCard(Strict):
@@ -83,22 +85,55 @@ def corrected_frames(sequence: Path) -> set[str]:
     return {file.stem for file in label_paths(sequence) if read_label_file(file).corrected}
 
 
+def deleted_frames(sequence: Path) -> set[str]:
+    """Those whose label file someone has deleted. To delete all of them is to ask for a fresh start."""
+    present = {file.stem for file in label_paths(sequence)}
+    with_data = {file.stem for file in (sequence / FRAMES).glob("*.json")}
+    written = {file.stem for file in output_folder(sequence).recorded if file.parent.name == LABELS}
+    return (with_data | written) - present if present else set()
+
+
+def output_folder(sequence: Path) -> OutputFolder:
+    """A label file's own checksum tells whether it was corrected, however it was saved."""
+    return OutputFolder(sequence, "label", released=_released, unguarded=[f"{LABELS}/*.json"])
+
+
+def _released(sequence: Path) -> list[Path]:
+    """Only `label` makes a folder with this card."""
+    if not (sequence / CARD).is_file():
+        return []
+    patterns = (CARD, LINES, REVIEW, f"{FRAMES}/*", f"{LABELS}/*.json")
+    return [file for pattern in patterns for file in sequence.glob(pattern) if file.is_file()]
+
+
+def check_replaceable(sequence: Path) -> None:
+    """An unreadable label file may be someone's work, and so may a changed card."""
+    corrected_frames(sequence)
+    output_folder(sequence).check([CARD, LINES, REVIEW])
+
+
 @contextmanager
 def replacing(sequence: Path) -> Iterator[Path]:
-    """A scratch folder that then replaces the sequence, but for its corrected frames and their sensor data."""
-    corrected_frames(sequence)  # an unreadable file may be someone's work, and stops the run before its long part
-    with staged(sequence) as scratch:
+    """A scratch folder that then replaces the sequence, but for the frames that were corrected or deleted."""
+    check_replaceable(sequence)
+    output = output_folder(sequence)
+    with output.staged() as scratch:
         for name in (FRAMES, LABELS):
             (scratch / name).mkdir()
         yield scratch
-        kept = corrected_frames(sequence)
+        kept = corrected_frames(sequence) | deleted_frames(sequence)
         new = {file.stem for file in label_paths(scratch)}
-        gone = {file.stem for file in label_paths(sequence)} - new - kept
         remove_frames(scratch, kept)
-    remove_frames(sequence, gone)
+        wanted = new | kept
+    earlier = [*output.recorded, *label_paths(sequence)]
+    output.remove({file for file in earlier if file.parent != sequence and _frame_of(file) not in wanted})
 
 
 def remove_frames(sequence: Path, frames: set[str]) -> None:
     for path in (*(sequence / LABELS).glob("*.json"), *(sequence / FRAMES).iterdir()):
-        if path.name.partition(".")[0] in frames:
+        if _frame_of(path) in frames:
             path.unlink()
+
+
+def _frame_of(file: Path) -> str:
+    return file.name.partition(".")[0]

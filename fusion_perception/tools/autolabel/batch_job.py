@@ -11,7 +11,7 @@ from fusion_perception.frames import CalibratedFrame, Kind
 from fusion_perception.recordings.labelled import sets
 from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.autolabel.job import label_recording
-from fusion_perception.tools.autolabel.review import REVIEW, refresh_review
+from fusion_perception.tools.autolabel.review import refresh_review
 from fusion_perception.tools.autolabel.teacher import Teacher
 from fusion_perception.tools.batch.jobs import Job, Recipe, Reporter
 from fusion_perception.tools.batch.sources import BatchInput
@@ -28,10 +28,10 @@ class Labelling:
         sequence = out / source.folder_name()
         move = partial(_move, recipe.settings.range_m)
         work = partial(self._work, sequence.absolute())
-        return Job(source, sequence, recipe, work, move, (f"{sets.LABELS}/*", REVIEW))
+        return Job(source, sequence, recipe, work, move=move, editable=(f"{sets.LABELS}/*", sets.REVIEW))
 
     def _work(self, sequence: Path, source: BatchInput, recipe: Recipe, folder: Path, reporter: Reporter) -> None:
-        sets.corrected_frames(sequence)  # one that cannot be read stops the job now, and not after its long part
+        sets.check_replaceable(sequence)  # now, and not after the job's long part
         recording = source.open()
         runner = OfflineRunner(recording, recipe.rig, self.kinds)
         if recipe.key not in _loaded:
@@ -55,5 +55,5 @@ def _move(range_m: float, made: Path, sequence: Path) -> None:
     with sets.replacing(sequence) as scratch:
         for path in made.iterdir():
             path.replace(scratch / path.name)
-    if sets.corrected_frames(sequence):
+    if sets.corrected_frames(sequence) or sets.deleted_frames(sequence):
         refresh_review(sequence, range_m)

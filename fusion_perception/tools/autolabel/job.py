@@ -20,7 +20,7 @@ from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.results import box_fields
 from fusion_perception.recordings.sample import Labels
 from fusion_perception.recordings.sample_recording import SampleRecording
-from fusion_perception.tools.autolabel.review import REVIEW, write_review
+from fusion_perception.tools.autolabel.review import write_review
 from fusion_perception.tools.autolabel.teacher import Teacher, label_file
 
 
@@ -63,7 +63,7 @@ def label_recording(
             raise PerceptionError(f"{recording.name} gave no frame to label. {reasons}")
         sets.remove_frames(scratch, offered - stored)
         write_yaml(_card(recording, teacher), scratch / sets.CARD)
-        write_review(scratch, scratch / REVIEW, teacher.settings.range_m)
+        write_review(scratch, scratch / sets.REVIEW, teacher.settings.range_m)
     return LabellingReport(len(stored), len(offered - stored), dict(objects.most_common()), [*diagnostics.values()])
 
 

@@ -7,17 +7,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fusion_perception.files import staged
 from fusion_perception.frames import CalibratedFrame, CameraImage, TrackedFrame, Tracks
-from fusion_perception.recordings.labelled.sets import read_labelled
-from fusion_perception.recordings.results import video_writer
+from fusion_perception.recordings.labelled.sets import REVIEW, output_folder, read_labelled
 from fusion_perception.recordings.sample import Camera, Sample
-
-REVIEW = "review.mp4"
+from fusion_perception.recordings.video import video_writer
 
 
 def refresh_review(sequence: Path, range_m: float) -> None:
-    with staged(sequence) as scratch:
+    with output_folder(sequence).staged() as scratch:
         write_review(sequence, scratch / REVIEW, range_m)
 
 

@@ -9,14 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.pack import load_pack
 from fusion_perception.detectors.protocol import Detector
 from fusion_perception.errors import PerceptionError
+from fusion_perception.files import NO_ROOM
 from fusion_perception.frames import Kind
 from fusion_perception.recordings import output, results
 from fusion_perception.recordings.kitti_results import kitti_writer
+from fusion_perception.recordings.licences import is_non_commercial
 from fusion_perception.recordings.recording import Recording
+from fusion_perception.recordings.results_bag import results_bag_writer
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.recordings.summary import InputSummary, Summary, Tally
+from fusion_perception.recordings.video import video_writer
 from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.batch.jobs import Recipe, Reporter
 from fusion_perception.tools.batch.sources import BatchInput
@@ -45,9 +50,17 @@ class Detecting:
         runner = OfflineRunner(recording, recipe.rig, self.kinds)
         output.reserve(folder)
         detector = detector_of(recipe, reporter.say)
+        licence = load_pack(recipe.settings.model).card.origin.licence
 
         def sum_up(part: InputSummary, stopped: str | None) -> None:
-            summary = Summary(model=recipe.settings.model, backend=detector.backend, inputs=[part], stopped=stopped)
+            summary = Summary(
+                model=recipe.settings.model,
+                licence=licence,
+                non_commercial=is_non_commercial(licence),
+                backend=detector.backend,
+                inputs=[part],
+                stopped=stopped,
+            )
             output.write_summary(folder, summary)
 
         try:
@@ -55,7 +68,7 @@ class Detecting:
                 writers = map(stack.enter_context, self._writers(folder, recording, runner, recipe.settings.range_m))
                 part = run_recording(source.name, runner, detector, [*writers, *self.shown], reporter, tally)
         except OSError as error:
-            if error.errno in output.NO_ROOM and (lines := output.keep_whole_lines(folder)):
+            if error.errno in NO_ROOM and (lines := output.keep_whole_lines(folder)):
                 part = tally.summary(source.name, runner.faults())
                 sum_up(part.model_copy(update={"frames": lines}), error.strerror)
             raise
@@ -67,12 +80,12 @@ class Detecting:
         if "jsonl" in self.formats:
             yield results.jsonl_writer(folder / output.LINES)
         if "mcap" in self.formats:
-            yield results.mcap_writer(folder / "detections")
+            yield results_bag_writer(folder / "detections")
         if "kitti" in self.formats and isinstance(recording, SampleRecording):
             yield kitti_writer(folder / "kitti", recording.samples)
         if "video" in self.formats:
             cameras = [name for name, sensor in runner.synchroniser.sensors.items() if sensor.kind == "camera"]
-            yield results.video_writer(folder / "video.mp4", cameras, range_m)
+            yield video_writer(folder / "video.mp4", cameras, range_m)
 
 
 def run_recording(

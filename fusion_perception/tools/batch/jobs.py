@@ -16,7 +16,7 @@ from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.pack import load_pack
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
-from fusion_perception.recordings.output import NO_ROOM
+from fusion_perception.files import NO_ROOM
 from fusion_perception.shipped import shipped
 from fusion_perception.tools.batch.sources import BatchInput, digest
 
@@ -70,6 +70,8 @@ class Job:
     recipe: Recipe
     # It is picklable, and fills the empty folder that it is given.
     work: Callable[[BatchInput, Recipe, Path, Reporter], object]
+    command: str = "batch"
+    released: Callable[[Path], Iterable[Path]] | None = None  # as for `OutputFolder`, where `done.json` cannot tell
     move: Callable[[Path, Path], None] | None = None  # from that folder into its own, if by rules of its own
     editable: tuple[str, ...] = ()  # patterns of files that may change without making the result stale
 

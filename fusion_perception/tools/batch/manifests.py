@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import fcntl
+import glob
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
 
 from fusion_perception.errors import PerceptionError
-from fusion_perception.files import Strict
+from fusion_perception.files import RECORD, OutputFolder, Strict
 from fusion_perception.tools.batch.jobs import Job
 
 MANIFEST = "done.json"
@@ -44,25 +46,32 @@ def files_of(folder: Path) -> list[str]:
 
 
 def deliver(made: Path, job: Job, key: str | None) -> None:
-    """Moves a result in. What only the earlier result had goes; files that people added stay."""
+    """Moves a result in. What only the earlier result had goes; files that people added or changed stay."""
     folder = job.folder
     names = _files(made)
-    earlier = _read(job.folder)
-    (folder / MANIFEST).unlink(missing_ok=True)
     if job.move:
+        (folder / MANIFEST).unlink(missing_ok=True)
         job.move(made, folder)
     else:
-        for name in set(_files(folder)) - set(names):
-            if earlier and earlier.files.get(name) == _stamp(folder / name):
-                (folder / name).unlink()
-        for name in names:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (made / name).replace(folder / name)
+        results = OutputFolder(folder, job.command, released=partial(_released, job))
+        results.check(map(glob.escape, names))
+        (folder / MANIFEST).unlink(missing_ok=True)
+        with results.staged() as scratch:
+            for path in made.iterdir():
+                path.replace(scratch / path.name)
+        results.remove(set(results.recorded) - {folder / name for name in names})
     stamps = {name: stamp for name in names if (stamp := _stamp(folder / name))}
     files = {name: None if any(map(Path(name).match, job.editable)) else stamp for name, stamp in stamps.items()}
     (made / MANIFEST).write_text(Manifest(key=key, files=files).model_dump_json(), encoding="utf-8")
     folder.mkdir(parents=True, exist_ok=True)
     (made / MANIFEST).replace(folder / MANIFEST)
+
+
+def _released(job: Job, folder: Path) -> list[Path]:
+    manifest = _read(folder)
+    stamps = manifest.files if manifest else {}
+    vouched = [folder / name for name, stamp in stamps.items() if stamp and stamp == _stamp(folder / name)]
+    return [*vouched, *(job.released(folder) if job.released else ())]
 
 
 @contextmanager
@@ -93,7 +102,7 @@ def _read(folder: Path) -> Manifest | None:
 
 
 def _files(folder: Path) -> list[str]:
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file() and path.name != RECORD)
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:

@@ -13,7 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from fusion_perception.recordings.output import INTERRUPTED, NO_ROOM, Failure
+from fusion_perception.files import NO_ROOM
+from fusion_perception.recordings.output import INTERRUPTED, Failure
 from fusion_perception.tools.batch.cluster import RayPool, check_address
 from fusion_perception.tools.batch.jobs import Job, JobReport, Reporter, attempt, attempt_elsewhere, reason
 from fusion_perception.tools.batch.local import LocalPool, usual_workers

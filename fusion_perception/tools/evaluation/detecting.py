@@ -47,7 +47,7 @@ def jobs_of(subjects: Sequence[Subject], variant: Variant, rig: Rig, out: Path) 
     for subject in subjects:
         source = BatchInput(str(subject.path), subject.path, subject.split)
         name = source.folder_name(recipe.settings, work, subject.split and subject.split.resolve())
-        jobs[subject] = Job(source, out / BY_BAG / name, recipe, work)
+        jobs[subject] = Job(source, out / BY_BAG / name, recipe, work, "eval")
     return jobs
 
 

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
+from fusion_perception.files import released_with
 from fusion_perception.recordings.output import Failure
 from fusion_perception.tools.batch.jobs import Job, Reporter
 from fusion_perception.tools.evaluation.detecting import detect, gathered
@@ -30,6 +31,12 @@ from fusion_perception.tools.evaluation.variants import Variant
 
 SCORES = "scores.json"
 REPORT = "report.html"
+released_files = released_with(SCORES, ("format_version", "datasets", "runs"), (REPORT, "run-[0-9]*.jsonl"))
+
+
+def run_file(index: int) -> str:
+    """The name of the file that keeps the boxes of one of the detector's runs."""
+    return f"run-{index + 1}.jsonl"
 
 
 @dataclass
@@ -84,7 +91,7 @@ class Evaluation:
         write_report(self.folder / REPORT, self.scorer.subjects, self.runs, self.studies.values())
 
     def _add_detections(self, variant: Variant, folders: Sequence[Path]) -> None:
-        found, backend = gathered(self.scorer.subjects, folders, self.folder / f"run-{len(self.runs) + 1}.jsonl")
+        found, backend = gathered(self.scorer.subjects, folders, self.folder / run_file(len(self.runs)))
         used = {"backend": backend, "sensors": variant.kinds, "beam_step": variant.beam_step}
         self._add(variant.name, variant.settings.model_dump() | used, found, DetectorSettings().min_score)
 

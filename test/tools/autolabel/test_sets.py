@@ -86,3 +86,29 @@ def test_a_recording_with_no_lidar_is_refused(tmp_path):
     recording = Memory(sample_messages(2))
     with pytest.raises(PerceptionError, match="no frame to label"):
         label_recording(recording, OfflineRunner(recording, Rig(), ["camera"]).calibrated(), TEACHER, tmp_path)
+
+
+@pytest.mark.parametrize("folders", ["labels", "*"])
+def test_a_deleted_frame_stays_deleted(sequence, folders):
+    first, deleted, _ = label_paths(sequence)
+    for file in sequence.glob(f"{folders}/{deleted.stem}.*"):
+        file.unlink()
+    label(sequence, 1)  # a run that would not have made it must not forget it
+    label(sequence, 2)
+    assert label_paths(sequence) == [first]
+
+
+def test_deleting_every_label_starts_afresh(sequence):
+    first, *_ = label_paths(sequence)
+    shutil.rmtree(sequence / "labels")
+    label(sequence, 1)
+    assert label_paths(sequence) == [first]
+    assert {file.name.partition(".")[0] for file in (sequence / "frames").iterdir()} == {first.stem}
+
+
+def test_an_edited_card_is_not_overwritten(sequence):
+    card = sequence / "sequence.yaml"
+    card.write_text(card.read_text().replace("its owner", "Our company"))
+    with pytest.raises(PerceptionError, match=r"sequence\.yaml was changed"):
+        label(sequence, 1)
+    assert "Our company" in card.read_text()

@@ -9,6 +9,7 @@ from tools.batch.chores import copy
 from fusion_perception.config.rig import Rig, load_rig
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
+from fusion_perception.files import RECORD
 from fusion_perception.tools.batch.jobs import Job, Recipe, Reporter, attempt_elsewhere
 from fusion_perception.tools.batch.runner import Batch, run_jobs
 from fusion_perception.tools.batch.sources import BatchInput
@@ -46,11 +47,22 @@ def test_a_result_stands_only_while_its_bag_and_its_files_are_unchanged(tmp_path
         job.source.path.write_text("two")
         os.utime(job.source.path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert [is_skipped(job), is_skipped(job)] == [False, True]
-    assert {path.name for path in job.folder.iterdir()} == {"two.txt", "notes.md", "done.json"}
+    assert {path.name for path in job.folder.iterdir()} == {"two.txt", "notes.md", "done.json", RECORD}
     later = json.dumps(json.loads((job.folder / "done.json").read_text()) | {"format_version": 2})
-    for name, text in [("two.txt", ""), ("done.json", "{"), ("done.json", later)]:
+    for name, text in [("done.json", "{"), ("done.json", later)]:
         (job.folder / name).write_text(text)
         assert [is_skipped(job), is_skipped(job)] == [False, True]
+
+
+def test_a_result_that_was_edited_fails_its_job_and_stays(tmp_path):
+    (job,) = jobs_of(tmp_path, "one")
+    assert not is_skipped(job)
+    (job.folder / "one.txt").write_text("edited")
+    with run_jobs([job], job.folder.parent, Batch(), Reporter(print)) as outcome:
+        assert "one.txt was changed" in outcome.failed[job.folder]
+    assert (job.folder / "one.txt").read_text() == "edited"
+    (job.folder / "one.txt").unlink()
+    assert [is_skipped(job), is_skipped(job)] == [False, True]
 
 
 def test_other_settings_calibration_or_weights_make_it_stale(tmp_path):
