@@ -60,6 +60,7 @@ setup(
         "opencv-python-headless>=4.9",
         f"opencv-python-headless<4.12; {ARM}",
         "onnxruntime>=1.18",
+        "av>=12",
         "rosbags>=0.11",
         "mcap>=1.2",
         "zstandard>=0.22",

@@ -14,16 +14,15 @@ from fusion_perception.health.codes import Diagnostic
 from fusion_perception.health.coverage_file import CoverageFile
 from fusion_perception.pipeline import Scene
 from fusion_perception.recordings import messages
+from fusion_perception.recordings.markers import box_markers
+from fusion_perception.recordings.results_bag import POINT_FIELDS
 from fusion_perception.ros.autoware_outlets import AutowareOutlets
-from fusion_perception.ros.markers import box_markers
 from fusion_perception.ros.outputs import await_readers, cameras_with_viewers, is_wanted, taken_topics
 from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
 from fusion_perception.visualisation.overlay import draw_overlay
 from fusion_perception.warm_up import warm_up_scene
-
-POINT_FIELDS = ("x", "y", "z", "intensity", "sensor")
 
 
 class PublisherNode(Stage):
@@ -82,7 +81,7 @@ class PublisherNode(Stage):
             self._with_boxes += 1
             self._detections.publish(messages.serialised(messages.detections(header, item.seen.boxes, item.seen)))
         if self._markers.get_subscription_count():
-            self._markers.publish(box_markers(item))
+            self._markers.publish(messages.serialised(box_markers(item)))
         if is_wanted(self, self._points):
             self._points.publish(messages.serialised(messages.cloud(header, frame.points, POINT_FIELDS)))
         for camera in frame.cameras:
