@@ -128,7 +128,7 @@ def staged(folder: Path) -> Iterator[Path]:
             path.replace(target)
 
 
-class _Written(Strict):
+class _RecordedFile(Strict):
     command: str
     size: int
     modified_ns: int
@@ -137,7 +137,7 @@ class _Written(Strict):
 
 class _Record(Strict):
     format_version: Literal[1] = 1
-    files: dict[str, _Written] = {}
+    files: dict[str, _RecordedFile] = {}
 
 
 class OutputFolder:
@@ -225,14 +225,14 @@ class OutputFolder:
     def _name(self, file: Path) -> str:
         return file.relative_to(self.folder).as_posix()
 
-    def _entry(self, file: Path, before: _Written | None) -> _Written:
+    def _entry(self, file: Path, before: _RecordedFile | None) -> _RecordedFile:
         status = file.stat()
         hashes = dict.fromkeys([_sha256(file, before), *(before.sha256[:1] if before else ())])
-        return _Written(
+        return _RecordedFile(
             command=self._command, size=status.st_size, modified_ns=status.st_mtime_ns, sha256=tuple(hashes)
         )
 
-    def _read_record(self) -> dict[str, _Written]:
+    def _read_record(self) -> dict[str, _RecordedFile]:
         try:
             return dict(_Record.model_validate_json((self.folder / RECORD).read_bytes()).files)
         except (OSError, ValidationError):
@@ -290,7 +290,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _sha256(file: Path, known: _Written | None) -> str:
+def _sha256(file: Path, known: _RecordedFile | None) -> str:
     status = file.stat()
     untouched = known and (status.st_size, status.st_mtime_ns) == (known.size, known.modified_ns)
     if known and untouched and status.st_size > MAX_REHASHED_BYTES:

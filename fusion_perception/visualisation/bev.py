@@ -81,7 +81,8 @@ def _draw_rings(image: Array, viewport: Viewport) -> None:
     for radius_m in range(step_m, int(1.5 * viewport.side_m), step_m):
         radius_px = round(radius_m * side_px / viewport.side_m)
         cv2.circle(image, (u, v), radius_px, _RING, 1, cv2.LINE_AA)
-        put_text(image, f"{radius_m} m", (u + 4, v - radius_px - 4), _TEXT, 0.35)
+        diagonal_px = round(radius_px / 2**0.5)  # beside the road, where fewer points hide it
+        put_text(image, f"{radius_m} m", (u + diagonal_px, v - diagonal_px), _TEXT, 0.35)
 
 
 def _draw_points(image: Array, viewport: Viewport, frame: CalibratedFrame) -> None:
