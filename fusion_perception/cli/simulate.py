@@ -12,8 +12,8 @@ from fusion_perception.recordings.bag_writer import write_bag
 from fusion_perception.recordings.weather import FOG, RAIN, SNOW
 
 WEATHERS = {"clear": None, "fog": FOG, "rain": RAIN, "snow": SNOW}
-SHORTEST_S = 0.1
-LONGEST_S = 600
+MIN_DURATION_S = 0.1
+MAX_DURATION_S = 600
 
 
 def simulate(
@@ -31,9 +31,9 @@ def simulate(
     weathers = [name.strip().lower() for name in weather.split(",")]
     if not set(weathers) <= set(WEATHERS):
         raise PerceptionError(f"--weather {weather!r} is not known. Choose from {', '.join(WEATHERS)}.")
-    if not SHORTEST_S <= seconds <= LONGEST_S:
+    if not MIN_DURATION_S <= seconds <= MAX_DURATION_S:
         raise PerceptionError(
-            f"--seconds is {seconds:g}. Give {SHORTEST_S} to {LONGEST_S}, and more --drives for more."
+            f"--seconds is {seconds:g}. Give {MIN_DURATION_S} to {MAX_DURATION_S}, and more --drives for more."
         )
     bags = [out / f"drive_{number:04d}" for number in range(drives)]
     if taken := next((bag for bag in bags if bag.exists()), None):

@@ -23,7 +23,7 @@ def train(
     networks: Annotated[
         str | None, Option(help=f"Any of {', '.join(NETWORKS)}. By default, those that the data can teach.")
     ] = None,
-    rounds: Annotated[int, Option(min=1, help="Self-train: label model-labelled frames anew after each round.")] = 1,
+    rounds: Annotated[int, Option(min=1, help="Self-train: renew the pseudo-labels after each round.")] = 1,
     width: Annotated[
         float | None,
         Option(min=0.25, max=4, help="Of the fusion network. Where it differs from --from's, that pack is distilled."),
@@ -31,12 +31,19 @@ def train(
     own_class: Annotated[
         list[str] | None, Option(help="A class of the labels to learn, as NAME or NAME=LIKE. Repeatable.")
     ] = None,
-    rehearsal: Annotated[float, Option(min=0, max=0.9, help="The share of steps that keep what --from knows.")] = 0.3,
+    rehearsal: Annotated[float, Option(min=0, max=0.9, help="The share of steps that replay what --from knows.")] = 0.3,
     split: Annotated[
         list[Path] | None,
         Option(help="The frames to use: once for the first data set, again for the second, and so on."),
     ] = None,
-    crops: Annotated[Path | None, Option(help="A gt_database folder of objects to paste.")] = None,
+    crops: Annotated[Path | None, Option(help="A gt_database folder of objects for GT sampling.")] = None,
+    small_objects: Annotated[
+        Path | None, Option(help="A folder of CLASS/N.bin crops with no boxes: people, riders, and what is neither.")
+    ] = None,
+    backgrounds: Annotated[
+        Path | None, Option(help="A folder of sweeps with a class for each point, to use without their road users.")
+    ] = None,
+    simulated: Annotated[int, Option(min=0, help="Mix in so many simulated sweeps of city streets.")] = 0,
     hold_out: Annotated[
         list[str] | None,
         Option(help="Keep drives with this in their name out. Default: every tenth drive, or the end of each."),
@@ -58,13 +65,16 @@ def train(
         splits=split or [],
         rig=load_rig(rig),
         crops=crops,
+        small_objects=small_objects,
+        backgrounds=backgrounds,
+        simulated=simulated,
         hold_out=hold_out or [],
-        most_frames=frames,
+        max_frames=frames,
         own_classes=own_class or [],
         start=start,
         networks=tuple(name for name in NETWORKS if name in named) or None,
         width=width,
-        rehearsal=rehearsal,
+        replay_share=rehearsal,
         rounds=rounds,
         minutes=minutes,
         command=shlex.join(["fusion-perception", *sys.argv[1:]]),

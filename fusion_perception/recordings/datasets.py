@@ -8,6 +8,7 @@ from fusion_perception.config.classes import ROAD_USERS
 from fusion_perception.errors import PerceptionError
 from fusion_perception.recordings.aimotive import AIMOTIVE, is_aimotive, read_aimotive
 from fusion_perception.recordings.argoverse import ARGOVERSE, is_argoverse, read_argoverse
+from fusion_perception.recordings.argoverse1 import ARGOVERSE_1, is_argoverse1, read_argoverse1
 from fusion_perception.recordings.astyx import ASTYX, is_astyx, read_astyx
 from fusion_perception.recordings.kitti import is_kitti, read_kitti
 from fusion_perception.recordings.kitti_files import KITTI
@@ -19,7 +20,7 @@ from fusion_perception.recordings.sample import Sample, Source
 SIMULATION = Source(
     "Simulation", "fusion-perception simulate", "Apache-2.0", {name: name for name in ROAD_USERS}, any_class=True
 )
-SOURCES = (KITTI, NUSCENES, T4, ARGOVERSE, ASTYX, AIMOTIVE, SIMULATION)
+SOURCES = (KITTI, NUSCENES, T4, ARGOVERSE_1, ARGOVERSE, ASTYX, AIMOTIVE, SIMULATION)
 NAMES = ", ".join(source.name for source in SOURCES if source is not SIMULATION)  # which comes as bags
 _READERS = (
     (is_labelled, read_labelled),
@@ -27,6 +28,7 @@ _READERS = (
     (is_astyx, read_astyx),
     (is_nuscenes, read_nuscenes),
     (is_argoverse, read_argoverse),
+    (is_argoverse1, read_argoverse1),
     (is_aimotive, read_aimotive),
 )
 

@@ -14,7 +14,7 @@ SIDE = 128  # of the grid of hills, which repeats
 HILL_CELL_M = 4.0
 BUMP_CELL_M = 0.13
 OFFSETS_M = np.arange(-60, 60, 0.05)
-FARTHEST_M = 250.0
+MAX_RANGE_M = 250.0
 USUAL_SLOPE = 0.1  # sets the stride of the search. Steeper ground is found by going back.
 
 
@@ -61,7 +61,9 @@ class Land:
 
 @njit(cache=True, fastmath=True, inline="always")
 def _between(grid: Array, x: float, y: float) -> float:
-    i, j = math.floor(x), math.floor(y)
+    """Bilinear interpolation in a grid that repeats."""
+    i = math.floor(x)
+    j = math.floor(y)
     a = i & (SIDE - 1)
     b = (i + 1) & (SIDE - 1)
     c = j & (SIDE - 1)
@@ -103,10 +105,14 @@ def _march(
         x = rays[i, 0]
         y = rays[i, 1]
         z = rays[i, 2]
-        limit = min(limits[i], FARTHEST_M)
-        near, far, above, below, rough = 0.0, 0.0, start, start, 0.0
+        limit = min(limits[i], MAX_RANGE_M)
+        # The ground is crossed between `near` and `far`, where the ray is `above` and `below` it.
+        near = far = 0.0
+        above = below = start
+        rough = 0.0
         while below > 0 and far < limit:
-            near, above = far, below
+            near = far
+            above = below
             far = min(near + 0.3 + 0.03 * near + above / max(USUAL_SLOPE - z, 0.05), limit)
             below = z0 + far * z - _ground(hills, section, bend, x0 + far * x, y0 + far * y)[0]
         if below > 0:
@@ -117,6 +123,11 @@ def _march(
             gap = z0 + middle * z - height
             if abs(gap) < 0.002:
                 break
-            near, above, far, below = (middle, gap, far, below) if gap > 0 else (near, above, middle, gap)
+            if gap > 0:
+                near = middle
+                above = gap
+            else:
+                far = middle
+                below = gap
         distance[i] = middle - (min(rough * rng.random() / max(-z, 0.1), middle / 2) if rough else 0)  # grass
     return distance

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -65,5 +66,6 @@ def worn(pattern: Pattern, rng: np.random.Generator) -> Pattern:
     return replace(pattern, range_m=range_m, noise_m=rng.uniform(0.008, 0.03), dropout=dropout)
 
 
-def random_pattern(rng: np.random.Generator) -> Pattern:
-    return worn(LIDARS[rng.choice(list(_DRAWN), p=np.divide(list(_DRAWN.values()), sum(_DRAWN.values())))], rng)
+def random_pattern(rng: np.random.Generator, odds: Mapping[str, int] = _DRAWN) -> Pattern:
+    shares = np.array(list(odds.values())) / sum(odds.values())
+    return worn(LIDARS[rng.choice(list(odds), p=shares)], rng)

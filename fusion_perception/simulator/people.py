@@ -76,3 +76,66 @@ def cyclist(rng: np.random.Generator) -> Model:
     legs = [[(0.35 * z - 0.05, z + 0.38), (x, z)] for x, z in pedals]
     parts = _bicycle(rng) + _figure((-0.25, saddle), neck, legs, [(0.38, 1.04)] * 2, rng)
     return Model(parts, "cyclist", (1.8, 0.66, neck[1] + 0.27))
+
+
+def posed_pedestrian(rng: np.random.Generator) -> Model:
+    """Standing or walking, of any build, perhaps stooping, with a bag, a suitcase, an umbrella or a pram."""
+    height = rng.normal(1.69, 0.1) if rng.random() < 0.92 else rng.uniform(1.1, 1.5)
+    hip = 0.52 * height
+    stride = rng.uniform(-0.22, 0.22) * height * (rng.random() < 0.6)
+    lean = rng.uniform(0.2, 0.7) if rng.random() < 0.1 else rng.uniform(0, 0.12)
+    back = height - 0.24 - hip
+    neck = (back * np.sin(lean), hip + back * np.cos(lean))
+    legs = [[(side * stride / 2 + 0.04, hip / 2), (side * stride, 0.06)] for side in (-1, 1)]
+    hands = [(rng.uniform(-0.2, 0.35), hip * rng.uniform(0.85, 1.6)) for _ in range(2)]
+    parts = _figure((0, hip), neck, legs, hands, rng)
+    cloth = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.06, 0.6))
+    load = rng.random()
+    if load < 0.2:  # a bag
+        low = rng.uniform(0.3, 0.9)
+        parts.append(block((-0.18, 0.18), (0.24, 0.38), (low, low + 0.35), cloth))
+    elif load < 0.26:  # a suitcase
+        parts.append(block((-0.8, -0.5), (0.1, 0.5), (0.03, 0.7), cloth))
+    elif load < 0.33:  # an umbrella
+        parts.append(loft([(height + 0.03, -0.45, 0.55, 0.5), (height + 0.25, 0, 0.1, 0.05)], cloth))
+    elif load < 0.4:  # a pram
+        parts.append(loft([(0.35, 0.65, 1.25, 0.22), (0.95, 0.5, 1.0, 0.25)], cloth))
+        parts += [wheel(x, y, 0.13, 0.04, SPOKES) for x in (0.6, 1.2) for y in (-0.25, 0.25)]
+    elif load < 0.55:  # a skirt or a long coat
+        parts.append(loft([(rng.uniform(0.2, 0.5), -0.2, 0.2, 0.23), (hip, -0.13, 0.13, 0.18)], cloth))
+    return Model(parts, "pedestrian", (max(2 * abs(stride) + 0.25, 0.65), 0.68, neck[1] + 0.27))
+
+
+def _motorcycle(end: float, rng: np.random.Generator) -> list[Solid]:
+    paint = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.05, 0.6), 0.7)
+    radius = rng.uniform(0.22, 0.32)
+    half = rng.uniform(0.14, 0.24)
+    parts = [wheel(x, 0, radius, 0.13, Surface(TYRE, 0.07)) for x in (radius - end, end - radius)]
+    parts += [
+        loft([(0.3, 0.3 - end, 0.0, half), (0.78, 0.05 - end, 0.05, half)], paint),
+        block((-0.1, end - 0.5), (-half, half), (0.18, rng.uniform(0.3, 0.9)), paint),
+        loft([(0.3, end - 0.6, end - 0.3, half), (rng.uniform(0.95, 1.25), end - 0.6, end - 0.45, half)], paint),
+        rod((end - 0.6, -0.34, 1.02), (end - 0.6, 0.34, 1.02), 0.05, FRAME),
+    ]
+    if rng.random() < 0.4:  # a top case, or a courier's box
+        parts.append(block((-end, 0.4 - end), (-0.21, 0.21), (0.8, rng.uniform(1.05, 1.35)), paint))
+    return parts
+
+
+def motorcycle(rng: np.random.Generator) -> Model:
+    """With no rider it is no road user."""
+    return Model(_motorcycle(rng.uniform(0.8, 1.1), rng))
+
+
+def motorcyclist(rng: np.random.Generator) -> Model:
+    """On a scooter or a motorcycle, perhaps with a passenger. It has the cyclist's label."""
+    end = rng.uniform(0.8, 1.1)
+    lean = rng.uniform(0, 0.45)
+    seat = rng.uniform(0.75, 0.88)
+    neck = (0.56 * np.sin(lean) - 0.2, seat + 0.56 * np.cos(lean))
+    legs = [[(0.2, seat), (rng.uniform(0, 0.25), 0.3)]] * 2
+    parts = _motorcycle(end, rng) + _figure((-0.2, seat), neck, legs, [(end - 0.6, 1.04)] * 2, rng)
+    if rng.random() < 0.15:
+        legs = [[(-0.25, seat), (-0.35, 0.4)]] * 2
+        parts += _figure((-0.55, seat), (-0.5, neck[1]), legs, [(-0.25, 1.0)] * 2, rng)
+    return Model(parts, "cyclist", (2 * end + 0.05, 0.75, neck[1] + 0.28))

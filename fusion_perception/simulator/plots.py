@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from fusion_perception.simulator import people, scenery, vehicles
-from fusion_perception.simulator.site import Site, Span
+from fusion_perception.simulator.site import Plot, Site, Span
 
 
 def _border(site: Site, start: Span, end: Span, share: float) -> None:
@@ -124,4 +124,13 @@ def side_street(site: Site, x_m: Span, front: float) -> None:
         site.scatter(make, count, x_m, (front, front + side * 20))
 
 
-PLOTS = {terrace: 1.0, gardens: 1.6, car_park: 0.6, yard: 0.4, wood: 0.9, field: 0.5, side_street: 0.5}  # and how usual
+# How usual each is.
+PLOTS: dict[Plot, float] = {
+    terrace: 1.0,
+    gardens: 1.6,
+    car_park: 0.6,
+    yard: 0.4,
+    wood: 0.9,
+    field: 0.5,
+    side_street: 0.5,
+}

@@ -14,7 +14,7 @@ from fusion_perception.simulator.land import Land
 from fusion_perception.simulator.tracing import trace
 
 Colour = tuple[int, int, int]
-FARTHEST_M = 300.0
+MAX_RANGE_M = 300.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Model:
 
     def __init__(self, solids: Sequence[Solid], label: str = "", size: Sequence[float] | None = None) -> None:
         vertices = np.concatenate([solid.vertices for solid in solids])
-        low, high = vertices.min(axis=0), vertices.max(axis=0)
+        low = vertices.min(axis=0)
+        high = vertices.max(axis=0)
         self.label = label
         self.corners = np.array(list(product(*zip(low, high, strict=True))))
         self.size = np.array(size or (*(2 * np.maximum(-low, high)[:2]), high[2]))  # of its box, which stands on 0
@@ -53,7 +54,7 @@ class Model:
         self.table = np.array([_row(solid) for solid in solids])
 
 
-# columns of a model's table, after those of `trace`
+# The columns of a model's table, after the six that `trace` reads.
 REFLECTANCE = 6
 GLOSS = 7
 WINDOWS = 8
@@ -73,7 +74,7 @@ class Hits:
 
     distance_m: Array  # infinite for the sky
     thing: Array  # -1 for the ground and the sky
-    solid: Array  # rows of the stage's table
+    solid: Array  # rows of the RayScene's table
     normal: Array
 
 
@@ -93,7 +94,7 @@ class RayScene:
 
     def cast(self, poses: Array, origin: Array, rays: Array, rng: np.random.Generator) -> Hits:
         """`poses` has a 3 x 4 matrix for each thing, which may also stretch it. Rays are of unit length."""
-        near = np.flatnonzero(np.linalg.norm(poses[:, :, 3] - origin, axis=1) < FARTHEST_M)
+        near = np.flatnonzero(np.linalg.norm(poses[:, :, 3] - origin, axis=1) < MAX_RANGE_M)
         axes = poses[near, :, :3]
         offsets = poses[near, :, 3:] - origin[:, None]
         rays = np.ascontiguousarray(rays)
@@ -113,7 +114,7 @@ class RayScene:
 
 def cast(solids: Sequence[Solid], origin: Array, directions: Array) -> tuple[Array, Array, Array]:
     """At loose solids on level ground: each ray's distance, the solid's index (-1 for the ground) and the normal."""
-    stage = RayScene([Model([solid]) for solid in solids], Land())
+    scene = RayScene([Model([solid]) for solid in solids], Land())
     poses = np.tile(np.eye(3, 4), (len(solids), 1, 1))
-    hits = stage.cast(poses, np.asarray(origin, float), np.asarray(directions, float), np.random.default_rng(0))
+    hits = scene.cast(poses, np.asarray(origin, float), np.asarray(directions, float), np.random.default_rng(0))
     return hits.distance_m, hits.thing, hits.normal

@@ -30,9 +30,8 @@ SUN = np.array([-0.45, 0.35, 0.82])
 SKY = np.array((185, 208, 235))
 HAZE_M = 500.0
 STEP_M = 1 / 64  # a power of two, so that rounded coordinates compress well
-# the reflectance that a LiDAR's range holds for, and the spread of a return's log power
-WHITE = 0.8
-FLICKER = 0.6
+WHITE = 0.8  # the reflectance for which a LiDAR's range holds
+FLICKER = 0.6  # the sigma of a return's log power
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,16 +133,15 @@ class SimulatedCamera(SimulatedSensor):
 
     @cached_property
     def _rays(self) -> tuple[Array, Array]:
-        """Also which of them the lens model holds for, as an image. The rest stay black."""
+        """Also which of them the camera model holds for, as an image. The rest stay black."""
         intrinsics = self.intrinsics.resized(
             round(self.intrinsics.width * self.rays_per_px), round(self.intrinsics.height * self.rays_per_px)
         )
         pixels = np.mgrid[: intrinsics.height, : intrinsics.width].reshape(2, -1).T[:, ::-1].astype(float)
         rays = rays_through(intrinsics, pixels)
         rays /= np.linalg.norm(rays, axis=1, keepdims=True)
-        return rays, (np.hypot(*(intrinsics.project(rays) - pixels).T) < 2).reshape(
-            intrinsics.height, intrinsics.width, 1
-        )
+        error_px = np.hypot(*(intrinsics.project(rays) - pixels).T)
+        return rays, (error_px < 2).reshape(intrinsics.height, intrinsics.width, 1)
 
     def record(self, now: Snapshot, head: Any) -> dict[str, Any]:
         rays, lit = self._rays
@@ -155,16 +153,14 @@ class SimulatedCamera(SimulatedSensor):
         window = ((at[:, 0] + at[:, 1]) % 3 < 1.3) & (abs(at[:, 2] % 3 - 1.8) < 0.7)
         colour[window & ~ground & (table[hits.solid, WINDOWS] > 0)] = (70, 85, 105)
         colour *= (0.7 + 0.4 * (hits.normal @ SUN).clip(-0.3, 1))[:, None]
-        haze = 1 - np.exp(-hits.distance_m / (1 / now.weather.extinction_per_m if now.weather else HAZE_M))[:, None]
+        haze_m = 1 / now.weather.extinction_per_m if now.weather else HAZE_M
+        haze = 1 - np.exp(-hits.distance_m / haze_m)[:, None]
         picture = (colour * (1 - haze) + SKY * haze).clip(0, 255).astype(np.uint8).reshape(*lit.shape[:2], 3) * lit
         rgb = cv2.resize(picture, (self.intrinsics.width, self.intrinsics.height), interpolation=cv2.INTER_AREA)
         if now.weather:
             rgb = now.weather.fallen(rgb, SKY.mean(), now.rng)
-        info = {
-            self.info_topic or f"{camera_namespace(self.topic)}/camera_info": messages.camera_info(
-                head, self.intrinsics
-            )
-        }
+        info_topic = self.info_topic or f"{camera_namespace(self.topic)}/camera_info"
+        info = {info_topic: messages.camera_info(head, self.intrinsics)}
         if not self.topic.endswith("/compressed"):
             return info | {self.topic: messages.image(head, rgb)}
         jpeg = cv2.imencode(".jpg", rgb[:, :, ::-1], [cv2.IMWRITE_JPEG_QUALITY, self.jpeg_quality])[1].tobytes()
@@ -182,7 +178,8 @@ def drive(sensors: Sequence[SimulatedSensor], seconds: float, start: Snapshot | 
     base = sensors[0].base_from_sensor.dst
     yield Message("/tf_static", START_NS, messages.tf(START_NS, [sensor.base_from_sensor for sensor in sensors]))
     poses = [(at_ns, -1) for at_ns in range(0, round(seconds * 1e9), POSE_PERIOD_NS)]
-    for at_ns, index in sorted(poses + [(at_ns, i) for i, s in enumerate(sensors) for at_ns in shots_ns(s, seconds)]):
+    shots = [(at_ns, index) for index, sensor in enumerate(sensors) for at_ns in shots_ns(sensor, seconds)]
+    for at_ns, index in sorted(poses + shots):
         stamp_ns = START_NS + at_ns
         now = replace(start, time_s=at_ns / 1e9)
         if index < 0:

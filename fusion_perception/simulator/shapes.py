@@ -12,6 +12,7 @@ from fusion_perception.simulator.rays import Colour, Solid, Surface
 TYRE = (22, 22, 24)
 GLASS = (38, 48, 60)
 SKIN = (205, 160, 135)
+TROUSERS = (35, 42, 70)
 STEEL = (120, 124, 128)
 Span = tuple[float, float]
 Finish = Surface | Colour
@@ -72,7 +73,8 @@ def car(length: float, width: float, height: float, colour: Colour) -> list[Soli
 
 
 def truck(length: float, width: float, height: float, colour: Colour) -> list[Solid]:
-    end, half = length / 2, width / 2
+    end = length / 2
+    half = width / 2
     return [
         block((-end, end - 1.9), (-half, half), (0.9, height), (215, 215, 210)),
         block((0.2 - end, end - 1.0), (0.3 - half, half - 0.3), (0.4, 0.9), TYRE),
@@ -96,8 +98,9 @@ def pedestrian(length: float, width: float, height: float, colour: Colour) -> li
     arm = width / 2 - 0.06
     parts = [loft([(hip, -0.12, 0.12, 0.18), (shoulder, -0.12, 0.12, 0.22)], colour), _head(0.02, height)]
     for side in (-1, 1):
-        foot, hand = side * stride, -side * 0.15
-        parts.append(loft([(0, foot - 0.08, foot + 0.1, 0.06), (hip, -0.1, 0.1, 0.09)], (35, 42, 70), side * 0.09))
+        foot = side * stride
+        hand = -side * 0.15
+        parts.append(loft([(0, foot - 0.08, foot + 0.1, 0.06), (hip, -0.1, 0.1, 0.09)], TROUSERS, side * 0.09))
         parts.append(loft([(hip, hand - 0.04, hand + 0.04, 0.04), (shoulder, -0.06, 0.06, 0.05)], colour, side * arm))
     return parts
 
@@ -112,13 +115,8 @@ def cyclist(length: float, width: float, height: float, colour: Colour) -> list[
         _head(0.1, height),
     ]
     for side in (-1, 1):
-        parts.append(
-            loft(
-                [(0.3, -0.1 + side * 0.14, 0.08 + side * 0.14, 0.05), (0.98, -0.32, 0.0, 0.08)],
-                (35, 42, 70),
-                side * 0.14,
-            )
-        )
+        leg = [(0.3, -0.1 + side * 0.14, 0.08 + side * 0.14, 0.05), (0.98, -0.32, 0.0, 0.08)]
+        parts.append(loft(leg, TROUSERS, side * 0.14))
         parts.append(loft([(1.05, 0.38, 0.48, 0.04), (shoulder, -0.03, 0.1, 0.05)], colour, side * (width / 2 - 0.06)))
     return parts
 

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
 
-from fusion_perception.simulator import scenery, vehicles
+from fusion_perception.simulator import people, scenery, vehicles
 from fusion_perception.simulator.rays import Model
 from fusion_perception.simulator.world import Thing
 
 Maker = Callable[[np.random.Generator], Model]
 Span = tuple[float, float]
+Plot = Callable[["Site", Span, float], None]  # fills a stretch of x, from an offset outwards
 CELL_M = 0.25
 HALF_WIDTH_M = 80.0
 # How many models of a kind there are. The other kinds have 60.
-VARIANTS: dict[Maker, int] = {vehicles.car: 400, scenery.clutter: 300, scenery.bush: 200, scenery.bed: 200}
+VARIANTS: dict[Maker, int] = {
+    vehicles.car: 400,
+    people.posed_pedestrian: 400,
+    scenery.clutter: 300,
+    scenery.bush: 200,
+    scenery.bed: 200,
+}
 
 
 @cache
@@ -26,7 +33,8 @@ def _model(make: Maker, variant: int) -> Model:
 
 
 class Site:
-    def __init__(self, span_m: Span, rng: np.random.Generator) -> None:
+    def __init__(self, span_m: Span, rng: np.random.Generator, trucks: Sequence[Maker]) -> None:
+        self._trucks = trucks
         self.span_m = span_m
         self.rng = rng
         self.things = list[Thing]()
@@ -35,8 +43,11 @@ class Site:
     def draw(self, make: Maker) -> Model:
         return _model(make, int(self.rng.integers(VARIANTS.get(make, 60))))
 
+    def draw_any(self, makers: Sequence[Maker]) -> Model:
+        return self.draw(makers[int(self.rng.integers(len(makers)))])
+
     def vehicle(self, truck_share: float) -> Model:
-        return self.draw(vehicles.truck if self.rng.random() < truck_share else vehicles.car)
+        return self.draw_any(self._trucks) if self.rng.random() < truck_share else self.draw(vehicles.car)
 
     def claim(self, x_m: Span, offset_m: Span) -> bool:
         """Takes the ground, and tells whether it was free."""

@@ -23,7 +23,8 @@ def _outlines(corners: Array) -> tuple[Array, Array]:
     reach = np.empty((len(corners), 3))
     sectors = np.empty((len(corners), 2), np.int64)
     for j, box in enumerate(corners):
-        x, y = box[:, 0].mean(), box[:, 1].mean()
+        x = box[:, 0].mean()
+        y = box[:, 1].mean()
         turns = np.arctan2(box[:, 1] * x - box[:, 0] * y, box[:, 0] * x + box[:, 1] * y)
         middle = math.atan2(y, x)
         near = max((box[:, 0] * x + box[:, 1] * y).min() / (math.hypot(x, y) + 1e-9), 0.0)
@@ -74,13 +75,15 @@ def trace(
                 break
             if w < reach[j, 1] or w > reach[j, 2]:
                 continue
+            # The ray's direction and its origin, in the model's axes.
             x = local[j, 0, 0] * u + local[j, 0, 1] * v + local[j, 0, 2] * w
-            x0 = local[j, 0, 3]
             y = local[j, 1, 0] * u + local[j, 1, 1] * v + local[j, 1, 2] * w
-            y0 = local[j, 1, 3]
             z = local[j, 2, 0] * u + local[j, 2, 1] * v + local[j, 2, 2] * w
+            x0 = local[j, 0, 3]
+            y0 = local[j, 1, 3]
             z0 = local[j, 2, 3]
             for s in range(parts[j, 0], parts[j, 1]):
+                # Most rays miss the solid's bounding sphere.
                 a = solids[s, 0] - x0
                 b = solids[s, 1] - y0
                 c = solids[s, 2] - z0
@@ -97,7 +100,8 @@ def trace(
                     if rate >= 0:
                         leave = min(leave, crossing)
                     elif crossing > enter:
-                        enter, entered = crossing, k
+                        enter = crossing
+                        entered = k
                     if enter >= leave:
                         break
                 if entered < 0 or enter >= leave or (solids[s, 4] and rng.random() < solids[s, 4]):

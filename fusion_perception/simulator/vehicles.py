@@ -141,3 +141,86 @@ def truck(rng: np.random.Generator) -> Model:
         ]
     parts += [wheel(x, y, 0.47, 0.35, RUBBER) for x in (-0.55 * end, 0.7 * end) for y in (0.17 - half, half - 0.17)]
     return Model(parts, "truck", (2 * end + SLACK_M, 2 * half + SLACK_M, height + SLACK_M))
+
+
+def light_truck(rng: np.random.Generator) -> Model:
+    """Hardly longer than a van, with a box, a tarpaulin or an open bed that is wider than its cab."""
+    paint = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.15, 0.8), 0.6)
+    end = rng.uniform(2.4, 3.4)
+    half = rng.uniform(0.95, 1.17)
+    narrow = half - rng.uniform(0.03, 0.15)
+    bonnet = rng.uniform(0.5, 0.9) * (rng.random() < 0.25)
+    cab = end - bonnet - rng.uniform(1.45, 1.8)
+    roof = rng.uniform(1.95, 2.4)
+    bed = rng.uniform(0.75, 1.05)
+    top = roof + rng.uniform(0.15, 1.0) if rng.random() < 0.7 else bed + rng.uniform(0.4, 1.1)
+    sill = 0.58 * roof
+    screen = end - bonnet
+    parts = [
+        block((-end, cab - 0.12), (-half, half), (bed, top), Surface((215, 215, 210), rng.uniform(0.1, 0.8))),
+        block((cab - 0.2, cab - 0.12), (-half, half), (bed, roof), paint),
+        block((0.2 - end, cab), (0.4 - half, half - 0.4), (0.4, bed), RUBBER),
+        block((-0.15 * end, cab - 0.2), (0.1 - half, half - 0.1), (0.35, rng.uniform(0.45, bed)), HUB),
+        _rounded([(0.35, cab, end, narrow), (sill, cab, end - 0.05, narrow)], 0.12, paint),
+        _rounded(
+            [(sill, cab, screen - 0.08, narrow), (roof - 0.15, cab, screen - 0.35, narrow - 0.1)], 0.1, _glass(rng)
+        ),
+        block((cab, cab + 0.45), (-narrow, narrow), (sill, roof), paint),
+        block((cab, screen - 0.35), (0.1 - narrow, narrow - 0.1), (roof - 0.15, roof), paint),
+    ]
+    parts += [wheel(x, y, 0.38, 0.3, RUBBER) for x in (-0.5 * end, end - 1) for y in (0.2 - half, half - 0.2)]
+    return Model(parts, "truck", (2 * end + SLACK_M, 2 * half + SLACK_M, max(top, roof) + SLACK_M))
+
+
+def bus(rng: np.random.Generator) -> Model:
+    """From a minibus to a coach, with a closed back and boxes on the roof. It has the truck's label."""
+    paint = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.1, 0.8), 0.7)
+    end = rng.uniform(5, 6.3) if rng.random() < 0.75 else rng.uniform(3.4, 5)
+    half = min(0.85 + 0.08 * end, 1.28)
+    eaves = min(2.2 + 0.13 * end, 3.0) + rng.uniform(-0.1, 0.5)
+    height = eaves + rng.uniform(0.05, 0.3)
+    sill = eaves - rng.uniform(1.3, 1.8)
+    lintel = eaves - 0.35
+    tiers = ((0.3, sill, paint), (sill, lintel, _glass(rng)), (lintel, eaves, paint))
+    parts = [_rounded([(low, -end, end, half), (high, -end, end, half)], 0.15, skin) for low, high, skin in tiers]
+    parts += [
+        block((-end, 0.5 - end), (0.1 - half, half - 0.1), (sill, rng.uniform(sill + 0.2, eaves)), paint),
+        block((-0.5 * end, 0.2 * end), (-0.8, 0.8), (eaves, height), paint),
+    ]
+    for x in np.linspace(0.15 - end, end - 0.3, round(1.4 * end)):
+        parts += [block((x, x + 0.14), (y, y + 0.08), (sill, lintel), paint) for y in (-half, half - 0.08)]
+        parts.append(block((x, x + 0.12), (0.1 - half, half - 0.1), (sill, sill + 0.35), SEAT))
+    parts += [wheel(x, y, 0.48, 0.35, RUBBER) for x in (-0.45 * end, 0.6 * end) for y in (0.17 - half, half - 0.17)]
+    return Model(parts, "truck", (2 * end + SLACK_M, 2 * half + SLACK_M, height + SLACK_M))
+
+
+def long_truck(rng: np.random.Generator) -> Model:
+    """A heavy lorry or a tractor with its trailer, which carries a box, a tank or a tipper."""
+    paint = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.15, 0.8), 0.6)
+    load = Surface((215, 215, 210), rng.uniform(0.1, 0.8), 0.5)
+    end = rng.uniform(4, 6.2) if rng.random() < 0.75 else rng.uniform(6.2, 8.3)
+    half = rng.uniform(1.2, 1.3)
+    cab = end - rng.uniform(1.8, 2.4)
+    front = cab - rng.uniform(0.1, 0.7)
+    roof = rng.uniform(2.7, 3.6)
+    bed = rng.uniform(1.0, 1.35)
+    top = rng.uniform(3.2, 4.0) if rng.random() < 0.7 else rng.uniform(2.0, 3.2)
+    if rng.random() < 0.15:
+        tiers = ((bed, 0.5), (0.7 * bed + 0.3 * top, 1.0), (0.3 * bed + 0.7 * top, 1.0), (top, 0.5))
+        body = _rounded([(z, -end, front, share * half) for z, share in tiers], 0.2, load)
+    else:
+        body = block((-end, front), (-half, half), (bed, top), load)
+    sill = 0.58 * roof
+    parts = [
+        body,
+        block((0.3 - end, cab), (0.6 - half, half - 0.6), (0.6, bed), RUBBER),
+        block((0.05 - end, 0.15 - end), (0.1 - half, half - 0.1), (0.45, 0.6), HUB),
+        block((-0.2 * end, cab - 0.5), (0.05 - half, half - 0.05), (0.4, rng.uniform(0.5, bed)), HUB),
+        _rounded([(0.35, cab, end, half - 0.03), (sill, cab, end - 0.03, half - 0.03)], 0.12, paint),
+        _rounded([(sill, cab, end - 0.05, half - 0.05), (roof - 0.4, cab, end - 0.2, half - 0.1)], 0.1, _glass(rng)),
+        block((cab, cab + 0.8), (0.05 - half, half - 0.05), (sill, roof), paint),
+        block((cab, end - 0.25), (0.1 - half, half - 0.1), (roof - 0.4, roof), paint),
+    ]
+    axles = (-0.6 * end, 1.3 - 0.6 * end, end - 1.4)
+    parts += [wheel(x, y, 0.5, 0.45, RUBBER) for x in axles for y in (0.25 - half, half - 0.25)]
+    return Model(parts, "truck", (2 * end + SLACK_M, 2 * half + SLACK_M, max(top, roof) + SLACK_M))

@@ -1,9 +1,8 @@
-"""Labelled wedges with objects and clutter pasted in, as other LiDARs would have seen them."""
+"""Labelled wedges with objects, clutter and structures put in, as other LiDARs would have seen them."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,16 +15,34 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import fit_surface
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.runtime import Network
-from fusion_perception.training.clutter import cut_out, find_decoys, mine_clutter, proposals_in, with_lacking
-from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M, paste
-from fusion_perception.training.scenes import CLUTTER, RING, UNLABELLED, Piece, TrainingScene
+from fusion_perception.training.clutter import cut_out, find_decoys, mine_clutter, proposals_in, with_pseudo_labels
+from fusion_perception.training.crop_pool import CropPool, draw
+from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M, sample_into
+from fusion_perception.training.scenes import (
+    CLUTTER,
+    CYCLIST,
+    PEDESTRIAN,
+    RING,
+    RING_DEG,
+    UNLABELLED,
+    Crop,
+    TrainingScene,
+    box_rows,
+)
+from fusion_perception.training.structures import with_structures
 
-CLASS_SHARES = np.array([0.53, 0.09, 0.21, 0.17])
-DONORS = 4
-PIECES_PER_DONOR = 2
-MAX_CROP_SHARE = 0.002
-WELL_SEEN = 40  # points
+DONORS = 4  # other scenes, which lend their clutter
+CROPS_PER_DONOR = 2
+DECOY_REPEATS = 3  # what fooled the network is drawn so much more often than other clutter
+CROPS_PER_GROUP = 4  # for so many single crops, one group of road users and one of clutter are added
+GROUP_SIZES = (1, 1, 1, 2, 2, 2, 3, 4)
+SMALL_M = 2.0  # clutter up to this length stands in groups too
+STRUCTURES_SHARE = 0.7  # of the wedges
+WELL_SEEN_POINTS = 40
+MIN_POINTS = 2
+MIN_PERSON_POINTS = 6  # fewer could be any post, and would teach phantoms
 NO_LIDAR_SHARE = 0.2  # of the wedges that have a radar
+DENSER_SHARE = 0.15  # of the wedges that keep all their beams
 _NO_RADAR = np.zeros((0, 3), np.float32)
 
 
@@ -36,79 +53,77 @@ class Augmenter:
         self,
         scenes: list[TrainingScene],
         weights: Array,
-        crops: list[Piece],
+        crops: list[Crop],
         proposer: Network | None,
         lacking: Sequence[int] = (),
     ) -> None:
         self._scenes = scenes
-        self._odds = np.cumsum(weights)
+        self._cumulative_odds = np.cumsum(weights)
         self._proposer = proposer
         self._lacking = lacking
-        labels = np.array([crop.label for crop in crops], int)
-        # One object keeps its size through a drive. Its many crops count for little more than a few.
-        all_detections_2d = Counter(crop.box[3:6].tobytes() for crop in crops)
-        odds = np.array([all_detections_2d[crop.box[3:6].tobytes()] ** -0.5 for crop in crops])
-        # A class with a handful of crops would be learnt by heart.
-        odds *= np.minimum(CLASS_SHARES[labels] / np.bincount(labels, odds)[labels], MAX_CROP_SHARE)
-        self._crops = crops
-        self._crop_odds = np.cumsum(odds)
-        frames = np.unique([crop.frame for crop in crops], return_inverse=True)[1]
-        self._layouts: list[list[Piece]] = [[] for _ in set(frames)]
-        for crop, frame in zip(crops, frames, strict=True):
-            self._layouts[frame].append(crop)
-        self._layout_odds = np.cumsum(np.bincount(frames, odds * np.where(labels == 0, 1, 0.3)))
-        self._mined: dict[int, tuple[TrainingScene, list[Piece]]] = {}
+        self._pool = CropPool(crops)
+        self._mined: dict[int, tuple[TrainingScene, list[Crop]]] = {}
 
-    def wedge(self, rng: np.random.Generator, pasted: int, with_radar: bool = False) -> TrainingScene:
+    def wedge(self, rng: np.random.Generator, crop_count: int, with_radar: bool = False) -> TrainingScene:
         """Boxes include the clutter's. A score is how well the LiDAR sees its box, and unseen ones are unlabelled."""
-        (scene, _), *donors = (self._mine(i) for i in _draw(self._odds, 1 + DONORS, rng))
+        (scene, _), *donors = (self._mine(i) for i in draw(self._cumulative_odds, 1 + DONORS, rng))
         radar, sound = _other_radar(scene, [donor for donor, _ in donors], rng) if with_radar else (_NO_RADAR, False)
         if sound and rng.random() < NO_LIDAR_SHARE:
             return _labelled_where_seen(replace(scene, points=scene.points[:0], radar=radar), radar)
-        # Pasted objects have no returns. Too many of them would teach that radar tells nothing.
-        pasted, frames = (pasted // 3, 0) if sound else (pasted, int(rng.integers(4)))
-        pieces = [self._crops[i] for i in _draw(self._crop_odds, pasted, rng)] if self._crops else []
-        pieces += [pool[i] for _, pool in donors if pool for i in rng.integers(len(pool), size=PIECES_PER_DONOR)]
-        layouts = [self._layouts[i] for i in _draw(self._layout_odds, frames, rng)] if self._crops else []
-        scene = _thinned(paste(scene, [pieces[i] for i in rng.permutation(len(pieces))], rng, layouts=layouts), rng)
+        # Sampled objects have no radar returns. Too many of them would teach that radar tells nothing.
+        crop_count = crop_count // 3 if sound else crop_count
+        layouts = self._pool.layouts(0 if sound else int(rng.integers(4)), rng)
+        crops = self._pool.objects(crop_count, rng)
+        crops += [lent[i] for _, lent in donors if lent for i in rng.integers(len(lent), size=CROPS_PER_DONOR)]
+        crops = [crops[i] for i in rng.permutation(len(crops))]
+        small = [crop for _, lent in donors for crop in lent if crop.box[3] < SMALL_M]
+        groups = [group for _ in range(crop_count // CROPS_PER_GROUP) for group in self._groups(small, rng)]
+        scene = sample_into(scene, crops, rng, layouts=layouts, groups=groups)
+        if not sound and rng.random() < STRUCTURES_SHARE:
+            scene = with_structures(scene, rng.uniform(0.1, 0.45), rng)
+        scene = _other_lidar(scene, rng)
         return _labelled_where_seen(replace(scene, radar=radar), radar if sound else _NO_RADAR)
 
+    def _groups(self, small: list[Crop], rng: np.random.Generator) -> tuple[list[Crop], list[Crop]]:
+        """One of people or riders, who may have a piece of clutter with them, and one of clutter alone."""
+        users, things = rng.choice(GROUP_SIZES, 2)
+        clutter = self._pool.clutter(things + 1, rng)
+        if small and (not clutter or rng.random() < 0.7):
+            clutter = [small[i] for i in rng.integers(len(small), size=things + 1)]
+        group = self._pool.group(PEDESTRIAN if rng.random() < 0.8 else CYCLIST, users, rng)
+        return group + clutter[:1] * (rng.random() < 0.25), clutter[1:]
+
     def radar_wedge(self, rng: np.random.Generator) -> TrainingScene | None:
-        """One with nothing pasted, and a sound radar in place of its LiDAR. None where the draw gives no such radar."""
+        """One with nothing sampled, and a sound radar in place of its LiDAR. None where the draw gives none."""
         if not (heard := [scene for scene in self._scenes if len(scene.radar)]):
             return None
         scene = heard[rng.integers(len(heard))]
         radar, sound = _other_radar(scene, [], rng)
         return _labelled_where_seen(replace(scene, points=scene.points[:0], radar=radar), radar) if sound else None
 
-    def _mine(self, index: int) -> tuple[TrainingScene, list[Piece]]:
+    def _mine(self, index: int) -> tuple[TrainingScene, list[Crop]]:
         if index not in self._mined:
             scene = self._scenes[index]
             proposals = proposals_in(self._proposer, scene) if self._proposer else Boxes.of([], [])
-            scene = with_lacking(scene, proposals, self._lacking)
+            scene = with_pseudo_labels(scene, proposals, self._lacking)
             decoys = find_decoys(proposals, scene)
-            clutter = mine_clutter(scene) + cut_out(scene, decoys)
+            clutter = mine_clutter(scene) + DECOY_REPEATS * cut_out(scene, decoys)
             self._mined[index] = replace(scene, boxes=Boxes.join([scene.boxes, decoys])), clutter
         return self._mined[index]
 
 
-def _draw(odds: Array, count: int, rng: np.random.Generator) -> list[int]:
-    return list(np.searchsorted(odds, rng.random(count) * odds[-1]))
-
-
 def _labelled_where_seen(scene: TrainingScene, radar: Array) -> TrainingScene:
     boxes = scene.boxes
-    hits = _count_hits(scene.points, np.column_stack([boxes.center, boxes.size, boxes.yaw]))
-    boxes = replace(boxes, score=hits / WELL_SEEN)
-    seen = hits >= 2
+    hits = _count_hits(scene.points, box_rows(boxes))
+    boxes = replace(boxes, score=hits / WELL_SEEN_POINTS)
+    seen = hits >= np.where(np.isin(boxes.label, (PEDESTRIAN, CYCLIST)), MIN_PERSON_POINTS, MIN_POINTS)
     seen |= replace(boxes, size=boxes.size * (1, 1, 10)).contains(radar, 0.3).any(axis=1)
-    return replace(
-        scene, boxes=replace(boxes, label=np.where(seen, boxes.label, UNLABELLED))[seen | (boxes.label != CLUTTER)]
-    )
+    kept = seen | (boxes.label != CLUTTER)
+    return replace(scene, boxes=replace(boxes, label=np.where(seen, boxes.label, UNLABELLED))[kept])
 
 
 def _other_radar(scene: TrainingScene, others: list[TrainingScene], rng: np.random.Generator) -> tuple[Array, bool]:
-    """Absent, sparser, blind to height, or broken: turned on its mount, or showing another place. And whether sound."""
+    """Its returns, and whether it is sound. It may be absent, sparser, blind to height, turned, or of another place."""
     if rng.random() < 0.15:
         return _NO_RADAR, False
     strangers = [other.radar for other in others if len(other.radar) and other is not scene]
@@ -121,17 +136,16 @@ def _other_radar(scene: TrainingScene, others: list[TrainingScene], rng: np.rand
         turn = rng.choice([-1, 1]) * rng.uniform(1, 5)
         radar = Transform.from_rpy("", "", (0, 0, math.radians(turn)), (0, 0, 0)).apply(radar)
         sound = False
-    radar = radar[
-        (abs(radar[:, 2] - 1.5) < 3) & (rng.random(len(radar)) < rng.choice([1, 0.6, 0.15], p=[0.6, 0.25, 0.15]))
-    ]
+    kept_share = rng.choice([1, 0.6, 0.15], p=[0.6, 0.25, 0.15])
+    radar = radar[(abs(radar[:, 2] - 1.5) < 3) & (rng.random(len(radar)) < kept_share)]
     radar += rng.normal((0, 0, rng.normal(0, 0.25)), (0.08, 0.08, 0.2), radar.shape)
     if rng.random() < 0.2:
         radar[:, 2] = rng.uniform(0.3, 1.2) + rng.normal(0, 0.01) * radar[:, 0]
     return radar, sound
 
 
-def _thinned(scene: TrainingScene, rng: np.random.Generator) -> TrainingScene:
-    """Other LiDARs: fewer beams, a higher lowest beam, fewer firings, more noise."""
+def _other_lidar(scene: TrainingScene, rng: np.random.Generator) -> TrainingScene:
+    """Fewer beams or more, a higher lowest beam, fewer firings, more noise."""
     points = scene.points
     boxes = scene.boxes
     ring_step = scene.ring_step
@@ -142,6 +156,8 @@ def _thinned(scene: TrainingScene, rng: np.random.Generator) -> TrainingScene:
     if rng.random() < 0.2:
         keep &= rng.random(len(points), np.float32) < rng.uniform(0.35, 1)
     points = points.compress(keep, axis=0)
+    if rings == 1 and rng.random() < DENSER_SHARE:
+        points = _with_beams_between(points, ring_step, rng)
     if rng.random() < 0.2:
         points[:, :3] += (rng.random((len(points), 3), np.float32) - 0.5) * rng.uniform(0.02, 0.08)
     if rings > 1:  # with few beams, the lowest far points are often on objects, and the ground is found too high
@@ -151,16 +167,27 @@ def _thinned(scene: TrainingScene, rng: np.random.Generator) -> TrainingScene:
     return replace(scene, points=points, boxes=boxes)
 
 
+def _with_beams_between(points: Array, ring_step: int, rng: np.random.Generator) -> Array:
+    """What stands gets a second point for each, half a ring higher or lower."""
+    extra = points[points[:, 2] > 2 * STANDING_M]
+    half_ring_m = np.hypot(extra[:, 0], extra[:, 1]) * math.radians(RING_DEG * ring_step / 2)
+    extra[:, 2] += rng.choice([-1, 1]) * half_ring_m.clip(max=STANDING_M)
+    extra[:, :2] += rng.normal(0, 0.015, (len(extra), 2))
+    return np.vstack([points, extra])
+
+
 @njit(cache=True)
 def _count_hits(points: Array, boxes: Array) -> Array:
-    """Standing points in each box, counted no further than `WELL_SEEN`."""
+    """Standing points in each box, counted no further than `WELL_SEEN_POINTS`."""
     hits = np.zeros(len(boxes), np.int64)
     for j, box in enumerate(boxes):
-        cos, sin = math.cos(box[6]), math.sin(box[6])
+        cos = math.cos(box[6])
+        sin = math.sin(box[6])
         for i in range(len(points) - 1, -1, -1):
-            x, y = points[i, 0] - box[0], points[i, 1] - box[1]
+            x = points[i, 0] - box[0]
+            y = points[i, 1] - box[1]
             if abs(x * cos + y * sin) < box[3] / 2 + 0.1 and abs(y * cos - x * sin) < box[4] / 2 + 0.1:
                 hits[j] += STANDING_M < points[i, 2] < box[2] + box[5] / 2 + 0.1
-                if hits[j] >= WELL_SEEN:
+                if hits[j] >= WELL_SEEN_POINTS:
                     break
     return hits

@@ -1,6 +1,6 @@
 """The camera network's misses, jitter and false alarms on held-out images, replayed to train the fusion network.
 
-The fusion network sees only scores, so pasted objects need no image. Replaying also keeps it from learning to
+The fusion network sees only scores, so sampled objects need no image. Replaying also keeps it from learning to
 trust the near-perfect boxes that the camera network gives on its own training images.
 """
 
@@ -37,27 +37,28 @@ class CameraErrors:
         alarms = [np.zeros((0, 4 + len(CLASSES)))]
         for picture in pictures:
             found = find_image_boxes(network, picture.image, Framing.of(picture.image, picture.focal_px))
-            overlap = iou_2d(picture.boxes, found.corners_px)
-            for box, label, row in zip(picture.boxes, picture.labels, overlap, strict=True):
+            iou = iou_2d(picture.boxes, found.corners_px)
+            for box, label, row in zip(picture.boxes, picture.labels, iou, strict=True):
                 scores = np.zeros(len(CLASSES))
                 jitter = np.zeros(4)
                 if row.max(initial=0) >= MATCH_IOU:
                     scores = found.scores[row.argmax()]
                     jitter = (found.corners_px[row.argmax()] - box) / np.tile(box[2:] - box[:2], 2)
                 objects.append([label, np.log((box[3] - box[1]) / picture.focal_px), *scores, *jitter])
-            false = overlap.max(axis=0, initial=0) < MATCH_IOU
+            false = iou.max(axis=0, initial=0) < MATCH_IOU
             false &= iou_2d(picture.dont_care, found.corners_px).max(axis=0, initial=0) < 0.2
             corners = found.corners_px[false] / np.tile(picture.image.shape[1::-1], 2)
             alarms.append(np.column_stack([corners, found.scores[false]]))
-        table, wrong = np.array(objects), np.concatenate(alarms)
+        table = np.array(objects)
+        wrong = np.concatenate(alarms)
         return CameraErrors(
-            table[:, 0].astype(int),
-            table[:, 1],
-            table[:, 2:-4],
-            table[:, -4:],
-            wrong[:, :4],
-            wrong[:, 4:],
-            len(pictures),
+            label=table[:, 0].astype(int),
+            log_height=table[:, 1],
+            scores=table[:, 2:-4],
+            jitter=table[:, -4:],
+            false_corners=wrong[:, :4],
+            false_scores=wrong[:, 4:],
+            images=len(pictures),
         )
 
     def replay(

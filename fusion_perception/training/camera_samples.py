@@ -12,12 +12,14 @@ from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.projection import project_whole_boxes
 from fusion_perception.recordings.sample import Camera, Sample
 
 HEIGHT = 160
 WIDTH = 256
 BATCH = 12
-SOLID_TARGET = 7  # the pixel of the 3D centre, the size, the yaw from the ray, and metres per pixel of height there
+# A 3D target holds the centre's pixel, the size, the yaw from the ray, and the metres that a pixel spans there.
+SOLID_TARGET = 7
 CLASS_SHARES = (0.5, 0.12, 0.22, 0.16)
 
 
@@ -41,20 +43,16 @@ class Picture:
         if image is None:
             raise PerceptionError(f"{camera.image} is no readable image. Restore it from the download.")
         known = truth.label < len(CLASSES)
-        if (lacking := np.isnan(boxes).any(axis=1)).any():
-            pixels = camera.intrinsics.project(camera.camera_from_cloud.apply(truth.corners().reshape(-1, 3))).reshape(
-                -1, 8, 2
-            )
-            outline = np.column_stack([pixels.min(axis=1), pixels.max(axis=1)]).clip(0, image.shape[1::-1] * 2)
-            boxes[lacking] = outline[lacking]
+        lacking = np.asarray(np.isnan(boxes).any(axis=1))
+        if lacking.any():
+            boxes[lacking] = project_whole_boxes(truth[lacking], camera.intrinsics, camera.camera_from_cloud)
             known &= ~lacking | (truth.contains(sample.cloud(), 0.1).sum(axis=1) >= 3)
         shown = (boxes[:, 2:] - boxes[:, :2] > 1).all(axis=1)
         dont_care = np.concatenate([sample.labels.dont_care, boxes[shown & ~known]])
         kept = shown & known & (camera.camera_from_cloud.apply(truth.center)[:, 2] > 1)
         solids = _solids(truth[kept], camera)
-        return Picture(
-            image[:, :, ::-1].copy(), camera.intrinsics.fy, boxes[kept], truth.label[kept], dont_care, solids
-        )
+        rgb = image[:, :, ::-1].copy()
+        return Picture(rgb, camera.intrinsics.fy, boxes[kept], truth.label[kept], dont_care, solids)
 
 
 def _solids(truth: Boxes, camera: Camera) -> Array:

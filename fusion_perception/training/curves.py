@@ -44,11 +44,11 @@ class Curves:
     def write_page(self, title: str = "", table: Sequence[Sequence[str]] = ()) -> None:
         curves = []
         for name, losses in self._read().items():
-            points = zip(
-                np.array([*losses]) / max(losses) * WIDTH, (1 - _levels(losses.values())) * HEIGHT, strict=True
-            )
-            low, high = (f"{pick(losses.values()):.3g}" for pick in (min, max))
-            curves.append((name, " ".join(f"{x:.0f},{y:.0f}" for x, y in points), low, high, max(losses)))
+            last_step = max(losses)
+            across = np.array(list(losses)) / last_step * WIDTH
+            down = (1 - _levels(losses.values())) * HEIGHT
+            points = " ".join(f"{x:.0f},{y:.0f}" for x, y in zip(across, down, strict=True))
+            curves.append((name, points, f"{min(losses.values()):.3g}", f"{max(losses.values()):.3g}", last_step))
         page = _PAGE.render(title=title, table=table, curves=curves)
         (self._path.parent.parent / PAGE).write_text(page, encoding="utf-8")
 

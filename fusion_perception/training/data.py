@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
@@ -16,10 +16,13 @@ from fusion_perception.recordings import ground_truth, messages
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import bags_under, open_recording
 from fusion_perception.recordings.sample import Sample
+from fusion_perception.simulator.sweeps import city_sweeps
 from fusion_perception.tools.evaluation.bag_truth import read_bag_truth
+from fusion_perception.training.backgrounds import read_backgrounds
 
 MANY_DRIVES = 5
 HELD_SHARE = 0.1
+SIMULATED_DRIVE = "simulated streets"
 GAP_NS = 2_000_000_000  # frames so near a held-out stretch show its objects
 
 
@@ -36,12 +39,21 @@ def gather(datasets: list[Path], splits: list[Path], hold_out: list[str], rig: R
     samples: dict[tuple[Path, int], Sample] = {}
     for path, split in zip_longest(datasets, splits):
         bags = bags_under(path)
-        found = [sample for bag in bags for sample in _from_bag(bag, split, rig or Rig())]
-        found = [sample for sample in (found if bags else read_dataset(path, split)) if sample.labels is not None]
+        if bags:
+            frames = [sample for bag in bags for sample in _from_bag(bag, split, rig or Rig())]
+        else:
+            frames = read_dataset(path, split)
+        found = [sample for sample in frames if sample.labels is not None]
         if not found:
             raise PerceptionError(f"{path} has no labelled frame. Run `label` on it, and train on what that writes.")
         samples |= {(sample.file.resolve(), sample.stamp_ns if bags else 0): sample for sample in found}
     return _parted(list(samples.values()), hold_out)
+
+
+def with_extra_sweeps(data: TrainingData, backgrounds: Path | None, simulated: int, seed: int) -> TrainingData:
+    """Real backgrounds and simulated streets are trained on, and never validated on."""
+    streets = [replace(sample, drive=SIMULATED_DRIVE) for sample in city_sweeps(simulated, seed)]
+    return replace(data, train=[*data.train, *(read_backgrounds(backgrounds) if backgrounds else []), *streets])
 
 
 def _from_bag(path: Path, split: Path | None, rig: Rig) -> list[Sample]:
@@ -79,12 +91,12 @@ def _end_held_out(drive: list[Sample]) -> TrainingData:
     return TrainingData(max(apart, drive[: len(drive) // 2], key=len), drive[first:])
 
 
-def spread(samples: list[Sample], most: int) -> list[Sample]:
+def spread(samples: list[Sample], max_count: int) -> list[Sample]:
     """At most so many, evenly through the list. Corrected frames go before model-labelled ones."""
     kept: list[int] = []
     for by_model in (False, True):
         rows = [row for row, sample in enumerate(samples) if sample.source.by_model == by_model]
-        room = min(most - len(kept), len(rows))
+        room = min(max_count - len(kept), len(rows))
         kept += [rows[step * len(rows) // room] for step in range(room)]
     return [samples[row] for row in sorted(kept)]
 
@@ -95,6 +107,7 @@ def with_images(samples: list[Sample]) -> list[Sample]:
 
 def frame_weights(samples: list[Sample]) -> Array:
     """Frames of one drive resemble each other, so a long drive counts for little more than a short one."""
-    groups = [(sample.drive, sample.source.by_model) for sample in samples]  # and a few corrections count for much
+    # A drive's corrected frames are a group of their own, so that a few of them count for much.
+    groups = [(sample.drive, sample.source.by_model) for sample in samples]
     counts = Counter(groups)
     return np.array([counts[group] ** -0.6 for group in groups])

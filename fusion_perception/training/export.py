@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -45,78 +46,114 @@ from fusion_perception.training.run_folder import (
 CALIBRATION_SIDE = 400
 
 
+@dataclass(frozen=True, eq=False)
+class _Trained:
+    """One network, as it is to be exported."""
+
+    module: torch.nn.Module
+    steps: int
+    plain_graph: bytes | None = None  # these two are reused where they are given
+    cpu_graph: bytes | None = None
+    samples: Sequence[Array] = ()  # to calibrate INT8 on
+
+
+@dataclass(frozen=True, eq=False)
+class _Contents:
+    run: RunFile  # what the card says of the pack as a whole
+    networks: dict[Role, _Trained]
+    namer: _Trained | None
+    scores: dict[str, float]
+
+
 def export_pack(source: str, out: Path) -> None:
     """`source` is a training run's folder, finished or not, or a pack."""
-    checkpoints = Path(source) / CHECKPOINTS
-    samples = {}
-    namer = None
-    if checkpoints.is_dir():
-        if not (checkpoints / "refiner.pt").exists():
-            raise PerceptionError(f"{source} has not reached the refiner of its last round yet. Let `train` run on.")
-        run = read_yaml(RunFile, checkpoints / RUN_FILE)
-        scores = {}
-        modules = {role: new_module(role, run.width) for role in run.steps}
-        steps = {r: run.steps[r] + load_checkpoint(checkpoints / f"{r}.pt", modules[r]).steps for r in modules}
-        if not all(steps.values()):
-            raise PerceptionError(f"{source} has not reached the refiner yet. Let `train` run on.")
-        late = read_yaml(LateFile, checkpoints / LATE_FILE).weights if (checkpoints / LATE_FILE).exists() else run.late
-        if (checkpoints / "monocular.pt").exists():
-            modules["camera"].monocular = head = monocular_head()
-            load_checkpoint(checkpoints / "monocular.pt", head)
-        if run.own_classes:
-            namer_steps = load_checkpoint(checkpoints / "namer.pt", namer := RefinerNetwork(len(run.own_classes))).steps
-        kept = {r: [path.read_bytes() if path.exists() else None for path in kept_files(checkpoints, r)] for r in steps}
-        samples = {r: list(np.load(path).values()) for r in modules if (path := samples_file(checkpoints, r)).exists()}
-        origin = run.origin
-        radar = run.radar
-        width = run.width
-        likes = run.own_classes
-        classes = run.classes or class_rows(likes, ())
-    else:
-        pack = load_pillar_fusion_pack(source)
-        modules = {r: load_module(pack, r) for r in pack.roles}
-        steps = {r: pack.network(r).steps for r in pack.roles}
-        kept = {role: [None, pack.read(file) if (file := pack.network(role).cpu) else None] for role in modules}
-        if (own := pack.card.own_classes) and own.namer.weights:
-            namer = RefinerNetwork(len(own.like))
-            namer_steps = own.namer.steps
-            namer.load_state_dict(load(pack.read(own.namer.weights)))
-        origin = pack.card.origin
-        radar = pack.card.radar
-        width = pack.card.width
-        likes = pack.likes
-        classes = pack.card.classes
-        late, scores = pack.card.late, pack.card.scores
+    contents = _from_run(Path(source)) if (Path(source) / CHECKPOINTS).is_dir() else _from_pack(source)
+    run = contents.run
     with staged(out) as scratch:
-        cards = {r: _export(modules[r], r, steps[r], kept[r], samples.get(r, []), scratch / r) for r in modules}
-        naming = namer and _export(namer, "refiner", namer_steps, [None, None], [], scratch / "namer")
+        cards = {role: _export(trained, role, scratch / role) for role, trained in contents.networks.items()}
+        own_classes = None
+        if contents.namer:
+            own_classes = OwnClasses(like=run.own_classes, namer=_export(contents.namer, "refiner", scratch / "namer"))
         card = PillarFusionCard(
             format_version=3,
             architecture="pillar_fusion",
-            classes=classes,
-            origin=origin,
+            classes=run.classes or class_rows(run.own_classes, ()),
+            origin=run.origin,
             encoding=Encoding(),
             camera=cards.get("camera"),
             fusion=cards["fusion"],
             refiner=cards["refiner"],
-            sparse=bool(modules["fusion"].get_buffer("sparse")),
-            radar=radar,
-            width=width,
-            own_classes=OwnClasses(like=likes, namer=naming) if naming else None,
-            late=late,
-            scores=scores,
+            sparse=bool(contents.networks["fusion"].module.get_buffer("sparse")),
+            radar=run.radar,
+            width=run.width,
+            own_classes=own_classes,
+            late=run.late,
+            scores=contents.scores,
         )
         write_yaml(card, scratch / CARD)
 
 
-def _export(
-    module: torch.nn.Module, role: Role, steps: int, kept: list[bytes | None], samples: Sequence[Array], stem: Path
-) -> NetworkCard:
+def _from_run(folder: Path) -> _Contents:
+    checkpoints = folder / CHECKPOINTS
+    if not (checkpoints / "refiner.pt").exists():
+        raise PerceptionError(f"{folder} has not reached the refiner of its last round yet. Let `train` run on.")
+    run = read_yaml(RunFile, checkpoints / RUN_FILE)
+    if (checkpoints / LATE_FILE).exists():
+        run = run.model_copy(update={"late": read_yaml(LateFile, checkpoints / LATE_FILE).weights})
+    networks = {}
+    for role, earlier_steps in run.steps.items():
+        module = new_module(role, run.width)
+        steps = earlier_steps + load_checkpoint(checkpoints / f"{role}.pt", module).steps
+        if not steps:
+            raise PerceptionError(f"{folder} has not reached the refiner yet. Let `train` run on.")
+        if role == "camera" and (checkpoints / "monocular.pt").exists():
+            head = monocular_head()
+            load_checkpoint(checkpoints / "monocular.pt", head)
+            module.monocular = head
+        plain, cpu = (path.read_bytes() if path.exists() else None for path in kept_files(checkpoints, role))
+        stored = samples_file(checkpoints, role)
+        samples = list(np.load(stored).values()) if stored.exists() else []
+        networks[role] = _Trained(module, steps, plain, cpu, samples)
+    namer = None
+    if run.own_classes:
+        module = RefinerNetwork(len(run.own_classes))
+        namer = _Trained(module, load_checkpoint(checkpoints / "namer.pt", module).steps)
+    return _Contents(run, networks, namer, {})
+
+
+def _from_pack(name: str) -> _Contents:
+    pack = load_pillar_fusion_pack(name)
+    card = pack.card
+    networks = {}
+    for role in pack.roles:
+        stored = pack.network(role)
+        cpu = pack.read(stored.cpu) if stored.cpu else None
+        networks[role] = _Trained(load_module(pack, role), stored.steps, cpu_graph=cpu)
+    namer = None
+    if (own := card.own_classes) and own.namer.weights:
+        module = RefinerNetwork(len(own.like))
+        module.load_state_dict(load(pack.read(own.namer.weights)))
+        namer = _Trained(module, own.namer.steps)
+    run = RunFile(
+        format_version=1,
+        origin=card.origin,
+        steps={},
+        late=card.late,
+        radar=card.radar,
+        width=card.width,
+        own_classes=pack.likes,
+        classes=card.classes,
+    )
+    return _Contents(run, networks, namer, card.scores)
+
+
+def _export(trained: _Trained, role: Role, stem: Path) -> NetworkCard:
+    module = trained.module
     # Kernels are stored at half size. Rounding them first gives every backend the same numbers.
     weights = {key: (t.half() if t.ndim == 4 else t).contiguous() for key, t in module.state_dict().items()}
     module.load_state_dict(weights)
-    graph = kept[0] or plain_graph(module.eval(), role)
-    cpu = kept[1] or _for_cpu(module, graph, samples)
+    graph = trained.plain_graph or plain_graph(module.eval(), role)
+    cpu = trained.cpu_graph or _for_cpu(module, graph, trained.samples)
 
     def stored(suffix: str, data: bytes) -> PackFile:
         stem.with_suffix(suffix).write_bytes(data)
@@ -126,7 +163,7 @@ def _export(
         onnx=stored(".onnx", graph),
         weights=stored(".safetensors", save(weights)),
         input=INPUT_SHAPES[role],
-        steps=steps,
+        steps=trained.steps,
         cpu=stored(".cpu.onnx", cpu) if cpu else None,
     )
 

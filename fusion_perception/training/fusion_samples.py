@@ -1,6 +1,6 @@
 """Augmented sweeps with their targets, for the fusion network.
 
-Many data sets label only a camera's view, so four wedges, each with its own pasted objects, beam count and
+Many data sets label only a camera's view, so four wedges, each with its own sampled objects, beam count and
 camera, are joined into a full circle. A batch is one circle.
 """
 
@@ -19,19 +19,21 @@ from fusion_perception.detectors.pillar_fusion.painting import RETURN_HEIGHT_M, 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.geometry.projection import project_whole_boxes
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M
-from fusion_perception.training.refiner_samples import BOX_WEIGHT
-from fusion_perception.training.scenes import CLUTTER, IGNORED, RING, UNLABELLED
+from fusion_perception.training.refiner_samples import box_weights
+from fusion_perception.training.scenes import CLUTTER, IGNORED, PEDESTRIAN, RING, UNLABELLED, box_rows
 
 SIDE = grid_side(72.0)
 RETURN = -1  # in place of a ring, for a point from a radar
 MIN_WORTH = 0.15
+PEAKS_APART_M = 2.2 * OUTPUT_CELL_M
 CAMERA_SHARE = 0.55
-FINAL_PART = 0.9  # from here on fewer objects are pasted, so that scores settle on real crowding
-LENS = CameraModel(1242, 375, 720.0, 720.0, 620.0, 175.0)
+FINAL_PART = 0.9  # from here on fewer objects are sampled, so that scores settle on real crowding
+INTRINSICS = CameraModel(1242, 375, 720.0, 720.0, 620.0, 175.0)
 
 
 class FusionSamples:
@@ -51,13 +53,14 @@ class FusionSamples:
         boxes = boxes[boxes.label != CLUTTER]
         ignored = points[points[:, IGNORED] > 0]
         # A box that can only be guessed at would drown the centimetres of the others.
-        worth = np.sqrt(boxes.score).clip(MIN_WORTH) * np.append(BOX_WEIGHT, 0)[boxes.label]
-        rows = np.column_stack([boxes.center, boxes.size, boxes.yaw, worth])
+        worth = np.sqrt(boxes.score).clip(MIN_WORTH) * box_weights(boxes)
+        rows = np.column_stack([box_rows(boxes), worth, peak_places(boxes)])
 
         cells = Cells(*circle_inputs("cells", points, SIDE))
         places = cells.fine[:, PLACE]
         side = SIDE // STRIDE
-        heat, box = (np.zeros((side, side, channels), np.float32) for channels in (len(CLASSES), 7))
+        heat = np.zeros((side, side, len(CLASSES)), np.float32)
+        box = np.zeros((side, side, 7), np.float32)
         counted = np.ones((side, side, 1), np.float32)
         weight = np.zeros((side, side, 1), np.float32)
         active = np.zeros((side, side), bool)
@@ -67,14 +70,14 @@ class FusionSamples:
         return {**cells._asdict(), **{key: grid.reshape(side * side, -1)[places] for key, grid in targets.items()}}
 
     def _wedge(self, azimuth: float, rng: np.random.Generator, progress: float) -> tuple[Array, Boxes]:
-        pasted = int(rng.integers(5, 19) if progress < FINAL_PART else rng.integers(2, 10))
-        scene = self._augmenter.wedge(rng, pasted, with_radar=True)
+        crop_count = int(rng.integers(5, 19) if progress < FINAL_PART else rng.integers(2, 10))
+        scene = self._augmenter.wedge(rng, crop_count, with_radar=True)
         returns = np.column_stack([scene.radar, np.tile((RETURN, 0), (len(scene.radar), 1))]).astype(np.float32)
         points = np.vstack([scene.points, returns])
         boxes = scene.boxes
-        all_detections_2d = (
-            [_sighting(boxes, self._errors, rng)] if self._errors and rng.random() < CAMERA_SHARE else []
-        )
+        all_detections_2d = []
+        if self._errors and rng.random() < CAMERA_SHARE:
+            all_detections_2d.append(_simulated_detections(boxes, self._errors, rng))
         shown = points[:, :3].copy()
         shown[len(scene.points) :, 2] = RETURN_HEIGHT_M
         paint = paint_points(shown, all_detections_2d, len(scene.radar))
@@ -89,34 +92,48 @@ class FusionSamples:
         return np.hstack([points, paint]), replace(boxes, center=center, size=boxes.size * scale, yaw=yaw)
 
 
+def peak_places(boxes: Boxes) -> Array:
+    """Where the heat map is to peak for each box: at its centre, but pushed away from a person right beside it.
+
+    Of two peaks in neighbouring cells only one is picked. The box code leads from the peak back to the centre.
+    """
+    places = boxes.center[:, :2].copy()
+    people = boxes.label == PEDESTRIAN
+    away = places[people, None] - places[people]
+    gap_m = np.linalg.norm(away, axis=2, keepdims=True)
+    pushes = away / gap_m.clip(1e-6) * (PEAKS_APART_M - gap_m).clip(0) / 2
+    places[people] += pushes.sum(axis=1)
+    return places
+
+
 def circle_inputs(form: Form, circle: Array, side: int) -> tuple[Array, ...]:
     xyz = np.ascontiguousarray(circle[:, :3])
     paint = np.ascontiguousarray(circle[:, IGNORED + 1 :])
     return fusion_inputs(form, xyz, paint, side, int((circle[:, RING] == RETURN).sum()))
 
 
-def _sighting(boxes: Boxes, errors: CameraErrors, rng: np.random.Generator) -> Detections2D:
+def _simulated_detections(boxes: Boxes, errors: CameraErrors, rng: np.random.Generator) -> Detections2D:
     """A camera near the LiDAR: sometimes nearly blind, sometimes badly calibrated."""
-    mount = np.array([0.2, 0, SENSOR_HEIGHT_M - 0.1]) + rng.normal(0, (0.4, 0.2, 0.15))
+    position_m = np.array([0.2, 0, SENSOR_HEIGHT_M - 0.1]) + rng.normal(0, (0.4, 0.2, 0.15))
     optical = np.array([-np.pi / 2, 0, -np.pi / 2])
-    true = Transform.from_rpy("level", "camera", optical, mount).inverse()
+    true = Transform.from_rpy("level", "camera", optical, position_m).inverse()
     error = np.radians(rng.normal(0, 1.5 if rng.random() < 0.12 else 0.15, 3))
-    believed = Transform.from_rpy("level", "camera", optical + error, mount).inverse()
+    believed = Transform.from_rpy("level", "camera", optical + error, position_m).inverse()
 
-    pixels = LENS.project(true.apply(boxes.corners().reshape(-1, 3))).reshape(-1, 8, 2)
-    corners = np.column_stack([pixels.min(axis=1), pixels.max(axis=1)]).clip(0, (LENS.width, LENS.height) * 2)
+    corners = project_whole_boxes(boxes, INTRINSICS, true)
     is_object = (boxes.label != CLUTTER) & (boxes.label != UNLABELLED)
     chance = np.where(is_object, rng.uniform(0, 0.6) if rng.random() < 0.2 else 1.0, 0.03)
     shown = (corners[:, 2:] - corners[:, :2] > 4).all(axis=1) & (rng.random(len(boxes)) < chance)
     labels = np.where(is_object, boxes.label, rng.integers(len(CLASSES), size=len(boxes)))
-    found = errors.replay(corners[shown], labels[shown], LENS.fy, (LENS.width, LENS.height), rng)
-    return Detections2D(LENS, believed, found)
+    found = errors.replay(corners[shown], labels[shown], INTRINSICS.fy, (INTRINSICS.width, INTRINSICS.height), rng)
+    return Detections2D(INTRINSICS, believed, found)
 
 
 @njit(cache=True)
 def _fill_targets(
     heat: Array, counted: Array, code: Array, weight: Array, active: Array, boxes: Array, labels: Array, ignored: Array
 ) -> None:
+    """A row of `boxes` is a box, its worth in the box loss, and the x and y of its peak."""
     side = len(heat)
     corner_m = -len(heat) * OUTPUT_CELL_M / 2
     for point in ignored:
@@ -124,13 +141,13 @@ def _fill_targets(
         y = int((point[1] - corner_m) // OUTPUT_CELL_M)
         counted[max(x - 4, 0) : max(x + 5, 0), max(y - 4, 0) : max(y + 5, 0)] = 0
     for j, box in enumerate(boxes):
-        if labels[j] == UNLABELLED:  # its length may be a doubt about the range
+        if labels[j] == UNLABELLED:  # its length may stand for the sigma of its range
             for along in np.arange(-box[3] / 2, box[3] / 2, OUTPUT_CELL_M):
                 x = int((box[0] + along * math.cos(box[6]) - corner_m) // OUTPUT_CELL_M)
                 y = int((box[1] + along * math.sin(box[6]) - corner_m) // OUTPUT_CELL_M)
                 counted[max(x - 2, 0) : max(x + 3, 0), max(y - 2, 0) : max(y + 3, 0)] = 0
         sigma = max(0.75, 0.22 * math.sqrt(box[3] * box[4]) / OUTPUT_CELL_M)
-        x, y, found = _peak(active, (box[0] - corner_m) / OUTPUT_CELL_M, (box[1] - corner_m) / OUTPUT_CELL_M, box[3])
+        x, y, found = _peak(active, (box[8] - corner_m) / OUTPUT_CELL_M, (box[9] - corner_m) / OUTPUT_CELL_M, box[3])
         reach = int(3 * sigma)
         for row in range(max(x - reach, 0), min(x + reach + 1, side)):
             for column in range(max(y - reach, 0), min(y + reach + 1, side)):

@@ -28,7 +28,7 @@ NAMES = {
 }
 MAX_ROWS = 100
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_SPREAD = (0.229, 0.224, 0.225)
+IMAGENET_SIGMA = (0.229, 0.224, 0.225)
 
 
 def label_map(labels: Sequence[str]) -> dict[str, list[int]]:
@@ -51,13 +51,14 @@ class HubCamera(nn.Module):
         super().__init__()
         self.model = detector.model
         wants = detector.preprocessing
-        mean, spread = (
-            torch.tensor((wants.get(key) or usual) if wants.get("do_normalize", True) else plain).view(1, -1, 1, 1)
-            for key, usual, plain in (("image_mean", IMAGENET_MEAN, 0.0), ("image_std", IMAGENET_SPREAD, 1.0))
-        )
+        mean = torch.zeros(1, 1, 1, 1)
+        sigma = torch.ones(1, 1, 1, 1)
+        if wants.get("do_normalize", True):
+            mean = torch.tensor(wants.get("image_mean") or IMAGENET_MEAN).view(1, -1, 1, 1)
+            sigma = torch.tensor(wants.get("image_std") or IMAGENET_SIGMA).view(1, -1, 1, 1)
         scale = wants.get("rescale_factor", 1 / 255) if wants.get("do_rescale", True) else 1.0
-        self.register_buffer("gain", scale / spread)
-        self.register_buffer("offset", -mean / spread)
+        self.register_buffer("gain", scale / sigma)
+        self.register_buffer("offset", -mean / sigma)
         size = wants.get("size")
         self.size = (size["height"], size["width"]) if isinstance(size, dict) and size.get("height") else None
         ours = torch.zeros(len(detector.labels), len(CLASSES))
@@ -72,7 +73,8 @@ class HubCamera(nn.Module):
         found = self.model(
             pixel_values=nn.functional.interpolate(image * self.gain + self.offset, size, mode="bilinear")
         )
-        logits, boxes = found.logits[0], found.pred_boxes[0]
+        logits = found.logits[0]
+        boxes = found.pred_boxes[0]
         if logits.shape[1] > len(self.ours):  # a softmax head has one more column, for "no object"
             scores = logits.softmax(dim=1)[:, :-1] @ self.ours
         else:

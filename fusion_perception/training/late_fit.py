@@ -22,7 +22,7 @@ from fusion_perception.frames import CameraImage
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import find_ground
-from fusion_perception.geometry.iou import areas, shared_areas
+from fusion_perception.geometry.iou import areas, paired_box_iou, shared_areas
 from fusion_perception.geometry.projection import project_boxes
 from fusion_perception.recordings.sample import Sample
 
@@ -66,21 +66,25 @@ def measurements(sample: Sample, step: int = 1) -> Measurements | None:
     """With the front camera. None where the sweep shows no ground."""
     sweep = sample.read()
     camera = sample.cameras[0]
-    points = np.ascontiguousarray(
-        sweep.points[:, :3] if sweep.beams is None else sweep.points[sweep.beams % step == 0, :3]
-    )
+    thinned = sweep.points if sweep.beams is None else sweep.points[sweep.beams % step == 0]
+    points = np.ascontiguousarray(thinned[:, :3])
     image = cv2.cvtColor(np.asarray(cv2.imread(str(camera.image))), cv2.COLOR_BGR2RGB)
-    view = CameraImage("front", "front", 0, image, camera.intrinsics, replace(camera.camera_from_cloud, src="cloud"))
+    front = CameraImage("front", "front", 0, image, camera.intrinsics, replace(camera.camera_from_cloud, src="cloud"))
     returns = np.vstack([points[:0], *(radar.cloud_from_radar.apply(radar.read()[:, :3]) for radar in sample.radars)])
     ground = find_ground(points, "cloud")
-    return Measurements(points, returns.astype(np.float32), ground, [view]) if ground else None
+    return Measurements(points, returns.astype(np.float32), ground, [front]) if ground else None
 
 
 def _rows(stages: Stages, sample: Sample) -> Iterator[Array]:
     assert sample.labels is not None
     beams = sample.read().beams
-    for step in (1, THINNING) if beams is not None and beams.max() >= MANY_BEAMS else (1,):
-        if (given := measurements(sample, step)) is None or not (look := stages.look(given)).agreements:
+    can_be_thinned = beams is not None and beams.max() >= MANY_BEAMS
+    for step in (1, THINNING) if can_be_thinned else (1,):
+        given = measurements(sample, step)
+        if given is None:
+            continue
+        look = stages.look(given)
+        if not look.agreements:
             continue
         boxes = look.boxes
         detections_2d = look.all_detections_2d[0]
@@ -96,15 +100,13 @@ def _worth(boxes: Boxes, truth: Boxes) -> Array:
     """0 for a false box, and up to 1 by its fit. NaN on an object of another class."""
     worth = np.zeros(len(boxes))
     free = np.ones(len(truth), bool)
-    ours, theirs = (part.corners()[:, :4, :2].astype(np.float32) for part in (boxes, truth))
     for i in np.argsort(-boxes.score):
         distance_m = np.linalg.norm(truth.center[:, :2] - boxes.center[i, :2], axis=1)
         if (fits := (distance_m < MATCH_M) & free & (truth.label == boxes.label[i])).any():
-            j = np.where(fits, distance_m, np.inf).argmin()
-            shared = cv2.intersectConvexConvex(ours[i], theirs[j])[0]
+            j = int(np.where(fits, distance_m, np.inf).argmin())
             free[j] = False
-            overlap = shared / (boxes.size[i, :2].prod() + truth.size[j, :2].prod() - shared)
-            worth[i] = np.interp(overlap, (0.55, 0.8), (LOOSE_WORTH, 1))
+            bev_iou, _ = paired_box_iou(boxes[[i]], truth[[j]])
+            worth[i] = np.interp(bev_iou[0], (0.55, 0.8), (LOOSE_WORTH, 1))
         elif ((distance_m < MATCH_M) & (truth.label >= len(CLASSES))).any():
             worth[i] = np.nan
     return worth

@@ -19,7 +19,7 @@ from fusion_perception.training import workers
 from fusion_perception.training.checkpoint import Position, Stateful, load_checkpoint, save_checkpoint
 from fusion_perception.training.muon import Muon, suits_muon
 
-CHECKPOINTS = 20
+CHECKPOINT_COUNT = 20
 CHECKPOINT_EVERY_S = (2.0, 60.0)
 AVERAGING = 0.998
 WARM_UP = 0.02
@@ -62,10 +62,11 @@ def fit(
     report: Callable[[Position, float], None],
 ) -> None:
     """Train until the schedule's time is used. The checkpoint holds the averaged weights to export."""
-    place, bf16 = device(), has_bf16()
+    place = device()
+    bf16 = has_bf16()
     network.to(place, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    for layer in network.modules() if schedule.keeps_norms else ():
-        if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
+    for layer in network.modules():
+        if schedule.keeps_norms and isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
             layer.eval()
     averaged = copy.deepcopy(network)
     trained = [p for p in network.parameters() if p.requires_grad]
@@ -80,13 +81,13 @@ def fit(
     ]
     live: dict[str, Stateful] = {"network": network, "adam": optimisers[0], "muon": optimisers[1]}
     at = load_checkpoint(checkpoint, averaged, live) if checkpoint.exists() else Position(0, 0.0)
-    pairs = zip(averaged.state_dict().values(), network.state_dict().values(), strict=True)
-    means, latest = map(list, zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True))
+    means = _float_tensors(averaged)
+    latest = _float_tensors(network)
 
     budget_s = schedule.minutes * 60
     saved_s = at.seconds
     losses = []
-    every_s = np.clip(budget_s / CHECKPOINTS, *CHECKPOINT_EVERY_S)
+    every_s = np.clip(budget_s / CHECKPOINT_COUNT, *CHECKPOINT_EVERY_S)
     workers.wait()  # all have read the checkpoint
     began = time.monotonic()
     while at.seconds < budget_s:
@@ -117,7 +118,12 @@ def fit(
     workers.wait()
 
 
+def _float_tensors(network: torch.nn.Module) -> list[Tensor]:
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+
+
 def _rate(progress: float) -> float:
+    """The share of the learning rate: a short linear warm-up, then half a cosine."""
     return min(0.05 + progress / WARM_UP, 0.505 + 0.495 * math.cos(math.pi * progress))
 
 

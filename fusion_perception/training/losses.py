@@ -12,10 +12,17 @@ from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetw
 from fusion_perception.detectors.pillar_fusion.networks.layers import at_cells
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
 from fusion_perception.detectors.pillar_fusion.refiner import POINTS
-from fusion_perception.training.distillation import like_fusion, like_heat, like_refiner
-from fusion_perception.training.replay import REHEARSED
+from fusion_perception.training.distillation import (
+    fusion_distillation_loss,
+    heat_distillation_loss,
+    refiner_distillation_loss,
+)
+from fusion_perception.training.replay import REPLAYED
 
 GROUP_POINTS = (16, 40, 80, POINTS)
+# GT sampling makes trucks, people and riders far more common than they are on a street. So that scores still hold
+# there, background counts for more in their channels of the heat map.
+BACKGROUND_WEIGHTS = (1.0, 1.5, 2.5, 2.0)
 
 
 def camera_loss(
@@ -41,24 +48,24 @@ def camera_loss(
         theirs = teacher.maps(batch["image"].float()).logits[:, lacking]
     counted = batch["counted"].repeat(1, logits.shape[1], 1, 1)
     counted[:, lacking] = 0
-    return focal_loss(logits, batch["heat"], counted) + 4 * box_loss + like_heat(logits[:, lacking], theirs)
+    distillation = heat_distillation_loss(logits[:, lacking], theirs)
+    return focal_loss(logits, batch["heat"], counted) + 4 * box_loss + distillation
 
 
 def monocular_loss(head: torch.nn.Module, batch: dict[str, Tensor]) -> Tensor:
-    """Targets are rows of centre, size, angle and log span. The span's loss is Laplace's, which teaches its doubt."""
+    """Targets are rows of centre, size, angle and log span. The span's loss is Laplace's, which teaches its sigma."""
     code = head(batch["features"]).float()
     target = batch["target"]
     angle = target[:, 5]
-    doubt = code[:, monocular.LOG_DOUBT].clamp(-4, 1)
-    double, forward = (
-        torch.stack(pair, dim=1) for pair in (((2 * angle).sin(), (2 * angle).cos()), (angle.cos(), angle.sin()))
-    )
+    log_sigma = code[:, monocular.LOG_DOUBT].clamp(-4, 1)
+    double = torch.stack([(2 * angle).sin(), (2 * angle).cos()], dim=1)
+    forward = torch.stack([angle.cos(), angle.sin()], dim=1)
     losses: Tensor = (
         (code[:, monocular.CENTRE] - target[:, :2]).abs().sum(dim=1)
         + (code[:, monocular.LOG_SIZE] - target[:, 2:5].log()).abs().sum(dim=1)
         + (code[:, monocular.DOUBLE_ANGLE] - double).abs().mean(dim=1)
         + 0.4 * functional.softplus(-(code[:, monocular.FORWARD] * forward).sum(dim=1))
-        + 0.5 * (2**0.5 * (code[:, monocular.LOG_SPAN] - target[:, 6]).abs() * (-doubt).exp() + doubt)
+        + 0.5 * (2**0.5 * (code[:, monocular.LOG_SPAN] - target[:, 6]).abs() * (-log_sigma).exp() + log_sigma)
     )
     return losses.mean()
 
@@ -69,14 +76,17 @@ def fusion_loss(
     network.sparse.fill_(1)
     sparse = SparseFusion(network)
     maps, logits = sparse.maps(*(batch[name] for name in Cells._fields))
-    likeness = like_fusion(teacher, sparse, maps, logits, batch) if teacher and (distils or REHEARSED in batch) else 0
-    if REHEARSED in batch:
-        return torch.as_tensor(likeness)
+    distillation = logits.new_zeros(())
+    if teacher and (distils or REPLAYED in batch):
+        distillation = fusion_distillation_loss(teacher, sparse, maps, logits, batch)
+    if REPLAYED in batch:
+        return distillation
     rows = batch["weight"].nonzero()[:, 0]
     weight = batch["weight"][rows, 0]
     box_loss = _box_loss(sparse.codes(maps, batch["fine"], rows), batch["box"][rows])
-    heat_loss = focal_loss(logits, batch["heat"], batch["counted"])
-    return likeness + heat_loss + 1.5 * (box_loss * weight).sum() / weight.sum().clamp(min=4)
+    counted = batch["counted"] * batch["counted"].new_tensor(BACKGROUND_WEIGHTS)
+    heat_loss = focal_loss(logits, batch["heat"], counted)
+    return distillation + heat_loss + 1.5 * (box_loss * weight).sum() / weight.sum().clamp(min=4)
 
 
 def refiner_loss(network: RefinerNetwork, teacher: RefinerNetwork | None, batch: dict[str, Tensor]) -> Tensor:
@@ -84,13 +94,14 @@ def refiner_loss(network: RefinerNetwork, teacher: RefinerNetwork | None, batch:
     groups = batch["points"].tensor_split(ends.tolist()[:-1])
     inputs = [group[:, :count] for group, count in zip(groups, GROUP_POINTS, strict=True) if len(group)]
     output = network.read(inputs)
-    if teacher and REHEARSED in batch:
+    if teacher and REPLAYED in batch:
         with torch.no_grad():
             theirs = teacher.read(inputs)
-        return like_refiner(output, theirs)
+        return refiner_distillation_loss(output, theirs)
     # The code is a change to the proposal, so the proposal's own code completes it.
     box_loss = _box_loss(output[:, -CODE:] + batch["proposal"], batch["box"])
-    class_loss = functional.cross_entropy(output[:, :-CODE], batch["label"], label_smoothing=0.01)
+    class_losses = functional.cross_entropy(output[:, :-CODE], batch["label"], label_smoothing=0.01, reduction="none")
+    class_loss = (class_losses * batch["class_weight"]).mean()
     return class_loss + (box_loss * batch["weight"]).sum() / batch["weight"].sum().clamp(min=4)
 
 
@@ -101,7 +112,7 @@ def namer_loss(network: RefinerNetwork, batch: dict[str, Tensor]) -> Tensor:
 
 
 def focal_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
-    """CenterNet's focal loss per object. Background costs only where `counted` is 1."""
+    """CenterNet's focal loss per object. `counted` weighs the cost of background."""
     logits = logits.float()
     chance = logits.sigmoid()
     positive = target == 1
@@ -114,7 +125,8 @@ def _box_loss(code: Tensor, box: Tensor) -> Tensor:
     """`box` has rows of offset x, offset y, z, length, width, height, yaw."""
     size = box[:, 3:6]
     yaw = box[:, 6]
-    cos, sin = yaw.cos(), yaw.sin()
+    cos = yaw.cos()
+    sin = yaw.sin()
     dx, dy = (code[:, OFFSET] - box[:, :2]).unbind(1)
     miss = torch.stack([dx * cos + dy * sin, dy * cos - dx * sin, code[:, HEIGHT] - box[:, 2]], dim=1).abs()
     double_yaw = torch.stack([(2 * yaw).sin(), (2 * yaw).cos()], dim=1)

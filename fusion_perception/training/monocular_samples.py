@@ -14,7 +14,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.training.camera_samples import SOLID_TARGET, CameraSamples
 
 BATCH = 256
-STEPS_PER_LOOK = 6
+STEPS_PER_IMAGE_BATCH = 6
 MAX_KEPT = 100_000
 CELLS_PER_OBJECT = 3
 
@@ -27,14 +27,14 @@ class MonocularSamples:
         self._steps = 0
 
     def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
-        while self._steps % STEPS_PER_LOOK == 0 or len(self._rows) < 2:
-            self._rows = self._rows[-MAX_KEPT:] + list(self._look(rng))
+        while self._steps % STEPS_PER_IMAGE_BATCH == 0 or len(self._rows) < 2:
+            self._rows = self._rows[-MAX_KEPT:] + list(self._new_rows(rng))
             self._steps = 1
         self._steps += 1
         rows = np.array([self._rows[i] for i in rng.integers(len(self._rows), size=BATCH)])
         return {"target": rows[:, :SOLID_TARGET], "features": rows[:, SOLID_TARGET:]}
 
-    def _look(self, rng: np.random.Generator) -> Array:
+    def _new_rows(self, rng: np.random.Generator) -> Array:
         """Targets are measured against the 2D box that the network gives, so that the head makes up for its bias."""
         batch = self._images.batch(rng, 1)
         weight = batch["weight"].ravel()
@@ -43,9 +43,8 @@ class MonocularSamples:
         with torch.no_grad():
             image = torch.from_numpy(batch["image"]).to(self._network.mean)
             maps = self._network.maps(image.contiguous(memory_format=torch.channels_last))
-            reach, features = (
-                part.cpu().numpy() for part in self._network.at(maps, torch.from_numpy(cells).to(image.device))
-            )
+            at_cells = self._network.at(maps, torch.from_numpy(cells).to(image.device))
+            reach, features = (part.cpu().numpy() for part in at_cells)
         _, row, column = np.unravel_index(cells, batch["weight"].shape)
         middle = (np.column_stack([column, row]) + 0.5) * STRIDE + (reach[:, 2:] - reach[:, :2]) / 2
         extent = reach[:, :2] + reach[:, 2:]

@@ -14,13 +14,13 @@ from torch import Tensor
 
 MOMENTUM = 0.95
 ADAM_RMS = 0.2  # steps are scaled to AdamW's usual size, so that one learning rate serves both
-NARROWEST = 16
+MIN_SIDE = 16
 _QUINTIC = (3.4445, -4.775, 2.0315)
 
 
 def suits_muon(parameter: Tensor) -> bool:
     """Output layers, biases and norms are left to AdamW."""
-    return parameter.ndim > 1 and min(len(parameter), parameter[0].numel()) >= NARROWEST
+    return parameter.ndim > 1 and min(len(parameter), parameter[0].numel()) >= MIN_SIDE
 
 
 class Muon(torch.optim.Optimizer):

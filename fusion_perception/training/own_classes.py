@@ -93,7 +93,8 @@ class NamerSamples:
     def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
         pools = list(self._objects.values())
         drawn = [pools[i % len(pools)] for i in rng.permutation(max(BATCH, len(pools)))]
-        inputs, boxes = [], []
+        inputs = []
+        boxes = []
         for box, points in (pool[rng.integers(len(pool))] for pool in drawn):
             # The detector's sizes lean towards those of the built-in class.
             size = box.size * (TYPICAL_SIZE_M[self._proposed_as(box)] / box.size) ** rng.uniform(-0.1, 0.6)

@@ -1,4 +1,4 @@
-"""KITTI object frames with the rarer classes pasted in, written as a data set for `eval`.
+"""KITTI object frames with the rarer classes put in by GT sampling, written as a data set for `eval`.
 
 A small validation split holds too few pedestrians, cyclists and trucks to measure.
 """
@@ -17,7 +17,7 @@ from fusion_perception.files import staged
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.kitti_results import format_results
-from fusion_perception.training.gt_sampling import paste
+from fusion_perception.training.gt_sampling import sample_into
 from fusion_perception.training.scenes import load_crops, load_scenes
 
 TRIES = {"truck": 1, "pedestrian": 4, "cyclist": 3}  # in each frame; one that finds no free ground is left out
@@ -37,10 +37,8 @@ def write_pasted(kitti: Path, split: Path, drives: list[str], out: Path) -> None
             (scene,) = load_scenes(sample)
             ground = find_ground(sample.cloud()[:, :3], "cloud")
             assert ground is not None and sample.sight is not None
-            pieces = [
-                pool[i] for name, pool in pools.items() if pool for i in rng.integers(len(pool), size=TRIES[name])
-            ]
-            pasted = paste(scene, pieces, rng, vary=False)
+            drawn = [pool[i] for name, pool in pools.items() if pool for i in rng.integers(len(pool), size=TRIES[name])]
+            pasted = sample_into(scene, drawn, rng, vary=False)
             boxes = pasted.boxes[len(scene.boxes) :]
             boxes = replace(boxes, center=ground.lift(boxes.center)).moved(ground.level_from_cloud.inverse())
             cloud = ground.level_from_cloud.inverse().apply(ground.lift(pasted.points[:, :3]))

@@ -14,13 +14,16 @@ class Plan:
     splits: list[Path]
     rig: Rig
     crops: Path | None
+    small_objects: Path | None
+    backgrounds: Path | None
+    simulated: int  # how many sweeps
     hold_out: list[str]
-    most_frames: int
+    max_frames: int
     own_classes: list[str]
     start: str | None
-    networks: tuple[str, ...] | None  # None: those that the data can teach
+    networks: tuple[str, ...] | None  # None stands for those that the data can teach
     width: float | None
-    rehearsal: float
+    replay_share: float
     rounds: int
     minutes: float
     command: str

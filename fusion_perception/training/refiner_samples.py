@@ -10,15 +10,28 @@ from fusion_perception.detectors.pillar_fusion.refiner import POINTS, UNTURNED, 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.training.augment import Augmenter
-from fusion_perception.training.scenes import CLUTTER, UNLABELLED, TrainingScene
+from fusion_perception.training.crop_pool import draw
+from fusion_perception.training.scenes import (
+    CAR,
+    CLUTTER,
+    CYCLIST,
+    IGNORED,
+    PEDESTRIAN,
+    TRUCK,
+    UNLABELLED,
+    TrainingScene,
+)
 
 WEDGES = 4
 RADAR_DECOYS = 8
-TRUCK = CLASSES.index("truck")
-SHORTEST_WALL_M = 7.0
-MISTAKEN_FOR = np.array([1, 0, 3, 2])
+SPOT_DECOYS = 9
+LOOSE_WEIGHT = 0.15  # of the box loss, for a label whose size and heading are guessed
+MIN_WALL_M = 7.0
+# These tables are by class.
+MISTAKEN_FOR = np.array([TRUCK, CAR, CYCLIST, PEDESTRIAN])
 MISTAKEN_SHARE = np.array([0.02, 0.15, 0.08, 0.15])
 BOX_WEIGHT = np.array([1.0, 0.4, 1.0, 1.0])  # a truck's errors are metres long, and would drown the rest
+CLUTTER_WEIGHT = np.array([1.3, 2.0, 3.0, 2.5])  # on a street, a far larger share of the proposals is false
 TURN_RAD = np.array([0.025, 0.03, 0.3, 0.1])
 
 
@@ -36,10 +49,31 @@ class RefinerSamples:
         return {key: np.concatenate([part[key] for part in parts])[order] for key in parts[0]}
 
     def _wedge(self, rng: np.random.Generator) -> dict[str, Array]:
-        scene = self._augmenter.wedge(rng, int(rng.integers(16, 30)))
+        scene = self._augmenter.wedge(rng, int(rng.integers(14, 26)))
         truth = scene.boxes[scene.boxes.label != UNLABELLED]
-        truth = Boxes.join([truth, truth[truth.label != CLUTTER]])  # a second try at an object is nearly free
+        # A second try at a vehicle is nearly free. Groups make people many enough.
+        truth = Boxes.join([truth, truth[np.isin(truth.label, (CAR, TRUCK))], _spot_decoys(scene, rng)])
         return _sample(scene.points, truth, _spoilt(truth, rng))
+
+
+def box_weights(boxes: Boxes) -> Array:
+    """How much each label counts in the box loss. Clutter and what is unlabelled count for nothing."""
+    by_class = np.append(BOX_WEIGHT, 0)[boxes.label]
+    return np.asarray(by_class * np.where(boxes.range_sigma_m > 0, LOOSE_WEIGHT, 1))
+
+
+def _spot_decoys(scene: TrainingScene, rng: np.random.Generator) -> Boxes:
+    """Boxes of a person's or a rider's size on whatever else stands there, such as a stretch of wall."""
+    points = scene.points[(abs(scene.points[:, 2] - 1.1) < 0.6) & (scene.points[:, IGNORED] == 0)]
+    if not len(points):
+        return Boxes.of([], [])
+    # Near surfaces have most of the points.
+    spots = points[draw(np.cumsum(points[:, 0].astype(float) ** 2), SPOT_DECOYS, rng), :3]
+    spots = spots[~scene.boxes[scene.boxes.label != CLUTTER].contains(spots, 0.6).any(axis=0)]
+    sizes = TYPICAL_SIZE_M[rng.choice([PEDESTRIAN, PEDESTRIAN, CYCLIST], len(spots))]
+    yaw = rng.uniform(-np.pi, np.pi, len(spots))
+    centres = spots[:, :2] + rng.normal(0, 0.15, (len(spots), 2))
+    return Boxes.of(np.column_stack([centres, sizes[:, 2] / 2, sizes, yaw]), [CLUTTER] * len(spots))
 
 
 def _from_radar(scene: TrainingScene, rng: np.random.Generator) -> dict[str, Array]:
@@ -60,7 +94,8 @@ def _sample(points: Array, truth: Boxes, proposals: Boxes, radar: bool = False) 
     inputs, signs = encode(points, proposals, radar)
 
     def local(x: Array, y: Array) -> Array:
-        cos, sin = np.cos(proposals.yaw), np.sin(proposals.yaw)
+        cos = np.cos(proposals.yaw)
+        sin = np.sin(proposals.yaw)
         return np.asarray(np.column_stack([x * cos + y * sin, y * cos - x * sin]) * signs)
 
     miss = truth.center - proposals.center
@@ -69,9 +104,7 @@ def _sample(points: Array, truth: Boxes, proposals: Boxes, radar: bool = False) 
     proposal = np.zeros((len(truth), CODE), np.float32)
     proposal[:, LOG_SIZE] = np.log(proposals.size)
     proposal[:, DOUBLE_YAW] = UNTURNED
-    weight = (
-        is_object * BOX_WEIGHT[truth.label] * np.where(proposals.label == truth.label, 1, 0.3) * (0.3 if radar else 1)
-    )
+    weight = box_weights(truth) * np.where(proposals.label == truth.label, 1, 0.3) * (0.3 if radar else 1)
     repeats = (inputs[0, :, 1:, 0] == inputs[0, :, :1, 0]) & (inputs[0, :, 1:, 1] == inputs[0, :, :1, 1])
     return {
         "points": inputs[0],
@@ -80,6 +113,7 @@ def _sample(points: Array, truth: Boxes, proposals: Boxes, radar: bool = False) 
         "box": box.astype(np.float32),
         "label": np.where(is_object, truth.label, len(CLASSES)),
         "weight": weight.astype(np.float32),
+        "class_weight": np.where(is_object, 1, CLUTTER_WEIGHT[proposals.label]).astype(np.float32),
     }
 
 
@@ -94,7 +128,7 @@ def _spoilt(truth: Boxes, rng: np.random.Generator) -> Boxes:
     usual = TYPICAL_SIZE_M[label] * np.exp(rng.normal(0, 0.07, (count, 1)))
     followed = np.where(mistaken, rng.uniform(0, 0.3, count), rng.uniform(0.2, 1, count))[:, None]
     # A box on a wall is as long as one on a tram, or length alone would tell them apart.
-    wall = clutter & (size[:, 0] > SHORTEST_WALL_M)
+    wall = clutter & (size[:, 0] > MIN_WALL_M)
     label[wall] = TRUCK
     usual[wall] = TYPICAL_SIZE_M[TRUCK] * np.exp(rng.normal(0, 0.07, (wall.sum(), 3)))
     followed = np.where(wall[:, None], rng.uniform(0.5, 1, (count, 1)) * (1, 0, 0), followed)

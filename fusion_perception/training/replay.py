@@ -1,4 +1,4 @@
-"""Against forgetting: simulated streets with every class and sensor, on which a network must answer as it used to.
+"""Replay against forgetting: on simulated streets with every class and sensor, a network must answer as it used to.
 
 The pack's own answers are the targets, not the simulator's truth, so nothing is learnt from the simulation itself.
 """
@@ -17,7 +17,7 @@ from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.loop import Batches
 from fusion_perception.training.scenes import OBSTACLE_M, TrainingScene, crops_of, load_scenes
 
-REHEARSED = "rehearsed"  # the key that marks a batch
+REPLAYED = "replayed"  # the key that marks a batch
 SWEEPS_A_MINUTE = 8
 MAX_SWEEPS = 200
 RETURNS = 200
@@ -54,6 +54,6 @@ def any_camera() -> CameraErrors:
 
 def mixed(new: Batches, old: Batches, share: float) -> Batches:
     def batch(rng: np.random.Generator, progress: float) -> dict[str, Array]:
-        return old(rng, progress) | {REHEARSED: np.ones(1)} if rng.random() < share else new(rng, progress)
+        return old(rng, progress) | {REPLAYED: np.ones(1)} if rng.random() < share else new(rng, progress)
 
     return batch

@@ -17,7 +17,7 @@ from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.autolabel.teacher import Teacher, label_file
 from fusion_perception.training import workers
-from fusion_perception.training.data import gather
+from fusion_perception.training.data import gather, with_extra_sweeps
 from fusion_perception.training.plan import Plan
 from fusion_perception.training.run import train_round
 from fusion_perception.training.run_folder import CHECKPOINTS, check_free
@@ -35,6 +35,8 @@ def train(plan: Plan, out: Path, say: Callable[[str], None]) -> None:
         data = gather(plan.datasets, plan.splits, plan.hold_out, plan.rig)
         if plan.rounds > 1 and not any(sample.source.by_model for sample in data.train):
             raise PerceptionError("--rounds labels model-labelled frames anew, and there are none. Leave it out.")
+        seed = len(first.card.origin.runs) if first else 0  # each further run sees new streets
+        data = with_extra_sweeps(data, plan.backgrounds, plan.simulated, seed)
         each = replace(plan, minutes=plan.minutes / plan.rounds)
         for number in range(1, plan.rounds):
             folder = out / CHECKPOINTS / f"round-{number}"
@@ -47,7 +49,7 @@ def train(plan: Plan, out: Path, say: Callable[[str], None]) -> None:
 
 
 def _relabelled(samples: list[Sample], pack: Path, report: Callable[[str], None]) -> list[Sample]:
-    """The new labels lie beside that pack. The user's sets are not written to, and the processes share the work."""
+    """The new pseudo-labels lie beside that pack. The user's sets stay as they are. The processes share the work."""
     teacher = Teacher(DetectorSettings(model=str(pack.absolute())), report)
     new = dict[Sample, Path]()
     groups = [group for group in sequences(samples) if any(sample.source.by_model for sample in group)]

@@ -14,25 +14,30 @@ from fusion_perception.detectors.pack import CARD
 from fusion_perception.detectors.pillar_fusion.pack import ROLES, PillarFusionPack, Role, load_pillar_fusion_pack
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import write_yaml
+from fusion_perception.recordings.argoverse import ARGOVERSE
+from fusion_perception.recordings.sample import Sample
+from fusion_perception.shipped import shipped
 from fusion_perception.training import own_classes, workers
 from fusion_perception.training.checkpoint import Position, finished
 from fusion_perception.training.curves import Curves
 from fusion_perception.training.data import TrainingData, spread, with_images
 from fusion_perception.training.export import export_pack
 from fusion_perception.training.late_fit import fit_late
-from fusion_perception.training.lessons import Lessons
 from fusion_perception.training.loop import Schedule, describe_device, fit
+from fusion_perception.training.objectives import Objectives
 from fusion_perception.training.plan import Plan
 from fusion_perception.training.run_folder import CHECKPOINTS, LATE_FILE, LateFile, RunFile, claim
 from fusion_perception.training.scenes import load_crops
+from fusion_perception.training.small_objects import load_small_objects
 from fusion_perception.training.start import lay_checkpoints, origin_of
 from fusion_perception.training.validation import compare_packs
 
 # With few images, more time only makes the camera network overfit.
 TIME_SHARES = {"camera": 0.1, "monocular": 0.05, "fusion": 0.55, "refiner": 0.3, "namer": 0.06}
-RATES = {"camera": 1e-3, "monocular": 3e-3, "fusion": 4e-3, "refiner": 2.5e-3, "namer": 1e-3}
-FINE_TUNING = 0.4  # of those rates
+LEARNING_RATES = {"camera": 1e-3, "monocular": 3e-3, "fusion": 4e-3, "refiner": 2.5e-3, "namer": 1e-3}
+FINE_TUNING_RATE_SHARE = 0.4
 MAX_SCORED_FRAMES = 100
+Report = Callable[[str], None]
 
 
 def train_round(
@@ -41,47 +46,54 @@ def train_round(
     parent: PillarFusionPack | None,
     first: PillarFusionPack | None,
     out: Path,
-    report: Callable[[str], None],
+    report: Report,
 ) -> None:
-    """It starts from `parent`. `first` is the pack that the user named: it is rehearsed, and scored against."""
+    """It starts from `parent`. `first` is the pack that the user named: it is replayed, and scored against."""
     likes = own_classes.choose(data.train, plan.own_classes, parent.likes if parent else {}, report)
-    data = TrainingData(*([own_classes.named(s, likes) for s in part] for part in (data.train, data.held_out)))
+    data = TrainingData(
+        [own_classes.named(sample, likes) for sample in data.train],
+        [own_classes.named(sample, likes) for sample in data.held_out],
+    )
     width = plan.width or (parent.card.width if parent else 1.0)
     reshaped = parent is not None and width != parent.card.width
     networks = _networks(plan, data, parent, reshaped)
-    networks += ("namer",) * any(s.labels and np.isin(s.labels.boxes.names, list(likes)).any() for s in data.train)
+    if any(sample.labels and np.isin(sample.labels.boxes.names, list(likes)).any() for sample in data.train):
+        networks += ("namer",)
 
     held_drives = {sample.drive for sample in data.held_out}
     crops = load_crops(plan.crops, lambda drive: drive not in held_drives) if plan.crops else []
+    sources = [sample.source for sample in data.train]
+    if plan.small_objects:
+        crops += load_small_objects(plan.small_objects)
+        sources.append(ARGOVERSE)
     summary = f"{len(data.train)} sweeps, {len(with_images(data.train))} images and {len(crops)} object crops"
     report(f"Training {', '.join(networks)} on {summary}, {describe_device()}.")
-    report(f"Held out: {len(data.held_out)} frames{' of ' * bool(held_drives)}{', '.join(sorted(held_drives)):.300}.")
+    of_drives = f" of {', '.join(sorted(held_drives)):.300}" if held_drives else ""
+    report(f"Held out: {len(data.held_out)} frames{of_drives}.")
+
     earlier: dict[Role, int] = {role: parent.network(role).steps for role in parent.roles} if parent else {}
     new_camera = "camera" in networks and "camera" not in earlier
+    learns_radar = "fusion" in networks and any(sample.radars for sample in data.train)
     run = RunFile(
         format_version=1,
-        origin=origin_of(data.train, summary, plan.command, parent, new_camera),
+        origin=origin_of(sources, summary, plan.command, parent, new_camera),
         steps={role: earlier.get(role, 0) for role in ROLES if role in earlier or role in networks},
         late=parent.card.late if parent else None,
-        radar=bool(parent and parent.knows_radar) or ("fusion" in networks and any(s.radars for s in data.train)),
+        radar=learns_radar or bool(parent and parent.knows_radar),
         width=width,
         own_classes=likes,
         classes=own_classes.class_rows(likes, parent.card.classes if parent else (), data.train),
     )
     checkpoints = out / CHECKPOINTS
-    curves = Curves(out / CHECKPOINTS)
+    curves = Curves(checkpoints)
     torch.manual_seed(0)  # all processes must begin with the same weights
     if workers.rank() == 0:
-        claim(out, run)
+        claim(out, run, parent_is_shipped=parent is not None and parent.folder.parent == shipped("models"))
         lay_checkpoints(checkpoints, run, parent, networks)
     workers.wait()
 
-    share = data.train[workers.rank() :: workers.count()] or data.train
-    if len(share) > plan.most_frames:
-        report(f"Each process holds {plan.most_frames} of its {len(share)} frames. For more, raise --frames.")
-    lessons = Lessons(
-        plan, replace(data, train=spread(share, plan.most_frames)), crops, run, checkpoints, first, report
-    )
+    own_share = replace(data, train=_share_of_this_process(data.train, plan.max_frames, report))
+    objectives = Objectives(plan, own_share, crops, run, checkpoints, first, report)
 
     def progress(name: str, minutes: float, at: Position, loss: float) -> None:
         curve = curves.add(name, at.steps, loss)
@@ -89,18 +101,30 @@ def train_round(
 
     for name in networks:
         minutes = plan.minutes * TIME_SHARES[name] / sum(TIME_SHARES[other] for other in networks)
-        if finished(path := checkpoints / f"{name}.pt", minutes):
+        path = checkpoints / f"{name}.pt"
+        if finished(path, minutes):
             continue
         steps = sum(count for role, count in run.steps.items() if role == name.replace("monocular", "camera"))
-        tunes = steps > 0 and not (name == "fusion" and reshaped) and (name != "monocular" or path.exists())
-        tuning = FINE_TUNING * min(minutes / 60, 1) ** 0.5  # a short run has no time to recover from a high rate
-        keeps = (tunes and plan.rehearsal > 0) or (name == "namer" and bool(parent and parent.likes))
-        schedule = Schedule(minutes, RATES[name] * (tuning if tunes else 1), steps, name != "camera", keeps)
-        lesson = getattr(lessons, name)()
-        fit(lesson.network, lesson.loss, lesson.batches, schedule, path, partial(progress, name, minutes))
+        starts_afresh = not steps or (name == "fusion" and reshaped) or (name == "monocular" and not path.exists())
+        rate = LEARNING_RATES[name]
+        if not starts_afresh:
+            # A short run has no time to recover from a high rate.
+            rate *= FINE_TUNING_RATE_SHARE * min(minutes / 60, 1) ** 0.5
+        replays = not starts_afresh and plan.replay_share > 0
+        keeps_names = name == "namer" and bool(parent and parent.likes)
+        schedule = Schedule(minutes, rate, seed=steps, muon=name != "camera", keeps_norms=replays or keeps_names)
+        objective = getattr(objectives, name)()
+        fit(objective.network, objective.loss, objective.batches, schedule, path, partial(progress, name, minutes))
     if workers.rank() == 0:
         _finish(data, first, out, curves, report)
     workers.wait()
+
+
+def _share_of_this_process(samples: list[Sample], max_frames: int, report: Report) -> list[Sample]:
+    share = samples[workers.rank() :: workers.count()] or samples
+    if len(share) > max_frames:
+        report(f"Each process holds {max_frames} of its {len(share)} frames. For more, raise --frames.")
+    return spread(share, max_frames)
 
 
 def _networks(plan: Plan, data: TrainingData, parent: PillarFusionPack | None, reshaped: bool) -> tuple[str, ...]:
@@ -108,11 +132,14 @@ def _networks(plan: Plan, data: TrainingData, parent: PillarFusionPack | None, r
     if plan.networks is None:
         if reshaped or (parent and all(sample.source.by_model for sample in data.train)):
             return ("fusion",)  # the others would learn little but their own mistakes
-        sees = pictured and (parent is None or parent.card.camera is not None)
-        return ("camera", "monocular") * sees + ("fusion", "refiner")
+        if pictured and (parent is None or parent.card.camera is not None):
+            return ("camera", "monocular", "fusion", "refiner")
+        return ("fusion", "refiner")
     if "monocular" in plan.networks and not pictured:
         raise PerceptionError("No training image shows an object. Leave out --networks, or give it fusion,refiner.")
-    needed = {"fusion"} if reshaped else set() if parent else {"fusion", "refiner"}
+    needed = set() if parent else {"fusion", "refiner"}
+    if reshaped:
+        needed.add("fusion")
     if "monocular" in plan.networks and not (parent and parent.card.camera):
         needed.add("camera")
     if missing := needed - set(plan.networks):
@@ -120,13 +147,11 @@ def _networks(plan: Plan, data: TrainingData, parent: PillarFusionPack | None, r
     return plan.networks
 
 
-def _finish(
-    data: TrainingData, first: PillarFusionPack | None, out: Path, curves: Curves, report: Callable[[str], None]
-) -> None:
+def _finish(data: TrainingData, first: PillarFusionPack | None, out: Path, curves: Curves, report: Report) -> None:
     report("Exporting and quantising")
     export_pack(str(out), out)
     pack = load_pillar_fusion_pack(str(out.absolute()))
-    # A teacher chose its labels by the cameras' agreement, so they cannot tell what that is worth.
+    # Pseudo-labels were chosen by the cameras' agreement, so they cannot tell what that is worth.
     checked = [own_classes.as_proposed(s, pack.likes) for s in with_images(data.held_out) if not s.source.by_model]
     if pack.card.camera and checked and (late := fit_late(pack, checked)):
         write_yaml(pack.card.model_copy(update={"late": late}), out / CARD)
@@ -134,11 +159,10 @@ def _finish(
     if not data.held_out:
         report("warning: there are too few frames to hold any out, so the pack has no scores.")
         return
-    verdict = compare_packs(out, first.folder if first else None, spread(data.held_out, MAX_SCORED_FRAMES))
-    write_yaml(
-        load_pillar_fusion_pack(str(out.absolute())).card.model_copy(update={"scores": verdict.scores}), out / CARD
-    )
-    curves.write_page(verdict.title, verdict.table)
-    report(verdict.title)
-    for name, *cells in verdict.table:
+    validation = compare_packs(out, first.folder if first else None, spread(data.held_out, MAX_SCORED_FRAMES))
+    card = load_pillar_fusion_pack(str(out.absolute())).card
+    write_yaml(card.model_copy(update={"scores": validation.scores}), out / CARD)
+    curves.write_page(validation.title, validation.table)
+    report(validation.title)
+    for name, *cells in validation.table:
         report(f"  {name:<16}{''.join(f'{cell:>9}' for cell in cells)}")

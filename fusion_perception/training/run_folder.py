@@ -33,7 +33,7 @@ class LateFile(Strict):
 
 
 def samples_file(checkpoints: Path, role: Role) -> Path:
-    """What INT8 is calibrated on: images, or painted clouds."""
+    """What INT8 is calibrated on: images, or painted point clouds."""
     return checkpoints / f"{role}.samples.npz"
 
 
@@ -42,23 +42,27 @@ def kept_files(checkpoints: Path, role: Role) -> tuple[Path, Path]:
     return checkpoints / f"{role}.onnx", checkpoints / f"{role}.cpu.onnx"
 
 
-def claim(out: Path, run: RunFile) -> None:
-    """Unless `out` belongs to another run or pack."""
+def claim(out: Path, run: RunFile, parent_is_shipped: bool) -> None:
+    """Makes `out` this run's folder. It refuses one that belongs to another run or pack.
+
+    An upgrade may give a shipped pack new weights. A run that began with the old ones goes on from its checkpoints.
+    """
     run_file = out / CHECKPOINTS / RUN_FILE
-    if run_file.exists():
-        earlier = read_yaml(RunFile, run_file)
-        if (earlier.origin, earlier.steps, earlier.own_classes) != (run.origin, run.steps, run.own_classes):
-            was, now = earlier.origin.runs[-1], run.origin.runs[-1]
-            if was.command == now.command:
-                raise PerceptionError(
-                    f"{out} holds a run on other data or another pack ({was.data}). Choose a new --out."
-                )
-            raise PerceptionError(f"{out} holds another run: `{was.command}`. Repeat that, or choose a new --out.")
-    else:
+    if not run_file.exists():
         check_free(out)
         run_file.parent.mkdir(parents=True, exist_ok=True)
-        write_yaml(run, partial := run_file.with_suffix(".partial"))
+        partial = run_file.with_suffix(".partial")
+        write_yaml(run, partial)
         partial.replace(run_file)
+        return
+    earlier = read_yaml(RunFile, run_file)
+    was = earlier.origin.runs[-1]
+    now = run.origin.runs[-1]
+    if was.command != now.command:
+        raise PerceptionError(f"{out} holds another run: `{was.command}`. Repeat that, or choose a new --out.")
+    same_parent = parent_is_shipped or (earlier.origin, earlier.steps) == (run.origin, run.steps)
+    if was.data != now.data or earlier.own_classes != run.own_classes or not same_parent:
+        raise PerceptionError(f"{out} holds a run on other data or another pack ({was.data}). Choose a new --out.")
 
 
 def check_free(out: Path) -> None:

@@ -6,30 +6,39 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.pillars import HIGHEST_M
+from fusion_perception.detectors.pillar_fusion.refiner import CONTEXT_M
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings import kitti_files
+from fusion_perception.recordings.argoverse1 import ARGOVERSE_1
 from fusion_perception.recordings.kitti import object_drives
 from fusion_perception.recordings.sample import Sample
 
+CAR, TRUCK, PEDESTRIAN, CYCLIST = range(len(CLASSES))
 UNLABELLED = len(CLASSES)  # neither object nor background
 CLUTTER = -1
 OBSTACLE_M = 0.3
 CROP_FLOOR_M = 0.1  # the road inside a crop would give away its box
 FULL_BEAMS = 64
 RING_DEG = 0.4
+MAX_RING_STEP = 4
+VIEW_SHARE = 0.96  # of the labelled view, in which crops are placed
 MIN_CROP_POINTS = 10
 # Columns of a training cloud after x, y and z.
 RING = 3
 IGNORED = 4
+LOOSE_SIGMA_M = 0.2  # the `range_sigma_m` of a label that tells where an object is, but hardly its size or heading
+ROADSIDE_M = 10.5  # Argoverse 1 labels nothing that lies farther to the side than about this
+Origin = Literal["labelled", "simulated", "boxless"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +53,24 @@ class TrainingScene:
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
-    """Something to paste, where the sensor saw it."""
+class Crop:
+    """An object or a piece of clutter for GT sampling, where the sensor saw it."""
 
     points: Array  # (N, 5) float32
     box: Array  # x, y, z, length, width, height, yaw
     label: int
-    frame: str = ""  # pieces of one frame stood together
+    frame: str = ""  # crops of one frame stood together
     ring_step: int = 1
+    origin: Origin = "labelled"
+
+    @property
+    def range_m(self) -> float:
+        return math.hypot(self.box[0], self.box[1])
+
+
+def box_rows(boxes: Boxes) -> Array:
+    """Rows of x, y, z, length, width, height and yaw."""
+    return np.column_stack([boxes.center, boxes.size, boxes.yaw])
 
 
 def load_scenes(sample: Sample) -> list[TrainingScene]:
@@ -64,42 +83,53 @@ def load_scenes(sample: Sample) -> list[TrainingScene]:
         raise PerceptionError(
             f"{sample.file} shows no ground among its {len(cloud)} points. Leave it out of the split."
         )
-    if (beams := sweep.beams) is None:
-        beams, step = _layers(cloud)
-    else:
-        step = min(max(FULL_BEAMS // int(beams.max() - beams.min() + 1), 1), 4)
-    points = _training_cloud(ground.flatten(cloud), beams * step)
-    boxes = replace(
-        sample.labels.boxes.moved(ground.level_from_cloud), center=ground.flatten(sample.labels.boxes.center)
-    )
-    returns = [radar.cloud_from_radar.apply(radar.read()[:, :3]) for radar in sample.radars]
-    radar = np.concatenate([cloud[:0], *returns]).astype(np.float32)
-    if sample.source.by_model and sample.cameras:  # a teacher finds what only a radar hears by a camera's help
-        radar = radar[
-            np.any(
-                [c.intrinsics.sees(c.intrinsics.project(c.camera_from_cloud.apply(radar))) for c in sample.cameras], 0
-            )
-        ]
-    radar = ground.flatten(radar[sample.in_view(radar)])
-    low = points[:, 2] < HIGHEST_M + 0.9
+    beams, step = _layers(cloud)
+    if sweep.beams is not None:
+        beams = sweep.beams
+        beam_count = int(beams.max() - beams.min() + 1)
+        step = min(max(FULL_BEAMS // beam_count, step), MAX_RING_STEP)
+    points = training_cloud(ground.flatten(cloud), beams * step)
+    labelled = sample.labels.boxes
+    boxes = replace(labelled.moved(ground.level_from_cloud), center=ground.flatten(labelled.center))
+    radar = ground.flatten(_labelled_returns(sample))
+    kept = points[:, 2] < HIGHEST_M + CONTEXT_M
+    if sample.source is ARGOVERSE_1:
+        kept &= (abs(points[:, 1]) < ROADSIDE_M) | boxes.contains(points, 0.3).any(axis=0)
+        boxes = _with_tighter_people(boxes)
     if sample.sight is None:
-        return [_quarter(points[low], boxes, radar, turns, step) for turns in range(4)]
+        return [_quarter(points[kept], boxes, radar, turns, step) for turns in range(4)]
     intrinsics = sample.sight.intrinsics
     u, v = intrinsics.project(sample.sight.camera_from_cloud.apply(cloud)).T
     for left, top, right, bottom in sample.labels.dont_care:
         # Such regions hold far objects. What stands in front of them is still background.
         far = cloud[:, 0] > 0.6 * intrinsics.fy / max(bottom - top, 1)
-        points[(u > left) & (u < right) & (v > top) & (v < bottom) & far & (points[:, 2] > OBSTACLE_M), IGNORED] = 1
-    shown = sample.in_view(cloud) | boxes.contains(points, 0.2).any(axis=0)
-    return [
-        TrainingScene(
-            points[shown & low],
-            boxes,
-            0.96 * min(math.atan(intrinsics.width / 2 / intrinsics.fx), np.pi / 4),
-            step,
-            radar,
-        )
-    ]
+        inside = (u > left) & (u < right) & (v > top) & (v < bottom)
+        points[inside & far & (points[:, 2] > OBSTACLE_M), IGNORED] = 1
+    kept &= sample.in_view(cloud) | boxes.contains(points, 0.2).any(axis=0)
+    half_view_rad = VIEW_SHARE * min(math.atan(intrinsics.width / 2 / intrinsics.fx), np.pi / 4)
+    return [TrainingScene(points[kept], boxes, half_view_rad, step, radar)]
+
+
+def _labelled_returns(sample: Sample) -> Array:
+    """The radars' returns from where objects were labelled, in the point cloud's frame."""
+    parts = [radar.cloud_from_radar.apply(radar.read()[:, :3]) for radar in sample.radars]
+    returns = np.vstack([np.zeros((0, 3)), *parts]).astype(np.float32)
+    if sample.source.by_model and sample.cameras:
+        # What only a radar hears gets its pseudo-label by a camera's help.
+        seen = np.zeros(len(returns), bool)
+        for camera in sample.cameras:
+            seen |= camera.intrinsics.sees(camera.intrinsics.project(camera.camera_from_cloud.apply(returns)))
+        returns = returns[seen]
+    return np.asarray(returns[sample.in_view(returns)])
+
+
+def _with_tighter_people(boxes: Boxes) -> Boxes:
+    """Argoverse 1 draws people 2 m tall and 1 m wide."""
+    people = boxes.label == PEDESTRIAN
+    size = np.where(people[:, None], np.minimum(boxes.size, (0.8, 0.7, 1.8)), boxes.size)
+    center = boxes.center.copy()
+    center[people, 2] = size[people, 2] / 2
+    return replace(boxes, center=center, size=size, range_sigma_m=LOOSE_SIGMA_M * people)
 
 
 def _layers(cloud: Array) -> tuple[Array, int]:
@@ -110,21 +140,24 @@ def _layers(cloud: Array) -> tuple[Array, int]:
     ahead = abs(rings * RING_DEG + 5) < 5
     taken = np.unique(1000 * sectors[ahead] + rings[ahead])
     gaps = np.diff(taken)
-    step = int(np.clip(round(gaps[gaps < 10].sum() / max((gaps < 10).sum(), 1) - 0.2), 1, 4))
+    step = int(np.clip(round(gaps[gaps < 10].sum() / max((gaps < 10).sum(), 1) - 0.2), 1, MAX_RING_STEP))
     return rings // step, step
 
 
-def crops_of(scenes: Sequence[TrainingScene]) -> list[Piece]:
+def crops_of(scenes: Sequence[TrainingScene], origin: Origin = "labelled") -> list[Crop]:
     """The scenes' own objects, of those that show enough to be told without their surroundings."""
-    pieces = []
+    crops = []
     for number, scene in enumerate(scenes):
         boxes = scene.boxes[scene.boxes.label < UNLABELLED]
         points = scene.points[scene.points[:, 2] > CROP_FLOOR_M]
         for row, inside in enumerate(boxes.contains(points, 0.05)):
             if inside.sum() >= MIN_CROP_POINTS:
-                box = np.array([*boxes.center[row], *boxes.size[row], boxes.yaw[row]])
-                pieces.append(Piece(points[inside], box, int(boxes.label[row]), str(number), scene.ring_step))
-    return pieces
+                box = box_rows(boxes)[row]
+                held = points[inside]
+                held[:, 2] -= box[2] - box[5] / 2  # a crop stands on z = 0
+                box[2] = box[5] / 2
+                crops.append(Crop(held, box, int(boxes.label[row]), str(number), scene.ring_step, origin))
+    return crops
 
 
 def _quarter(points: Array, boxes: Boxes, radar: Array, turns: int, step: int) -> TrainingScene:
@@ -135,14 +168,14 @@ def _quarter(points: Array, boxes: Boxes, radar: Array, turns: int, step: int) -
     boxes = boxes[np.flatnonzero((corners[:, :, 0] > abs(corners[:, :, 1])).any(axis=1))]
     points = points[(points[:, 0] > abs(points[:, 1])) | boxes.contains(points, 0.2).any(axis=0)]
     radar = turn.apply(radar)
-    return TrainingScene(points, boxes, 0.96 * np.pi / 4, step, radar[radar[:, 0] > abs(radar[:, 1])])
+    return TrainingScene(points, boxes, VIEW_SHARE * np.pi / 4, step, radar[radar[:, 0] > abs(radar[:, 1])])
 
 
-def _training_cloud(xyz: Array, rings: Array) -> Array:
+def training_cloud(xyz: Array, rings: Array) -> Array:
     return np.column_stack([xyz, rings, np.zeros(len(xyz))]).astype(np.float32)
 
 
-def load_crops(folder: Path, wanted: Callable[[str], bool]) -> list[Piece]:
+def load_crops(folder: Path, wanted: Callable[[str], bool]) -> list[Crop]:
     """The objects of the wanted drives in a `gt_database` folder. Their boxes come from `object/training` beside it."""
     root = folder.absolute().parent / "object/training"
     drives = object_drives(root)
@@ -153,7 +186,7 @@ def load_crops(folder: Path, wanted: Callable[[str], bool]) -> list[Piece]:
         raise PerceptionError(
             f"{folder} holds no crops named FRAME_Class_INDEX.bin. Give --crops a gt_database folder."
         )
-    pieces = []
+    crops = []
     for name, paths in by_frame.items():
         if not wanted(drives.get(name, name)):
             continue
@@ -164,8 +197,8 @@ def load_crops(folder: Path, wanted: Callable[[str], bool]) -> list[Piece]:
             points = kitti_files.read_cloud(path)
             x, y = boxes.center[i, :2]
             points = points[:, :3] + (x, y, 0)
-            points = _training_cloud(points, kitti_files.beam_indices(points))[points[:, 2] > CROP_FLOOR_M]
+            points = training_cloud(points, kitti_files.beam_indices(points))[points[:, 2] > CROP_FLOOR_M]
             if len(points) >= 5 and boxes.label[i] < len(CLASSES):
                 box = np.array([x, y, boxes.size[i, 2] / 2, *boxes.size[i], boxes.yaw[i]])
-                pieces.append(Piece(points, box, int(boxes.label[i]), name))
-    return pieces
+                crops.append(Crop(points, box, int(boxes.label[i]), name))
+    return crops

@@ -13,16 +13,14 @@ from fusion_perception.detectors.pillar_fusion.modules import load_module, new_m
 from fusion_perception.detectors.pillar_fusion.networks.camera import BACKBONE, CameraNetwork
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
 from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
-from fusion_perception.recordings.sample import Sample
+from fusion_perception.recordings.sample import Source
 from fusion_perception.training.checkpoint import Position, save_checkpoint
 from fusion_perception.training.run_folder import RunFile, kept_files
 
 
-def origin_of(
-    samples: list[Sample], summary: str, command: str, parent: PillarFusionPack | None, camera: bool
-) -> Origin:
+def origin_of(used: list[Source], summary: str, command: str, parent: PillarFusionPack | None, camera: bool) -> Origin:
     """The terms of the data, of the teachers that labelled it, and of the pack that the run starts from."""
-    sources = {(sample.source.name, sample.source.licence): sample.source for sample in samples}.values()
+    sources = {(source.name, source.licence): source for source in used}.values()
     run = TrainingRun(data=f"{', '.join(f'{s.name} ({s.credit})' for s in sources)}: {summary}", command=command)
     before = parent.card.origin if parent else Origin(licence="", derived_from=(), runs=())
     backbone = [f"{BACKBONE} (Apache-2.0)"] if camera else []
@@ -34,7 +32,7 @@ def origin_of(
 def lay_checkpoints(
     checkpoints: Path, run: RunFile, parent: PillarFusionPack | None, networks: Collection[str]
 ) -> None:
-    """Those that are not there yet."""
+    """Writes the first checkpoint of each network that has none yet."""
 
     def lay(name: str, module: torch.nn.Module) -> None:
         if not (checkpoints / f"{name}.pt").exists():
@@ -52,7 +50,7 @@ def lay_checkpoints(
             if untouched:
                 files = parent.network(role).onnx, parent.network(role).cpu
                 for path, file in zip(kept_files(checkpoints, role), files, strict=True):
-                    if file:
+                    if file and not path.exists():
                         path.write_bytes(parent.read(file))
         elif isinstance(module, CameraNetwork) and not (checkpoints / "camera.pt").exists():
             module.load_backbone()
@@ -68,7 +66,7 @@ def lay_checkpoints(
 
 
 def take_over(module: torch.nn.Module, weights: dict[str, torch.Tensor]) -> None:
-    """Where a layer has another width, the channels that both have."""
+    """Copies the weights in. Where a layer has another width, it copies the channels that both have."""
     for name, tensor in module.state_dict().items():
         if name in weights:
             shared = tuple(slice(min(sizes)) for sizes in zip(tensor.shape, weights[name].shape, strict=True))

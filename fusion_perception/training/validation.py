@@ -36,9 +36,9 @@ def compare_packs(new: Path, before: Path | None, samples: Sequence[Sample]) -> 
     packs = {"before": before, "now": new}
     rows = {when: _far_ap(pack, groups) for when, pack in packs.items() if pack}
     by_model = any(sample.source.by_model for sample in samples)
-    title = f"Far centre AP on {len(samples)} held-out frames" + by_model * (
-        ". They are model-labelled, so this is agreement with the teacher, not accuracy"
-    )
+    title = f"Far centre AP on {len(samples)} held-out frames."
+    if by_model:
+        title += " They are model-labelled, so this is agreement with the teacher, not accuracy."
     table = [["class", "objects", *rows]]
     scores = dict[str, float]()
     truth = "model_labelled" if by_model else "labelled"
@@ -47,14 +47,14 @@ def compare_packs(new: Path, before: Path | None, samples: Sequence[Sample]) -> 
             aps = {when: round(float(each[name]["ap"] or 0), 1) for when, each in rows.items()}
             table.append([name, str(row["objects"]), *map(str, aps.values())])
             scores |= {f"held_out_{truth}_{name}_far_ap_{when}": ap for when, ap in aps.items()}
-    return Validation(f"{title}.", table, scores)
+    return Validation(title, table, scores)
 
 
 def _far_ap(pack: Path, groups: list[list[Sample]]) -> dict[str, Row]:
     """Frame by frame, with no tracking."""
     detector = load_detector(DetectorSettings(model=str(pack.absolute()), min_score=MIN_SCORE), lambda _: None)
     samples = [sample for group in groups for sample in group]
-    found = [boxes for group in groups for boxes in _detect(detector, group)]
+    found = [boxes for group in groups for boxes in detect_samples(detector, group)]
     cases = [
         Case(sample, np.full(len((sample.labels or NOTHING).boxes), -1), boxes)
         for sample, boxes in zip(samples, found, strict=True)
@@ -62,7 +62,8 @@ def _far_ap(pack: Path, groups: list[list[Sample]]) -> dict[str, Row]:
     return FAR_CENTRE.score(Pool(cases)).rows
 
 
-def _detect(detector: Detector, group: list[Sample]) -> list[Labels]:
+def detect_samples(detector: Detector, group: list[Sample]) -> list[Labels]:
+    """The boxes of each frame by itself, in its point cloud's frame."""
     rig = Rig(earlier_sweeps=0, drift_watch="off")
     found = {}
     recording = SampleRecording("the held-out frames", group)

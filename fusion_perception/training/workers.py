@@ -10,7 +10,7 @@ from datetime import timedelta
 import torch
 from torch import Tensor, distributed
 
-LONGEST_WAIT = timedelta(days=1)  # the others wait while the first exports a pack or labels anew
+MAX_WAIT = timedelta(days=1)  # the others wait while the first exports a pack or labels anew
 
 
 def rank() -> int:
@@ -28,7 +28,7 @@ def joined() -> Iterator[None]:
         return
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo", timeout=LONGEST_WAIT)
+    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo", timeout=MAX_WAIT)
     yield
     distributed.destroy_process_group()
 

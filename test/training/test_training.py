@@ -17,7 +17,7 @@ from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.data import gather
 from fusion_perception.training.fusion_samples import SIDE, FusionSamples
 from fusion_perception.training.refiner_samples import RefinerSamples
-from fusion_perception.training.scenes import Piece, load_crops, load_scenes
+from fusion_perception.training.scenes import Crop, load_crops, load_scenes
 from support import COMMAND, assert_same_boxes, cli, run_pipeline, sample_messages, share_found
 
 pytestmark = pytest.mark.slow
@@ -85,7 +85,7 @@ def augmenter(kitti):
     box = scenes[0].boxes[:1]
     row = np.array([*box.center[0], *box.size[0], box.yaw[0]])
     return Augmenter(
-        scenes, np.ones(len(scenes)), [Piece(scenes[0].points[box.contains(scenes[0].points)[0]], row, 0)], None
+        scenes, np.ones(len(scenes)), [Crop(scenes[0].points[box.contains(scenes[0].points)[0]], row, 0)], None
     )
 
 

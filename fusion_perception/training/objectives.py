@@ -1,4 +1,4 @@
-"""What each network is shown, and what it is held to."""
+"""For each network, the batches that it is shown and the loss that it is held to."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ from fusion_perception.training.own_classes import NamerSamples, as_proposed
 from fusion_perception.training.plan import Plan
 from fusion_perception.training.refiner_samples import RefinerSamples
 from fusion_perception.training.run_folder import RunFile, samples_file
-from fusion_perception.training.scenes import Piece, TrainingScene, crops_of, load_scenes
+from fusion_perception.training.scene_mix import SceneMix
+from fusion_perception.training.scenes import Crop, TrainingScene, load_scenes
 
 CALIBRATION_BATCHES = 4
 MAX_PICTURES = 1000
@@ -47,73 +48,73 @@ Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class Objective:
     network: torch.nn.Module
     loss: Loss
     batches: Batches
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class Objectives:
     """Each reads the networks before it from their checkpoints."""
 
     plan: Plan
     data: TrainingData
-    crops: list[Piece]
+    crops: list[Crop]
     run: RunFile
     checkpoints: Path
     teacher: PillarFusionPack | None  # whose answers are kept or distilled
     report: Callable[[str], None]
 
-    def camera(self) -> Lesson:
+    def camera(self) -> Objective:
         network = CameraNetwork()
         teacher = self._teacher("camera") if self._lacking else None
-        return Lesson(network, partial(losses.camera_loss, network, teacher, self._lacking), self._images.batch)
+        return Objective(network, partial(losses.camera_loss, network, teacher, self._lacking), self._images.batch)
 
-    def monocular(self) -> Lesson:
+    def monocular(self) -> Objective:
         head = monocular_head()
         samples = MonocularSamples(self._loaded("camera", CameraNetwork()), self._images)
-        return Lesson(head, partial(losses.monocular_loss, head), samples.batch)
+        return Objective(head, partial(losses.monocular_loss, head), samples.batch)
 
-    def fusion(self) -> Lesson:
+    def fusion(self) -> Objective:
         network = FusionNetwork(self.run.width)
         rng = np.random.default_rng(0)
         sweeps = FusionSamples(self._augmenter(self._teacher("fusion")), self._camera_errors())
         circles = [sweeps.circle(rng, 1)[0] for _ in range(2 * CALIBRATION_BATCHES)]
         batches: Batches = sweeps.batch
-        if self._rehearses:
+        if self._replays:
             camera = replay.any_camera() if "camera" in self.run.steps else None
             old = FusionSamples(replay.augmenter_of(self._simulated), camera)
             circles[1::2] = [old.circle(rng, 1)[0] for _ in range(CALIBRATION_BATCHES)]
-            batches = replay.mixed(batches, old.batch, self.plan.rehearsal)
+            batches = replay.mixed(batches, old.batch, self.plan.replay_share)
         self._keep_for_int8("fusion", circles)
         distils = self.teacher is not None and self.teacher.card.width != self.run.width
-        return Lesson(network, partial(losses.fusion_loss, network, self._teacher("fusion"), distils), batches)
+        return Objective(network, partial(losses.fusion_loss, network, self._teacher("fusion"), distils), batches)
 
-    def refiner(self) -> Lesson:
+    def refiner(self) -> Objective:
         network = RefinerNetwork()
         proposer = self._loaded("fusion", FusionNetwork(self.run.width))
         batches: Batches = RefinerSamples(self._augmenter(proposer)).batch
-        if self._rehearses:
+        if self._replays:
             old = RefinerSamples(replay.augmenter_of(self._simulated))
-            batches = replay.mixed(batches, old.batch, self.plan.rehearsal)
-        return Lesson(network, partial(losses.refiner_loss, network, self._teacher("refiner")), batches)
+            batches = replay.mixed(batches, old.batch, self.plan.replay_share)
+        return Objective(network, partial(losses.refiner_loss, network, self._teacher("refiner")), batches)
 
-    def namer(self) -> Lesson:
+    def namer(self) -> Objective:
         network = RefinerNetwork(len(self.run.own_classes))
         scenes = [scene for sample in self.data.train for scene in load_scenes(sample)]
         samples = NamerSamples([*scenes, *self._simulated], self.run.own_classes)
         network.box.requires_grad_(False)
         if not samples.present.all():  # the classes that this data lacks need the layers under their own as they are
             network.requires_grad_(False).classes[1].requires_grad_(True)
-        return Lesson(network, partial(losses.namer_loss, network), samples.batch)
+        return Objective(network, partial(losses.namer_loss, network), samples.batch)
 
     def _as_proposed(self, samples: list[Sample]) -> list[Sample]:
         return [as_proposed(sample, self.run.own_classes) for sample in samples]
 
     @property
-    def _rehearses(self) -> bool:
-        return self.teacher is not None and self.plan.rehearsal > 0
+    def _replays(self) -> bool:
+        return self.teacher is not None and self.plan.replay_share > 0
 
     @cached_property
     def _simulated(self) -> list[TrainingScene]:
@@ -122,36 +123,30 @@ class Lessons:
 
     @cached_property
     def _lacking(self) -> list[int]:
-        """Classes that the labels hardly have. They may be there all the same, and are not taught as background."""
+        """Classes that the labels hardly have. They may be there all the same, and are not learnt as background."""
         boxes = [sample.labels.boxes for sample in self.data.train if sample.labels]
         counts = Counter(label for part in boxes for label in part.label.tolist())
         counts.update(crop.label for crop in self.crops)
-        least = max(
-            MIN_OF_A_CLASS, min(RARE_SHARE * sum(counts[label] for label in range(UNKNOWN + 1)), ENOUGH_OF_A_CLASS)
-        )
-        return [label for label in range(len(CLASSES)) if counts[label] < least and self._rehearses]
+        total = sum(counts[label] for label in range(UNKNOWN + 1))
+        least = max(MIN_OF_A_CLASS, min(RARE_SHARE * total, ENOUGH_OF_A_CLASS))
+        return [label for label in range(len(CLASSES)) if counts[label] < least and self._replays]
 
     @cached_property
-    def _wedges(self) -> list[list[TrainingScene]]:
-        return [load_scenes(sample) for sample in self._as_proposed(self.data.train)]
+    def _mix(self) -> SceneMix:
+        return SceneMix.load(self._as_proposed(self.data.train), self.crops)
 
     @cached_property
     def _images(self) -> CameraSamples:
         pictured = spread(self._as_proposed(with_images(self.data.train)), MAX_PICTURES)
         rng = np.random.default_rng(0)
         images = CameraSamples(pictured, frame_weights(pictured))
-        self._keep_for_int8(
-            "camera", [one for _ in range(CALIBRATION_BATCHES) for one in images.batch(rng, 1)["image"]]
-        )
+        batches = [images.batch(rng, 1) for _ in range(CALIBRATION_BATCHES)]
+        self._keep_for_int8("camera", [image for batch in batches for image in batch["image"]])
         return images
 
     def _augmenter(self, proposer: FusionNetwork | None) -> Augmenter:
-        scenes = [scene for part in self._wedges for scene in part]
-        # A LiDAR that does not see all round leaves quarters that are nearly empty.
-        shares = [len(scene.points) / max(len(s.points) for s in part) for part in self._wedges for scene in part]
-        weights = np.repeat(frame_weights(self.data.train), [*map(len, self._wedges)]) * np.minimum(shares, 0.5) ** 2
         network = proposer and TorchNetwork(SparseFusion(copy.deepcopy(proposer)))
-        return Augmenter(scenes, weights, self.crops or crops_of(scenes), network, self._lacking)
+        return self._mix.augmenter(network, self._lacking)
 
     def _camera_errors(self) -> CameraErrors | None:
         if "camera" not in self.run.steps:

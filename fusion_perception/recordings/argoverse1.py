@@ -1,0 +1,86 @@
+"""The LiDAR sweeps of the Argoverse 1 tracking data set: a log's folder, or any folder up to three levels above logs.
+
+Its images are not read. Only objects on the road or within 5 m of it are labelled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from fusion_perception.errors import PerceptionError
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.recordings.cloud_files import read_sweep
+from fusion_perception.recordings.dataset_files import chosen, folders_with, read_json, reading, rigid, yaw_of
+from fusion_perception.recordings.sample import Labels, Sample, Source
+
+ARGOVERSE_1 = Source(
+    "Argoverse 1",
+    "Argo AI",
+    "CC BY-NC-SA 4.0",
+    {"VEHICLE": "car", "PEDESTRIAN": "pedestrian"}
+    | dict.fromkeys(("LARGE_VEHICLE", "BUS", "SCHOOL_BUS"), "truck")
+    | dict.fromkeys(("BICYCLIST", "MOTORCYCLIST"), "cyclist"),
+    other_vehicles=("TRAILER", "EMERGENCY_VEHICLE", "MOTORCYCLE", "MOPED", "BICYCLE"),
+)
+CALIBRATION = "vehicle_calibration_info.json"
+
+
+def is_argoverse1(path: Path) -> bool:
+    return bool(folders_with(path, CALIBRATION))
+
+
+def read_argoverse1(path: Path, split: Path | None, need_clouds: bool) -> list[Sample]:
+    samples = [sample for log in folders_with(path, CALIBRATION) for sample in _log(log)]
+    if not samples:
+        raise PerceptionError(f"{path} holds no sweeps named lidar/PC_STAMP.ply. Unpack the Argoverse 1 logs there.")
+    return chosen(samples, lambda sample: [sample.name, sample.sequence], split, path)
+
+
+def _log(log: Path) -> Iterator[Sample]:
+    drive = f"argoverse1_{log.resolve().name}"
+    with reading(log / CALIBRATION, "Argoverse 1 calibration"):
+        origin_m = read_json(log / CALIBRATION)["vehicle_SE3_up_lidar_"]["translation"]
+    # Sweeps hold both LiDARs' points, in the vehicle's frame.
+    base_from_cloud = Transform.from_parts("base_link", "lidar", np.eye(3), origin_m)
+    for cloud in sorted(log.glob("lidar/PC_[0-9]*.ply")):
+        with reading(cloud, "Argoverse 1 sweep"):
+            stamp_ns = int(cloud.stem.removeprefix("PC_"))
+        label_file = log / f"per_sweep_annotations_amodal/tracked_object_labels_{stamp_ns}.json"
+        pose_file = log / f"poses/city_SE3_egovehicle_{stamp_ns}.json"
+        yield Sample(
+            ARGOVERSE_1,
+            str(stamp_ns),
+            drive,
+            stamp_ns,
+            cloud,
+            partial(read_sweep, cloud, base_from_cloud.translation_m),
+            base_from_cloud,
+            _labels(label_file).moved(base_from_cloud.inverse()) if label_file.exists() else None,
+            poses=((stamp_ns, _pose(pose_file)),) if pose_file.exists() else (),
+            sequence=log.resolve().name,
+        )
+
+
+def _pose(path: Path) -> Transform:
+    with reading(path, "Argoverse 1 pose"):
+        pose = read_json(path)
+        return rigid("odom", "base_link", pose["rotation"], pose["translation"])
+
+
+def _labels(path: Path) -> Labels:
+    """In the vehicle's frame."""
+    with reading(path, "Argoverse 1 label file"):
+        objects = read_json(path)
+        kinds = [each["label_class"] for each in objects]
+        centres = np.reshape([[each["center"][axis] for axis in "xyz"] for each in objects], (-1, 3))
+        sizes = np.reshape([[each[side] for side in ("length", "width", "height")] for each in objects], (-1, 3))
+        yaw = yaw_of([[each["rotation"][part] for part in "wxyz"] for each in objects])
+        # The first 32 bits of a track's UUID are random, and number it in every frame alike.
+        ids = np.array([int(each["track_label_uuid"][:8], 16) >> 1 for each in objects], int)
+        boxes = Boxes.of(np.column_stack([centres, sizes, yaw]), ARGOVERSE_1.label_indices(kinds))
+    return Labels.of(boxes, kinds, ids=ids)
