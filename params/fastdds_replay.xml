@@ -27,4 +27,10 @@
       <useBuiltinTransports>false</useBuiltinTransports>
     </rtps>
   </participant>
+  <!-- By default a lost piece of a message is sent again only after 3 s. -->
+  <publisher profile_name="quick_repair" is_default_profile="true">
+    <times>
+      <heartbeatPeriod><sec>0</sec><nanosec>50000000</nanosec></heartbeatPeriod>
+    </times>
+  </publisher>
 </profiles>
