@@ -7,10 +7,15 @@ FROM ros:jazzy-ros-base-noble AS cpu
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends python3-venv ros-jazzy-radar-msgs ros-jazzy-vision-msgs \
+        ros-jazzy-autoware-perception-msgs ros-jazzy-rmw-cyclonedds-cpp \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /opt/fusion_perception/src/fusion_perception
 RUN bash /opt/fusion_perception/src/fusion_perception/docker/install.sh
+
+# Fast DDS would send to a process on the same host by shared memory, which fails in silence between root and
+# another user, and across two /dev/shm.
+ENV FASTDDS_BUILTIN_TRANSPORTS=UDPv4
 
 ENTRYPOINT ["bash", "/opt/fusion_perception/src/fusion_perception/docker/entrypoint.sh"]
 CMD ["ros2", "launch", "fusion_perception", "vehicle.launch.py"]
