@@ -11,6 +11,9 @@
           </initialAnnouncements>
         </discovery_config>
       </builtin>
+      <!-- Over UDP, as from a host into a container, the default 208 KB loses half of the best-effort point clouds.
+           The kernel grants no more than net.core.rmem_max. -->
+      <listenSocketBufferSize>16777216</listenSocketBufferSize>
     </rtps>
   </participant>
 </profiles>

@@ -12,6 +12,7 @@ from fusion_perception.errors import PerceptionError, require
 from fusion_perception.files import validated
 from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.recordings.inputs import open_recording
+from fusion_perception.recordings.licences import licence_notice
 from fusion_perception.ros.environment import replay_environment
 from fusion_perception.ros.settings import NODES, NodeSettings
 from fusion_perception.ros.supervisor import node_command, supervise
@@ -61,7 +62,8 @@ def run(
     # Checked here, a fault is one message instead of one from each node.
     vehicle = settings.load_rig()
     kinds = parse_kinds(sensors)
-    load_pack(model)
+    if notice := licence_notice(model, load_pack(model).card.origin.licence):
+        common.say(notice)
     if bag and not ros_args:  # they may name another rig file
         OfflineRunner(open_recording(bag), vehicle, kinds)
     require("ros", "rclpy")

@@ -52,7 +52,7 @@ def assert_equal_to_detect(graph, lines):
 
 
 def test_drive_0009_through_four_processes_gives_the_boxes_of_detect(graph, drive_bag, drive_lines):
-    graph.replay(drive_bag)
+    graph.replay(drive_bag, "--precision", "int8")
     graph.spin_until(lambda: graph.detections)
     assert len(graph.children()) == 5 and len(drive_lines) == 51  # the fifth plays the bag
     assert_equal_to_detect(graph, drive_lines)
