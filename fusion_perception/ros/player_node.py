@@ -31,7 +31,6 @@ from fusion_perception.runner import OfflineRunner
 
 TICK_S = 0.02
 POLL_S = 0.1
-QUIET_S = 3.0
 MAX_STEP_S = 120.0  # in lockstep, a step that takes longer has been lost
 MAX_PAUSE_NS = 2_000_000_000  # longer gaps are skipped: /tf_static may be dated years before the rest
 QUEUE = 10
@@ -69,8 +68,6 @@ class PlayerNode(Node):
         self._progress = ProgressReader(self) if self._settings.lockstep else None
         self._nodes: dict[str, dict[str, str]] = {}  # the values of each one's status
         self._reported_ns: dict[str, int] = {}  # the stamp of each one's status
-        self._results = 0
-        self._last_result_s = 0.0
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, QUEUE)
         self._spinner = SingleThreadedExecutor()
         self._spinner.add_node(self)
@@ -95,8 +92,9 @@ class PlayerNode(Node):
         self._advance(self._now_ns + round(self._rig.wait_ms * 2e6) + 1)  # lets the last sweep's deadline pass
         self._await_last_results()
 
-        summary = f"Boxes came for {self._results} of {self._runner.sweeps} sweeps."
-        if self._results < self._runner.sweeps:
+        results = int(self._nodes["publisher"].get("with_boxes", 0))
+        summary = f"Boxes came for {results} of {self._runner.sweeps} sweeps."
+        if results < self._runner.sweeps:
             summary += " See the warnings above; if frames were dropped, lower the rate, or use rate 0."
         self.get_logger().info(summary)
 
@@ -179,12 +177,16 @@ class PlayerNode(Node):
         self._wait(lambda: all(self._reported_ns.get(name) == self._now_ns for name in NODES))
 
     def _await_last_results(self) -> None:
-        if self._progress:
-            self._now_ns += 1  # no report from before the last frame has this time
+        """Until no frame is in work. Outside lockstep that takes two rounds of reports with no frame between them."""
+        before = None
+        while not self._stop.is_set():
+            self._now_ns += 1  # no earlier report has this time
             self._await_reports()
-        else:
-            self._last_result_s = time.monotonic()
-            self._wait(lambda: time.monotonic() - self._last_result_s > QUIET_S)
+            frames = [self._nodes[name]["frames"] for name in NODES]
+            busy = any(self._nodes[name]["busy"] == "true" for name in NODES)
+            if self._progress or (frames == before and not busy):
+                return
+            before = frames
 
     def _wait(self, done: Callable[[], bool]) -> None:
         """The clock is sent again meanwhile, since its readers are best effort."""
@@ -199,9 +201,6 @@ class PlayerNode(Node):
         for name, values in node_values(array, self.get_namespace()).items():
             self._nodes[name] = values
             self._reported_ns[name] = array.header.stamp.sec * 10**9 + array.header.stamp.nanosec
-            if (results := int(values.get("with_boxes", 0))) > self._results:
-                self._results = results
-                self._last_result_s = time.monotonic()
 
 
 def main() -> None:

@@ -48,6 +48,7 @@ class Stage(ManagedNode, ABC):
         self.diagnostics = DiagnosticPublisher(self, judges_frames=self.downstream is None)
         self.listeners: list[Callable[[Any], None]] = []  # other stages of this process that read its frames
         self._ring: Ring | None = None
+        self._busy = False
         self._closing = threading.Event()
         self._worker = threading.Thread(target=self._work, name=name)
 
@@ -121,6 +122,7 @@ class Stage(ManagedNode, ABC):
         own_outlet = self.downstream and not self._following
         linked = not own_outlet or self._outlet.get_subscription_count() >= self.readers
         self.diagnostics.facts["linked"] = str(linked).lower()
+        self.diagnostics.facts["busy"] = str(self._busy).lower()
         self.diagnostics.facts["lifecycle"] = self.state
         faults = list(self.faults())
         if not self.active:
@@ -134,6 +136,7 @@ class Stage(ManagedNode, ABC):
     def _work(self) -> None:
         while not self._closing.is_set():
             item = self.mailbox.take(0.1)
+            self._busy = item is not None
             self.catch_up()
             if item is None:
                 continue

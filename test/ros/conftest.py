@@ -26,6 +26,7 @@ class Graph:
         self.log = log
         self.log.touch()
         self.processes = []
+        self.clients = {}
         self.awaited = []  # topics of the publisher node that another process reads
         self.node = rclpy.create_node("listener")
         self.executor = SingleThreadedExecutor()
@@ -62,12 +63,17 @@ class Graph:
         found = self._latest(f"{instance}/{name}")
         return {pair.key: pair.value for pair in found.values} if found else {}
 
+    def client(self, kind, service):
+        """Make it before the server starts: a server drops its answer to a client that it has yet to match."""
+        if service not in self.clients:
+            self.clients[service] = self.node.create_client(kind, service)
+        return self.clients[service]
+
     def call(self, kind, service, **request):
-        client = self.node.create_client(kind, service)
+        client = self.client(kind, service)
         self.spin_until(client.service_is_ready)
         answer = client.call_async(kind.Request(**request))
         self.spin_until(answer.done)
-        self.node.destroy_client(client)
         return answer.result()
 
     def children(self):
@@ -109,4 +115,6 @@ def graph(tmp_path, monkeypatch):
         process.wait(HUNG_S)
     print(made.log.read_text())
     made.executor.shutdown()
+    made.node.destroy_node()
     rclpy.shutdown()
+    assert "Traceback" not in made.log.read_text()

@@ -105,8 +105,8 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
     pids = dict(zip(NODES, graph.children(), strict=True))
     offered = graph.listen(UInt8MultiArray, "/fusion_perception/internal/calibrated")
     os.kill(pids["inference"], signal.SIGSTOP)
-    stalled_ns = time.time_ns()
-    graph.spin_until(lambda: len(offered) >= 3)
+    stalled_ns = time.time_ns() + PERIOD_NS  # the stamps of this LiDAR are only estimated
+    graph.spin_until(lambda: len(offered) >= 4)
     early_ns = time.time_ns()
     later = len(offered) + MAX_IN_FLIGHT + ring.SLOTS
     graph.spin_until(lambda: len(offered) >= later)
