@@ -20,6 +20,7 @@ KINDS: tuple[Kind, ...] = ("lidar", "camera", "radar")
 RigSensors = tuple[tuple[str, Kind], ...]  # the name and kind of each sensor found, whether or not it is in the frame
 SensorState = Literal["ok", "degraded", "unused", "lost"]
 MAP_FRAME = "map"
+BOX_SOURCE = "boxes"  # the name under which health lists another detector, as it does a sensor
 LONGEST_PERIOD_NS = 800_000_000  # with no poses to say otherwise, frames further apart are unrelated
 
 
@@ -126,6 +127,7 @@ class CalibratedFrame:
     earlier: Array | None = None  # (N, 3) float32: points of earlier sweeps, moved into the present
     ground: Ground | None = None  # from the frame's own axes. None where no LiDAR shows one.
     rig_sensors: RigSensors = ()
+    external_boxes: Boxes | None = None  # another detector's, which stand in for our proposals
 
     @property
     def present(self) -> dict[str, Kind]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from fusion_perception.calibration.drift_estimator import DriftSample
 from fusion_perception.calibration.monitor import CalibrationMonitor
 from fusion_perception.config.rig import Rig, load_rig
+from fusion_perception.detectors.box_source import BoxSource
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.protocol import Detector
 from fusion_perception.detectors.settings import DetectorSettings
@@ -53,6 +54,7 @@ class OfflineRunner:
         self.synchroniser = Synchroniser(rig, kinds)
         self.preprocessor = Preprocessor(rig)
         self.calibration = CalibrationMonitor(rig.drift_watch)
+        self.box_source: BoxSource | None = None  # another detector, whose boxes stand in for our proposals
         self._recording = recording
         self._rig = rig
         self._timer = timer
@@ -107,9 +109,11 @@ class OfflineRunner:
             self._timer("read")
             synced = decode(selection)
             self._timer("decode")
-            preprocessed = self.preprocessor.run(synced, self.calibration.corrections)
+            frame, sample = self.preprocessor.run(synced, self.calibration.corrections)
+            if self.box_source:
+                frame = self.box_source.attach(frame)
             self._timer("preprocess")
-            yield preprocessed
+            yield frame, sample
             self._timer("wait")
             self.synchroniser.correct_clocks(self.calibration.corrections.clocks_ns)
 

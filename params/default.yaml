@@ -4,6 +4,7 @@
     rig: ""                       # a rig file; without one, sensors are found by type and placed by TF
     sensors: lidar,camera,radar   # the kinds to use
     model: default                # a shipped pack's name, or a pack's folder
+    boxes_topic: ""               # another detector's Detection3DArray or DetectedObjects, in place of our proposals
     backend: auto                 # auto, tensorrt, onnxruntime or torch
     precision: auto               # auto, fp32, fp16 or int8
     stages: early,late,radar,monocular   # the fusion stages to use; there is also cascade

@@ -29,6 +29,14 @@ RangeOption = Annotated[float, Option(help="How far to look ahead, behind and to
 SplitOption = Annotated[
     Path | None, Option(help="A file that picks a data set's frames, by one name or number a line.")
 ]
+BoxesOption = Annotated[
+    str | None,
+    Option(
+        metavar="PATH",
+        help="Another detector's boxes, in place of our proposals: a KITTI results folder, a detections.jsonl, a bag, "
+        "BAG:/TOPIC, or a /TOPIC of the input.",
+    ),
+]
 WorkersOption = Annotated[
     int | None, Option(min=1, help="How many recordings at once. By default one for each core, or one on a GPU.")
 ]

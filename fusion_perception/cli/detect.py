@@ -17,6 +17,7 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.files import NO_ROOM, OutputFolder, validated
 from fusion_perception.ingest.discovery import parse_kinds
 from fusion_perception.recordings import output
+from fusion_perception.recordings.box_input import BoxInput
 from fusion_perception.recordings.inputs import is_bag
 from fusion_perception.recordings.licences import licence_notice
 from fusion_perception.recordings.released_results import released_results
@@ -40,6 +41,7 @@ def detect(
     out: Annotated[Path, Option(help="Folder for the results.")],
     rig: common.RigOption = None,
     model: common.ModelOption = DEFAULTS.model,
+    boxes: common.BoxesOption = None,
     backend: common.BackendOption = DEFAULTS.backend,
     precision: common.PrecisionOption = DEFAULTS.precision,
     sensors: common.SensorsOption = "lidar,camera,radar",
@@ -79,9 +81,16 @@ def detect(
         )
     if view:
         check_viewer()
-    work = Detecting(kinds, tuple(sorted(wanted | ({"video"} if video else set()))))
+    box_input = BoxInput.of(boxes, len(sources)) if boxes else None
+    work = Detecting(kinds, tuple(sorted(wanted | ({"video"} if video else set()))), boxes=box_input)
     recipe = Recipe.of(settings, vehicle, work)
-    read = [rig, split, *vehicle.calibration, *(source.path for source in sources)]
+    read = [
+        rig,
+        split,
+        box_input.path if box_input else None,
+        *vehicle.calibration,
+        *(source.path for source in sources),
+    ]
     results = OutputFolder(out, "detect", read, released_results)
     suffixes = [f"-{number}" for number in range(1, len(sources) + 1)] if len(sources) > 1 else [""]
     results.check({name: None for suffix in suffixes for name in output.names_of(work.formats, suffix)})

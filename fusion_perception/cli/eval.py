@@ -18,6 +18,7 @@ from fusion_perception.files import OutputFolder
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.recordings import ground_truth
 from fusion_perception.recordings.output import Failure
+from fusion_perception.recordings.result_files import Results, read_results
 from fusion_perception.tools.batch.jobs import Job, Reporter, reason
 from fusion_perception.tools.batch.runner import Batch, run_jobs
 from fusion_perception.tools.batch.sources import expanded
@@ -27,7 +28,6 @@ from fusion_perception.tools.evaluation.faults.catalogue import parse_faults
 from fusion_perception.tools.evaluation.pool import Pool, count_points
 from fusion_perception.tools.evaluation.printing import print_scores
 from fusion_perception.tools.evaluation.protocols import PROTOCOLS, parse_protocols, score_pool
-from fusion_perception.tools.evaluation.result_files import Results, read_results
 from fusion_perception.tools.evaluation.scorer import Scorer
 from fusion_perception.tools.evaluation.subjects import Subject, open_subject
 from fusion_perception.tools.evaluation.variants import short_names, variants

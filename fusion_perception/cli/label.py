@@ -12,6 +12,7 @@ from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.ingest.discovery import parse_kinds
+from fusion_perception.recordings.box_input import BoxInput
 from fusion_perception.recordings.labelled import sets
 from fusion_perception.tools.autolabel import sustech
 from fusion_perception.tools.autolabel.batch_job import Labelling
@@ -32,6 +33,7 @@ def label(
     every: Annotated[int, Option(min=1, help="Store one frame in so many. The teacher still sees all.")] = 1,
     rig: common.RigOption = None,
     model: common.ModelOption = DEFAULTS.model,
+    boxes: common.BoxesOption = None,
     backend: common.BackendOption = DEFAULTS.backend,
     sensors: common.SensorsOption = "lidar,camera,radar",
     range_m: common.RangeOption = DEFAULTS.range_m,
@@ -60,9 +62,10 @@ def label(
     if (out / sets.CARD).exists():
         raise PerceptionError(f"{out} is one sequence of a set. Name the set's folder, {out.resolve().parent}.")
     batch = Batch(workers, ray)
-    work = Labelling(parse_kinds(sensors), every)
+    sources = sources_of(inputs, split)
+    work = Labelling(parse_kinds(sensors), every, BoxInput.of(boxes, len(sources)) if boxes else None)
     recipe = Recipe.of(settings, load_rig(rig), work)
-    jobs = [work.job(source, recipe, out) for source in sources_of(inputs, split)]
+    jobs = [work.job(source, recipe, out) for source in sources]
     with (
         common.deferred_interrupt() as stop,
         run_jobs(jobs, out, batch, Reporter(say, progress, stop.is_set)) as outcome,

@@ -80,6 +80,7 @@ class Code(str, Enum):
     NO_SENSORS = "no_sensors", Effect.STOP
     NO_CLOCK = "no_clock", Effect.STOP
     NO_LIDAR = "no_lidar", Effect.STOP
+    NO_BOXES = "no_boxes", Effect.STOP
     BLIND = "blind", Effect.STOP
     REQUIRED = "required", Effect.STOP
     MAYBE_FROZEN = "maybe_frozen", Effect.STOP

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.frames import Detections, Health, Kind
+from fusion_perception.frames import BOX_SOURCE, Detections, Health, Kind
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.health.coverage import CoverageCheck
 from fusion_perception.health.image_check import ImageCheck
@@ -50,6 +50,8 @@ class HealthMonitor:
         evidence += self._required.check(used)
 
         statuses = {name: status_of(name, evidence) for name in sensors}
+        if frame.external_boxes is not None or BOX_SOURCE in unusable(evidence):
+            statuses[BOX_SOURCE] = status_of(BOX_SOURCE, evidence)
         return Health(statuses, may_drive(evidence), tuple(evidence))
 
 

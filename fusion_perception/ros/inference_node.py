@@ -9,6 +9,7 @@ from fusion_perception.detectors.loading import load_detector
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.pipeline import Inference
+from fusion_perception.ros.box_listener import BoxListener
 from fusion_perception.ros.process import spin
 from fusion_perception.ros.settings import HOPS, NodeSettings
 from fusion_perception.ros.stage import Stage
@@ -26,6 +27,7 @@ class InferenceNode(Stage):
         self._required = {name for name, sensor in self.settings.load_rig().sensors.items() if sensor.required}
         self._load(self.settings)
         self._done_s = 0.0
+        self._boxes = BoxListener(self, self.settings.boxes_topic) if self.settings.boxes_topic else None
 
     def apply(self, settings: NodeSettings, changed: list[str]) -> None:
         slow = [name for name in changed if name not in QUICK_CHANGES]
@@ -45,6 +47,8 @@ class InferenceNode(Stage):
         self.diagnostics.facts |= {"model": settings.model, "backend": detector.backend}
 
     def process(self, item: CalibratedFrame) -> Detections:
+        if self._boxes:
+            item = self._boxes.attach(item)
         detected = self._shedder.detect(item, self.mailbox.dropped, time.monotonic() - self._done_s)
         self._done_s = time.monotonic()
         self.diagnostics.facts["with_all_cameras"] = str(self._shedder.with_all)

@@ -45,6 +45,9 @@ class NodeSettings(DetectorSettings):
 
     rig: str = Field(default="", description="A rig file. Without one, sensors are found by type and placed by TF.")
     sensors: str = Field(default="lidar,camera,radar", description="The kinds of sensor to use, with commas.")
+    boxes_topic: str = Field(
+        default="", description="Another detector's Detection3DArray or DetectedObjects, in place of our proposals."
+    )
     transport: Literal["shared_memory", "inline"] = Field(
         default="shared_memory",
         description="Between the nodes. Use inline if they run on different hosts or as other users.",

@@ -12,12 +12,12 @@ from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.protocol import Detector
 from fusion_perception.detectors.settings import DetectorSettings
+from fusion_perception.recordings.result_files import in_cloud
 from fusion_perception.recordings.sample import Labels, Sample, sequences
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.evaluation.centre_ap import FAR_CENTRE
 from fusion_perception.tools.evaluation.pool import NOTHING, Case, Pool
-from fusion_perception.tools.evaluation.result_files import in_cloud
 from fusion_perception.tools.evaluation.scores import Row
 
 MIN_SCORE = 0.05  # AP needs the weak boxes too

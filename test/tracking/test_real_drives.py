@@ -12,7 +12,7 @@ from fusion_perception.cli.eval import evaluate
 from fusion_perception.frames import Detections
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.recordings.kitti_results import format_results
-from fusion_perception.tools.evaluation.result_files import read_results
+from fusion_perception.recordings.result_files import read_results
 from fusion_perception.tools.evaluation.tracking import KITTI_TRACKING, TRACKING
 from support import foreign_environment
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from fusion_perception.detectors.pillar_fusion.heads import channels_of
 from fusion_perception.detectors.pillar_fusion.painting import Detections2D
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
@@ -56,7 +57,7 @@ def compare(boxes: Boxes, detections_2d: Detections2D) -> Agreement:
     overlap, score, best_score = np.zeros((3, len(boxes)))
     partner[rows] = columns
     overlap[rows] = table[rows, columns]
-    score[rows] = found.scores[columns, boxes.label[rows]]
+    score[rows] = found.scores[columns, channels_of(boxes)[rows]]
     best_score[rows] = found.scores[columns].max(axis=1)
 
     range_m = np.linalg.norm(detections_2d.camera_from_cloud.apply(boxes.center), axis=1)

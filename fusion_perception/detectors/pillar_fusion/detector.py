@@ -76,13 +76,18 @@ class PillarFusionDetector:
         self._timer("centring")
         if gathered is None or not self._can_see(gathered.given):
             return Detections(frame, None, (), (*frame.diagnostics, *diagnostics))
-        fused = self._stages.fuse(gathered.given, gathered.ground_sigma)
+        level_from_base = gathered.given.ground.level_from_cloud @ gathered.base_from_cloud.inverse()
+        classes = self._classes
+        external = frame.external_boxes
+        if external is not None:
+            classes = classes.with_rows(row for row in external.classes.rows if row.name not in classes.names)
+            external = external.in_table(classes).moved(level_from_base)
+        fused = self._stages.fuse(gathered.given, gathered.ground_sigma, external)
         least = self._settings.min_score
 
         boxes = fused.boxes[fused.boxes.score >= WEAK_SHARE * least]
-        level_from_base = gathered.given.ground.level_from_cloud @ gathered.base_from_cloud.inverse()
         boxes = boxes[abs(boxes.center[:, :2]).max(axis=1) <= self._settings.range_m + BEYOND_M]
-        boxes = replace(boxes, classes=self._classes, frame=level_from_base.dst)
+        boxes = replace(boxes, classes=classes, frame=level_from_base.dst)
         if self._namer:
             boxes = self._namer.name(boxes, gathered.given.points, gathered.given.ground)
         boxes = boxes.moved(level_from_base.inverse())

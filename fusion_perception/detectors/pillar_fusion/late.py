@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from fusion_perception.detectors.pillar_fusion.agreement import Agreement
-from fusion_perception.detectors.pillar_fusion.heads import CLASSES
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES, channels_of
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 
@@ -40,5 +40,5 @@ def rescore(boxes: Boxes, support: Array, agreements: Sequence[Agreement], weigh
     score = boxes.score
     shifts = [np.where(each.seen, features(each, support) @ weights, -np.inf) for each in agreements]
     shift = np.max([np.full(len(score), -np.inf), *shifts], axis=0)
-    shift[np.isin(boxes.label, PEOPLE) & (shift < 0)] = 0
+    shift[np.isin(channels_of(boxes), PEOPLE) & (shift < 0)] = 0
     return np.where(np.isfinite(shift), expit(logit(score) + shift), score)

@@ -10,7 +10,9 @@ import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.agreement import Agreement, compare
 from fusion_perception.detectors.pillar_fusion.cascade import Cascade
+from fusion_perception.detectors.pillar_fusion.external import refine_external
 from fusion_perception.detectors.pillar_fusion.finder import Finder, Findings, Measurements
+from fusion_perception.detectors.pillar_fusion.heads import NO_CHANNEL, channels_of
 from fusion_perception.detectors.pillar_fusion.image_roi import ImageRoi
 from fusion_perception.detectors.pillar_fusion.late import rescore
 from fusion_perception.detectors.pillar_fusion.monocular import GroundSigma
@@ -51,14 +53,21 @@ class Fused:
 @dataclass(frozen=True, eq=False)
 class Stages:
     finder: Finder
-    refiner: Network  # for the few boxes of the cascade
+    refiner: Network  # for the few boxes of the cascade, and for another detector's
     late_weights: Array | None
     names: Collection[str]
     timer: Timer
     knows_radar: bool = True
 
-    def fuse(self, given: Measurements, ground_sigma: GroundSigma) -> Fused:
-        look = self.look(given)
+    def fuse(self, given: Measurements, ground_sigma: GroundSigma, external: Boxes | None = None) -> Fused:
+        """`external` are another detector's boxes, in the ground's level frame. They stand in for the proposals."""
+        if external is None:
+            return self._fuse(self.look(given), given, ground_sigma)
+        known = channels_of(external) != NO_CHANNEL  # the networks have no say on the other classes
+        fused = self._fuse(self.look(given, external[known]), given, ground_sigma)
+        return replace(fused, boxes=Boxes.join([fused.boxes, external[~known]]))
+
+    def _fuse(self, look: Look, given: Measurements, ground_sigma: GroundSigma) -> Fused:
         boxes = look.boxes
         if "late" in self.names and self.late_weights is not None:
             boxes = replace(boxes, score=rescore(boxes, look.support, look.agreements, self.late_weights))
@@ -74,12 +83,12 @@ class Stages:
         }
         return Fused(boxes, tuple(kind for kind, count in used.items() if count), look.image_boxes, look.disagreeing)
 
-    def look(self, given: Measurements) -> Look:
+    def look(self, given: Measurements, external: Boxes | None = None) -> Look:
         """Where the LiDAR's boxes show a camera that painted to be broken, they are found again without its paint."""
         rois = [ImageRoi.of(camera, given.ground, lidar=len(given.points) > 0) for camera in given.cameras]
         given = replace(given, cameras=[roi.camera for roi in rois])
-        paints = ["early" in self.names and camera.trusted for camera in given.cameras]
-        look = self._painted_by(paints, given, None)
+        paints = ["early" in self.names and camera.trusted and external is None for camera in given.cameras]
+        look = self._painted_by(paints, given, None) if external is None else self._proposed_by(external, given)
         believed = [not len(given.points) or agreement.believed for agreement in look.agreements]
         if not all(compress(believed, paints)):
             paints = [painted and agrees for painted, agrees in zip(paints, believed, strict=True)]
@@ -104,6 +113,15 @@ class Stages:
         found = self.finder.find(ordered, self.timer)
         return self._compare(replace(found, image_boxes=tuple(found.image_boxes[i] for i in np.argsort(order))), given)
 
+    def _proposed_by(self, external: Boxes, given: Measurements) -> Look:
+        image_boxes: tuple[ImageBoxes, ...] = ()
+        if given.cameras:
+            cameras_alone = replace(given, points=given.points[:0], returns=given.returns[:0], painted=0)
+            image_boxes = self.finder.find(cameras_alone, self.timer).image_boxes
+        boxes, support = refine_external(self.refiner, given.points, given.ground, external, channels_of(external))
+        self.timer("refiner")
+        return _compared(boxes, support, image_boxes, given)
+
     def _compare(self, found: Findings, given: Measurements) -> Look:
         ground = given.ground
         boxes = found.boxes
@@ -112,9 +130,14 @@ class Stages:
         kept = np.flatnonzero(boxes.score >= WEAKEST)
         kept = kept[nms(boxes[kept])]
         boxes = replace(boxes[kept], center=ground.lift(boxes.center[kept]))
-        all_detections_2d = [
-            Detections2D(camera.intrinsics, camera.camera_from_base @ ground.level_from_cloud.inverse(), image_boxes)
-            for camera, image_boxes in zip(given.cameras, found.image_boxes, strict=True)
-        ]
-        agreements = [compare(boxes, detections_2d) for detections_2d in all_detections_2d]
-        return Look(boxes, found.support[kept], all_detections_2d, agreements, found.image_boxes)
+        return _compared(boxes, found.support[kept], found.image_boxes, given)
+
+
+def _compared(boxes: Boxes, support: Array, image_boxes: tuple[ImageBoxes, ...], given: Measurements) -> Look:
+    cloud_from_level = given.ground.level_from_cloud.inverse()
+    all_detections_2d = [
+        Detections2D(camera.intrinsics, camera.camera_from_base @ cloud_from_level, found)
+        for camera, found in zip(given.cameras, image_boxes, strict=True)
+    ]
+    agreements = [compare(boxes, detections_2d) for detections_2d in all_detections_2d]
+    return Look(boxes, support, all_detections_2d, agreements, image_boxes)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from fusion_perception.frames import CalibratedFrame, Kind
+from fusion_perception.recordings.box_input import BoxInput
 from fusion_perception.recordings.labelled import sets
 from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.autolabel.job import label_recording
@@ -23,6 +24,7 @@ _loaded: dict[str, Teacher] = {}  # a worker keeps its networks from one recordi
 class Labelling:
     kinds: tuple[Kind, ...]
     every: int
+    boxes: BoxInput | None = None
 
     def job(self, source: BatchInput, recipe: Recipe, out: Path) -> Job:
         sequence = out / source.folder_name()
@@ -34,6 +36,7 @@ class Labelling:
         sets.check_replaceable(sequence)  # now, and not after the job's long part
         recording = source.open()
         runner = OfflineRunner(recording, recipe.rig, self.kinds)
+        runner.box_source = self.boxes.open(recording, reporter.say) if self.boxes else None
         if recipe.key not in _loaded:
             _loaded.clear()
             _loaded[recipe.key] = Teacher(recipe.settings, reporter.say)

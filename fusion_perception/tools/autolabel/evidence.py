@@ -9,7 +9,7 @@ import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.agreement import compare
 from fusion_perception.detectors.pillar_fusion.bev import Proposals
-from fusion_perception.detectors.pillar_fusion.heads import CLASSES
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES, NO_CHANNEL, channels_of
 from fusion_perception.detectors.pillar_fusion.late import PEOPLE
 from fusion_perception.detectors.pillar_fusion.refiner import CONTEXT_M, refine
 from fusion_perception.geometry.arrays import Array
@@ -69,8 +69,11 @@ def rescored(boxes: Boxes, seen: Array, clip_frame: ClipFrame, likes: Mapping[st
         through, stopped = _rays(boxes[[int(row)]], clip_frame)
         score[row] *= (stopped + 2) / (stopped + through + 2)
     as_built_in = boxes.named([likes.get(name, name) for name in boxes.names.tolist()])
-    confirmed, missed = _cameras(replace(as_built_in, score=score), clip_frame)
-    detected_people = seen & np.isin(as_built_in.label, PEOPLE)  # cameras miss many people
+    channels = channels_of(as_built_in)
+    known = channels != NO_CHANNEL  # the camera network has no say on the other classes
+    confirmed, missed = np.zeros((2, len(boxes)))
+    confirmed[known], missed[known] = _cameras(replace(as_built_in, score=score)[known], clip_frame)
+    detected_people = seen & np.isin(channels, PEOPLE)  # cameras miss many people
     score *= 1 - MISS_PENALTY * missed * ~detected_people
     score += confirmed * score * (1 - score)
     returns = replace(boxes, size=boxes.size * (1, 1, 10)).contains(clip_frame.frame.radar, 0.3).sum(axis=1)

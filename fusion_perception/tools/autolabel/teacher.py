@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 
 from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.pillar_fusion.heads import NO_CHANNEL, channels_of
 from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
 from fusion_perception.detectors.settings import STAGES, DetectorSettings
 from fusion_perception.frames import CalibratedFrame
@@ -80,7 +81,8 @@ class Teacher:
         trajectories = []
         for chain in link(clip):
             trajectory = trace(chain, clip)
-            if trajectory.boxes.score.max() >= SURE_SCORE:
+            learnt = channels_of(trajectory.boxes)[0] != NO_CHANNEL or trajectory.boxes.names[0] in self.pack.likes
+            if learnt and trajectory.boxes.score.max() >= SURE_SCORE:
                 trajectory = with_accumulated_size(trajectory, clip, self._refiner)
             trajectories.append(trajectory)
         track_ids = np.full(len(trajectories), -1)

@@ -38,6 +38,7 @@ def detect_augmented(detector: Detector, frame: CalibratedFrame, turn_deg: float
         earlier=None if frame.earlier is None else turned(frame.earlier),
         sensor_poses=tuple(poses),
         cameras=tuple(cameras),
+        external_boxes=None if frame.external_boxes is None else frame.external_boxes.moved(turn),
     )
     found = detector.detect(with_ground(augmented))
     boxes = Boxes.join([part for part in (found.boxes, found.weak) if part is not None])

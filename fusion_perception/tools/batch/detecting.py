@@ -15,6 +15,7 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.files import NO_ROOM
 from fusion_perception.frames import Kind
 from fusion_perception.recordings import output, results
+from fusion_perception.recordings.box_input import BoxInput
 from fusion_perception.recordings.kitti_results import kitti_writer
 from fusion_perception.recordings.licences import is_non_commercial
 from fusion_perception.recordings.recording import Recording
@@ -42,12 +43,14 @@ class Detecting:
     kinds: tuple[Kind, ...]
     formats: tuple[str, ...]
     shown: tuple[results.Write, ...] = ()
+    boxes: BoxInput | None = None
 
     def __call__(self, source: BatchInput, recipe: Recipe, folder: Path, reporter: Reporter) -> None:
         """Makes a results folder. On a full disk that holds the whole lines so far, and the error is raised."""
         recording = source.open()
         tally = Tally()
         runner = OfflineRunner(recording, recipe.rig, self.kinds)
+        runner.box_source = self.boxes.open(recording, reporter.say) if self.boxes else None
         output.reserve(folder)
         detector = detector_of(recipe, reporter.say)
         licence = load_pack(recipe.settings.model).card.origin.licence

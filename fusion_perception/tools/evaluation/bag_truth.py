@@ -18,9 +18,9 @@ from fusion_perception.ingest.discovery import choose_sensors
 from fusion_perception.recordings import ground_truth, messages
 from fusion_perception.recordings.dataset_files import reading
 from fusion_perception.recordings.recording import Recording
+from fusion_perception.recordings.result_files import SAME_FRAME_NS, in_cloud
 from fusion_perception.recordings.sample import Sample, Source, Sweep
 from fusion_perception.runner import OfflineRunner
-from fusion_perception.tools.evaluation.result_files import SAME_FRAME_NS, in_cloud
 
 
 class _Sweeps:

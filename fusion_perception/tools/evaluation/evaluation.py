@@ -14,6 +14,7 @@ from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.files import released_with
 from fusion_perception.recordings.output import Failure
+from fusion_perception.recordings.result_files import Results
 from fusion_perception.tools.batch.jobs import Job, Reporter
 from fusion_perception.tools.evaluation.detecting import detect, gathered
 from fusion_perception.tools.evaluation.faults.catalogue import Fault
@@ -21,7 +22,6 @@ from fusion_perception.tools.evaluation.faults.study import Study
 from fusion_perception.tools.evaluation.faults.trials import Trials
 from fusion_perception.tools.evaluation.protocols import ScoredRun, score_run
 from fusion_perception.tools.evaluation.report import write_report
-from fusion_perception.tools.evaluation.result_files import Results
 from fusion_perception.tools.evaluation.reuse import caching_detector
 from fusion_perception.tools.evaluation.scorer import Found, Scorer
 from fusion_perception.tools.evaluation.scores import ScoringProtocol

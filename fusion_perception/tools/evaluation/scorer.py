@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.recordings.result_files import read_results
 from fusion_perception.recordings.sample import Labels, Sample
 from fusion_perception.tools.evaluation.pool import NOTHING, Case, Pool
-from fusion_perception.tools.evaluation.result_files import read_results
 from fusion_perception.tools.evaluation.subjects import Subject
 
 Found = Sequence[Labels | None]  # for each frame. None is no answer, and its objects count as missed.

@@ -13,9 +13,9 @@ from fusion_perception.recordings.dataset_files import frame_key
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import is_bag, open_recording, recordings_of
 from fusion_perception.recordings.recording import Recording
+from fusion_perception.recordings.result_files import Results
 from fusion_perception.recordings.sample import Sample, Sweep
 from fusion_perception.tools.evaluation.bag_truth import read_bag_truth
-from fusion_perception.tools.evaluation.result_files import Results
 from fusion_perception.tools.evaluation.reuse import CloudCache
 
 

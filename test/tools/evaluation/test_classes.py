@@ -13,11 +13,11 @@ from fusion_perception.recordings.class_names import classes_of
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.kitti_results import format_results
 from fusion_perception.recordings.recording import Message
+from fusion_perception.recordings.result_files import read_results
 from fusion_perception.recordings.results import box_fields
 from fusion_perception.recordings.sample import Labels
 from fusion_perception.tools.evaluation.pool import Case, Pool, count_points
 from fusion_perception.tools.evaluation.protocols import PROTOCOLS, score_pool
-from fusion_perception.tools.evaluation.result_files import read_results
 
 
 def in_a_row(*names):

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from fusion_perception.detectors.box_source import is_finite
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings import ground_truth, messages
@@ -92,7 +93,7 @@ def read_results(path: Path) -> Results:
     results = Results(path, {}, [])
     with reading(path, "result file"):
         if path.suffix == ".jsonl":
-            lines = [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+            lines = read_lines(path)
             results.stamped.extend((int(np.int64(line["stamp_ns"])), partial(_line, line)) for line in lines)
             results.without_lidar.update(
                 int(line["stamp_ns"]) for line in lines if "lidar" not in (line.get("sensors") or ["lidar"])
@@ -116,6 +117,10 @@ def read_results(path: Path) -> Results:
     return results
 
 
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+
+
 def in_cloud(labels: Labels, frame_id: str, sample: Sample) -> Labels:
     links = {link.dst: link for link in (sample.odom_from_cloud, sample.base_from_cloud) if link}
     cloud = sample.base_from_cloud.src
@@ -128,8 +133,7 @@ def in_cloud(labels: Labels, frame_id: str, sample: Sample) -> Labels:
 
 
 def _checked(labels: Labels, sample: Sample) -> Labels:
-    boxes = labels.boxes
-    if not np.isfinite(np.column_stack([boxes.center, boxes.size, boxes.yaw, boxes.score])).all():
+    if not is_finite(labels.boxes):
         raise ValueError(f"a box of frame {sample.name} holds NaN or infinity")
     if len(np.unique(ids := labels.ids[labels.ids >= 0])) < len(ids):
         raise ValueError(f"two boxes of frame {sample.name} share an id")
@@ -144,10 +148,15 @@ def _found(rows: list[list[float]], kinds: list[str], **columns: Any) -> Labels:
 
 
 def _line(line: dict[str, Any], sample: Sample) -> Labels:
+    return in_cloud(line_labels(line), line["frame_id"], sample)
+
+
+def line_labels(line: dict[str, Any]) -> Labels:
+    """In the line's own frame."""
     found = line["objects"]
     rows = [[*o["center"], *o["size"], o["yaw"], o["score"], *(o.get("velocity") or _NO_VELOCITY)] for o in found]
     ids = np.array([-1 if o.get("id") is None else o["id"] for o in found], int)
-    return in_cloud(_found(rows, [o["label"] for o in found], ids=ids), line["frame_id"], sample)
+    return _found(rows, [o["label"] for o in found], ids=ids)
 
 
 def _nuscenes(found: list[dict[str, Any]], sample: Sample) -> Labels:
