@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
+import cv2
 import numpy as np
 
 from fusion_perception.geometry.arrays import Array
@@ -177,11 +178,41 @@ class Detections:
 
 
 @dataclass(frozen=True, eq=False)
-class Obstacles:
-    """What stands in the way and is in no detector's box."""
+class Occupancy:
+    """A grid round the vehicle that is fixed to the ground. The states have the values of nav_msgs/OccupancyGrid."""
 
-    boxes: Boxes
+    FREE: ClassVar[int] = 0
+    OCCUPIED: ClassVar[int] = 100
+    UNSEEN: ClassVar[int] = -1
+
+    states: Array  # (rows, columns) int8, by the grid's y and x
+    cell_m: float
+    grid_from_level: Array  # (2, 3) in metres, to the grid's corner
+    base_from_level: Transform  # the level frame lies on the ground under the LiDARs
+
+    def resampled(self, base_from_pixel: Array, side: int) -> Array:
+        """The states as a square image. The (2, 3) matrix takes a pixel's column and row to the frame's x and y."""
+        level_from_base = self.base_from_level.rotation[:2, :2].T
+        level_from_pixel = level_from_base @ base_from_pixel
+        level_from_pixel[:, 2] -= level_from_base @ self.base_from_level.translation_m[:2]
+        cell_from_pixel = self.grid_from_level @ np.vstack([level_from_pixel, (0, 0, 1)]) / self.cell_m
+        cell_from_pixel[:, 2] -= 0.5
+        flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+        unseen = (self.UNSEEN % 256,)
+        image = cv2.warpAffine(
+            self.states.view(np.uint8), cell_from_pixel, (side, side), flags=flags, borderValue=unseen
+        )
+        return np.asarray(image).view(np.int8)
+
+
+@dataclass(frozen=True, eq=False)
+class Obstacles:
+    """What stands in the way. Without a LiDAR there are no points and no grid."""
+
+    boxes: Boxes  # of what is in no detector's box
     outlines: Array | None = None  # objects: each one's convex footprint (K, 2) in its own axes, or None for its box
+    points: Array | None = None  # (N, 3) float32: all that is solid, with no ground, own body or weather
+    occupancy: Occupancy | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,6 +239,8 @@ class Tracks:
     heading_known: Array  # whether motion has told the front from the back
     unseen_s: Array  # since its last box: above 0 while it coasts
     outline: Array  # objects: an unknown obstacle's (K, 2) convex footprint in its box's axes, else None
+    age_s: Array  # since its first box
+    confirmed: Array  # whether enough boxes have agreed on it
 
 
 @dataclass(frozen=True)
@@ -232,3 +265,4 @@ class TrackedFrame(Detections):
     # For a planner: smoothed, and with those that coast. None while it must not drive on them.
     tracks: Tracks | None = None
     health: Health = field(default_factory=Health)
+    obstacles: Obstacles | None = None  # for a planner too, so None whenever `tracks` is

@@ -21,7 +21,7 @@ from fusion_perception.health.extrinsics_checks import ExtrinsicsChecks
 from fusion_perception.health.monitor import HealthMonitor
 from fusion_perception.health.rules import screen, unusable
 from fusion_perception.health.stuck_odometry import StuckOdometryCheck
-from fusion_perception.obstacles.unknown_objects import ObstacleFinder
+from fusion_perception.obstacles.finder import ObstacleFinder
 from fusion_perception.preprocess.ground_fit import with_ground
 from fusion_perception.preprocess.merging import Merger
 from fusion_perception.preprocess.placing import Placer
@@ -86,10 +86,10 @@ class Scene:
         if detections.boxes is None:  # blind is never clear
             return result
         used = replace(detections, frame=detections.frame.without(unusable(health.diagnostics)))
-        obstacles = self._obstacles.find(used)  # whatever stands on the ground and lies in no box
+        obstacles = self._obstacles.find(used)  # solid points, the occupancy grid, and what lies in no box
         update = self._tracker.update(used, obstacles)  # ids and velocities, helped by Doppler
-        tracks = update.tracks if health.may_drive else None
-        return replace(result, boxes=update.seen.boxes, weak=None, seen=update.seen, tracks=tracks)
+        result = replace(result, boxes=update.seen.boxes, weak=None, seen=update.seen)
+        return replace(result, tracks=update.tracks, obstacles=obstacles) if health.may_drive else result
 
 
 class Pipeline:

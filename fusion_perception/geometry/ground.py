@@ -18,6 +18,9 @@ PLANE_RANGE_M = 35.0
 PLANE_TOLERANCE_M = 0.12
 STEEPEST_DEG = 25.0
 MIN_CELLS = 6
+# The vehicle stands on the plane that holds most of the cells nearest to it.
+NEAREST_CELLS = 24
+UNDERFOOT_SHARE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +114,14 @@ def _fit_plane(lowest: Array) -> Array | None:
     # Near cells count more: they are the road that the vehicle is on. Cells below a plane speak against it.
     weight = 1 / (10 + np.hypot(lowest[:, 0], lowest[:, 1]))
     above = z - planes @ xy1.T
-    votes = (abs(above) < PLANE_TOLERANCE_M) - 0.5 * (above < -0.4)
-    plane = planes[np.argmax(votes @ weight)]
+    inliers = abs(above) < PLANE_TOLERANCE_M
+    scores = (inliers - 0.5 * (above < -0.4)) @ weight
+    best = np.argmax(scores)
+    # A ramp ahead can take more beams than the floor does.
+    underfoot = inliers[:, np.argsort(-weight, kind="stable")[:NEAREST_CELLS]].mean(axis=1)
+    if underfoot[best] < 1 - UNDERFOOT_SHARE and underfoot.max() >= UNDERFOOT_SHARE:
+        best = np.argmax(np.where(underfoot >= UNDERFOOT_SHARE, scores, -np.inf))
+    plane = planes[best]
     for _ in range(3):
         on = abs(z - xy1 @ plane) < PLANE_TOLERANCE_M
         if on.sum() < MIN_CELLS:

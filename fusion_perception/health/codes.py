@@ -56,6 +56,7 @@ class Code(str, Enum):
     REPEATING = "repeating", Effect.WARN
     TOO_MANY_POINTS = "too_many_points", Effect.WARN
     NO_BASE_FRAME = "no_base_frame", Effect.WARN
+    NO_BODY = "no_body", Effect.WARN
     GROUND_MISMATCH = "ground_mismatch", Effect.WARN
     GROUND_LEANS = "ground_leans", Effect.WARN
     IMAGE_MISMATCH = "image_mismatch", Effect.WARN

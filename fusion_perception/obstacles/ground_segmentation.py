@@ -5,109 +5,108 @@ A slope rises slowly, and a kerb rises a little and stays up. An obstacle rises 
 
 from __future__ import annotations
 
-from functools import cache
-
-import cv2
 import numpy as np
 from numba import njit
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.geometry.ground import CELL_M, HALF_CELLS, Ground
+from fusion_perception.obstacles.polar_grid import BIN_M, BINS, RAYS, SLICES, PolarCloud
 
-RANGE_M = 50.0
-BIN_M = 0.25
-RAYS = 384
-BINS = int(RANGE_M / BIN_M)
-DEEPEST_M = -0.5  # lower returns are reflections
-# the ground rises by at most a high kerb, plus this slope
+# The ground rises by at most a high kerb, plus this slope. A ramp, which goes on rising evenly, may be steeper.
 STEP_M = 0.3
-STEEPEST = 0.15
+MAX_SLOPE = 0.15
+MAX_RAMP_SLOPE = 0.3
+RAMP_BINS = 6  # over which a ramp's slope is taken
 DEPTH_BINS = 9  # of a low obstacle: a person who lies along the ray
+PIT_BINS = 12  # of a puddle or a drain
 # The least height of a low obstacle. It falls with range, where the beams pass ever further below an object's top.
 NEAR_BUMP_M = 0.2
 FAR_BUMP_M = 0.13
 FAR_M = 30.0
 UNEVENNESS = 0.004  # of the ground between two returns, by their distance
 KERB_M = 0.08
+# Where the beams meet the ground this far apart, an obstacle may hide all the ground behind it.
+GAP_BINS = 6
+MAX_WIDTH_M = 7.0  # of such an obstacle
 
 
-def standing_points(points: Array, ground: Ground, clearance_m: float) -> tuple[Array, Array]:
+def standing_points(cloud: PolarCloud, lowest_m: Array) -> tuple[Array, Array]:
     """Indices of the points that stand, and whether each is reached from the vehicle without crossing a kerb."""
-    floor = cv2.remap(ground.surface_m, *_surface_cells(), cv2.INTER_LINEAR).ravel()
-    cell, height = _polar(points, ground.level_from_cloud.matrix.astype(np.float32))
-    return _standing(cell, height, floor, clearance_m)
-
-
-@cache
-def _surface_cells() -> tuple[Array, Array]:
-    """Where each bin of each ray lies on the ground's surface: column and row."""
-    quarter = (np.arange(RAYS) + 0.5) * 4 / RAYS
-    side = np.where(quarter < 2, quarter - 1, 3 - quarter)
-    ray = np.where(quarter < 2, 1, -1) * (1 - abs(side)) + 1j * side
-    at = np.outer(ray / abs(ray), (np.arange(BINS) + 0.5) * BIN_M / CELL_M) + (HALF_CELLS - 0.5) * (1 + 1j)
-    return at.imag.astype(np.float32), at.real.astype(np.float32)
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _polar(points: Array, level_from_base: Array) -> tuple[Array, Array]:
-    """Each point's bin, or -1, and its z in the level frame. Without branches and in float32, so that it vectorises."""
-    cell = np.empty(len(points), np.int32)
-    height = np.empty(len(points), np.float32)
-    xx, xy, xz, x0 = level_from_base[0]
-    yx, yy, yz, y0 = level_from_base[1]
-    zx, zy, zz, z0 = level_from_base[2]
-    flat = points.ravel()
-    for i in range(len(points)):
-        a = flat[5 * i]
-        b = flat[5 * i + 1]
-        c = flat[5 * i + 2]
-        x = xx * a + xy * b + xz * c + x0
-        y = yx * a + yy * b + yz * c + y0
-        height[i] = zx * a + zy * b + zz * c + z0
-        step = np.int32(np.sqrt(x * x + y * y) * np.float32(1 / BIN_M))
-        # This rises with the azimuth, at a fraction of an arctangent's cost.
-        side = y / (abs(x) + abs(y) + np.float32(1e-3)) * np.float32(RAYS / 4)
-        turn = np.float32(RAYS / 4) + side if x > 0 else np.float32(3 * RAYS / 4) - side
-        ray = np.int32(turn if turn < RAYS else np.float32(0))
-        cell[i] = ray * BINS + step if 0 < step < BINS else -1
-    return cell, height
+    return _standing(cloud.slices, cloud.height_m, lowest_m, cloud.surface_m)
 
 
 @njit(cache=True, nogil=True)
-def _standing(cell: Array, height: Array, floor: Array, clearance_m: float) -> tuple[Array, Array]:
-    lowest = np.full(RAYS * BINS, np.inf, np.float32)
-    for i in range(len(cell)):
-        if cell[i] >= 0:
-            height[i] -= floor[cell[i]]
-            if DEEPEST_M < height[i] < clearance_m:
-                lowest[cell[i]] = min(lowest[cell[i]], height[i])
-            else:
-                cell[i] = -1
-    limit = np.empty(RAYS * BINS, np.float32)
-    drivable = np.empty(RAYS * BINS, np.bool_)
-    for start in range(0, RAYS * BINS, BINS):
-        _walk(lowest[start : start + BINS], limit[start : start + BINS], drivable[start : start + BINS])
-    standing = np.empty(len(cell), np.int64)
-    count = 0
-    for i in range(len(cell)):
-        if cell[i] >= 0 and height[i] > limit[cell[i]]:
-            standing[count] = i
-            count += 1
-    return standing[:count], drivable[cell[standing[:count]]]
-
-
-@njit(cache=True, nogil=True)
-def _walk(lowest: Array, limit: Array, drivable: Array) -> None:
-    """Outwards along one ray: the height above which a point in each bin stands, and whether a kerb came before."""
+def _standing(slices: Array, height: Array, lowest: Array, surface: Array) -> tuple[Array, Array]:
+    limit = np.empty((RAYS, BINS), np.float32)
+    drivable = np.empty((RAYS, BINS), np.bool_)
     bins = np.empty(BINS, np.int64)
     z = np.empty(BINS, np.float32)
+    for ray in range(RAYS):
+        count = 0
+        for here in range(BINS):
+            bins[count] = here
+            z[count] = lowest[ray, here]
+            count += lowest[ray, here] < np.inf
+        _fill_pits(bins[:count], z[:count])
+        _walk(bins[:count], z[:count], limit[ray], drivable[ray])
+        for k in range(1, count):
+            here = bins[k]
+            alone = here - bins[k - 1] >= GAP_BINS and z[k] <= limit[ray, here]
+            if alone and _stands_between_rings(lowest, surface, ray, bins[k - 1], here):
+                limit[ray, here] = -np.inf
+
+    limits = limit.ravel()
+    standing = np.empty(len(slices), np.int64)
     count = 0
-    for here in range(BINS):
-        bins[count] = here
-        z[count] = lowest[here]
-        count += lowest[here] < np.inf
-    ceiling, last, kerb_bin = 0.0, 0, BINS  # the vehicle stands at height 0
-    for k in range(count):
+    for i in range(len(slices)):
+        if slices[i] >= 0 and height[i] > limits[slices[i] // SLICES]:
+            standing[count] = i
+            count += 1
+    return standing[:count], drivable.ravel()[slices[standing[:count]] // SLICES]
+
+
+@njit(cache=True, nogil=True)
+def _bump_m(here: int) -> float:
+    return NEAR_BUMP_M + (FAR_BUMP_M - NEAR_BUMP_M) * min(here * (BIN_M / FAR_M), 1.0)
+
+
+@njit(cache=True, nogil=True)
+def _fill_pits(bins: Array, z: Array) -> None:
+    """Returns from under the road are raised to it, or the road beside them would seem to stand."""
+    for k in range(len(bins)):
+        if z[k] > -KERB_M:
+            continue
+        before = z[k - 1] if k else 0.0
+        after = z[k]
+        for j in range(k + 1, len(bins)):
+            after = max(after, z[j])
+            if bins[j] - bins[k] > PIT_BINS:
+                break
+        rim = min(before, after, 0.0)
+        if rim - z[k] > KERB_M:
+            z[k] = rim
+
+
+@njit(cache=True, nogil=True)
+def _is_ramp(bins: Array, z: Array, k: int, way: int) -> bool:
+    """Whether the returns after this one, or before it, rise evenly."""
+    j = k + way
+    while 0 <= j < len(bins):
+        run_m = (bins[j] - bins[k]) * BIN_M
+        rise_m = z[j] - z[k]
+        if abs(rise_m) > MAX_RAMP_SLOPE * abs(run_m) + KERB_M:
+            return False
+        if abs(bins[j] - bins[k]) >= RAMP_BINS:
+            return bool(rise_m / run_m > MAX_SLOPE * 0.8)
+        j += way
+    return False
+
+
+@njit(cache=True, nogil=True)
+def _walk(bins: Array, z: Array, limit: Array, drivable: Array) -> None:
+    """Outwards along one ray: the height above which a point in each bin stands, and whether a kerb came before."""
+    ceiling = 0.0  # the vehicle stands at height 0
+    kerb_bin = BINS
+    for k in range(len(bins)):
         # The ground on either side: over an obstacle's depth and one return more, which lies past its shadow.
         here = bins[k]
         before = np.inf
@@ -118,14 +117,57 @@ def _walk(lowest: Array, limit: Array, drivable: Array) -> None:
                 break
         else:
             before = min(before, 0.0)
-        for j in range(k + 1, count):
+        for j in range(k + 1, len(bins)):
             after = min(after, z[j] + UNEVENNESS * BIN_M * (bins[j] - here))
             if bins[j] - here > DEPTH_BINS:
                 break
-        ceiling = min(ceiling + STEEPEST * BIN_M * (here - last) * (k > 0), z[k])
-        bump = NEAR_BUMP_M + (FAR_BUMP_M - NEAR_BUMP_M) * min(here * (BIN_M / FAR_M), 1.0)
-        limit[here] = min(ceiling + STEP_M, max(before, after) + bump)
+
+        run_m = BIN_M * (here - bins[k - 1]) if k else 0.0
+        reach = ceiling + MAX_SLOPE * run_m
+        steep = reach < z[k] <= ceiling + MAX_RAMP_SLOPE * (run_m if k else here * BIN_M) + KERB_M
+        if steep and (_is_ramp(bins, z, k, 1) or _is_ramp(bins, z, k, -1)):
+            reach = z[k]
+        ceiling = min(reach, z[k])
+        limit[here] = min(ceiling + STEP_M, max(before, after) + _bump_m(here))
         drivable[here] = here <= kerb_bin + 2
         if min(z[k], after) - before > KERB_M:
             kerb_bin = min(kerb_bin, here)
-        last = here
+
+
+@njit(cache=True, nogil=True)
+def _stands_between_rings(lowest: Array, surface: Array, ray: int, last: int, here: int) -> bool:
+    """Whether the beam that ends here goes on to lower ground on both sides of it.
+
+    The fitted surface bends up to a lone return, so heights are taken from the plane.
+    """
+    z = lowest[ray, here] + surface[ray, here]
+    top = z - _bump_m(here)
+    if lowest[ray, last] + surface[ray, last] > top:
+        return False
+    rays_left = int(MAX_WIDTH_M / (here * BIN_M) * RAYS / (2 * np.pi))
+    for way in (-1, 1):
+        beside = ray
+        at = here
+        while at >= 0:
+            end = at
+            beside = (beside + way) % RAYS
+            rays_left -= 1
+            if rays_left < 0:
+                return False
+            at = _return_near(lowest[beside], end)
+        beyond = end + GAP_BINS
+        while beyond < BINS and lowest[beside, beyond] == np.inf:
+            beyond += 1
+        if beyond >= BINS or lowest[beside, beyond] + surface[beside, beyond] > top:
+            return False
+    return True
+
+
+@njit(cache=True, nogil=True)
+def _return_near(lowest: Array, here: int) -> int:
+    """The nearest bin within a gap of this one that holds a return, or -1."""
+    for apart in range(GAP_BINS):
+        for at in (here - apart, here + apart):
+            if 0 <= at < BINS and lowest[at] < np.inf:
+                return at
+    return -1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import repeat
 
 import cv2
@@ -12,21 +12,19 @@ import numpy as np
 from numba import njit
 
 from fusion_perception.config.classes import UNKNOWN
-from fusion_perception.config.rig import Rig
-from fusion_perception.frames import CalibratedFrame, Detections, Obstacles
+from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
-from fusion_perception.obstacles.ground_segmentation import RANGE_M, standing_points
+from fusion_perception.obstacles.polar_grid import RANGE_M
 
 CELL_M = 0.4  # points with up to two empty cells between them are one object
 SIDE = 2 * int(RANGE_M / CELL_M) + 16
 CLAIM_M = 0.4  # round a box
 MIN_POINTS = 3
 SURE_POINTS = 30
-# What is longer than this is the road's edge: a wall or a hedge. Only what of it reaches into the lane is reported.
-LONGEST_M = 5.0
-PIECE_CELLS = 6
+MAX_LENGTH_M = 5.0  # what is longer comes in pieces
+PIECE_M = 2.4
 # the lane's half width, and the least radius that it bends to
 LANE_M = 2.5
 TIGHTEST_M = 15.0
@@ -34,77 +32,56 @@ TRAVELLING_MPS = 1.0
 BESIDE_M = 30.0  # beyond this, kerbs lie between the beams, so only the lane counts as drivable
 THINNEST_M = 0.1
 SQUARE_SLACK = 1.5
-# Without an outline of the vehicle: how far it may reach from a LiDAR, and how high it is.
-OWN_REACH_M = 2.8
-MIN_HEIGHT_M = 2.0
-ABOVE_LIDAR_M = 0.2
 
 
-@dataclass(frozen=True)
-class Outline:
-    """Of the vehicle, in the base frame."""
+def unknown_objects(detections: Detections, ground: Ground, points: Array, drivable: Array) -> tuple[Boxes, Array]:
+    """From the solid points: the boxes, and each one's convex footprint (K, 2) in its own axes, or None for the box.
 
-    x_m: tuple[float, float]
-    y_m: tuple[float, float]
-    height_m: float
-
-
-class ObstacleFinder:
-    def __init__(self, rig: Rig) -> None:
-        self._wanted = rig.unknown_obstacles
-        self._body = Outline(**rig.body.model_dump()) if rig.body else None
-
-    def find(self, detections: Detections) -> Obstacles:
-        frame = detections.frame
-        if not self._wanted or detections.boxes is None or frame.ground is None or not len(frame.points):
-            return Obstacles(Boxes.of([], []))
-        return Obstacles(*find_obstacles(frame, frame.ground, detections.boxes, self._body, detections.weak))
-
-
-def find_obstacles(
-    frame: CalibratedFrame, ground: Ground, known: Boxes, body: Outline | None, weak: Boxes | None = None
-) -> tuple[Boxes, Array]:
-    """The boxes, and each one's convex footprint (K, 2) in its own axes, or None where that is the box.
-
-    What lies in a `weak` box is boxed apart from its neighbours, since a track may yet claim it.
+    What lies in a weak box is boxed apart from its neighbours, since a track may yet claim it.
     """
-    level = ground.level_from_cloud
-    lidars = np.array(
-        [placed.base_from_sensor.translation_m for placed in frame.sensor_poses if placed.kind == "lidar"]
-    )
-    clearance_m = body.height_m if body else max(level.apply(lidars)[:, 2].max() + ABOVE_LIDAR_M, MIN_HEIGHT_M)
-    standing, drivable = standing_points(frame.points, ground, float(clearance_m))
-    corner = lidars.mean(axis=0)[:2] - SIDE * CELL_M / 2
-    cell, occupied, reached = _plan(frame.points, standing, drivable, corner)
-    plan = occupied.reshape(SIDE, SIDE)
-    _fill(plan, corner, known, repeat(0))
-    cells = np.flatnonzero(occupied.view(bool))
+    assert detections.boxes is not None
+    frame = detections.frame
+    weak = detections.weak
+    corner = frame.lidars_m.mean(axis=0)[:2] - SIDE * CELL_M / 2
+    cell, counts, reached = _plan(points, drivable, corner)
+    plan = (counts > 0).astype(np.uint8).reshape(SIDE, SIDE)
+    _fill(plan, corner, detections.boxes, repeat(0))
+    under = np.zeros((SIDE, SIDE), np.int32)
+    if weak:
+        _fill(under, corner, weak[np.argsort(weak.score)], range(1, len(weak) + 1))  # the likeliest lies on top
+    cells = np.flatnonzero(plan.view(bool))
     xy = (np.column_stack([cells % SIDE, cells // SIDE]) + 0.5) * CELL_M + corner
-    own = _is_own(xy, lidars, body)
-    occupied[cells[own]] = 0
-    cells = cells[~own]
-    xy = xy[~own]
 
-    count, numbers = cv2.connectedComponents(cv2.dilate(plan, np.ones((3, 3), np.uint8)), connectivity=8)
-    number = numbers.ravel()[cells].astype(np.int64)
-    reach = np.full((4, count), -np.inf)
-    for farthest, along in zip(reach, (*xy.T, *-xy.T), strict=True):
-        np.maximum.at(farthest, number, along)
-    short = np.hypot(reach[0] + reach[2], reach[1] + reach[3]) <= LONGEST_M
-    in_lane = _is_in_lane(xy, frame)
-    wanted = np.bincount(number, reached[cells] & (np.hypot(*xy.T) < BESIDE_M) | in_lane, count) > 0
-    # In pieces, so that no footprint spans the road between two arms of a wall.
-    piece = 1 + cells // SIDE // PIECE_CELLS * (SIDE // PIECE_CELLS + 1) + cells % SIDE // PIECE_CELLS
+    joined = cv2.connectedComponents(cv2.dilate(plan, np.ones((3, 3), np.uint8)), connectivity=8)[1]
+    number = _in_pieces(joined.ravel()[cells].astype(np.int64), xy, frame)
+    # Behind a kerb, only what may be a road user counts.
+    near = (reached[cells] | (under.ravel()[cells] > 0)) & (np.hypot(*xy.T) < BESIDE_M)
+    wanted = np.bincount(number, near | _is_in_lane(xy, frame)) > 0
     groups = np.zeros(SIDE * SIDE, np.int32)
-    groups[cells] = np.where(short[number], number * wanted[number], (number + count * piece) * in_lane)
+    groups[cells] = (number + 1) * wanted[number]
+
     group = groups.take(cell)
     order = np.flatnonzero(group > 0)
     if weak:
-        under = np.zeros((SIDE, SIDE), np.int32)
-        _fill(under, corner, weak[np.argsort(weak.score)], range(1, len(weak) + 1))  # the likeliest lies on top
         group[order] = _parted(group[order], under.ravel().take(cell[order]))
     order = order[np.argsort(group[order], kind="stable")]
-    return _boxed(frame.points.take(standing[order], axis=0), np.flatnonzero(np.diff(group[order], prepend=0)), ground)
+    return _boxed(points.take(order, axis=0), np.flatnonzero(np.diff(group[order], prepend=0)), ground)
+
+
+def _in_pieces(number: Array, xy: Array, frame: CalibratedFrame) -> Array:
+    """The cells' object numbers, with long objects cut up, so that no footprint spans the road between two walls.
+
+    The cuts are fixed to the ground, or the pieces would seem to drive along with the vehicle.
+    """
+    reach = np.full((4, number.max(initial=0) + 1), -np.inf)
+    for farthest, along in zip(reach, (*xy.T, *-xy.T), strict=True):
+        np.maximum.at(farthest, number, along)
+    long = np.hypot(reach[0] + reach[2], reach[1] + reach[3]) > MAX_LENGTH_M
+    if frame.ego:
+        xy = frame.ego.odom_from_base.apply(np.pad(xy, ((0, 0), (0, 1))))[:, :2]
+    column, row = (np.floor(xy / PIECE_M).astype(np.int64) % SIDE).T
+    piece = (1 + row * SIDE + column) * long[number]
+    return np.asarray(np.unique(number * (SIDE * SIDE + 1) + piece, return_inverse=True)[1])
 
 
 def _fill(plan: Array, corner: Array, boxes: Boxes, values: Iterable[int]) -> None:
@@ -125,25 +102,18 @@ def _parted(group: Array, under: Array) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _plan(points: Array, standing: Array, drivable: Array, corner: Array) -> tuple[Array, Array, Array]:
-    """Each standing point's cell, and by cell whether it holds one, and one on the drivable ground."""
-    cell = np.empty_like(standing)
-    occupied = np.zeros(SIDE * SIDE, np.uint8)
+def _plan(points: Array, drivable: Array, corner: Array) -> tuple[Array, Array, Array]:
+    """Each point's cell, and by cell how many it holds, and whether one is on the drivable ground."""
+    cell = np.empty(len(points), np.int64)
+    counts = np.zeros(SIDE * SIDE, np.int32)
     reached = np.zeros(SIDE * SIDE, np.bool_)
-    for k, i in enumerate(standing):
+    for i in range(len(points)):
         u = int((points[i, 0] - corner[0]) * (1 / CELL_M))
         v = int((points[i, 1] - corner[1]) * (1 / CELL_M))
-        cell[k] = min(max(v, 0), SIDE - 1) * SIDE + min(max(u, 0), SIDE - 1)
-        occupied[cell[k]] = 1
-        reached[cell[k]] |= drivable[k]
-    return cell, occupied, reached
-
-
-def _is_own(xy: Array, lidars: Array, body: Outline | None) -> Array:
-    if body is None:
-        return np.asarray((np.hypot(xy[:, :1] - lidars[:, 0], xy[:, 1:] - lidars[:, 1]) < OWN_REACH_M).any(axis=1))
-    least, most = np.transpose([body.x_m, body.y_m])
-    return np.asarray(((xy > least - CELL_M / 2) & (xy < most + CELL_M / 2)).all(axis=1))
+        cell[i] = min(max(v, 0), SIDE - 1) * SIDE + min(max(u, 0), SIDE - 1)
+        counts[cell[i]] += 1
+        reached[cell[i]] |= drivable[i]
+    return cell, counts, reached
 
 
 def _is_in_lane(xy: Array, frame: CalibratedFrame) -> Array:

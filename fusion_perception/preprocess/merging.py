@@ -5,7 +5,7 @@ A camera's chain is `cam_from_car · car(t_cam)_from_odom · odom_from_car(t) ·
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numba import njit
@@ -16,28 +16,31 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.limits import MAX_FRAME_POINTS
-from fusion_perception.preprocess.self_filter import CELL_M, HALF_CELLS, SelfFilter
+from fusion_perception.preprocess.self_filter import CELL_M, SHAPE, SelfFilter
 
 Placed = Sequence[tuple[Reading, Transform]]
 _UNTIMED = np.zeros(0, np.float32)
 HARMLESS_SKEW_NS = 10_000_000
+REACH_M = SHAPE[0] * CELL_M - 0.01
+MOVED_M = 0.3  # a LiDAR whose extrinsics change by this sees the body elsewhere
 
 
 class Merger:
     def __init__(self, body: Body | None) -> None:
         self._body = body
-        self._epoch: int | None = None
+        self._self_filters: dict[str, SelfFilter] = {}  # by LiDAR. They outlive a jump in time.
 
     def merge(self, placed: PlacedFrame, ground_z_m: float | None) -> CalibratedFrame:
         """`ground_z_m` is the ground's height under the vehicle, which the self filter needs."""
         assert placed.ego is not None
-        if placed.epoch != self._epoch:
-            self._epoch = placed.epoch
-            self._self_filter = SelfFilter(self._body)
+        for reading, pose in placed.of_kind("lidar"):
+            known = self._self_filters.get(reading.sensor)
+            if known is None or np.linalg.norm(known.lidar_m - pose.translation_m) > MOVED_M:
+                self._self_filters[reading.sensor] = SelfFilter(self._body, pose.translation_m)
         diagnostics = list(placed.diagnostics)
         readings = _at_stamp(placed, placed.ego, diagnostics)
         ranging = [(reading, pose) for reading, pose in readings if reading.kind != "camera"]
-        points = merge_lidars(ranging, placed.ego, self._self_filter, ground_z_m, diagnostics)
+        points = merge_lidars(ranging, placed, self._self_filters, ground_z_m, diagnostics)
         return CalibratedFrame(
             placed.stamp_ns,
             placed.epoch,
@@ -85,22 +88,35 @@ def _camera_image(reading: Reading, base_from_sensor: Transform) -> CameraImage:
 
 
 def merge_lidars(
-    placed: Placed, ego: Ego, body: SelfFilter, ground_z_m: float | None, diagnostics: list[Diagnostic]
+    moved: Placed,
+    placed: PlacedFrame,
+    self_filters: Mapping[str, SelfFilter],
+    ground_z_m: float | None,
+    diagnostics: list[Diagnostic],
 ) -> Array:
-    """Each pose is the sensor's at its own stamp. Within a sweep the vehicle keeps its twist."""
-    sweeps = [(index, reading, pose) for index, (reading, pose) in enumerate(placed) if reading.kind == "lidar"]
-    lidars = np.array([pose.translation_m for *_, pose in sweeps]).reshape(-1, 3)
-    bounds = body.bounds(ground_z_m, lidars)
-    seen = np.zeros_like(body.cells)
+    """Each pose in `moved` is the sensor's at its own stamp. Within a sweep the vehicle keeps its twist."""
+    ego = placed.ego
+    assert ego is not None
+    sweeps = [(index, reading, pose) for index, (reading, pose) in enumerate(moved) if reading.kind == "lidar"]
+    mounts = [pose for _, pose in placed.of_kind("lidar")]
+    lidars = np.array([mount.translation_m for mount in mounts]).reshape(-1, 3)
     points = np.empty((sum(len(reading.data) for _, reading, _ in sweeps), 5), np.float32)
     count = 0
     twist = np.zeros(6, np.float32) if ego.twist is None else ego.twist.astype(np.float32)
-    for index, reading, pose in sweeps:
+    for (index, reading, pose), mount in zip(sweeps, mounts, strict=True):
+        body = self_filters[reading.sensor]
         times_s = _UNTIMED if reading.times_s is None else reading.times_s
         data = np.ascontiguousarray(reading.data, np.float32)
         matrix = pose.matrix.astype(np.float32)
-        count += _place(data, times_s, matrix, twist, bounds, body.cells, index, seen, points[count:])
-    body.learn(seen, ego, lidars)
+        # The body has driven along with a LiDAR that measured at another time.
+        bounds = body.bounds(ground_z_m, pose.translation_m - mount.translation_m)
+        if body.is_new:  # so that the first sweep is without the body too
+            moments = _place(data, times_s, matrix, twist, bounds, body.tops_m, index, points[count:])[1]
+            body.learn(moments, ego, ground_z_m, lidars)
+        kept, moments = _place(data, times_s, matrix, twist, bounds, body.tops_m, index, points[count:])
+        body.learn(moments, ego, ground_z_m, lidars)
+        diagnostics += body.diagnostics
+        count += kept
     points = points[:count]
     if count > MAX_FRAME_POINTS:
         reach = np.hypot(*(points[:, :2] - lidars[:, :2].mean(axis=0).astype(np.float32)).T)
@@ -125,13 +141,15 @@ def merge_radars(placed: Placed) -> Array:
 
 @njit(cache=True, nogil=True)
 def _place(
-    data: Array, times_s: Array, m: Array, twist: Array, bounds: Array, own: Array, index: int, seen: Array, out: Array
-) -> int:
+    data: Array, times_s: Array, m: Array, twist: Array, bounds: Array, own: Array, index: int, out: Array
+) -> tuple[int, Array]:
+    """How many points were written, and the moments of those in the self filter's cells."""
     xx, xy, xz, dx = m[0]
     yx, yy, yz, dy = m[1]
     zx, zy, zz, dz = m[2]
     vx, vy, vz, wx, wy, wz = twist
-    back, front, right, left, top, floor, ceiling = bounds
+    back, front, right, left, top, floor, ceiling, corner_x, corner_y = bounds
+    moments = np.zeros((3, *SHAPE))
     count = 0
     timed = len(times_s) == len(data)
     half = np.float32(0.5)
@@ -143,11 +161,13 @@ def _place(
         # The body drives along, so it is told before deskewing smears it.
         if back < x < front and right < y < left and z < top:
             continue
-        if floor < z < ceiling and abs(x) < HALF_CELLS * CELL_M - 0.01 and abs(y) < HALF_CELLS * CELL_M - 0.01:
-            u = int(x / CELL_M + HALF_CELLS)
-            v = int(y / CELL_M + HALF_CELLS)
-            seen[u, v] = True
-            if own[u, v]:
+        if floor < z < ceiling and 0 < x - corner_x < REACH_M and 0 < y - corner_y < REACH_M:
+            u = int((x - corner_x) / CELL_M)
+            v = int((y - corner_y) / CELL_M)
+            moments[0, u, v] += 1
+            moments[1, u, v] += z
+            moments[2, u, v] += z * z
+            if z < own[u, v]:
                 continue
         if timed:  # to second order in the turn
             t = times_s[i]
@@ -164,4 +184,4 @@ def _place(
         out[count, 3] = data[i, 3]
         out[count, 4] = index
         count += 1
-    return count
+    return count, moments

@@ -136,11 +136,14 @@ def tracks(head: Any, found: Tracks, ego: Ego | None) -> Any:
         "ego_vx": ego_mps[0],
         "ego_vy": ego_mps[1],
     }
-    table = np.empty(len(boxes), [(name, "<u4" if name in whole else "<f4") for name in columns])
+    # Later fields come last, so that the earlier ones keep their offsets.
+    columns |= {"age_s": found.age_s, "confirmed": found.confirmed}
+    unsigned = {*whole, "confirmed"}
+    table = np.empty(len(boxes), [(name, "<u4" if name in unsigned else "<f4") for name in columns])
     for name, column in columns.items():
         table[name] = column
     message = cloud(head, table.view("<f4").reshape(-1, len(columns)), list(columns))
     for field in message.fields:
-        field.datatype = UINT32 if field.name in whole else FLOAT32
+        field.datatype = UINT32 if field.name in unsigned else FLOAT32
     message.is_dense = False
     return message

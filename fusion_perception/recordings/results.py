@@ -31,6 +31,8 @@ def objects(seen: Tracks) -> list[dict[str, object]]:
             **box_fields(seen.boxes, i),
             "velocity": None if np.isnan(seen.velocity[i, 0]) else (seen.velocity[i].round(2) + 0.0).tolist(),
             "id": int(seen.ids[i]),
+            "age_s": round(float(seen.age_s[i]), 3),
+            "confirmed": bool(seen.confirmed[i]),
         }
         for i in range(len(seen.boxes))
     ]

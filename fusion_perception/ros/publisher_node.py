@@ -17,6 +17,7 @@ from fusion_perception.recordings import messages
 from fusion_perception.recordings.markers import box_markers
 from fusion_perception.recordings.results_bag import POINT_FIELDS
 from fusion_perception.ros.autoware_outlets import AutowareOutlets
+from fusion_perception.ros.obstacle_outlets import ObstacleOutlets
 from fusion_perception.ros.outputs import await_readers, cameras_with_viewers, is_wanted, taken_topics
 from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import HOPS
@@ -32,6 +33,7 @@ class PublisherNode(Stage):
         super().__init__("publisher")
         self._detections = self.create_publisher(message_class(messages.DETECTIONS), "detections", 10)
         self._tracks = self.create_publisher(PointCloud2, "tracks", 10)
+        self._obstacles = ObstacleOutlets(self)
         self._autoware = AutowareOutlets(self, self.settings.autoware) if self.settings.check_autoware() else None
         self._markers = self.create_publisher(MarkerArray, "markers", 10)
         self._points = self.create_publisher(PointCloud2, "points", 2)
@@ -47,7 +49,8 @@ class PublisherNode(Stage):
             self._overlay(camera)
         read = (output.topic_name for output in self.publishers if output.get_subscription_count())
         self.diagnostics.facts["read_topics"] = ",".join(read)
-        return [*taken_topics(self, [self._points]), *(self._autoware.faults() if self._autoware else ())]
+        taken = taken_topics(self, [self._points, *self._obstacles.publishers])
+        return [*taken, *(self._autoware.faults() if self._autoware else ())]
 
     def close(self) -> None:
         if self.settings.lockstep:
@@ -75,6 +78,7 @@ class PublisherNode(Stage):
         header = messages.header(frame.stamp_ns, frame.frame_id)
         if item.tracks:  # an empty list would read as a clear road
             self._tracks.publish(messages.serialised(messages.tracks(header, item.tracks, frame.ego)))
+            self._obstacles.publish(header, item)
             if self._autoware:
                 self.diagnostics.note(self._autoware.publish(item))
         if item.seen:

@@ -14,6 +14,7 @@ STRAIGHTENING_S = 6.0
 OUTLIER_CHI2 = 4.0
 # Each box is a vote for its end as the front. Motion outvotes any number of them.
 MAX_VOTES = 5.0
+TURNING_VOTES = 3.0  # the lead that the other end needs, so that a close vote does not flip to and fro
 MOTION_VOTES = 100.0
 
 
@@ -57,8 +58,9 @@ class Heading:
         self.covariance[tracks, 0, 0] += 0.05 * np.maximum(off**2 - OUTLIER_CHI2 * spread, 0)
         votes = np.minimum(self.votes[tracks] + np.sign(np.cos(turn)) * score, MAX_VOTES)
         self.votes[tracks] = np.where(self.resolved[tracks], MOTION_VOTES, votes)
-        self.mean[:, 0] += np.pi * (self.votes < 0)
-        self.votes = abs(self.votes)
+        outvoted = self.votes < -TURNING_VOTES
+        self.mean[:, 0] += np.pi * outvoted
+        self.votes[outvoted] *= -1
 
     def follow(self, velocity: Array, least_mps: Array) -> None:
         """What moves along its length at such a speed is going forwards."""

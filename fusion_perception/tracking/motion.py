@@ -87,7 +87,8 @@ class Motion:
         # Student's t with 8 degrees of freedom, since a detector's errors have long tails.
         return chi2, self.odds[tracks] * (1 + chi2 / 8) ** -5 / (2 * np.pi * np.sqrt(determinant))
 
-    def see(self, tracks: Array, xy: Array, noise: Array) -> None:
+    def see(self, tracks: Array, xy: Array, noise: Array) -> Array:
+        """Returns each position's squared Mahalanobis distance from the prediction, by mode."""
         chi2, density = self.fit(tracks, xy, noise)
         noise = noise * np.maximum(chi2.min(axis=1) / OUTLIER_CHI2, 1)[:, None, None]
         before = self.covariance[tracks]
@@ -96,6 +97,7 @@ class Motion:
         after = before - gain @ before[:, :, :2]
         self.covariance[tracks] = (after + after.swapaxes(2, 3)) / 2
         self.odds[tracks] = density / density.sum(axis=1, keepdims=True)
+        return chi2
 
     def hear(self, tracks: Array, direction: Array, speed_mps: Array, noise_mps: float, most_chi2: float) -> Array:
         """Take in speeds along unit directions. Returns the tracks whose speed was believable."""

@@ -21,6 +21,9 @@ EGO_ERROR_RPS = 0.004
 STATIONARY_ODDS = 0.8
 STATIONARY_MPS = 0.4
 SURE_SIGMAS = 2.0
+# A speed over this is told only once boxes or Doppler have borne it out. Until then it is unknown.
+MAX_UNPROVEN_MPS = 3.0
+MIN_SPEED_SUPPORT = 1.0
 
 
 def report(state: State, grounded: bool, doppler: Doppler | None) -> Tracks:
@@ -38,6 +41,7 @@ def report(state: State, grounded: bool, doppler: Doppler | None) -> Tracks:
     covariance[:, 2:, 2:] += unseen[:, None, None] * np.eye(2)
     covariance[:, :2, :2] += LASTING_M**2 * np.eye(2)
     spread_mps = np.sqrt(covariance[:, 2, 2] + covariance[:, 3, 3])
+    known &= (np.hypot(*mean[:, 2:].T) <= MAX_UNPROVEN_MPS) | (state.speed_support >= MIN_SPEED_SUPPORT)
     known |= heard & (spread_mps < VAGUEST_MPS)
     state.heading.follow(mean[:, 2:] * known[:, None], state.priors.max_reverse_mps[label] + SURE_SIGMAS * spread_mps)
 
@@ -63,4 +67,6 @@ def report(state: State, grounded: bool, doppler: Doppler | None) -> Tracks:
         heading_known=state.heading.resolved,
         unseen_s=state.unseen_s,
         outline=state.outline,
+        age_s=state.age_s,
+        confirmed=state.confirmed,
     )

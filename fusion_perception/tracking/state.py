@@ -21,6 +21,14 @@ FADING_S = 1.0
 HEIGHT_GAIN = 0.5
 # Errors of boxes closer in time than this are not independent.
 CORRELATION_S = 0.1
+# A box is evidence by what its score has over that of clutter.
+CLUTTER_SCORE = 0.25
+MIN_BOX_EVIDENCE = 0.05
+MIN_CONFIRMING_HITS = 3
+MIN_EVIDENCE = 0.8
+# A box bears out a speed over this if it follows the last one at once, and lies where that speed predicts it.
+FAST_MPS = 2.0
+PREDICTED_CHI2 = 6.0
 
 
 @dataclass(eq=False)
@@ -34,6 +42,9 @@ class State:
     evidence: Array  # (N, labels)
     classes: ClassTable  # the same for all
     belief: Array  # a running mean of the scores
+    age_s: Array
+    support: Array  # the evidence of all its boxes
+    speed_support: Array  # that of the boxes that bore out its speed, since it was last slow
     hits: Array
     fixes: Array  # the hits since the vehicle's own motion has been known
     unseen_s: Array
@@ -57,6 +68,9 @@ class State:
             evidence=np.eye(len(boxes.classes))[label] * boxes.score[:, None],
             classes=boxes.classes,
             belief=boxes.score.copy(),
+            age_s=np.zeros(count),
+            support=_evidence_of(boxes),
+            speed_support=_evidence_of(boxes),
             hits=np.ones(count, int),
             fixes=np.ones(count, int),
             unseen_s=np.zeros(count),
@@ -72,6 +86,10 @@ class State:
     def label(self) -> Array:
         return np.asarray(self.evidence.argmax(axis=1))
 
+    @property
+    def confirmed(self) -> Array:
+        return np.asarray((self.hits >= MIN_CONFIRMING_HITS) & (self.support >= MIN_EVIDENCE))
+
     def predict(self, seconds: float, now_from_before: Transform | None) -> None:
         """Without the vehicle's own step, everything is tracked as if the vehicle stood still."""
         grounded = now_from_before is not None
@@ -85,6 +103,7 @@ class State:
             self.heading.mean[:, 0] += angle
             self.motion.mean[:, :, :2] = at[:, :, :2]
             self.z_m = at[:, MOVING, 2]
+        self.age_s += seconds
         self.unseen_s += seconds
         self.vouched_s += seconds
         self.size_weight *= np.exp(-seconds / MEMORY_S)
@@ -108,7 +127,12 @@ class State:
     def see(self, tracks: Array, boxes: Boxes, noise: Array, seconds: float) -> None:
         factor = noise_factor(boxes)
         repeats = max(CORRELATION_S / seconds, 1)
-        self.motion.see(tracks, boxes.center[:, :2], noise * repeats)
+        chi2 = self.motion.see(tracks, boxes.center[:, :2], noise * repeats)
+        evidence = _evidence_of(boxes)
+        borne_out = (chi2[:, MOVING] < PREDICTED_CHI2) & (self.unseen_s[tracks] <= seconds)
+        fast = np.hypot(*self.motion.blended()[0][tracks, 2:].T) > FAST_MPS
+        self.support[tracks] += evidence
+        self.speed_support[tracks] = (self.speed_support[tracks] + evidence * borne_out) * fast
         self.heading.see(tracks, boxes.yaw, self.priors.yaw_noise_rad[boxes.label] * factor * repeats**0.5, boxes.score)
         self.z_m[tracks] += HEIGHT_GAIN * (boxes.center[:, 2] - self.z_m[tracks])
         self.size_weight[tracks] += factor**-2
@@ -126,3 +150,7 @@ class State:
         self.z_m[raw] = last.center[:, 2]
         self.size[raw] = last.size
         self.heading.mean[raw, 0] = last.yaw
+
+
+def _evidence_of(boxes: Boxes) -> Array:
+    return np.asarray(np.maximum(boxes.score - CLUTTER_SCORE, MIN_BOX_EVIDENCE))

@@ -66,7 +66,8 @@ class Tracker:
             self._state = State.begin(boxes[:0], np.zeros((0, 2, 2)), True)
         state = self._state
         noise = centre_noise(boxes)
-        weak = boxes.score < min_score
+        unknown = boxes.label == UNKNOWN
+        weak = (boxes.score < min_score) & ~unknown  # what is solid is there, whatever the detector's threshold
         tracks, chosen = match(state, boxes, noise, weak)
         state.see(tracks, boxes[chosen], noise[chosen], seconds)
         track_of = np.full(len(boxes), -1)
@@ -75,7 +76,6 @@ class Tracker:
             track_of[new] = len(state.ids) + np.arange(len(new))
             state = joined(state, State.begin(boxes[new], noise[new], self._grounded))
         followed = track_of >= 0
-        unknown = boxes.label == UNKNOWN
         if outlines is not None:
             state.outline[track_of[unknown & followed]] = outlines[followed[unknown]]
         doubles = merge_doubles(state)
@@ -85,8 +85,8 @@ class Tracker:
         lift = np.zeros(len(boxes))
         lift[chosen] = HISTORY_SHARE * np.maximum(state.belief[tracks] - boxes.score[chosen], 0) * proven[tracks]
         boxes = replace(boxes, score=np.minimum(boxes.score + lift, np.maximum(boxes.score, max(min_score, LIFTED_TO))))
-        sure = boxes.score >= min_score
-        if (lifted := sure & weak & ~unknown).any():  # they claim what was taken for an obstacle
+        sure = (boxes.score >= min_score) | unknown
+        if (lifted := sure & weak).any():  # they claim what was taken for an obstacle
             claimed = sure & unknown & boxes[lifted].contains(boxes.center, CLAIM_M).any(axis=0)
             sure[claimed] = False
             doubles[track_of[claimed]] = True
@@ -121,10 +121,12 @@ class Tracker:
 
 
 def _as_seen(every: Tracks, tracks: Array, boxes: Boxes) -> Tracks:
-    """Those tracks with these boxes, each turned to face its way. The tracks take the boxes' scores."""
+    """Those tracks with these boxes, each with its track's class and front. The tracks take the boxes' scores."""
     every.boxes.score[tracks] = boxes.score
     unknown = boxes.label == UNKNOWN
     every.boxes.center[tracks[unknown]] = boxes.center[unknown]  # a footprint is not smoothed
     seen = rows(every, tracks)
-    backwards = seen.heading_known & (np.cos(boxes.yaw - seen.boxes.yaw) < 0)
-    return replace(seen, boxes=replace(boxes, yaw=np.where(backwards, wrapped(boxes.yaw + np.pi), boxes.yaw)))
+    backwards = np.cos(boxes.yaw - seen.boxes.yaw) < 0
+    yaw = np.where(backwards, wrapped(boxes.yaw + np.pi), boxes.yaw)
+    label = np.where(unknown | (seen.boxes.label == UNKNOWN), boxes.label, seen.boxes.label)
+    return replace(seen, boxes=replace(boxes, yaw=yaw, label=label))

@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 
 from fusion_perception.config.classes import UNKNOWN
-from fusion_perception.frames import CalibratedFrame, TrackedFrame, Tracks
+from fusion_perception.frames import CalibratedFrame, Occupancy, TrackedFrame, Tracks
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.visualisation.overlay import SHOWN_MPS, colour_of, put_text
 
 BACKGROUND = (16, 18, 24)
+_FREE = (24, 36, 40)
+_OCCUPIED = (120, 62, 52)
 _RING = (44, 48, 58)
 _LOW = (62, 70, 88)
 _HIGH = (205, 212, 225)
@@ -61,6 +63,8 @@ class Viewport:
 
 def draw_bev(result: TrackedFrame, side_px: int, viewport: Viewport) -> Array:
     image = np.full((side_px, side_px, 3), BACKGROUND, np.uint8)
+    if result.obstacles and result.obstacles.occupancy:
+        _draw_occupancy(image, viewport, result.obstacles.occupancy)
     _draw_rings(image, viewport)
     _draw_points(image, viewport, result.frame)
     vehicle = viewport.pixels(np.zeros(2), side_px).tolist()
@@ -72,6 +76,15 @@ def draw_bev(result: TrackedFrame, side_px: int, viewport: Viewport) -> Array:
     if result.tracks is None:
         put_text(image, "PARTLY BLIND: nothing goes to a planner", (12, 28), ALARM, 0.7)
     return image
+
+
+def _draw_occupancy(image: Array, viewport: Viewport, grid: Occupancy) -> None:
+    """What is unseen keeps the background's colour."""
+    pixel_m = viewport.side_m / len(image)
+    front_m, left_m = viewport.center_m + viewport.side_m / 2
+    states = grid.resampled(np.array([[0, -pixel_m, front_m], [-pixel_m, 0, left_m]]), len(image))
+    image[states == Occupancy.FREE] = _FREE
+    image[states == Occupancy.OCCUPIED] = _OCCUPIED
 
 
 def _draw_rings(image: Array, viewport: Viewport) -> None:

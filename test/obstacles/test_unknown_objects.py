@@ -1,33 +1,21 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from obstacles.sweeps import detections_of, obstacles_in, placed, sweep
 from tracking.planted import SHAPES, block, trunk
-from tracking.world import MOUNT, boxes, frame_of
+from tracking.world import boxes, ego_at
 
+from fusion_perception.config.rig import Rig
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.ground import find_ground
-from fusion_perception.geometry.transform import Transform
-from fusion_perception.obstacles.unknown_objects import Outline, find_obstacles
-from fusion_perception.simulator.rays import Solid, cast
+from fusion_perception.obstacles.finder import ObstacleFinder
+from fusion_perception.pipeline import Scene
+from fusion_perception.recordings.weather import FOG, RAIN, SNOW
 
-NOTHING = Boxes.of([], [])
-
-
-def placed(shape, x, y, yaw=0.0, z=0.0):
-    return Transform.from_rpy("base_link", "solid", (0, 0, yaw), (x, y, z)).apply(shape)
+LIDARS = [(16, 1.875), (64, 1.875), (128, 1.875), (16, 0.5), (64, 0.5)]
 
 
-def found(*shapes, known=NOTHING, body=None, beams=64, weak=None):
-    azimuth, elevation = np.meshgrid(
-        np.linspace(0, 2 * np.pi, 1200, endpoint=False), np.radians(np.linspace(-24, 8, beams))
-    )
-    rays = np.dstack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)])
-    rays = rays.reshape(-1, 3)
-    distance = cast([Solid.hull(shape, (0, 0, 0)) for shape in shapes], MOUNT.translation_m, rays)[0]
-    distance = distance + np.random.default_rng(0).normal(0, 0.02, len(rays))
-    frame = frame_of(0, known, points=MOUNT.translation_m + rays[distance < 80] * distance[distance < 80, None]).frame
-    return find_obstacles(frame, find_ground(frame.points[:, :3], "base_link"), known, body, weak)
+def found(*shapes, **settings):
+    obstacles = obstacles_in(*shapes, **settings)
+    return obstacles.boxes, obstacles.outlines
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -60,8 +48,6 @@ def ramp(x, slope):
         pytest.param(placed(block(20, 100, 0.15), 22, 0), id="kerb across"),
         pytest.param(placed(block(2, 8, 0.1), 10, 0), id="speed table"),
         pytest.param(placed(trunk(12, 0.6), 14, 0, np.pi / 2, 2.5), id="branch overhead"),
-        pytest.param(placed(block(60, 0.4, 3), 0, 4), id="wall beside"),
-        pytest.param(placed(block(4.4, 1.8, 1.4), 1, 0), id="own body"),
     ],
 )
 def test_what_is_no_obstacle(shape):
@@ -89,9 +75,76 @@ def test_a_box_claims_its_own_points_only():
     np.testing.assert_allclose(found(car, cube, known=boxes((12, 3, 0.5)))[0].center[:, :2], [[12, 0]], atol=0.3)
 
 
-def test_the_vehicles_outline_shrinks_the_blind_zone_and_sets_the_clearance():
+def test_the_vehicles_outline_sets_the_clearance():
     shapes = placed(block(0.3, 0.3, 1.6), 1, 2), placed(trunk(4, 0.6), 14, 0, np.pi / 2, 2.5)
-    body = Outline((-1, 3), (-1, 1), 2.0)
-    assert len(found(*shapes)[0]) == 0
-    assert found(*shapes, body=body)[0].center[:, 0].round().tolist() == [1]
-    assert sorted(found(*shapes, body=replace(body, height_m=3.5))[0].center[:, 0].round()) == [1, 14]
+    body = {"x_m": (-1, 3), "y_m": (-1, 1), "height_m": 3.5}
+    assert found(*shapes)[0].center[:, 0].round().tolist() == [1]
+    assert sorted(found(*shapes, body=body)[0].center[:, 0].round()) == [1, 14]
+
+
+@pytest.mark.parametrize(
+    ("beams", "height_m", "start_m"),
+    [(*lidar, start_m) for lidar in LIDARS for start_m in (8, 12, 20)] + [(64, 1.875, 5), (16, 0.5, 5), (64, 0.5, 5)],
+)
+def test_a_ramp_of_a_fifth_is_no_obstacle(beams, height_m, start_m):
+    assert len(found(ramp(start_m, 0.2), beams=beams, height_m=height_m)[0]) == 0
+
+
+@pytest.mark.parametrize(("beams", "height_m"), LIDARS)
+def test_a_ceiling_just_over_the_lidar_is_no_obstacle_and_what_stands_under_it_is(beams, height_m):
+    ceiling = placed(block(200, 200, 0.3), 0, 0, z=height_m + 0.2)
+    box, _ = found(ceiling, placed(SHAPES["cube"], 8, 0), beams=beams, height_m=height_m)
+    np.testing.assert_allclose(box.center[:, :2], [[8, 0]], atol=0.3)
+
+
+@pytest.mark.parametrize(("radius_m", "depth_m"), [(0.05, 0.42), (0.6, 0.3), (1.0, 0.45)])
+def test_returns_from_under_the_road_are_no_obstacle(radius_m, depth_m):
+    points = sweep()
+    apart_m = np.hypot(points[:, 0] - 8, points[:, 1])
+    points[apart_m <= max(radius_m, apart_m.min()), 2] -= depth_m
+    assert len(ObstacleFinder(Rig()).find(detections_of(points)).boxes) == 0
+
+
+@pytest.mark.parametrize(("beams", "height_m"), LIDARS)
+@pytest.mark.parametrize("weather", [RAIN, SNOW, FOG], ids=["rain", "snow", "fog"])
+def test_weather_is_no_obstacle_and_a_child_in_it_is(beams, height_m, weather):
+    obstacles = obstacles_in(placed(SHAPES["child"], 6, 0), beams=beams, height_m=height_m, weather=weather)
+    np.testing.assert_allclose(obstacles.boxes.center[:, :2], [[6, 0]], atol=0.3)
+    assert np.hypot(obstacles.points[:, 0] - 6, obstacles.points[:, 1]).max() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("name", "ahead_m", "beams", "height_m"),
+    [
+        ("boom", 2.3, 64, 1.875),
+        ("boom", 25, 128, 1.875),
+        ("child", 1.5, 16, 0.5),
+        ("child", 2.2, 64, 1.875),
+        ("child", 29, 64, 1.875),
+        ("cube", 1.5, 16, 0.5),
+        ("cube", 14, 16, 0.5),
+        ("lying person", 3, 16, 0.5),
+        ("lying person", 20, 128, 1.875),
+    ],
+)
+def test_what_is_thin_or_low_is_found_near_and_far(name, ahead_m, beams, height_m):
+    box, _ = found(placed(SHAPES[name], 1 + ahead_m, 0, np.pi / 2), beams=beams, height_m=height_m)
+    assert len(box) == 1
+    np.testing.assert_allclose(box.center[0, :2], (1 + ahead_m, 0), atol=0.5)
+
+
+@pytest.mark.parametrize("beams", [16, 64])
+@pytest.mark.parametrize(("x", "y", "yaw"), [(14, 3, 0), (1, 12, 0), (-12, -6, 1.5)])
+def test_a_long_barrier_is_covered_on_any_side(beams, x, y, yaw):
+    line = placed(np.linspace((-6, 0, 0.2), (6, 0, 0.2), 25), x, y, yaw)
+    box, _ = found(placed(block(13, 0.3, 1), x, y, yaw), beams=beams)
+    assert box.contains(line, 0.5).any(axis=0).all()
+
+
+def test_the_pieces_of_a_wall_stand_still_while_the_vehicle_drives():
+    scene = Scene(Rig())
+    for step in range(10):
+        points = sweep(placed(block(200, 0.4, 3), 0, 4), beams=32, seed=step)
+        tracks = scene.update(detections_of(points, seconds=step / 10, ego=ego_at(step / 10))).tracks
+    assert 15 < len(tracks.ids) < 35
+    assert np.nanmax(np.hypot(*tracks.velocity.T)) < 1.5

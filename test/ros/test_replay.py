@@ -81,16 +81,26 @@ def test_a_shuttle_with_two_lidars_four_1080p_cameras_and_a_radar(graph, tmp_pat
 
 
 def test_every_output_shows_the_same_boxes(graph, sample_lines):
-    from sensor_msgs.msg import Image, PointCloud2
+    from nav_msgs.msg import OccupancyGrid
+    from sensor_msgs.msg import Image, LaserScan, PointCloud2
     from visualization_msgs.msg import Marker, MarkerArray
 
     markers = graph.listen(MarkerArray, "/fusion_perception/markers")
     clouds = graph.listen(PointCloud2, "/fusion_perception/points")
     overlays = graph.listen(Image, "/fusion_perception/simulated_camera/overlay")
     tracks = graph.listen(PointCloud2, "/fusion_perception/tracks")
+    solid = graph.listen(PointCloud2, "/fusion_perception/obstacle_points")
+    scans = graph.listen(LaserScan, "/fusion_perception/scan")
+    grids = graph.listen(OccupancyGrid, "/fusion_perception/occupancy")
     graph.replay(SAMPLE_DRIVE, "--range-m", 30, "--composed")
     assert_equal_to_detect(graph, sample_lines)
-    graph.spin_until(lambda: all(len(each) == len(sample_lines) for each in (markers, clouds, overlays, tracks)))
+    outputs = markers, clouds, overlays, tracks, solid, scans, grids
+    graph.spin_until(lambda: all(len(each) == len(sample_lines) for each in outputs))
+
+    nearest_m = np.hypot(*decode_lidar(solid[-1])[:, :2].T).min()
+    np.testing.assert_allclose(np.nanmin(scans[-1].ranges), nearest_m, rtol=1e-5)
+    assert set(grids[-1].data) == {-1, 0, 100}
+    assert solid[-1].header == scans[-1].header == grids[-1].header == tracks[-1].header
 
     clear, *drawn = markers[-1].markers
     corners = [[(p.x, p.y, p.z) for p in marker.points] for marker in drawn if marker.ns == "boxes"]
@@ -105,6 +115,7 @@ def test_every_output_shows_the_same_boxes(graph, sample_lines):
     for number, each in moving.items():
         tail, tip = by_name["velocities", number].points
         (row,) = rows[rows["id"] == number]
+        np.testing.assert_allclose([row["age_s"], row["confirmed"]], [each["age_s"], each["confirmed"]], atol=1e-3)
         np.testing.assert_allclose(
             [[tip.x - tail.x, tip.y - tail.y], [row["vx"], row["vy"]]], [each["velocity"]] * 2, atol=0.01
         )

@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from fusion_perception.config.classes import UNKNOWN
-from fusion_perception.geometry.ground import find_ground
+from fusion_perception.config.rig import Rig
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.obstacles.unknown_objects import find_obstacles
+from fusion_perception.obstacles.finder import ObstacleFinder
+from fusion_perception.preprocess.ground_fit import with_ground
 from fusion_perception.simulator.rays import Solid, cast
 
 HALF_WIDTH_M = 0.9
@@ -29,7 +30,13 @@ def trunk(length, diameter):
     )
 
 
-SHAPES = {"cube": block(0.5, 0.5, 0.5), "lying person": block(1.7, 0.5, 0.3), "fallen tree": trunk(6, 0.35)}
+SHAPES = {
+    "cube": block(0.5, 0.5, 0.5),
+    "lying person": block(1.7, 0.5, 0.3),
+    "fallen tree": trunk(6, 0.35),
+    "boom": block(3, 0.1, 0.12) + np.array([0, 0, 0.95]),
+    "child": block(0.3, 0.25, 1.1),
+}
 
 
 def path_ahead(poses, reach_m):
@@ -70,10 +77,7 @@ def trial(detected, path, shape, rng):
     known = detected.boxes[detected.boxes.label != UNKNOWN]
     if len(hits) < MIN_HITS or known.contains(hits, 0.5).any():
         return None
-    ground = find_ground(frame.points[:, :3] - origin.astype(np.float32), "cloud")
-    shift = Transform.from_parts("cloud", frame.frame_id, np.eye(3), -origin)
-    ground = replace(ground, level_from_cloud=ground.level_from_cloud @ shift)
-    boxes, _ = find_obstacles(frame, ground, known, None, detected.weak)
+    boxes = ObstacleFinder(Rig()).find(replace(detected, frame=with_ground(frame), boxes=known)).boxes
     return np.hypot(*xy), boxes.contains(hits, 0.1).sum(axis=1).max(initial=0) >= 3
 
 

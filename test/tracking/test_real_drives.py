@@ -9,8 +9,9 @@ import pytest
 from tracking import baseline, figures, peers, planted
 
 from fusion_perception.cli.eval import evaluate
+from fusion_perception.config.rig import Rig
 from fusion_perception.frames import Detections
-from fusion_perception.geometry.ground import find_ground
+from fusion_perception.obstacles.finder import ObstacleFinder
 from fusion_perception.recordings.kitti_results import format_results
 from fusion_perception.recordings.result_files import read_results
 from fusion_perception.tools.evaluation.tracking import KITTI_TRACKING, TRACKING
@@ -109,7 +110,7 @@ def test_obstacles_cast_into_real_sweeps_are_found_and_the_path_is_otherwise_cle
         found += [
             planted.trial(Detections(frame, known, (), ()), path, shape, rng) for shape in planted.SHAPES.values()
         ]
-        boxes, _ = planted.find_obstacles(frame, find_ground(frame.points[:, :3], frame.frame_id), known, None)
+        boxes = ObstacleFinder(Rig()).find(Detections(frame, known, (), ())).boxes
         assert len(planted.false_on_path(boxes, path, known)) == 0
     hits = [hit for _, hit in filter(None, found)]
     assert len(hits) > 20 and np.mean(hits) >= 0.9

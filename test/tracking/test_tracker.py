@@ -74,17 +74,39 @@ def test_motion_tells_front_from_back_but_slow_reversing_does_not():
         assert tracks.heading_known.tolist() == [True, False]
 
 
-def test_size_and_label_settle_while_each_box_stays_as_detected():
+def test_size_and_label_settle_while_each_box_keeps_its_own_size():
     def wavering(seconds):
         car = boxes((20, 3, 0.3))
         return replace(car, size=car.size * 1.4, label=car.label + 1) if seconds == 2.9 else car
 
     last = follow(TEN_HZ, wavering)[-1]
-    assert (STANDARD.names[last.seen.boxes.label[0]], last.seen.boxes.size[0, 0]) == ("truck", pytest.approx(5.6))
+    assert (STANDARD.names[last.seen.boxes.label[0]], last.seen.boxes.size[0, 0]) == ("car", pytest.approx(5.6))
     assert (STANDARD.names[last.tracks.boxes.label[0]], last.tracks.boxes.size[0, 0]) == (
         "car",
         pytest.approx(4, abs=0.15),
     )
+
+
+def test_a_first_sighting_comes_out_at_once_and_is_confirmed_by_its_third_box():
+    updates = follow(TEN_HZ[:4], lambda s: Boxes.join([boxes((20, 3, 0)), boxes((30, -5, 0), score=0.41)]))
+    assert [update.tracks.confirmed.tolist() for update in updates] == [[False, False]] * 2 + [[True, False]] * 2
+    np.testing.assert_allclose([update.seen.age_s[0] for update in updates], TEN_HZ[:4], atol=1e-9)
+
+
+def test_doubtful_boxes_claim_a_high_speed_only_once_they_have_borne_it_out():
+    updates = follow(TEN_HZ / 0.5, lambda s: boxes((20 + 25 * s, 3, 0), score=0.5))
+    assert [np.isnan(update.tracks.velocity).all() for update in updates[:5]] == [True] * 3 + [False] * 2
+    assert updates[4].tracks.velocity[0, 0] == pytest.approx(25, abs=0.5)
+
+
+def test_a_parked_cars_front_does_not_follow_its_flipping_boxes():
+    updates = follow(TEN_HZ, lambda s: boxes((40, 3, np.pi * (round(s * 10) % 4 in (1, 2)))))
+    assert all(np.cos(update.seen.boxes.yaw[0]) > 0.99 for update in updates)
+
+
+def test_an_unknown_obstacle_comes_out_whatever_min_score_is():
+    update = follow(TEN_HZ[:1], lambda s: boxes((20, 3, 0), label="unknown", score=0.5), min_score=0.9)[0]
+    assert update.tracks.ids.tolist() == [1]
 
 
 def test_history_lifts_a_weak_box_but_a_weak_box_starts_nothing():

@@ -130,7 +130,10 @@ class PillarFusionDetector:
 
 
 def _own_vehicle(boxes: Boxes, frame: CalibratedFrame) -> Array:
-    """Boxes on our own body: a vehicle under one of our LiDARs, or a few stray returns right beside one."""
+    """Boxes on our own body: a vehicle under one of our LiDARs, or a few stray returns right beside one.
+
+    Their points stay, so whatever of them is solid still comes out as an unknown obstacle.
+    """
     lidars = frame.lidars_m
     columns = replace(boxes, size=boxes.size * (1, 1, 100))
     own = columns.contains(lidars).any(axis=1) & (boxes.size[:, 0] > LONGEST_RIDER_M)

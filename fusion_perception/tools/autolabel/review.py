@@ -37,7 +37,7 @@ def _shown(sample: Sample) -> TrackedFrame:
     boxes = sample.labels.boxes
     nan = np.full(count, np.nan)
     no = np.zeros(count, bool)
-    tracks = Tracks(boxes, sample.labels.ids, sample.labels.velocity, nan, nan, nan, nan, no, no, nan, nan)
+    tracks = Tracks(boxes, sample.labels.ids, sample.labels.velocity, nan, nan, nan, nan, no, no, nan, nan, nan, no)
     return TrackedFrame(frame, boxes, (), (), seen=tracks, tracks=tracks)
 
 

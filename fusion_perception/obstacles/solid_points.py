@@ -1,0 +1,51 @@
+"""The points of a frame that a vehicle could hit: not the ground, not overhead, and not in the air."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fusion_perception.frames import CalibratedFrame
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.ground import Ground
+from fusion_perception.obstacles.ground_segmentation import standing_points
+from fusion_perception.obstacles.headroom import overhead
+from fusion_perception.obstacles.polar_grid import lowest_beams, polar_cloud
+from fusion_perception.obstacles.solidity import in_the_air
+
+MIN_WEATHER_SHARE = 0.006  # so many returns in the air can hide the ground's shape
+
+
+@dataclass(frozen=True, eq=False)
+class SolidPoints:
+    points: Array  # (N, 3) float32, in the frame's axes
+    height_m: Array  # (N,) above the ground
+    drivable: Array  # (N,) whether each is reached without crossing a kerb
+    beams_m: Array  # (RAYS, BINS) the height of the lowest beam over each bin of the polar grid
+    first_bins: Array  # (RAYS,) where each ray has its first return, or 0
+
+
+def solid_points(frame: CalibratedFrame, ground: Ground, body_height_m: float | None) -> SolidPoints:
+    lidars = frame.lidars_m
+    cloud = polar_cloud(frame.points, ground, float(ground.flatten(lidars)[:, 2].max()))
+    above_lidar_m = frame.points[:, 2] - np.float32(lidars[:, 2].max())
+    cloud.slices[overhead(cloud, above_lidar_m, body_height_m)] = -1
+
+    lowest_m = cloud.lowest_m()
+    beams_m = lowest_beams(lowest_m, cloud.lidar_height_m)
+    standing, drivable = standing_points(cloud, lowest_m)
+    airborne = in_the_air(cloud, standing, beams_m)
+    weather = standing[airborne]
+    slices = cloud.slices[weather]
+    cloud.slices[weather] = -1
+    lowest_m = cloud.lowest_m()
+    if len(weather) >= MIN_WEATHER_SHARE * len(frame.points):
+        standing, drivable = standing_points(cloud, lowest_m)
+        cloud.slices[weather] = slices  # they still tell how dense the weather is
+        airborne = in_the_air(cloud, np.concatenate([standing, weather]), beams_m)[: len(standing)]
+
+    solid = standing[~airborne]
+    points = np.ascontiguousarray(frame.points.take(solid, axis=0)[:, :3])
+    first_bins = (lowest_m < np.inf).argmax(axis=1)
+    return SolidPoints(points, cloud.height_m[solid], drivable[~airborne], beams_m, first_bins)
