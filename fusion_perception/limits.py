@@ -2,6 +2,7 @@
 
 MAX_CLOUD_POINTS = 5_000_000  # in one message
 MAX_FRAME_POINTS = 1_500_000  # of all LiDARs together; past this the nearest are kept
+MAX_USUAL_RANGE_M = 250.0  # of the middle one of a sweep's points
 MAX_RADAR_RETURNS = 100_000
 MAX_PIXELS = 50_000_000
 MAX_SENSORS = 48

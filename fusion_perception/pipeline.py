@@ -26,6 +26,7 @@ from fusion_perception.preprocess.ground_fit import with_ground
 from fusion_perception.preprocess.merging import Merger
 from fusion_perception.preprocess.placing import Placer
 from fusion_perception.preprocess.sweep_accumulation import SweepAccumulator
+from fusion_perception.preprocess.upright import with_upright_images
 from fusion_perception.tracking.frame_tracker import FrameTracker
 
 
@@ -46,6 +47,7 @@ class Preprocessor:
         """With the same frame for the calibration monitor, which must also see the sensors that it has ruled out."""
         stated = self.placer.place(synced)  # extrinsics, by TF or the rig file
         stated = screen(stated, self.extrinsics_checks.check(stated))  # without those that cannot be true
+        stated = with_upright_images(stated)  # a camera may hang at any roll
         placed = corrections.apply(stated)
         placed = self._odometry_check.screen(placed)  # without odometry that is stuck
         placed = self.placer.with_ego_motion(placed)  # by TF, odometry or the LiDAR

@@ -58,9 +58,7 @@ class OfflineRunner:
         self._recording = recording
         self._rig = rig
         self._timer = timer
-        for topic, kind in self.synchroniser.connect(recording.types).items():
-            if kind != CAMERA_INFO and not rig.sensors and (first := next(recording.messages([topic]), None)):
-                self.synchroniser.classify(topic, first.value)
+        self._preview()
         self.topics = self.synchroniser.connect({})
         self.pose_topics = pose_topics(rig, recording.types)
         sensors = self.synchroniser.sensors.values()
@@ -73,7 +71,8 @@ class OfflineRunner:
     def sweeps(self) -> int:
         """Of the leading sensor."""
         topics = (self.synchroniser.sensors[name].topic for name in self.synchroniser.by_rank())
-        return self._recording.counts[next(topic for topic in topics if topic in self.topics)]
+        topic = next(topic for topic in topics if topic in self.topics)
+        return self._recording.counts[topic] // self.synchroniser.messages_per_frame(topic)
 
     def run(self, detector: Detector) -> Generator[TrackedFrame, None, None]:
         scene = Scene(self._rig)
@@ -131,6 +130,13 @@ class OfflineRunner:
     def faults(self) -> list[Diagnostic]:
         """What no frame carries, once all are out."""
         return [*self._losses(), *self.synchroniser.faults(None)]
+
+    def _preview(self) -> None:
+        """So that the first frame already has the right sensors, and whole sweeps."""
+        for topic, kind in self.synchroniser.connect(self._recording.types).items():
+            for message in self._recording.messages([topic]) if kind != CAMERA_INFO else ():
+                if not self.synchroniser.preview(topic, message.value):
+                    break
 
     def _due(self, now_ns: int) -> Iterator[Selection]:
         for selection in self.synchroniser.poll(now_ns):

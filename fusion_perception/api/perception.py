@@ -17,7 +17,7 @@ from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
-from fusion_perception.ingest.synchroniser import LAST_STAMP_NS
+from fusion_perception.ingest.synchroniser import MAX_STAMP_NS
 from fusion_perception.pipeline import Pipeline
 from fusion_perception.warm_up import warm_up_preprocessor, warm_up_scene
 
@@ -65,8 +65,8 @@ class Perception:
 
         Images are RGB, by the rig's camera names. Without the 4 x 4 pose, the LiDAR tells how the vehicle moves.
         """
-        if not isinstance(stamp_ns, Integral) or not 0 <= int(stamp_ns) < LAST_STAMP_NS:
-            raise PerceptionError(f"stamp_ns is {stamp_ns!r}. Give whole nanoseconds, from 0 to {LAST_STAMP_NS}.")
+        if not isinstance(stamp_ns, Integral) or not 0 <= int(stamp_ns) < MAX_STAMP_NS:
+            raise PerceptionError(f"stamp_ns is {stamp_ns!r}. Give whole nanoseconds, from 0 to {MAX_STAMP_NS}.")
         stamp_ns = int(stamp_ns)
         epoch = self._epoch + (stamp_ns <= self._stamp_ns)
         synced = self._inputs.frame(points, images or {}, stamp_ns, epoch)

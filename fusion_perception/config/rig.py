@@ -173,8 +173,8 @@ class Body(HandWritten):
 class Rig(HandWritten):
     version: Annotated[int, Field(ge=1, le=1)] = 1
     base_frame: FrameName = DEFAULT_BASE_FRAME
-    slop_ms: Annotated[float, Field(ge=1, le=1000)] = 60
-    wait_ms: Annotated[float, Field(ge=0, le=1000)] = 100
+    slop_ms: Annotated[float, Field(ge=1, le=1000)] | None = None  # None follows the sensors' rates
+    wait_ms: Annotated[float, Field(ge=0, le=1000)] | None = None
     motion_topic: Topic | None = None
     earlier_sweeps: Annotated[int, Field(ge=0, le=9)] | Literal["auto"] = "auto"
     unknown_obstacles: bool = True

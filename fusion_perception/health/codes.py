@@ -11,6 +11,7 @@ class Effect(Enum):
     UNUSED = "unused"
     LOST = "lost"
     STOP = "stop"
+    NOTE = "ok"
 
 
 class Code(str, Enum):
@@ -40,7 +41,6 @@ class Code(str, Enum):
     NO_TRANSFORM = "no_transform", Effect.UNUSED
     BAD_EXTRINSICS = "bad_extrinsics", Effect.UNUSED
     NOT_OPTICAL = "not_optical", Effect.UNUSED
-    LIDAR_NOT_LEVEL = "lidar_not_level", Effect.UNUSED
     FROZEN = "frozen", Effect.UNUSED
     BLANK_IMAGE = "blank_image", Effect.UNUSED
     NO_GROUND = "no_ground", Effect.UNUSED
@@ -55,6 +55,9 @@ class Code(str, Enum):
     DELAYED = "delayed", Effect.WARN
     REPEATING = "repeating", Effect.WARN
     TOO_MANY_POINTS = "too_many_points", Effect.WARN
+    NO_DESKEW = "no_deskew", Effect.WARN
+    NO_FRAME_ID = "no_frame_id", Effect.WARN
+    INTRINSICS_ADAPTED = "intrinsics_adapted", Effect.WARN
     NO_BASE_FRAME = "no_base_frame", Effect.WARN
     NO_BODY = "no_body", Effect.WARN
     GROUND_MISMATCH = "ground_mismatch", Effect.WARN
@@ -76,6 +79,15 @@ class Code(str, Enum):
     DAMAGED_RECORDING = "damaged_recording", Effect.WARN
     RIVAL_PUBLISHER = "rival_publisher", Effect.WARN
     NO_READER = "no_reader", Effect.WARN
+
+    # Something unusual has been dealt with, and nothing is wrong.
+    TOPIC_LEFT_OUT = "topic_left_out", Effect.NOTE
+    SWEEPS_ASSEMBLED = "sweeps_assembled", Effect.NOTE
+    STEADY_OFFSET = "steady_offset", Effect.NOTE
+    STRAY_POINT_TIMES = "stray_point_times", Effect.NOTE
+    IN_WORLD_FRAME = "in_world_frame", Effect.NOTE
+    IMAGE_TURNED = "image_turned", Effect.NOTE
+    BASELINE_IN_TF = "baseline_in_tf", Effect.NOTE
 
     # The planner topics stop.
     NO_SENSORS = "no_sensors", Effect.STOP
@@ -107,3 +119,7 @@ class Diagnostic:
     @property
     def stops(self) -> bool:
         return self.code.effect is Effect.STOP
+
+    @property
+    def is_note(self) -> bool:
+        return self.code.effect is Effect.NOTE

@@ -10,6 +10,7 @@ from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.health.ground_view import GroundView
 from fusion_perception.health.lidar_check import LidarCheck
 from fusion_perception.health.pose_check import Verdict, check_pose
+from fusion_perception.health.roll_check import RollCheck
 from fusion_perception.preprocess.extrinsics import Extrinsics
 
 SAME_POSE = 0.01  # in any element of its matrix
@@ -20,6 +21,7 @@ class _Checked:
     pose: Transform
     with_ground: bool
     verdict: Verdict | None
+    roll: RollCheck
 
 
 class ExtrinsicsChecks:
@@ -47,8 +49,7 @@ class ExtrinsicsChecks:
             self.verdicts[reading.sensor] = self._check_lidar(reading, pose)
         for reading, pose in placed.readings:
             if reading.kind != "lidar":
-                verdict = self._check_other(reading, pose)
-                self.verdicts[reading.sensor] = verdict or (self._parted(reading, lidars[0][0]) if lidars else None)
+                self.verdicts[reading.sensor] = self._check_other(reading, pose)
         verdicts = (self.verdicts[reading.sensor] for reading, _ in placed.readings)
         return [verdict.diagnostic for verdict in verdicts if verdict]
 
@@ -66,17 +67,7 @@ class ExtrinsicsChecks:
         with_ground = self._ground is not None
         if known is None or known.with_ground != with_ground or abs(known.pose.matrix - pose.matrix).max() > SAME_POSE:
             verdict = check_pose(reading, pose, self._extrinsics, self._ground)
-            known = self._others[reading.sensor] = _Checked(pose, with_ground, verdict)
-        return known.verdict
-
-    def _parted(self, camera: Reading, lidar: Reading) -> Verdict | None:
-        """Where TF has the LiDAR's tilt wrong and places the camera apart, its scores land on the wrong points."""
-        verdict = self.verdicts[lidar.sensor]
-        tilted = verdict and verdict.diagnostic.code is Code.GROUND_MISMATCH and verdict.suggested
-        if camera.kind != "camera" or not tilted or not self._extrinsics.hangs_from_base(camera, lidar):
+            known = self._others[reading.sensor] = _Checked(pose, with_ground, verdict, RollCheck(pose))
+        if known.verdict and known.verdict.may_be_rolled and known.roll.confirms(reading.data):
             return None
-        text = (
-            f"The extrinsics of {lidar.sensor} disagree with the ground, so this camera is not used. "
-            "Correct them as that LiDAR's message says."
-        )
-        return Verdict(Diagnostic(camera.sensor, Code.LIDAR_NOT_LEVEL, text))
+        return known.verdict

@@ -16,6 +16,7 @@ _STATES: dict[Effect, SensorState] = {
     Effect.UNUSED: "unused",
     Effect.STOP: "degraded",
     Effect.WARN: "degraded",
+    Effect.NOTE: "ok",
 }
 
 

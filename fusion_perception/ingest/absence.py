@@ -7,26 +7,27 @@ from collections.abc import Collection, Mapping
 from fusion_perception.config.rig import SensorEntry
 from fusion_perception.frames import Kind
 from fusion_perception.health.codes import Code, Diagnostic
-from fusion_perception.ingest.discovery import TYPES
+from fusion_perception.ingest.discovery import PACKETS_ADVICE, TYPES, is_packets
 from fusion_perception.ingest.matching import SILENT_FRAMES, SensorQueue
 
 _NOT_WORTH_LISTING = ("/fusion_perception/", "/diagnostics", "/parameter_events", "/rosout")
 
 
-def no_sensor(types: Mapping[str, str], kinds: Collection[Kind]) -> Diagnostic:
+def no_sensor(types: Mapping[str, str], kinds: Collection[Kind], left_out: Mapping[str, str]) -> Diagnostic:
     others = [f"{topic} ({kind})" for topic, kind in sorted(types.items()) if not topic.startswith(_NOT_WORTH_LISTING)]
     fix = "Use a driver that publishes clouds or images, or name the topic in a rig file."
-    if any("Packet" in kind or kind.endswith("VelodyneScan") for kind in types.values()):
-        fix = "Raw packets are not read: play them through their driver, and use its clouds."
+    if any(map(is_packets, types.values())):
+        fix = PACKETS_ADVICE
     elif not others:
         fix = "Start the drivers, and check that ROS_DOMAIN_ID and RMW_IMPLEMENTATION are theirs."
     seen = ", ".join(others[:12]) or "none"
     text = "No " + " found, and no ".join(kinds).replace("lidar", "LiDAR") + f" found (topics: {seen})."
-    return Diagnostic("sensors", Code.NO_SENSORS, f"{text} {fix}")
+    reasons = "".join(f" Not {topic}: {why}." for topic, why in left_out.items() if not is_packets(types[topic]))
+    return Diagnostic("sensors", Code.NO_SENSORS, f"{text}{reasons} {fix}")
 
 
 def absence(
-    name: str, sensor: SensorEntry, channel: SensorQueue, types: Mapping[str, str], stamp_ns: int | None, slop_ms: float
+    name: str, sensor: SensorEntry, channel: SensorQueue, types: Mapping[str, str], stamp_ns: int | None, window_ns: int
 ) -> Diagnostic:
     """From the frame of this stamp, or else from all."""
     topic = sensor.topic
@@ -48,7 +49,7 @@ def absence(
         text = f"{topic} has been silent since its stamp {channel.stamp_ns / 1e9:.3f} s. Check its driver."
         return Diagnostic(name, Code.SILENT, text)
     text = (
-        f"{topic} has no message within {slop_ms:g} ms of the sweep; its newest is "
+        f"{topic} has no message within {window_ns / 1e6:.0f} ms of the sweep; its newest is "
         f"{(channel.stamp_ns - stamp_ns) / 1e9:+.3f} s from it. "
         "Check its rate and clock, or raise slop_ms or wait_ms in a rig file."
     )

@@ -1,4 +1,4 @@
-"""CameraInfo to a lens."""
+"""CameraInfo to intrinsics."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.camera_model import COEFFICIENTS, CameraModel, model_named
 from fusion_perception.geometry.transform import Transform
 
-LARGEST_PX = 1e6
+MAX_PX = 1e6
+# As shares of the image's size. A principal point so far from the middle in both axes was not found at this size.
+MIN_ODD_OFFSET = 0.15
+MAX_USUAL_OFFSET = 0.1
+MIN_CROP_SHIFT = (0.04, 0.08)  # between K's principal point and P's, which rectification alone does not bring
 
 
 def decode_intrinsics(
@@ -22,15 +26,17 @@ def decode_intrinsics(
     matrix = np.reshape(info.p, (3, 4)) if projected else np.reshape(info.k, (3, 3))
     width = info.width or image_size[0]
     height = info.height or image_size[1]
-    if not ((abs(matrix) < LARGEST_PX).all() and matrix[0, 0] > 1 and matrix[1, 1] > 1 and width > 0 and height > 0):
+    if not ((abs(matrix) < MAX_PX).all() and matrix[0, 0] > 1 and matrix[1, 1] > 1 and width > 0 and height > 0):
         raise PerceptionError(
             f"Its CameraInfo is uncalibrated: focal length {matrix[0, 0]:g}, size {info.width} x {info.height}. "
             "Calibrate the camera, or give its lens in a rig file."
         )
     roi = info.roi
     size = roi.width or width, roi.height or height
-    pinhole = map(float, (matrix[0, 0], matrix[1, 1], matrix[0, 2] - roi.x_offset, matrix[1, 2] - roi.y_offset))
-    fx, fy, cx, cy = pinhole
+    fx = float(matrix[0, 0])
+    fy = float(matrix[1, 1])
+    cx = float(matrix[0, 2] - roi.x_offset)
+    cy = float(matrix[1, 2] - roi.y_offset)
     if rectified:
         turn = np.reshape(info.r, (3, 3))
         is_turn = (abs(turn) < 2).all() and abs(turn @ turn.T - np.eye(3)).max() < 0.01
@@ -45,7 +51,7 @@ def decode_intrinsics(
         model = "rational_polynomial"
     if model not in COEFFICIENTS and not distortion:
         model = "plumb_bob"
-    if len(distortion) > COEFFICIENTS.get(model, -1) or not (np.abs(distortion) < LARGEST_PX).all():
+    if len(distortion) > COEFFICIENTS.get(model, -1) or not (np.abs(distortion) < MAX_PX).all():
         raise PerceptionError(
             f"Its CameraInfo has the model {model!r:.40} with the coefficients {distortion[:14]}, and these are read: "
             f"{COEFFICIENTS}. Use the rectified image, or give the lens in a rig file."
@@ -53,8 +59,31 @@ def decode_intrinsics(
     return CameraModel(*size, fx, fy, cx, cy, model, distortion), None
 
 
+def shows_rectified(info: Any, image_size: tuple[int, int]) -> bool:
+    """Whether images that pass for raw were rectified and cropped: K is then of a larger image, and P of this one."""
+    if not (np.any(info.d) and np.any(info.p)) or (info.width, info.height) != image_size:
+        return False
+    raw = np.reshape(info.k, (3, 3))[:2, 2] / image_size - 0.5
+    rectified = np.reshape(info.p, (3, 4))[:2, 2] / image_size - 0.5
+    return bool(((raw - rectified > MIN_CROP_SHIFT) & (abs(rectified) < raw)).all())
+
+
+def size_meant(intrinsics: CameraModel, info: Any, image_size: tuple[int, int]) -> tuple[int, int] | None:
+    """Where a driver has applied binning or scaling to only one of K and the size: the size that K is for."""
+    principal_px = np.array([intrinsics.cx, intrinsics.cy])
+    stated = np.array([intrinsics.width, intrinsics.height])
+    cropped = info.roi.x_offset or info.roi.y_offset
+    if cropped or (abs(principal_px / stated - 0.5) < MIN_ODD_OFFSET).any():
+        return None
+    binning = np.maximum([getattr(info, "binning_x", 1), getattr(info, "binning_y", 1)], 1)
+    for size in (np.array(image_size), image_size * binning):
+        if (abs(principal_px / size - 0.5) < MAX_USUAL_OFFSET).all():
+            return int(size[0]), int(size[1])
+    return None
+
+
 def fit_intrinsics(intrinsics: CameraModel, width: int, height: int) -> CameraModel:
-    """Binned or scaled images keep their lens. Cropped ones have lost it."""
+    """Binned or scaled images keep their intrinsics. Cropped ones have lost them."""
     if abs(width / intrinsics.width * intrinsics.height - height) > 1.5:
         raise PerceptionError(
             f"The image is {width} x {height}, but its intrinsics are for {intrinsics.width} x {intrinsics.height}. "

@@ -8,7 +8,7 @@ import numpy as np
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.ingest.point_times import TIME_FIELDS, seconds_from_stamp
+from fusion_perception.ingest.point_times import TIME_FIELDS, PointTimes, point_times
 from fusion_perception.limits import MAX_CLOUD_POINTS, MAX_RADAR_RETURNS
 
 DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
@@ -16,11 +16,16 @@ INTENSITY_FIELDS = ("intensity", "reflectivity", "i")
 DOPPLER_FIELDS = ("doppler_velocity", "doppler", "range_rate", "radial_speed", "radial_velocity", "velocity", "v")
 RADAR_FIELDS = (*DOPPLER_FIELDS, "rcs", "vx")
 MAX_RADAR_POINTS = 10_000  # more with a velocity field is an FMCW LiDAR
-FARTHEST_M = 10_000.0
+MAX_RANGE_M = 10_000.0
+MAX_ORIGIN_M = 200_000.0  # of a cloud in `odom` or `map`. Further out, float32 is coarser than 2 cm.
 
 
 def stamp_of(message: Any) -> int:
     return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
+
+
+def frame_id_of(message: Any) -> str:
+    return str(message.header.frame_id).lstrip("/")
 
 
 def looks_like_radar(cloud: Any) -> bool:
@@ -39,12 +44,17 @@ def decode_lidar(cloud: Any) -> Array:
 
 def decode_sweep(cloud: Any) -> tuple[Array, Array | None]:
     """The points, and each one's time in seconds from the cloud's stamp, if the cloud tells that."""
+    points, times = decode_timed(cloud)
+    return points, times.seconds
+
+
+def decode_timed(cloud: Any) -> tuple[Array, PointTimes]:
     columns = _Columns(cloud, MAX_CLOUD_POINTS)
     table = columns.table(INTENSITY_FIELDS, 0.0)
     table[3, ~np.isfinite(table[3])] = 0
     real = _is_return(table)
     name = time_field(cloud) if real.any() else None
-    times = seconds_from_stamp(columns[name].reshape(-1)[real], stamp_of(cloud)) if name else None
+    times = point_times(columns[name].reshape(-1)[real], stamp_of(cloud)) if name else PointTimes()
     return _rows(table, real), times
 
 
@@ -57,9 +67,8 @@ def decode_radar(message: Any) -> Array:
             flat = distance * np.cos(elevation)
             table = np.stack([flat * np.cos(azimuth), flat * np.sin(azimuth), distance * np.sin(elevation), doppler])
         elif hasattr(message, "tracks"):
-            rows = [
-                (t.position.x, t.position.y, t.position.z, t.velocity.x, t.velocity.y) for t in _few(message.tracks)
-            ]
+            tracks = _few(message.tracks)
+            rows = [(t.position.x, t.position.y, t.position.z, t.velocity.x, t.velocity.y) for t in tracks]
             x, y, z, vx, vy = np.array(rows, np.float32).reshape(-1, 5).T
             table = np.stack([x, y, z, _along_ray(x, y, vx, vy)])
         else:
@@ -139,7 +148,10 @@ def _is_return(table: Array) -> Array:
     """Drivers mark the others by NaN, infinity or zeros, whatever is_dense says."""
     with np.errstate(all="ignore"):
         reach = np.abs(table[:3]).max(axis=0)
-        return np.asarray((reach > 0) & (reach < FARTHEST_M))
+        sample = reach[:: len(reach) // 100 + 1]
+        sample = sample[(sample > 0) & (sample < MAX_ORIGIN_M)]
+        usual_m = np.median(sample) if len(sample) else 0
+        return np.asarray((reach > 0) & (reach < usual_m + MAX_RANGE_M))
 
 
 def _rows(table: Array, real: Array) -> Array:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from fusion_perception.config.rig import Rig, SensorEntry
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import KINDS, Kind
 from fusion_perception.ingest.livox import LIVOX_TYPES
+from fusion_perception.ingest.video import VIDEO_TYPES
 
+MAX_NAME_LENGTH = 100
 CLOUD = "sensor_msgs/msg/PointCloud2"
 RADAR_SCAN = "radar_msgs/msg/RadarScan"
 RADAR_TRACKS = "radar_msgs/msg/RadarTracks"
@@ -25,7 +28,7 @@ MOTION_TYPES = (
 )
 TYPES: dict[Kind, tuple[str, ...]] = {
     "lidar": (CLOUD, *LIVOX_TYPES),
-    "camera": (IMAGE, COMPRESSED_IMAGE),
+    "camera": (IMAGE, COMPRESSED_IMAGE, *VIDEO_TYPES),
     "radar": (CLOUD, RADAR_SCAN, RADAR_TRACKS),
 }
 
@@ -33,21 +36,16 @@ _NO_SWEEP = {"fusion_perception", "map", "submap", "obstacle", "obstacles", "gro
 _NO_SWEEP |= {"localization", "planning", "cluster", "clusters", "occupancy", "keypoints", "octomap", "rgbd"}
 _OBJECTS = {"object", "objects", "tracks"}
 _DESKEWED = {"deskewed", "undistorted", "rectified", "compensated", "registered", "concatenated", "merged", "fused"}
-_DERIVED = _DESKEWED | {
-    "filtered",
-    "cropped",
-    "downsampled",
-    "downsample",
-    "combined",
-    "concat",
-    "transformed",
-    "voxel",
-}
+_MERGED = {"concatenated", "merged", "fused", "combined", "concat"}
+_DERIVED = _DESKEWED | _MERGED | {"filtered", "cropped", "downsampled", "downsample", "transformed", "voxel"}
 _RADAR = re.compile(r"radar|mmwave|ars_?[45]\d\d|umrr|smartmicro")
 # What one LiDAR's topics differ by.
 _STAGE = re.compile(r"point_?cloud2?|points2?|cloud|(?<![a-z])(raw|ex|before_sync|synced|sensing)(?![a-z])|[^a-z0-9]")
-_NO_PHOTO = {"fusion_perception", "depth", "compresseddepth", "disparity", "range", "noise", "intensity", "signal"}
-_NO_PHOTO |= {"reflec", "nearir", "overlay", "debug", "mask", "segmentation"}
+_DRAWN = {"fusion_perception", "overlay", "debug", "mask", "segmentation"}
+_DEPTH = {"depth", "compresseddepth", "disparity", "rgbd"}
+_LIDAR_IMAGE = {"range", "noise", "intensity", "signal", "reflec", "nearir"}
+_NO_PHOTO = _DRAWN | _DEPTH - {"rgbd"} | _LIDAR_IMAGE | {"zstd"}
+_PACKETS = re.compile(r"Packet|UdpFrame|(Velodyne|Pandar|Hesai|[Rr]slidar|Robosense|Lslidar\w*)Scan")
 # What the vehicle is told to do, and satellite velocities, which come in east and north.
 _NO_MOTION = {"cmd", "command", "control", "planning", "target", "goal", "desired", "reference", "setpoint", "teleop"}
 _NO_MOTION |= {"debug", "gps", "gnss", "fix", "navsat", "ublox", "object", "objects"}
@@ -61,59 +59,159 @@ _GENERIC = {
     "color",
     "mono",
     "compressed",
+    "ffmpeg",
+    "foxglove",
     "points",
     "pointcloud",
 }
-LONGEST_NAME = 100
-_IMAGE_PROC_NAME = re.compile(r"(/image(_raw|_rect|_color|_mono)*)?(/compressed)?$")
+_TRANSPORT = "(/(compressed|zstd|ffmpeg|foxglove|h264|h265|video))?$"
+_IMAGE_PROC_NAME = re.compile(f"(/image(_raw|_rect|_color|_mono)*)?{_TRANSPORT}")
+DEPTH_REASON = "it holds depth from a camera, which cannot be used yet"
+PACKETS_ADVICE = "Raw packets are not read: play them through their driver, and use its point clouds."
 
 
 def choose_sensors(rig: Rig, topics: Mapping[str, str]) -> dict[str, SensorEntry]:
-    """Sensors by name, given message types by topic. A cloud may still prove to be a radar's by its fields."""
+    """Sensors by name, given message types by topic. This goes by names, and `traits.sift` then by the data."""
     if rig.sensors:
         return dict(rig.sensors)
-    of_type = {kind: sorted(topic for topic in topics if topics[topic] in types) for kind, types in TYPES.items()}
-    ranging = [t for t in sorted({*of_type["radar"], *of_type["lidar"]}) if not _words(t) & _NO_SWEEP]
-    radars = [topic for topic in ranging if topic not in of_type["lidar"] or _RADAR.search(topic.lower())]
+    ranging = [t for t in _of_kinds(topics, "radar", "lidar") if not _words(t) & _NO_SWEEP]
+    radars = [topic for topic in ranging if topics[topic] not in TYPES["lidar"] or _RADAR.search(topic.lower())]
     clouds = [topic for topic in ranging if topic not in radars and not _words(topic) & _OBJECTS]
-    lidars: dict[str, str] = {}
-    for topic in sorted(clouds, key=lambda t: ("ex" not in _words(t), "raw" not in _words(t), len(t))):
-        if not _words(topic) & _DERIVED:
-            lidars.setdefault(_STAGE.sub("", topic.lower()) or topic, topic)
-    whole = sorted(clouds, key=lambda t: not _words(t) & {"concatenated", "merged", "fused", "combined", "concat"})
-    cameras: dict[str, str] = {}
-    for topic in sorted(of_type["camera"], key=lambda t: ("mono" in t, is_rectified(t), topics[t] != IMAGE)):
-        if not _words(topic) & _NO_PHOTO:
-            cameras.setdefault(camera_namespace(topic), topic)
     chosen: dict[Kind, list[str]] = {
-        "lidar": sorted(lidars.values()) or whole[:1],
-        "camera": sorted(cameras.values()),
+        "lidar": _one_for_each_lidar(clouds),
+        "camera": _one_for_each_camera(topics),
         "radar": _one_for_each_radar(radars, topics),
     }
     sensors: dict[str, SensorEntry] = {}
     for kind, found in chosen.items():
         for topic in found:
-            name = "_".join(word for word in re.findall(r"[A-Za-z0-9]+", topic) if word.lower() not in _GENERIC)
-            name = (name if name[:1].isalpha() else f"{kind}_{name}").rstrip("_")[:LONGEST_NAME]
-            while name in sensors:
-                name += f"_{kind}"
-            # Bags may hold topic names that a rig file would refuse.
-            sensors[name] = SensorEntry.model_construct(kind=kind, topic=topic)
+            add_sensor(sensors, kind, topic)
     return sensors
+
+
+def add_sensor(sensors: dict[str, SensorEntry], kind: Kind, topic: str) -> None:
+    """Under a name of its own."""
+    name = "_".join(word for word in re.findall(r"[A-Za-z0-9]+", topic) if word.lower() not in _GENERIC)
+    name = (name if name[:1].isalpha() else f"{kind}_{name}").rstrip("_")[:MAX_NAME_LENGTH]
+    while name in sensors:
+        name += f"_{kind}"
+    # Bags may hold topic names that a rig file would refuse.
+    sensors[name] = SensorEntry.model_construct(kind=kind, topic=topic)
+
+
+@dataclass(frozen=True)
+class PassedOver:
+    """A sensor-like topic that is not used."""
+
+    reason: str
+    may_be: Kind | None = None  # what its first message could still prove it to be
+    unusable: bool = False  # it is a sensor of its own, whose data goes unused
+
+
+def passed_over(rig: Rig, topics: Mapping[str, str], sensors: Mapping[str, SensorEntry]) -> dict[str, PassedOver]:
+    """Every sensor-like topic but those of `choose_sensors` and our own."""
+    used = {sensor.topic: sensor.kind for sensor in sensors.values()}
+    found = {}
+    for topic, kind in sorted(topics.items()):
+        if topic in used or "fusion_perception" in _words(topic):
+            continue
+        if why := _why_passed_over(topic, kind, used):
+            found[topic] = PassedOver("the rig file does not list it") if rig.sensors else why
+    return found
+
+
+def is_packets(message_type: str) -> bool:
+    return message_type not in VIDEO_TYPES and "theora" not in message_type and bool(_PACKETS.search(message_type))
+
+
+def _why_passed_over(topic: str, kind: str, used: Mapping[str, Kind]) -> PassedOver | None:
+    if kind in TYPES["camera"] or "theora" in kind:
+        return _why_no_camera(topic, kind, used)
+    if kind in TYPES["lidar"] or kind in TYPES["radar"]:
+        return _why_no_lidar(topic, kind)
+    if is_packets(kind):
+        return PassedOver(f"it carries {kind}. {PACKETS_ADVICE[:-1]}", unusable="lidar" not in used.values())
+    if kind.endswith("LaserScan"):
+        return PassedOver("it is a planar laser's scan, which shows neither the ground nor heights", unusable=True)
+    if kind == "sensor_msgs/msg/PointCloud":
+        return PassedOver("it carries the old PointCloud type; convert it to PointCloud2", unusable=True)
+    if kind.endswith("DisparityImage"):
+        return PassedOver(DEPTH_REASON, unusable=True)
+    if re.search("radar|ars_?[45]", kind.partition("/")[0]):
+        text = f"it carries {kind}, and a radar needs {' or '.join(TYPES['radar'])}"
+        return PassedOver(text, unusable="radar" not in used.values())
+    return None
+
+
+def _why_no_camera(topic: str, kind: str, used: Mapping[str, Kind]) -> PassedOver:
+    words = _words(topic)
+    namespace = camera_namespace(topic.removesuffix("/theora"))
+    twin = next((other for other in used if used[other] == "camera" and camera_namespace(other) == namespace), None)
+    if words & _DRAWN:
+        return PassedOver("by its name it is drawn by another node")
+    if twin and "compresseddepth" not in words:
+        return PassedOver(f"it is the same camera as {twin}")
+    if "zstd" in words or "theora" in kind:
+        return PassedOver("its transport is not read; publish raw, JPEG, PNG or H.264 images", unusable=True)
+    if "compresseddepth" in words:  # image_transport offers it for every camera
+        return PassedOver(DEPTH_REASON)
+    if words & _DEPTH:
+        return PassedOver(DEPTH_REASON, "camera", unusable=True)
+    return PassedOver("by its name it is an image of a LiDAR's returns", "camera")
+
+
+def _why_no_lidar(topic: str, kind: str) -> PassedOver:
+    words = _words(topic)
+    if words & _DEPTH:
+        return PassedOver(DEPTH_REASON, unusable=True)
+    if words & _NO_SWEEP:
+        may_be: Kind | None = "lidar" if words & _NO_SWEEP == {"ground"} else None
+        return PassedOver("by its name it is a map or another node's result", may_be)
+    if kind not in TYPES["lidar"] or _RADAR.search(topic.lower()) or words & _OBJECTS:
+        return PassedOver("it holds a sensor's objects, or returns that another topic has")
+    return PassedOver("it is another stage of a point cloud that is used", None if words & _MERGED else "lidar")
+
+
+def _of_kinds(topics: Mapping[str, str], *kinds: Kind) -> list[str]:
+    return sorted(topic for topic in topics if any(topics[topic] in TYPES[kind] for kind in kinds))
+
+
+def _one_for_each_lidar(clouds: list[str]) -> list[str]:
+    """The rawest stage of each. Where all are derived, a merged one serves alone."""
+    lidars: dict[str, str] = {}
+    for topic in sorted(clouds, key=lambda t: ("ex" not in _words(t), "raw" not in _words(t), len(t))):
+        if not _words(topic) & _DERIVED:
+            lidars.setdefault(_STAGE.sub("", topic.lower()) or topic, topic)
+    return sorted(lidars.values()) or sorted(clouds, key=lambda topic: not _words(topic) & _MERGED)[:1]
+
+
+def _one_for_each_camera(topics: Mapping[str, str]) -> list[str]:
+    """Colour before grey, raw before rectified, and whole images before video."""
+
+    def rank(topic: str) -> tuple[bool, bool, bool, bool]:
+        return "mono" in topic, is_rectified(topic), topics[topic] != IMAGE, not topic.endswith("/compressed")
+
+    cameras: dict[str, str] = {}
+    for topic in sorted(_of_kinds(topics, "camera"), key=rank):
+        if not _words(topic) & _NO_PHOTO:
+            cameras.setdefault(camera_namespace(topic), topic)
+    return sorted(cameras.values())
 
 
 def _one_for_each_radar(radars: list[str], topics: Mapping[str, str]) -> list[str]:
     """Of a namespace's topics the scans, or else the clouds of returns, or else the tracks."""
 
     def rank(topic: str) -> int:
-        return (
-            0 if topics[topic] == RADAR_SCAN else 2 if topics[topic] == RADAR_TRACKS or _words(topic) & _OBJECTS else 1
-        )
+        if topics[topic] == RADAR_SCAN:
+            return 0
+        return 2 if topics[topic] == RADAR_TRACKS or _words(topic) & _OBJECTS else 1
 
-    beside = {
-        topic: [t for t in radars if t.rpartition("/")[0] == (topic.rpartition("/")[0] or None)] for topic in radars
-    }
-    return [topic for topic in radars if rank(topic) <= min(map(rank, beside[topic]), default=2)]
+    def is_best(topic: str) -> bool:
+        namespace = topic.rpartition("/")[0]
+        beside = [other for other in radars if namespace and other.rpartition("/")[0] == namespace]
+        return all(rank(topic) <= rank(other) for other in beside)
+
+    return list(filter(is_best, radars))
 
 
 def choose_motion(rig: Rig, topics: Mapping[str, str]) -> str | None:
@@ -131,6 +229,10 @@ def is_static(tf_topic: str) -> bool:
 
 def camera_namespace(topic: str) -> str:
     return _IMAGE_PROC_NAME.sub("", topic, count=1)
+
+
+def without_transport(topic: str) -> str:
+    return re.sub(_TRANSPORT, "", topic, count=1)
 
 
 def is_rectified(topic: str) -> bool:

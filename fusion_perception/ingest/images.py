@@ -1,4 +1,4 @@
-"""Image and CompressedImage to RGB."""
+"""Image, CompressedImage and decoded video to RGB."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.ingest.video import VideoImage
 from fusion_perception.limits import MAX_PIXELS
 
 # Channels, and OpenCV's conversion to RGB.
@@ -35,7 +36,7 @@ ENCODINGS = {
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), (2, cv2.COLOR_YUV2RGB_YUY2)),
     **{name: (1, conversion) for name, conversion in _PLANAR.items()},
 }
-SMALLEST_PX = 16
+MIN_SIDE_PX = 16
 # The camera network reads no finer than this, so a JPEG need not be decoded finer.
 ENOUGH_FOCAL_PX = 480
 ENOUGH_SIDE_PX = 512
@@ -47,10 +48,10 @@ _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 def image_size(message: Any) -> tuple[int, int]:
     """Width and height by the header alone, so that nothing is allocated for an image that is too large."""
-    width, height = (message.width, message.height) if hasattr(message, "encoding") else _packed_size(message)
-    if min(width, height) < SMALLEST_PX or width * height > MAX_PIXELS:
+    width, height = _packed_size(message) if _is_packed(message) else (message.width, message.height)
+    if min(width, height) < MIN_SIDE_PX or width * height > MAX_PIXELS:
         raise PerceptionError(
-            f"The image claims {width} x {height} pixels, and must have {SMALLEST_PX} a side and at most "
+            f"The image claims {width} x {height} pixels, and must have {MIN_SIDE_PX} a side and at most "
             f"{MAX_PIXELS} in all. Check the driver, or scale the image."
         )
     return width, height
@@ -58,19 +59,20 @@ def image_size(message: Any) -> tuple[int, int]:
 
 def reduction(message: Any, intrinsics: CameraModel) -> int:
     """By how much `decode_image` may shrink this image at no loss to the detector."""
-    if hasattr(message, "encoding") or bytes(message.data[:2]) != _JPEG or _mosaic(message):
+    if not _is_packed(message) or bytes(message.data[:2]) != _JPEG or _mosaic(message):
         return 1
-    most = min(
-        min(intrinsics.fx, intrinsics.fy) / ENOUGH_FOCAL_PX, max(intrinsics.width, intrinsics.height) / ENOUGH_SIDE_PX
-    )
-    return next((factor for factor in _REDUCED if factor <= most), 1)
+    by_focal_length = min(intrinsics.fx, intrinsics.fy) / ENOUGH_FOCAL_PX
+    by_size = max(intrinsics.width, intrinsics.height) / ENOUGH_SIDE_PX
+    return next((factor for factor in _REDUCED if factor <= min(by_focal_length, by_size)), 1)
 
 
 def decode_image(message: Any, reduced: int = 1) -> Array:
     image_size(message)
+    if isinstance(message, VideoImage):
+        return np.ascontiguousarray(message.rgb())
     data = np.frombuffer(message.data, np.uint8)
     try:
-        image, conversion = _raw(message, data) if hasattr(message, "encoding") else _unpacked(message, data, reduced)
+        image, conversion = _unpacked(message, data, reduced) if _is_packed(message) else _raw(message, data)
         if image.itemsize > 1:
             # Cameras put 10, 12 or 14 bits into the 16, and no field says so.
             bits = max(int(image.max()).bit_length() + 1, 8) // 2 * 2
@@ -78,6 +80,10 @@ def decode_image(message: Any, reduced: int = 1) -> Array:
         return np.ascontiguousarray(image) if conversion is None else cv2.cvtColor(image, conversion)
     except cv2.error as error:
         raise PerceptionError(f"The image cannot be decoded ({error.err}). Check the driver.") from None
+
+
+def _is_packed(message: Any) -> bool:
+    return hasattr(message, "format")
 
 
 def _no_picture(message: Any) -> PerceptionError:
@@ -103,20 +109,28 @@ def _packed_size(message: Any) -> tuple[int, int]:
     raise _no_picture(message)
 
 
+def _format(message: Any) -> tuple[str, str]:
+    """image_transport writes "SOURCE; jpeg compressed PACKED": the camera's encoding, and the one that it packed."""
+    source, _, rest = message.format.lower().partition(";")
+    return source.strip(), rest.partition("compressed")[2].strip()
+
+
 def _mosaic(message: Any) -> int | None:
-    """image_transport packs a Bayer image as a grey one, and names the pattern in `format`."""
-    source, _, packed = message.format.lower().partition(";")
-    if source.startswith("bayer") and source in ENCODINGS and not packed.endswith(("bgr8", "rgb8")):
+    """A Bayer image that was packed as it is. One that was packed as mono8 or bgr8 has been demosaiced."""
+    source, packed = _format(message)
+    if source.startswith("bayer") and source in ENCODINGS and not packed.startswith(("mono", "bgr", "rgb")):
         return ENCODINGS[source][1]
     return None
 
 
-def _unpacked(message: Any, data: Array, reduced: int) -> tuple[Array, int]:
+def _unpacked(message: Any, data: Array, reduced: int) -> tuple[Array, int | None]:
     mosaic = _mosaic(message)
     flags = _REDUCED.get(reduced, cv2.IMREAD_ANYDEPTH | (cv2.IMREAD_GRAYSCALE if mosaic else cv2.IMREAD_COLOR))
     image = cv2.imdecode(data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
     if image is None:
         raise _no_picture(message)
+    if _format(message)[1].startswith("rgb"):  # OpenCV gives the channels back in the order that it was given
+        return image, None
     return image, mosaic or cv2.COLOR_BGR2RGB
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from fusion_perception.config.formats.file_calibration import FileCamera
 from fusion_perception.config.rig import SensorEntry
 from fusion_perception.health.codes import Code, Diagnostic
-from fusion_perception.ingest.discovery import camera_namespace
+from fusion_perception.ingest.discovery import camera_namespace, without_transport
 
 
 class IntrinsicsSources:
@@ -45,7 +45,7 @@ class IntrinsicsSources:
         namespace = camera_namespace(sensor.topic)
         same_frame = [topic for topic, found in self._infos.items() if frame_id and found.header.frame_id == frame_id]
         nearby = [f"{namespace}/camera_info", *same_frame, f"{namespace.rpartition('/')[0]}/camera_info"]
-        if namespace != sensor.topic.removesuffix("/compressed"):
+        if namespace != without_transport(sensor.topic):
             nearby.pop()  # one level up from a camera's own namespace lies another camera's
         topics = [sensor.info_topic] if sensor.info_topic else nearby
         return next((self._infos[topic] for topic in topics if topic in self._infos), None)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,18 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest import discovery
-from fusion_perception.ingest.camera_info import decode_intrinsics, fit_intrinsics, reduced_intrinsics
-from fusion_perception.ingest.clouds import decode_radar, decode_sweep
+from fusion_perception.ingest.assembly import Sweep
+from fusion_perception.ingest.camera_info import (
+    decode_intrinsics,
+    fit_intrinsics,
+    reduced_intrinsics,
+    shows_rectified,
+    size_meant,
+)
+from fusion_perception.ingest.clouds import decode_radar, decode_timed, frame_id_of, stamp_of
 from fusion_perception.ingest.images import decode_image, image_size, reduction
-
-FARTHEST_USUAL_M = 250.0
+from fusion_perception.ingest.point_times import PointTimes
+from fusion_perception.limits import MAX_USUAL_RANGE_M
 
 
 @dataclass(frozen=True)
@@ -53,25 +59,77 @@ def decode(selection: Selection) -> SyncedFrame:
             diagnostics.append(_no_intrinsics(chosen))
             continue
         try:
-            readings.append(_reading(chosen))
+            match chosen.entry.kind:
+                case "lidar":
+                    readings += _lidar(chosen, diagnostics)
+                case "camera":
+                    readings.append(_camera(chosen, diagnostics))
+                case "radar":
+                    signs = np.array([1, 1, 1, chosen.entry.doppler_sign], np.float32)
+                    readings.append(_reading(chosen, chosen.message, decode_radar(chosen.message) * signs))
         except PerceptionError as error:
             diagnostics.append(Diagnostic(chosen.sensor, Code.UNDECODABLE, f"{chosen.entry.topic}: {error}"))
     return SyncedFrame(selection.stamp_ns, selection.epoch, tuple(readings), tuple(diagnostics), selection.rig_sensors)
 
 
-def _reading(chosen: Chosen) -> Reading:
-    sensor = chosen.entry
-    frame_id = chosen.message.header.frame_id.lstrip("/")
-    reading = partial(
-        Reading, chosen.sensor, sensor.kind, frame_id, chosen.stamp_ns, correction_ns=chosen.correction_ns
+def _reading(chosen: Chosen, message: Any, data: Array) -> Reading:
+    frame_id = frame_id_of(message)
+    return Reading(
+        chosen.sensor, chosen.entry.kind, frame_id, chosen.stamp_ns, data, correction_ns=chosen.correction_ns
     )
-    if sensor.kind == "radar":
-        return reading(decode_radar(chosen.message) * np.array([1, 1, 1, sensor.doppler_sign], np.float32))
-    if sensor.kind == "lidar":
-        points, times_s = decode_sweep(chosen.message)
-        _check_sweep(points)
-        deskew = not discovery.is_deskewed(sensor.topic) if sensor.deskew is None else sensor.deskew
-        return reading(points, times_s=times_s if deskew else None)
+
+
+def _lidar(chosen: Chosen, diagnostics: list[Diagnostic]) -> list[Reading]:
+    """One reading for each part of the sweep. They may lie in different frames, so they are joined with TF."""
+    sensor = chosen.entry
+    deskew = not discovery.is_deskewed(sensor.topic) if sensor.deskew is None else sensor.deskew
+    parts = chosen.message.parts if isinstance(chosen.message, Sweep) else (chosen.message,)
+    readings = []
+    for part in parts:
+        points, times = decode_timed(part)
+        times_s = times.seconds if deskew else None
+        if deskew and len(parts) == 1:
+            diagnostics += _time_diagnostics(chosen, times, len(points))
+        if late_s := np.float32((stamp_of(part) - stamp_of(chosen.message)) / 1e9):
+            times_s = np.full(len(points), late_s) if times_s is None else times_s + late_s
+        if len(points):
+            readings.append(replace(_reading(chosen, part, points), times_s=times_s))
+    if not readings:
+        raise PerceptionError("The sweep holds no valid point. Check that the LiDAR is uncovered and spinning.")
+    _check_units(readings[-1].data)
+    return sorted(readings, key=lambda reading: reading.frame_id)
+
+
+def _check_units(points: Array) -> None:
+    sample = points[:: len(points) // 100 + 1, :3]
+    spread_m = np.median(abs(sample - np.median(sample, axis=0)).max(axis=1))
+    if spread_m > MAX_USUAL_RANGE_M:
+        raise PerceptionError(
+            f"Its points lie about {spread_m:.0f} m from their middle, as millimetres, centimetres or a map's do. "
+            "Publish single sweeps, in metres."
+        )
+
+
+def _time_diagnostics(chosen: Chosen, times: PointTimes, count: int) -> list[Diagnostic]:
+    topic = chosen.entry.topic
+    if times.fault:
+        text = (
+            f"The point times on {topic} {times.fault}, so the sweep is not deskewed. "
+            "Make its driver give times from the stamp, or set deskew: false in a rig file."
+        )
+        return [Diagnostic(chosen.sensor, Code.NO_DESKEW, text)]
+    if times.strays:
+        text = (
+            f"{times.strays} of {count} point times on {topic} lie outside the sweep, so those points are deskewed "
+            "with their neighbours' times. Report it to the driver's maker."
+        )
+        return [Diagnostic(chosen.sensor, Code.STRAY_POINT_TIMES, text)]
+    return []
+
+
+def _camera(chosen: Chosen, diagnostics: list[Diagnostic]) -> Reading:
+    sensor = chosen.entry
+    frame_id = frame_id_of(chosen.message)
     size = image_size(chosen.message)
     if sensor.lens:
         intrinsics = sensor.lens.camera_model()
@@ -79,22 +137,31 @@ def _reading(chosen: Chosen) -> Reading:
     else:
         rectified = discovery.is_rectified(sensor.topic) if sensor.rectified is None else sensor.rectified
         intrinsics, shift = decode_intrinsics(chosen.info, rectified, frame_id, size)
+        if sensor.rectified is None and not rectified and shows_rectified(chosen.info, size):
+            # kitti2bag does this, and its TF gives the rectified camera, so R and the baseline are in there already.
+            intrinsics, _ = decode_intrinsics(chosen.info, True, frame_id, size)
+            text = (
+                f"The images on {sensor.topic} fit P of their CameraInfo and not K, so they are taken as rectified, "
+                "in the frame that they name. If they are raw, set rectified: false in a rig file."
+            )
+            diagnostics.append(Diagnostic(chosen.sensor, Code.INTRINSICS_ADAPTED, text))
+        if meant := size_meant(intrinsics, chosen.info, size):
+            text = (
+                f"Its CameraInfo gives the size {intrinsics.width} x {intrinsics.height}, but its principal point "
+                f"({intrinsics.cx:.0f}, {intrinsics.cy:.0f}) is that of {meant[0]} x {meant[1]}, so that size is used. "
+                "Make its driver publish the size that K was calibrated at."
+            )
+            diagnostics.append(Diagnostic(chosen.sensor, Code.INTRINSICS_ADAPTED, text))
+            intrinsics = replace(intrinsics, width=meant[0], height=meant[1])
     intrinsics = fit_intrinsics(intrinsics, *size)
-    image = decode_image(chosen.message, factor := reduction(chosen.message, intrinsics))
-    pose = chosen.stated_pose and Transform(chosen.stated_pose.dst, frame_id, chosen.stated_pose.matrix)
-    return reading(
-        image, reduced_intrinsics(intrinsics, factor, image.shape[1], image.shape[0]), shift, stated_pose=pose
+    factor = reduction(chosen.message, intrinsics)
+    image = decode_image(chosen.message, factor)
+    return replace(
+        _reading(chosen, chosen.message, image),
+        intrinsics=reduced_intrinsics(intrinsics, factor, image.shape[1], image.shape[0]),
+        rectified_from_sensor=shift,
+        stated_pose=chosen.stated_pose and Transform(chosen.stated_pose.dst, frame_id, chosen.stated_pose.matrix),
     )
-
-
-def _check_sweep(points: Array) -> None:
-    if not len(points):
-        raise PerceptionError("The sweep holds no valid point. Check that the LiDAR is uncovered and spinning.")
-    if (usual_m := np.median(abs(points[:: len(points) // 100 + 1, :3]).max(axis=1))) > FARTHEST_USUAL_M:
-        raise PerceptionError(
-            f"Its points lie about {usual_m:.0f} m away, as millimetres, centimetres or a map's do. "
-            "Publish them in metres, in the LiDAR's frame."
-        )
 
 
 def _no_intrinsics(chosen: Chosen) -> Diagnostic:

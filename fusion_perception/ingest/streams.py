@@ -12,9 +12,8 @@ from fusion_perception.health.codes import Code, Diagnostic
 
 WINDOW = 100  # messages
 JUDGED_EVERY = 5
-# a gap over both is a stop, and no loss on the way
-OUTAGE_NS = 1_000_000_000
-OUTAGE_PERIODS = 5
+OUTAGE_NS = 1_000_000_000  # a longer gap is a stop, and no loss on the way
+OUTAGE_PERIODS = 5  # if it is also longer than so many periods
 SLOWEST_NS = 500_000_000  # what is slower is single frames, not a stream
 MIN_GAPS = 4
 MIN_LOST = 2
@@ -43,7 +42,8 @@ class Stream:
         self._gaps_ns: deque[int] = deque(maxlen=WINDOW)
         self._delays_ns: deque[int] = deque(maxlen=WINDOW)
         self._last: tuple[int, int] | None = None
-        self._uncounted = self._lost = 0
+        self._uncounted = 0
+        self._lost = 0
 
     def add(self, stamp_ns: int, arrival_ns: int, delay_ns: int | None) -> None:
         self.count += 1
@@ -55,7 +55,7 @@ class Stream:
         if self._last and 0 < (gap_ns := stamp_ns - self._last[0]) < arrival_ns - self._last[1] + OUTAGE_NS:
             self._gaps_ns.append(gap_ns)
             self.longest_gap_ns = max(self.longest_gap_ns, gap_ns)
-            self._uncounted = self._uncounted + 1
+            self._uncounted += 1
             if self._uncounted == WINDOW:
                 self._lost = self.lost
                 self._uncounted = 0

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from statistics import median
 from typing import Any
 
 from fusion_perception.config.calibration_files import read_calibration
@@ -11,50 +13,66 @@ from fusion_perception.frames import KINDS, Kind
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest import discovery
 from fusion_perception.ingest.absence import absence, no_sensor
+from fusion_perception.ingest.assembly import Sweep, SweepAssembler
 from fusion_perception.ingest.intrinsics_sources import IntrinsicsSources
-from fusion_perception.ingest.matching import JUMP_NS, SILENT_FRAMES, Entry, Match, TimeMatcher
+from fusion_perception.ingest.matching import JUMP_NS, MIN_WINDOW_NS, SILENT_FRAMES, Entry, Match, TimeMatcher
 from fusion_perception.ingest.selection import Chosen, Selection
 from fusion_perception.ingest.timing import Timing
-from fusion_perception.ingest.traits import Traits, sift
+from fusion_perception.ingest.traits import Sifter, Traits
+from fusion_perception.ingest.video import VideoDecoder, is_video, with_header
 from fusion_perception.limits import MAX_SENSORS
 
 SILENCE_NS = 1_500_000_000
-LAST_STAMP_NS = 2**31 * 10**9  # that a header can hold
+MAX_STAMP_NS = 2**31 * 10**9  # that a header can hold
+MAX_PHASE_JITTER_NS = 20_000_000  # of an offset that counts as steady
 
 
 class Synchroniser:
     def __init__(self, rig: Rig, kinds: Collection[Kind], middleware: str = "") -> None:
         self.sensors: dict[str, SensorEntry] = {}
-        self.left_out: dict[str, str] = {}  # why, by topic
+        self.left_out: dict[str, str] = {}  # why, for every sensor-like topic that is not used
         self.timing = Timing()
         self._rig = rig
         self._kinds = kinds
         self._middleware = middleware
-        self._sync = TimeMatcher(round(rig.slop_ms * 1e6), round(rig.wait_ms * 1e6))
+        self._sync = TimeMatcher(_in_ns(rig.slop_ms), _in_ns(rig.wait_ms))
         self._intrinsics = IntrinsicsSources(read_calibration(rig.calibration).cameras)
         self._types: dict[str, str] = {}
         self._traits: dict[str, Traits] = {}
+        self._unusable: list[str] = []  # the topics of `left_out` that are sensors of their own
+        self._assemblers: dict[str, SweepAssembler] = defaultdict(SweepAssembler)  # by topic
+        self._videos: dict[str, VideoDecoder] = defaultdict(VideoDecoder)  # by topic
         self._corrections_ns: dict[str, int] = {}
         self._offsets_ns: dict[str, int] = {}  # that the queued messages have had from the clocks
         self._found = 0
         self._started = False
 
     def connect(self, types: Mapping[str, str]) -> dict[str, str]:
-        """Learn of topics and their types; a topic that vanishes stays expected. Returns those to `offer`."""
+        """Learn of topics and their types; a topic that vanishes stays expected.
+
+        Returns those to `offer`, among them any that only a first message can tell from a sensor.
+        """
         self._types |= types
         sensors = discovery.choose_sensors(self._rig, self._types)
+        passed_over = discovery.passed_over(self._rig, self._types, sensors)
         if not self._rig.sensors:
-            sensors, self.left_out = sift(sensors, self._traits, self._rig.base_frame)
+            sifter = Sifter(sensors, passed_over, self._traits, self._rig.base_frame)
+            sensors = sifter.sensors
+            passed_over = sifter.left_out
+        self.left_out = {topic: why.reason for topic, why in passed_over.items()}
+        self._unusable = [topic for topic, why in passed_over.items() if why.unusable]
+
         sensors = {name: sensor for name, sensor in sensors.items() if sensor.kind in self._kinds}
         self._found = len(sensors)
         self.sensors = sensors if len(sensors) <= MAX_SENSORS else {}
-        self._sync.expect({name: self.sensors[name].kind == "lidar" for name in self.by_rank()})
-        self._intrinsics.expect({name: sensor for name, sensor in self.sensors.items() if sensor.kind == "camera"})
+        cameras = {name: sensor for name, sensor in self.sensors.items() if sensor.kind == "camera"}
+        self._sync.expect({name: self.sensors[name].kind == "lidar" for name in self.by_rank()}, cameras)
+        self._intrinsics.expect(cameras)
+
         wanted = {s.topic for s in self.sensors.values() if self._types.get(s.topic) in discovery.TYPES[s.kind]}
-        cameras = any(sensor.kind == "camera" for sensor in self.sensors.values())
-        return {
-            t: kind for t, kind in self._types.items() if t in wanted or (cameras and kind == discovery.CAMERA_INFO)
-        }
+        wanted |= {topic for topic, why in passed_over.items() if why.may_be in self._kinds} - self._traits.keys()
+        wanted |= {topic for topic, kind in self._types.items() if cameras and kind == discovery.CAMERA_INFO}
+        return {topic: kind for topic, kind in self._types.items() if topic in wanted}
 
     @property
     def has_lidar(self) -> bool:
@@ -64,11 +82,15 @@ class Synchroniser:
         """The sensors, in the order in which they would lead."""
         return sorted(self.sensors, key=lambda name: KINDS.index(self.sensors[name].kind))
 
-    def classify(self, topic: str, message: Any) -> None:
-        """A topic that was taken for a sensor of its own may prove to be something else."""
-        if not self._rig.sensors and (traits := Traits.of(message, self._traits.get(topic))) != self._traits.get(topic):
-            self._traits[topic] = traits
-            self.connect({})
+    def preview(self, topic: str, message: Any) -> bool:
+        """Look at a recording's first messages ahead of the run. Returns whether to show the topic's next one."""
+        message = with_header(message)
+        self._classify(topic, message)
+        is_lidar = any(sensor.topic == topic and sensor.kind == "lidar" for sensor in self.sensors.values())
+        return is_lidar and self._assemblers[topic].learn(message)
+
+    def messages_per_frame(self, topic: str) -> int:
+        return self._assemblers[topic].pattern.parts
 
     def correct_clocks(self, offsets_ns: Mapping[str, int]) -> None:
         """Add these to the sensors' stamps from now on, beside the rig's offsets. They replace the last ones."""
@@ -86,19 +108,17 @@ class Synchroniser:
         if self._types[topic] == discovery.CAMERA_INFO:
             self._intrinsics.add(topic, message)
             return
-        self.classify(topic, message)
-        if name := next((name for name, sensor in self.sensors.items() if sensor.topic == topic), None):
-            sensor = self.sensors[name]
-            correction_ns = self._corrections_ns.get(name, 0)
-            stamp_ns = self.timing.hear(name, sensor, message, now_ns, self._stated_ns(name))
-            newest_ns = self._sync.channels[name].stamp_ns
-            offset_ns = self.timing.clocks.offset_ns(name)
-            if newest_ns is not None and abs(stamp_ns + offset_ns - newest_ns) < JUMP_NS:
-                self._offsets_ns[name] = offset_ns  # what is queued already lies in line with this
-            self._follow_clocks()
-            stamp_ns += self._offsets_ns[name] + correction_ns
-            if abs(stamp_ns) < LAST_STAMP_NS:
-                self._sync.add(name, Entry(stamp_ns, now_ns, message, correction_ns))
+        message = with_header(message)
+        self._classify(topic, message)
+        name = next((name for name, sensor in self.sensors.items() if sensor.topic == topic), None)
+        if name is None:
+            return
+        if self.sensors[name].kind == "lidar":
+            measurements = self._assemblers[topic].add(message)
+        else:
+            measurements = self._videos[topic].add(message) if is_video(message) else [message]
+        for measurement in measurements:
+            self._queue(name, measurement, now_ns)
 
     def offer_motion(self, message: Any, now_ns: int) -> None:
         """TF, odometry or a twist, of which only the clock matters here."""
@@ -117,7 +137,7 @@ class Synchroniser:
             text = f"There are {self._found} sensors, and the limit is {MAX_SENSORS}. List those to use in a rig file."
             return [Diagnostic("sensors", Code.NO_SENSORS, text)]
         if not self.sensors:
-            return [no_sensor(self._types, self._kinds)]
+            return [no_sensor(self._types, self._kinds, self.left_out)]
         needed = {name for name, sensor in self.sensors.items() if sensor.kind == "lidar"} or set(self.sensors)
         absent = {}
         for name, channel in self._sync.channels.items():
@@ -132,7 +152,49 @@ class Synchroniser:
         for name, sensor in self.sensors.items():
             if stream := self.timing.streams.get(name):
                 found += stream.diagnostics(name, sensor.topic, self._middleware, recent=now_ns is not None)
-        return found + self._intrinsics.diagnostics()
+        return [*found, *self._intrinsics.diagnostics(), *self._notes()]
+
+    def _classify(self, topic: str, message: Any) -> None:
+        """A topic may prove to be something else than its name suggests."""
+        if self._rig.sensors:
+            return
+        traits = Traits.of(message, self._traits.get(topic))
+        if traits != self._traits.get(topic):
+            self._traits[topic] = traits
+            self.connect({})
+
+    def _queue(self, name: str, message: Any, now_ns: int) -> None:
+        sensor = self.sensors[name]
+        correction_ns = self._corrections_ns.get(name, 0)
+        last_part = message.parts[-1] if isinstance(message, Sweep) else message
+        stamp_ns = self.timing.hear(name, sensor, last_part, now_ns, self._stated_ns(name))
+        newest_ns = self._sync.channels[name].stamp_ns
+        offset_ns = self.timing.clocks.offset_ns(name)
+        if newest_ns is not None and abs(stamp_ns + offset_ns - newest_ns) < JUMP_NS:
+            self._offsets_ns[name] = offset_ns  # what is queued already lies in line with this
+        self._follow_clocks()
+        stamp_ns += self._offsets_ns[name] + correction_ns
+        if abs(stamp_ns) < MAX_STAMP_NS:
+            middle_ns = self._assemblers[sensor.topic].pattern.middle_ns
+            self._sync.add(name, Entry(stamp_ns, now_ns, message, correction_ns, middle_ns))
+
+    def _notes(self) -> Iterator[Diagnostic]:
+        """What is unusual about the rig, and has been dealt with."""
+        for topic in self._unusable:
+            yield Diagnostic(topic, Code.TOPIC_LEFT_OUT, f"It is not used: {self.left_out[topic]}.")
+        for name, sensor in self.sensors.items():
+            if assembled := self._assemblers[sensor.topic].diagnostic(name, sensor.topic):
+                yield assembled
+            offsets_ns = self._sync.channels[name].offsets_ns
+            offset_ns = median(offsets_ns) if offsets_ns else 0
+            steady = sum(abs(each - offset_ns) < MAX_PHASE_JITTER_NS for each in offsets_ns) > 0.75 * len(offsets_ns)
+            if steady and abs(offset_ns) > MIN_WINDOW_NS:
+                side = "after" if offset_ns > 0 else "before"
+                text = (
+                    f"It measures a steady {abs(offset_ns) / 1e6:.0f} ms {side} the sweep's stamp, and the vehicle's "
+                    "motion in between is allowed for. Nothing needs doing."
+                )
+                yield Diagnostic(name, Code.STEADY_OFFSET, text)
 
     def _follow_clocks(self) -> None:
         for name in self.sensors:
@@ -151,17 +213,25 @@ class Synchroniser:
         return Selection(match.stamp_ns, match.epoch, chosen, tuple(diagnostics), rig_sensors)
 
     def _absence(self, name: str, stamp_ns: int | None) -> Diagnostic:
-        return absence(name, self.sensors[name], self._sync.channels[name], self._types, stamp_ns, self._rig.slop_ms)
+        sensor = self.sensors[name]
+        channel = self._sync.channels[name]
+        if channel.stamp_ns is None and (fault := self._videos[sensor.topic].fault):
+            return Diagnostic(name, Code.UNDECODABLE, f"{sensor.topic}: {fault}")
+        return absence(name, sensor, channel, self._types, stamp_ns, self._sync.window_ns(name))
 
     def _camera_info_is_due(self) -> bool:
-        return any(
-            sensor.kind == "camera" and not sensor.lens and queue and self._chosen(name, queue[-1]).info is None
-            for name, sensor in self.sensors.items()
-            for queue in [self._sync.channels[name].queue]
-        )
+        for name, sensor in self.sensors.items():
+            queue = self._sync.channels[name].queue
+            if sensor.kind == "camera" and not sensor.lens and queue and self._chosen(name, queue[-1]).info is None:
+                return True
+        return False
 
     def _chosen(self, name: str, entry: Entry) -> Chosen:
         sensor = self.sensors[name]
         info = self._intrinsics.info(name, entry.message.header.frame_id) if sensor.kind == "camera" else None
         pose = in_file.pose if (in_file := self._intrinsics.stated.get(name)) else None
         return Chosen(name, sensor, entry.stamp_ns, entry.message, info, entry.correction_ns, pose)
+
+
+def _in_ns(milliseconds: float | None) -> int | None:
+    return None if milliseconds is None else round(milliseconds * 1e6)

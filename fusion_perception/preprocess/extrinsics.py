@@ -10,12 +10,22 @@ from itertools import takewhile
 from fusion_perception.config.formats.file_calibration import FROM_IMU, FROM_LIDAR
 from fusion_perception.config.rig import DEFAULT_BASE_FRAME, Mount, Rig
 from fusion_perception.frames import Reading
+from fusion_perception.geometry.frame_names import is_world_frame
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.geometry.tree import NoTransform, TransformTree
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.preprocess.pose_sources import Lookup
 
-UPRIGHT = 0.5  # the least that an image's down must point down: cos 60 degrees
+MIN_UPRIGHT = 0.5  # how much a sensor's up must agree with a frame's z for that to pass as level: cos 60 degrees
+
+
+def base_frame_above(rig: Rig, tree: TransformTree, frame_id: str) -> str | None:
+    """The rig's base frame among this frame's ancestors. The default may have a prefix, as `robot_a/base_link`."""
+    ancestry = tree.ancestry(frame_id)
+    if rig.base_frame in ancestry:
+        return rig.base_frame
+    prefixed = (frame for frame in reversed(ancestry) if frame.endswith((f"/{rig.base_frame}", f"_{rig.base_frame}")))
+    return next(prefixed, None) if rig.base_frame == DEFAULT_BASE_FRAME else None
 
 
 class Extrinsics:
@@ -43,6 +53,10 @@ class Extrinsics:
                 reasons.append(error)
         if not leaders:
             return last_base
+        prefixed = base_frame_above(self._rig, self._tree, leaders[0].frame_id)
+        if prefixed not in (None, self._base, leaders[0].frame_id):
+            self._base = str(prefixed)
+            return self._base
         expected = self._tree.knows(self._base) or self._mounts or self._base != DEFAULT_BASE_FRAME
         self._base = leaders[0].frame_id if leaders[0].kind == "lidar" else self._upright_frame(leaders[0], last_base)
         if expected:
@@ -55,11 +69,11 @@ class Extrinsics:
         on_vehicle = takewhile(lambda frame: not self._tree.steps(frame), self._tree.ancestry(sensor.frame_id)[:-1])
         parents = [link.dst for link in map(self._tree.link, on_vehicle) if link]
         if not parents:  # a mount that is sent again with each frame, as in data sets of single frames
-            parents = [f for f in self._tree.ancestry(sensor.frame_id)[1:2] if not re.search("odom|map|world|earth", f)]
+            parents = [frame for frame in self._tree.ancestry(sensor.frame_id)[1:2] if not is_world_frame(frame)]
         for frame in (last_base, *reversed(parents)):
             with suppress(NoTransform):
                 z_axis = self._lookup(frame, sensor.frame_id, sensor.stamp_ns).rotation[2]
-                if (-z_axis[1] if sensor.kind == "camera" else abs(z_axis[2])) > UPRIGHT:
+                if (-z_axis[1] if sensor.kind == "camera" else abs(z_axis[2])) > MIN_UPRIGHT:
                     return frame
         if sensor.kind == "radar":
             return sensor.frame_id
@@ -87,15 +101,6 @@ class Extrinsics:
         above = self._tree.ancestry(self._base)
         moving = reading.frame_id in above[1:] and self._tree.moves(self._base)
         return self._in_rig(reading) or not (reading.frame_id == self._base or moving)
-
-    def hangs_from_base(self, reading: Reading, other: Reading) -> bool:
-        """Whether the two are placed each on its own, so that an error in one parts them."""
-        if reading.stated_pose and reading.stated_pose.dst == FROM_LIDAR:
-            return False
-        if self._in_rig(reading) or self._in_rig(other):
-            return self._in_rig(reading) or self._base in self._tree.ancestry(reading.frame_id)
-        shared = set(self._tree.ancestry(reading.frame_id)) & set(self._tree.ancestry(other.frame_id))
-        return shared <= set(self._tree.ancestry(self._base))
 
     def rig_mount(self, reading: Reading) -> Mount | None:
         """Where the rig file places it."""

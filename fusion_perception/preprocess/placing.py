@@ -14,6 +14,8 @@ from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.preprocess.ego_motion import EgoMotion
 from fusion_perception.preprocess.extrinsics import Extrinsics
 from fusion_perception.preprocess.pose_sources import EXTRAPOLATION_NS, PoseSources
+from fusion_perception.preprocess.reframing import Reframer
+from fusion_perception.preprocess.stereo import BaselineCheck
 from fusion_perception.preprocess.tf_buffer import TfBuffer
 
 _NO_EGO_MOTION = Diagnostic(
@@ -30,6 +32,8 @@ class Placer:
     def __init__(self, rig: Rig) -> None:
         self._tf = TfBuffer(read_calibration(rig.calibration))
         self.extrinsics = Extrinsics(rig, self._tf.tree)
+        self._reframer = Reframer(rig, self._tf.tree)
+        self._baselines = BaselineCheck(self._tf.tree)
         self._sources = PoseSources(self._tf.tree, rig.motion_topic)
         self._motion = EgoMotion()
         self._epoch = 0
@@ -52,11 +56,13 @@ class Placer:
         newest_ns = max(stamps_ns)
         lookup = partial(self._tf.tree.lookup, known_until_ns=newest_ns, reach_ns=EXTRAPOLATION_NS)
         diagnostics = [*frame.diagnostics, *self._tf.diagnostics()]
-        base = self.extrinsics.choose_base(frame.readings, lookup, diagnostics)
+        unplaced = self._reframer.reframe(frame, lookup, diagnostics)
+        unplaced = self._baselines.counted_once(unplaced, lookup, diagnostics)
+        base = self.extrinsics.choose_base(unplaced, lookup, diagnostics)
         stamps_ns |= self._motion.stamps_needed(frame.stamp_ns)
         fixes, world = self._sources.read(base, frame.stamp_ns, stamps_ns, newest_ns, diagnostics)
         readings = []
-        for reading in frame.readings:
+        for reading in unplaced:
             try:
                 readings.append((reading, self.extrinsics.pose(reading)))
             except NoTransform as error:

@@ -11,8 +11,8 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import NoTransform, TransformTree
 from fusion_perception.health.codes import Code, Diagnostic
 
-FARTHEST_M = 1e8
-MAX_PROBLEMS = 20
+MAX_DISTANCE_M = 1e8
+MAX_DIAGNOSTICS = 20
 RIVAL_FLIPS = 3  # one change of parent is a new tree
 
 
@@ -43,14 +43,14 @@ class TfBuffer:
         if child in self._from_files:
             return
         try:
-            if not (all(abs(v) < FARTHEST_M for v in (*xyz, *xyzw)) and abs(np.linalg.norm(xyzw) - 1) < 0.05):
+            if not (all(abs(v) < MAX_DISTANCE_M for v in (*xyz, *xyzw)) and abs(np.linalg.norm(xyzw) - 1) < 0.05):
                 raise NoTransform(f"TF {parent} -> {child} is no rigid motion: {xyz}, quaternion {xyzw}")
             link = Transform.from_quaternion(parent, child, xyzw, xyz)
             before = self.tree.link(child)
             # A link that is stamped 0 holds at any time, wherever it is published.
             self.tree.add(link, None if static else stamp.sec * 10**9 + stamp.nanosec or None)
         except NoTransform as error:
-            if len(self._refused) < MAX_PROBLEMS:
+            if len(self._refused) < MAX_DIAGNOSTICS:
                 self._refused[child] = Diagnostic(
                     f"tf {child}", Code.BAD_TF, f"{error}, so it is ignored. Fix its publisher."
                 )

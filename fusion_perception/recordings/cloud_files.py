@@ -14,7 +14,7 @@ import numpy as np
 from fusion_perception.errors import PerceptionError, require
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.ingest.clouds import FARTHEST_M, INTENSITY_FIELDS
+from fusion_perception.ingest.clouds import INTENSITY_FIELDS, MAX_RANGE_M
 from fusion_perception.recordings.dataset_files import chosen
 from fusion_perception.recordings.sample import FIRST_STAMP_NS, SINGLE_PERIOD_NS, Sample, Source, Sweep
 
@@ -129,7 +129,7 @@ def read_sweep(path: Path, origin_m: Array | None = None) -> Sweep:
     columns = read_columns(path)
     xyz = np.column_stack([columns[axis] for axis in "xyz"]) - (0 if origin_m is None else origin_m)
     distance_m = np.abs(xyz).max(axis=1)
-    if np.isfinite(distance_m).any() and np.nanmin(distance_m) > FARTHEST_M:
+    if np.isfinite(distance_m).any() and np.nanmin(distance_m) > MAX_RANGE_M:
         raise PerceptionError(
             f"{path} lies {np.nanmin(distance_m):.3g} m from its origin, as a map does. Centre it on its LiDAR."
         )

@@ -17,6 +17,7 @@ from fusion_perception.recordings.storage.part import Channel
 TYPES = {
     "foxglove.PointCloud": CLOUD,
     "foxglove.CompressedImage": COMPRESSED_IMAGE,
+    "foxglove.CompressedVideo": COMPRESSED_IMAGE,
     "foxglove.CameraCalibration": CAMERA_INFO,
     "foxglove.FrameTransform": TF,
     "foxglove.FrameTransforms": TF,

@@ -120,12 +120,30 @@ FIELDS = {
         ),
     },
 }
+# These are only read from bags. Live, the camera's driver brings its package.
+VIDEO_FIELDS = {
+    "ffmpeg_image_transport_msgs": {
+        "FFMPEGPacket": [
+            "std_msgs/Header header",
+            "int32 width",
+            "int32 height",
+            "string encoding",
+            "uint64 pts",
+            "uint8 flags",
+            "bool is_bigendian",
+            "uint8[] data",
+        ],
+    },
+    "foxglove_msgs": {
+        "CompressedVideo": ["builtin_interfaces/Time timestamp", "string frame_id", "uint8[] data", "string format"],
+    },
+}
 
 
 @cache
 def typestore() -> Typestore:
     store = get_typestore(Stores.ROS2_JAZZY)
-    for package, messages in FIELDS.items():
+    for package, messages in (FIELDS | VIDEO_FIELDS).items():
         for name, fields in messages.items():
             store.register(get_types_from_msg("\n".join(fields), f"{package}/msg/{name}"))
     return store

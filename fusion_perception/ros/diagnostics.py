@@ -118,11 +118,13 @@ class DiagnosticPublisher:
         # rclpy ties a severity to each line of code that logs.
         if diagnostic.stops:
             self._node.get_logger().error(line)
+        elif diagnostic.is_note:
+            self._node.get_logger().info(line)
         else:
             self._node.get_logger().warning(line)
 
     def _status(self, source: str, diagnostics: list[Diagnostic]) -> DiagnosticStatus:
-        level = DiagnosticStatus.WARN if diagnostics else DiagnosticStatus.OK
+        level = DiagnosticStatus.OK if all(each.is_note for each in diagnostics) else DiagnosticStatus.WARN
         status = status_of(source, diagnostics)
         values = {"code": status.code} | ({"state": status.state} if source in self.sensors else {})
         return DiagnosticStatus(

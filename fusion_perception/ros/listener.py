@@ -13,8 +13,10 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy
 
 from fusion_perception.config.rig import Rig
+from fusion_perception.frames import KINDS
 from fusion_perception.ingest import discovery
 from fusion_perception.ingest.routing import pose_topics
+from fusion_perception.ingest.synchroniser import Synchroniser
 from fusion_perception.recordings.bag_reader import Bag
 from fusion_perception.recordings.deserialising import presented_type
 from fusion_perception.recordings.storage.part import Channel
@@ -41,9 +43,7 @@ class _Recorder(Node):
 
     def connect(self) -> None:
         self.types = self._inputs.find()
-        sensors = discovery.choose_sensors(self._rig, self.types).values()
-        topics = {sensor.topic for sensor in sensors if self.types.get(sensor.topic) in discovery.TYPES[sensor.kind]}
-        topics |= {topic for topic, kind in self.types.items() if kind == discovery.CAMERA_INFO}
+        topics = Synchroniser(self._rig, KINDS).connect(self.types).keys()
         for topic in topics | pose_topics(self._rig, self.types).keys():
             self._record(topic)
         if "/clock" in self.types:

@@ -17,6 +17,7 @@ from rosgraph_msgs.msg import Clock
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.ingest.discovery import TF, is_static, parse_kinds
+from fusion_perception.ingest.matching import MAX_WAIT_NS
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.recording import Message
@@ -89,7 +90,8 @@ class PlayerNode(Node):
             if self._stop.is_set():
                 return
             self._send(message)
-        self._advance(self._now_ns + round(self._rig.wait_ms * 2e6) + 1)  # lets the last sweep's deadline pass
+        wait_ns = max(round((self._rig.wait_ms or 0) * 1e6), MAX_WAIT_NS)
+        self._advance(self._now_ns + 2 * wait_ns + 1)  # lets the last sweep's deadline pass
         self._await_last_results()
 
         results = int(self._nodes["publisher"].get("with_boxes", 0))

@@ -105,6 +105,7 @@ def test_planar_yuv_a_deep_png_and_a_packed_mosaic_give_the_same_rgb():
         new("sensor_msgs/Image", head, 32, 32, "nv12", 0, 32, planes),
         compressed_image(head, "png", deep),
         compressed_image(head, "bayer_rggb8; png compressed bayer_rggb8", mosaic),
+        compressed_image(head, "bayer_rggb8; png compressed ", mosaic),
     ):
         np.testing.assert_allclose(decode_image(message), np.full((32, 32, 3), (R, G, B)), atol=3)
 
@@ -121,3 +122,20 @@ def test_a_jpeg_is_decoded_no_finer_than_is_needed_and_its_lens_follows(focal_px
     np.testing.assert_allclose(
         np.argwhere(reading.data[:, :, 0] > 128).mean(axis=0), (reading.intrinsics.cy, reading.intrinsics.cx)
     )
+
+
+@pytest.mark.parametrize(
+    ("file_format", "channels"),
+    [("rgb8; jpeg compressed bgr8", (B, G, R)), ("rgb8; jpeg compressed rgb8", (R, G, B))],
+)
+def test_a_jpeg_is_read_in_the_order_that_it_was_packed_in(file_format, channels):
+    jpeg = cv2.imencode(".jpg", np.full((32, 32, 3), channels, np.uint8))[1].tobytes()
+    image = decode_image(compressed_image(header(0, "camera"), file_format, jpeg))
+    np.testing.assert_allclose(image, np.full((32, 32, 3), (R, G, B)), atol=3)
+
+
+def test_a_mosaic_that_was_packed_as_mono8_is_not_demosaiced_again():
+    grey = np.tile(np.uint8([[R, G], [G, B]]), (16, 16))
+    png = cv2.imencode(".png", grey)[1].tobytes()
+    image = decode_image(compressed_image(header(0, "camera"), "bayer_rggb8; png compressed mono8", png))
+    assert np.array_equal(image, np.dstack([grey] * 3))

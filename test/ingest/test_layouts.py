@@ -42,7 +42,9 @@ def test_each_lidar_gives_identical_points_and_times(name, options):
         ("f8", STAMP_NS / 1e9 - 0.1 + TIMES_S, TIMES_S - 0.1),
         ("f4", STAMP_NS / 1e9 + 1280 * TIMES_S, None),  # only rounding is left
         ("u4", 0 * TIMES_S, None),
-        ("f4", np.append(TIMES_S[1:], np.nan), None),
+        ("f4", np.append(TIMES_S[:-1], np.nan), np.append(TIMES_S[:-1], TIMES_S[-2])),
+        ("f4", np.append(TIMES_S[:-1], 3.6), np.append(TIMES_S[:-1], TIMES_S[-2])),  # would pass for milliseconds
+        ("f8", np.append(0, STAMP_NS / 1e9 + TIMES_S[1:]), np.append(TIMES_S[1], TIMES_S[1:])),
     ],
 )
 def test_odd_point_times_are_understood_or_not_used(code, values, expected_s):

@@ -12,7 +12,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.ground import Ground
 
 TALLEST_M = 3.0
-# From these ranges on, an object is in the band from head to foot. Nearer ones are cut, and a LiDAR sees them well.
+# From these ranges on, an object is in the RoI from head to foot. Nearer ones are cut, and a LiDAR sees them well.
 WITH_LIDAR_M = (22.0, 9.0)
 ALONE_M = (12.0, 1.0)
 _AROUND = np.exp(1j * np.radians(np.arange(0, 360, 5)))
@@ -20,7 +20,7 @@ _AROUND = np.exp(1j * np.radians(np.arange(0, 360, 5)))
 
 @dataclass(frozen=True, eq=False)
 class ImageRoi:
-    camera: CameraImage  # of the band alone
+    camera: CameraImage  # of the RoI alone
     top_px: int
     whole_height: int
 
@@ -41,22 +41,19 @@ class ImageRoi:
             middle = [np.median(v[shown & near])] if (shown & near).any() else []
             return np.append(v[shown & ~near], middle).clip(0, intrinsics.height)
 
-        heads, feet = rows(heads_m, TALLEST_M), rows(feet_m, 0)
-        if (
-            not (len(heads) and len(feet)) or intrinsics.height > intrinsics.width
-        ):  # an upright image is scaled by its height
+        heads = rows(heads_m, TALLEST_M)
+        feet = rows(feet_m, 0)
+        portrait = intrinsics.height > intrinsics.width  # it is scaled by its height, which a cut would change
+        if portrait or not (len(heads) and len(feet)):
             return ImageRoi(camera, 0, intrinsics.height)
-        top = heads.min()
         bottom = feet.max() if lidar else intrinsics.height
         scale = Framing.of(camera.image, intrinsics.fy, camera.zoom).resampled[0] / intrinsics.width
-        height = min(
-            int(max(round((bottom - top) * scale / MULTIPLE) * MULTIPLE, SIDE_PX[0]) / scale), intrinsics.height
-        )
-        top = (
-            min(max(round((top + bottom - height) / 2), 0), intrinsics.height - height)
-            if lidar
-            else intrinsics.height - height
-        )
+        network_rows = max(round((bottom - heads.min()) * scale / MULTIPLE) * MULTIPLE, SIDE_PX[0])
+        height = min(int(network_rows / scale), intrinsics.height)
+        top = intrinsics.height - height
+        if lidar:
+            centred = round((heads.min() + bottom - height) / 2)
+            top = min(max(centred, 0), top)
         cut = replace(
             camera,
             image=camera.image[top : top + height],
@@ -68,11 +65,10 @@ class ImageRoi:
         """A box that reaches the cut may go on beyond it, like one at the image's edge."""
         corners = found.corners_px.copy()
         intrinsics = self.camera.intrinsics
-        margin = (
-            STRIDE / 2 * intrinsics.width / Framing.of(self.camera.image, intrinsics.fy, self.camera.zoom).resampled[0]
-        )
-        corners[:, 1] = np.where(corners[:, 1] < margin, 0, corners[:, 1] + self.top_px)
-        corners[:, 3] = np.where(
-            corners[:, 3] > intrinsics.height - margin, self.whole_height, corners[:, 3] + self.top_px
-        )
+        network_columns = Framing.of(self.camera.image, intrinsics.fy, self.camera.zoom).resampled[0]
+        margin = STRIDE / 2 * intrinsics.width / network_columns
+        cut_above = corners[:, 1] < margin
+        cut_below = corners[:, 3] > intrinsics.height - margin
+        corners[:, 1] = np.where(cut_above, 0, corners[:, 1] + self.top_px)
+        corners[:, 3] = np.where(cut_below, self.whole_height, corners[:, 3] + self.top_px)
         return replace(found, corners_px=corners)

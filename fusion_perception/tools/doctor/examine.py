@@ -38,7 +38,7 @@ OFTEN = 0.5  # a fault in fewer of the frames is only a warning
 _WRONG_BOXES = (Code.NO_BASE_FRAME, Code.GROUND_MISMATCH, Code.IMAGE_MISMATCH, Code.TRAVEL_MISMATCH)
 _SLOW_TO_FIND = (Code.IMAGE_MISMATCH, Code.TRAVEL_MISMATCH, Code.FROZEN, Code.COVERAGE_LOST)
 # With these a sensor is left out, and yet the rig may be sound.
-_MAY_BE_SOUND = (Code.OUT_OF_SYNC, Code.SILENT, Code.DISAGREES, Code.DRIFTED, Code.NOT_USED, Code.LIDAR_NOT_LEVEL)
+_MAY_BE_SOUND = (Code.OUT_OF_SYNC, Code.SILENT, Code.DISAGREES, Code.DRIFTED, Code.NOT_USED)
 Progress = Callable[[Iterable[Selection], int], Iterable[Selection]]
 
 
@@ -120,7 +120,11 @@ class _Visit:
                 found["images"] = agreed if objects else "no near object to check its extrinsics by; see the overlay"
             sensors.append(describe(name, synchroniser, recording).model_copy(update=found))
         findings = []
+        notes = []
         for diagnostic, frames in self._tally.counted(self._pipeline.faults()):
+            if diagnostic.is_note:
+                notes.append(f"{diagnostic.source} [{diagnostic.code}]: {diagnostic.text}")
+                continue
             often = not frames or frames >= OFTEN * self._tally.frames
             findings.append(Finding.of(diagnostic, _is_error(diagnostic, often), frames))
         last = self._last
@@ -131,5 +135,6 @@ class _Visit:
             ego_motion=(last and last.ego and last.ego.source) or "nothing",
             sensors=sensors,
             left_out=synchroniser.left_out,
+            notes=notes,
             findings=sorted(findings, key=lambda finding: finding.level),
         )

@@ -66,6 +66,7 @@ class Report(Strict):
     ego_motion: str | None = None
     sensors: list[SensorReport] = []
     left_out: dict[str, str] = {}  # why, by topic
+    notes: list[str] = []  # what is unusual, and has been dealt with
     findings: list[Finding] = []
     rig_file: str | None = None
     repaired: list[str] = []  # the sensors that the rig file moves
@@ -80,6 +81,7 @@ class Report(Strict):
             lines += ["", f"{sensor.kind} {sensor.name}: {sensor.topic}"]
             lines += [_item(label, value) for label, value in _rows(sensor).items() if value]
         lines += ["", *(f"Left out {topic}: {why}" for topic, why in self.left_out.items())]
+        lines += [f"note: {note}" for note in self.notes]
         if self.frames:
             lines += [f"{self.frames} frames examined in {self.base_frame!r}; ego motion from {self.ego_motion}", ""]
         for finding in self.findings:
