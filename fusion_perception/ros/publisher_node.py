@@ -41,6 +41,7 @@ class PublisherNode(Stage):
         self._overlays_lock = threading.Lock()
         self._scene = Scene(self.settings.load_rig())
         warm_up_scene()
+        messages.serialised(messages.header(0, ""))  # loading the message types would cost the first frames
         self._with_boxes = 0
         self._coverage_file: CoverageFile | None = None
 
