@@ -16,6 +16,7 @@ CODE_HEADINGS = {
     Effect.UNUSED: "The sensor is `unused`",
     Effect.WARN: "Warnings, which leave a sensor `degraded`",
     Effect.STOP: "The planner topics stop",
+    Effect.NOTE: "Notes, which leave a sensor `ok`",
 }
 
 
