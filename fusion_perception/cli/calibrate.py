@@ -12,7 +12,7 @@ from fusion_perception.config.rig import load_rig
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
-from fusion_perception.files import staged, validated
+from fusion_perception.files import OutputFolder, released_with, validated
 from fusion_perception.health.codes import Code
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.runner import OfflineRunner
@@ -40,7 +40,7 @@ def calibrate(
     """Measure and correct the extrinsics and the clocks, with no target and no labels."""
     # They are imported here, so that the other commands start without them.
     from fusion_perception.calibration.absent_sensors import absent_calibrations
-    from fusion_perception.calibration.earlier_run import RIG, edits_in, keep_copy, with_edits
+    from fusion_perception.calibration.earlier_run import JSON, RIG, edits_in, keep_copy, with_edits
     from fusion_perception.calibration.outputs import FILES, REPORT, write_outputs
     from fusion_perception.calibration.report import write_report
     from fusion_perception.calibration.survey import survey
@@ -49,15 +49,15 @@ def calibrate(
     settings = validated(DetectorSettings, {"model": model, "backend": backend, "range_m": RANGE_M}, "Options")
     vehicle = load_rig(rig)
     recording = open_recording(bag, split)
-    for target in filter(Path.exists, (out / name for name in FILES)):
-        if any(given and target.samefile(given.expanduser()) for given in (rig, bag, split)):
-            raise PerceptionError(f"{target} is an input, and is never overwritten. Choose another folder for --out.")
+    released = released_with(JSON, ("version", "base_frame", "sensors", "not_placed"), FILES)
+    folder = OutputFolder(out, "calibrate", (rig, bag, split), released, unguarded=[RIG])
+    folder.check(FILES)
     if edits := edits_in(out):
         vehicle = with_edits(vehicle, edits.rig, recording.types)
     runner = OfflineRunner(recording, vehicle)
     _check_sweeps(runner, recording.name, skip)
 
-    with staged(out) as scratch:
+    with folder.staged() as scratch:
         detector = load_detector(settings, say)
         max_frames = min(frames, runner.sweeps - skip)
         preprocessed = progress(islice(runner.preprocessed(), skip, None), max_frames, "Reading")

@@ -7,6 +7,7 @@ from fusion_perception.calibration.whole_rig import calibrate_rig
 from fusion_perception.config.rig import Rig, SensorEntry, load_rig
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.bag_writer import write_bag
+from fusion_perception.recordings.inputs import SAMPLE_DRIVE
 from support import cli, sample_messages
 
 BODY = "body: {x_m: [-1.0, 3.7], y_m: [-1.0, 1.0], height_m: 2.0}  # with the mirrors\n"
@@ -49,3 +50,11 @@ def test_a_typed_mount_is_taken_over_and_a_measured_one_is_measured_anew(tmp_pat
     write_outputs(tmp_path, calibrate_rig([], stated), rig, sensors, edits_in(tmp_path))
     rig_file.write_text(BODY + rig_file.read_text())
     assert edits_in(tmp_path).rig.sensors["side"].mount.xyz_m == (2, 1, 0.9)
+
+
+def test_a_report_that_calibrate_did_not_write_is_not_replaced(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    done = cli("calibrate", SAMPLE_DRIVE, "--out", tmp_path)
+    assert done.returncode == 1
+    assert "report.html was not written by `calibrate`" in done.stderr
+    assert (tmp_path / "report.html").read_text() == "mine"

@@ -132,7 +132,7 @@ def test_calibrate_writes_one_result_in_every_format_and_spares_its_input(tmp_pa
     rig, out = tmp_path / "rig.yaml", tmp_path / "out"
     write_rig(Rig(wait_ms=80, sensors=sensors | {name: sensors[name].model_copy(update={"mount": wrong})}), rig)
     before = rig.read_text()
-    assert "never overwritten" in cli("calibrate", SAMPLE_DRIVE, "--rig", rig, "--out", tmp_path).stderr
+    assert "is an input" in cli("calibrate", SAMPLE_DRIVE, "--rig", rig, "--out", tmp_path).stderr
     assert cli("calibrate", SAMPLE_DRIVE, "--rig", rig, "--out", out, "--frames", 12).returncode == 0
     assert rig.read_text() == before
 

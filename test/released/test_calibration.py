@@ -49,3 +49,11 @@ def test_its_stored_correction_is_restored(stored):
     stated = SensorCalibration("camera", base_from_camera)
     restored = CorrectionStore(stored / "corrections", rig).restore(reading, stated, base_from_lidar)
     assert stated.change_to(restored) == pytest.approx([0, np.radians(1), 0, 0, 0, 0, 0.04], abs=1e-9)
+
+
+def test_doctor_takes_its_overlay_as_its_own_and_keeps_its_rig_file(stored):
+    (stored / "doctor/front.jpg").write_bytes(b"")  # It stands for the release's.
+    rig = (stored / "doctor/rig.yaml").read_text()
+    assert cli("doctor", "bags/drive_0000", "--model", "simulated", cwd=stored).returncode == 0
+    assert (stored / "doctor/front.jpg").stat().st_size > 1000
+    assert (stored / "doctor/rig.yaml").read_text() == rig

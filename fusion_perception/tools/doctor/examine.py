@@ -12,7 +12,7 @@ import cv2
 
 from fusion_perception.config.rig import Rig, write_rig
 from fusion_perception.detectors.protocol import Detector
-from fusion_perception.files import staged
+from fusion_perception.files import OutputFolder
 from fusion_perception.frames import CalibratedFrame, Detections, SensorState
 from fusion_perception.health.codes import Code, Diagnostic, Effect
 from fusion_perception.health.monitor import HealthMonitor
@@ -58,7 +58,7 @@ def examine(
     sparing = SparingDetector(detector, pipeline.calibration, min(pipeline.sweeps, ALL_FRAMES) * USUAL_PERIOD_NS)
     for detections in pipeline.detect(sparing, examined):
         visit.add(detections)
-    with staged(out) as scratch:
+    with OutputFolder(out, "doctor", released=_released_overlays, unguarded=["rig*.yaml"]).staged() as scratch:
         report = visit.report(recording, scratch, out)
         repair = find_repair(recording, rig, pipeline, {finding.code for finding in report.findings}, detector)
         starter, notes = starter_rig(rig, pipeline.synchroniser.sensors, repair, report)
@@ -72,6 +72,14 @@ def _free_name(out: Path, content: bytes) -> str:
     """A rig file with other content may hold the user's work, so it is never replaced."""
     names = chain([RIG, "rig.new.yaml"], (f"rig.new-{number}.yaml" for number in count(2)))
     return next(name for name in names if not (out / name).exists() or (out / name).read_bytes() == content)
+
+
+def _released_overlays(out: Path) -> list[Path]:
+    """Release 0.2.0 kept no record of its files, but its starter rig file names the cameras."""
+    starter = (out / RIG).read_text(errors="replace") if (out / RIG).is_file() else ""
+    if not starter.startswith("# A starter rig file."):
+        return []
+    return [overlay for overlay in out.glob("*.jpg") if f"\n  {overlay.stem}:" in starter]
 
 
 def _is_error(diagnostic: Diagnostic, often: bool) -> bool:

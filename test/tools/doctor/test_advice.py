@@ -8,6 +8,7 @@ from faults import rewrites
 from faults.rewrites import each, is_camera, is_sweep, remounted, with_link, with_points
 
 from fusion_perception.config.rig import Rig, load_rig
+from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.ground_view import surfaces, view_ground
 from fusion_perception.ingest.clouds import decode_lidar
@@ -163,3 +164,13 @@ def test_doctor_replaces_no_rig_file_that_may_hold_an_edit(visit, tmp_path):
     report, _ = visit(sample_messages(2))
     assert report.rig_file == str(tmp_path / "rig.new-2.yaml")
     assert (tmp_path / "rig.yaml").read_text() == (tmp_path / "rig.new.yaml").read_text() == "slop_ms: 50"
+
+
+def test_doctor_replaces_its_own_overlay_and_not_one_that_was_drawn_on(visit, tmp_path):
+    visit(sample_messages(2))
+    visit(sample_messages(2))
+    overlay = tmp_path / "simulated_camera.jpg"
+    overlay.write_bytes(b"mine")
+    with pytest.raises(PerceptionError, match="was changed after `doctor` wrote it"):
+        visit(sample_messages(2))
+    assert overlay.read_bytes() == b"mine"

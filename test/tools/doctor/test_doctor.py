@@ -81,6 +81,7 @@ def test_names_from_a_bag_stay_text_and_inside_the_folder_and_detect_says_what_d
         *(
             "bag.mcap",
             "doctor/rig.yaml",
+            "doctor/written-by-fusion-perception.json",
             "doctor/camera_2J_bold_x_camera.jpg",
             "out/detections.jsonl",
             "out/summary.json",
