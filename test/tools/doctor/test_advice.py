@@ -9,7 +9,7 @@ from faults.rewrites import each, is_camera, is_sweep, remounted, with_link, wit
 
 from fusion_perception.config.rig import Rig, load_rig
 from fusion_perception.errors import PerceptionError
-from fusion_perception.geometry.transform import Transform
+from fusion_perception.geometry.transform import Transform, rpy_deg
 from fusion_perception.health.ground_view import surfaces, view_ground
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.recordings import messages
@@ -39,14 +39,14 @@ def with_tf(recorded, links):
     return each(recorded, lambda m: m.topic == "/tf_static", lambda _: messages.tf(0, links))
 
 
-def all_tilted(recorded, rpy_deg):
+def all_tilted(recorded, angles_deg):
     """TF has the whole rig leaning, so its sensors still agree with each other."""
-    lean = Transform.from_rpy("base_link", "base_link", np.radians(rpy_deg), (0, 0, 0))
+    lean = Transform.from_rpy("base_link", "base_link", np.radians(angles_deg), (0, 0, 0))
     return with_tf(recorded, [lean @ link for link in rewrites.links(recorded).values()])
 
 
-def lidar_tilted(recorded, rpy_deg):
-    turn = Transform.from_rpy("lidar", "lidar", np.radians(rpy_deg), (0, 0, 0))
+def lidar_tilted(recorded, angles_deg):
+    turn = Transform.from_rpy("lidar", "lidar", np.radians(angles_deg), (0, 0, 0))
     return with_link(recorded, is_sweep, lambda link: link @ turn)
 
 
@@ -67,10 +67,14 @@ def cambered(points):
     return points + np.outer(beyond_m, [0, 0, np.tan(np.radians(5)), 0])
 
 
-def error_deg(rig, name):
-    entry = rig.sensors[name]
-    rotation = TRUE_POSES[name].rotation.T @ entry.mount.base_from_sensor("", "", entry.kind).rotation
-    return np.degrees(np.arccos(min((np.trace(rotation) - 1) / 2, 1)))
+def assert_true_rotations(rig, names):
+    """The lane shows the tilt exactly. The heading rests on under a second of odometry, with a sigma of 0.3 degrees."""
+    for name in names:
+        entry = rig.sensors[name]
+        error = entry.mount.base_from_sensor("", "", entry.kind).rotation @ TRUE_POSES[name].rotation.T
+        roll_deg, pitch_deg, yaw_deg = rpy_deg(error)
+        assert np.hypot(roll_deg, pitch_deg) < 0.1, name
+        assert abs(yaw_deg) < 0.3, name
 
 
 def share_of_truth(detector, recorded, rig):
@@ -94,7 +98,7 @@ def test_a_tilt_is_measured_on_the_lane_and_not_on_the_camber(visit):
     recorded = with_points([m for m in sample_messages(3) if not is_camera(m)], cambered)
     report, advised = visit(lidar_tilted(recorded, (0, 4, 0)))
     assert "leans by 4.0 degrees" in report.findings[0].evidence
-    assert error_deg(advised, "simulated_lidar") < 0.1
+    assert_true_rotations(advised, ["simulated_lidar"])
 
 
 @pytest.mark.parametrize(
@@ -105,8 +109,7 @@ def test_doctors_rig_leaves_no_finding_and_no_worse_boxes(visit, detector, fault
     report, advised = visit(recorded)
     assert report.errors == 1
     assert set(report.repaired) == moved
-    assert error_deg(advised, "simulated_lidar") < 0.1
-    assert error_deg(advised, "simulated_camera") < 0.1
+    assert_true_rotations(advised, ["simulated_lidar", "simulated_camera"])
 
     again, unchanged = visit(recorded, advised)
     assert again.findings == []
@@ -120,20 +123,16 @@ def test_doctors_rig_leaves_no_finding_and_no_worse_boxes(visit, detector, fault
 @pytest.mark.parametrize("fault", [all_tilted, lidar_tilted])
 def test_doctor_has_a_camera_that_was_in_no_frame_do_as_the_others(visit, fault):
     _, advised = visit(fault(with_unusable_rear_camera(sample_messages(FRAMES)), (4, 0, 0)))
-    assert {name: error_deg(advised, name) for name in TRUE_POSES} == dict.fromkeys(
-        TRUE_POSES, pytest.approx(0, abs=0.1)
-    )
+    assert_true_rotations(advised, TRUE_POSES)
 
 
 @pytest.mark.parametrize("fault", [all_tilted, lidar_tilted])
 def test_calibrate_has_a_camera_that_was_in_no_frame_do_as_the_others(tmp_path, fault):
-    write_bag(tmp_path / "bag", fault(with_unusable_rear_camera(sample_messages(FRAMES)), (2.5, 0, 0)))
+    write_bag(tmp_path / "bag", fault(with_unusable_rear_camera(sample_messages(FRAMES)), (4, 0, 0)))
     done = cli("calibrate", tmp_path / "bag", "--model", "simulated", "--out", tmp_path / "out")
     assert "rear, against simulated_lidar: not measured. It was in no frame" in done.stderr
     advised = load_rig(tmp_path / "out/rig.yaml")
-    assert {name: error_deg(advised, name) for name in TRUE_POSES} == dict.fromkeys(
-        TRUE_POSES, pytest.approx(0, abs=0.1)
-    )
+    assert_true_rotations(advised, TRUE_POSES)
 
 
 def test_a_slip_in_a_shared_link_is_repaired_for_all_below_it_and_no_other(visit):
