@@ -85,6 +85,7 @@ def test_names_from_a_bag_stay_text_and_inside_the_folder_and_detect_says_what_d
             "doctor/camera_2J_bold_x_camera.jpg",
             "out/detections.jsonl",
             "out/summary.json",
+            "out/written-by-fusion-perception.json",
         )
     }
 
@@ -124,7 +125,9 @@ def test_a_full_disk_leaves_whole_results(tmp_path, sample_lines):
     lines = read_lines(tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert done.returncode == 1 and "ended early" in done.stderr and summary["inputs"][0]["frames"] == len(lines)
-    assert lines and lines == sample_lines[: len(lines)] and len(list(tmp_path.iterdir())) == 2
+    assert lines and lines == sample_lines[: len(lines)]
+    names = {path.name for path in tmp_path.iterdir()}
+    assert names == {"detections.jsonl", "summary.json", "written-by-fusion-perception.json"}
 
 
 def test_what_is_past_a_limit_is_refused_in_little_time_and_memory():
