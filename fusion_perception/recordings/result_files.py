@@ -36,6 +36,13 @@ Answer = Callable[[Sample], Labels]  # one frame's boxes, in its cloud's frame
 
 
 @dataclass(frozen=True, eq=False)
+class PlannerLabels(Labels):
+    """The boxes of a line that also says whether the planner topics went out."""
+
+    stopped: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Results:
     """Frames go by name or by stamp, as the format has it."""
 
@@ -156,7 +163,8 @@ def line_labels(line: dict[str, Any]) -> Labels:
     found = line["objects"]
     rows = [[*o["center"], *o["size"], o["yaw"], o["score"], *(o.get("velocity") or _NO_VELOCITY)] for o in found]
     ids = np.array([-1 if o.get("id") is None else o["id"] for o in found], int)
-    return _found(rows, [o["label"] for o in found], ids=ids)
+    labels = _found(rows, [o["label"] for o in found], ids=ids)
+    return PlannerLabels(**vars(labels), stopped=line["planner"] == "stop") if "planner" in line else labels
 
 
 def _nuscenes(found: list[dict[str, Any]], sample: Sample) -> Labels:

@@ -83,7 +83,7 @@ class Labels:
         return replace(self, boxes=self.boxes.moved(dst_from_src), velocity=velocity)
 
     def __getitem__(self, which: Array) -> Labels:
-        columns = {f.name: getattr(self, f.name)[which] for f in fields(self) if f.name not in ("kinds", "dont_care")}
+        columns = {f.name: getattr(self, f.name)[which] for f in fields(Labels) if f.name not in ("kinds", "dont_care")}
         return Labels(kinds=tuple(np.array(self.kinds, object)[which]), dont_care=self.dont_care, **columns)
 
 

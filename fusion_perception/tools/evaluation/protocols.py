@@ -10,12 +10,13 @@ from fusion_perception.tools.evaluation.centre_ap import BY_RANGE, CENTRE, FAR_C
 from fusion_perception.tools.evaluation.kitti_ap import KITTI_AP
 from fusion_perception.tools.evaluation.nuscenes_ap import NUSCENES_AP
 from fusion_perception.tools.evaluation.pool import Case, Pool
+from fusion_perception.tools.evaluation.safety import SAFETY
 from fusion_perception.tools.evaluation.scores import Scores, ScoringProtocol
 from fusion_perception.tools.evaluation.tracking import KITTI_TRACKING, TRACKING
 from fusion_perception.tools.evaluation.waymo_ap import WAYMO_AP
 
 PROTOCOLS = {
-    p.name: p for p in (KITTI_AP, NUSCENES_AP, WAYMO_AP, CENTRE, FAR_CENTRE, BY_RANGE, TRACKING, KITTI_TRACKING)
+    p.name: p for p in (KITTI_AP, NUSCENES_AP, WAYMO_AP, CENTRE, FAR_CENTRE, BY_RANGE, TRACKING, KITTI_TRACKING, SAFETY)
 }
 
 

@@ -13,6 +13,7 @@ from fusion_perception.tools.evaluation.subjects import Subject
 FORMAT_VERSION = 1
 _CAPITALS = {"ap", "aph", "nds", "bev", "aos", "2d", "3d", "r40", "r11", "hota", "deta", "assa", "mota"}
 _UNITS = {"m": "(m)", "rad": "(rad)", "mps": "(m/s)", "percent": "(%)"}
+_SAFETY = ("missed", "phantom_frames", "stopped_frames")
 _FRACTIONS = ("_m", "_rad", "_mps", "scale", "attribute")
 
 
@@ -53,10 +54,12 @@ def fault_table(study: Study) -> Table:
             *(_change(gain(trial, other)) for other in (study.clean, study.lidar_alone)),
             *(_cell("ap", trial.rows[name]["ap"]) for name in others),
             str(trial.missing_frames),
+            *(_cell(key, trial.safety.get(key)) for key in _SAFETY),
         ]
         for trial in study.trials
     ]
     columns = ["", "", "car AP", "over clean", "over LiDAR", *(f"{name} AP" for name in others), "blind frames"]
+    columns += map(_heading, _SAFETY)
     return Table("faults", f"Far centre AP under faults: {study.run}", 2, columns, rows)
 
 

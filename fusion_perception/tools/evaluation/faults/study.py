@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fusion_perception.tools.evaluation.faults.catalogue import Fault
 from fusion_perception.tools.evaluation.scores import Row
@@ -18,6 +18,7 @@ class Trial:
     rows: dict[str, Row]  # of far centre AP, by class
     missing_frames: int  # frames that gave no boxes
     fault: Fault | None = None
+    safety: Row = field(default_factory=dict)  # missed obstacles, phantoms and stops
 
     @property
     def ap(self) -> float | None:
@@ -62,7 +63,7 @@ class Study:
 
     def as_json(self) -> dict[str, object]:
         def scores(trial: Trial) -> dict[str, object]:
-            return {"far": trial.rows, "frames_without_results": trial.missing_frames}
+            return {"far": trial.rows, "safety": trial.safety, "frames_without_results": trial.missing_frames}
 
         return {
             "clean": scores(self.clean),

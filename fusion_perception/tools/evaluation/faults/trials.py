@@ -18,7 +18,9 @@ from fusion_perception.tools.evaluation.faults.catalogue import Fault, misfit, u
 from fusion_perception.tools.evaluation.faults.clean_run import CleanRun
 from fusion_perception.tools.evaluation.faults.injection import FaultyRecording
 from fusion_perception.tools.evaluation.faults.study import CLEAN, LIDAR_ALONE, Study, Trial
+from fusion_perception.tools.evaluation.pool import Pool
 from fusion_perception.tools.evaluation.protocols import ScoredRun
+from fusion_perception.tools.evaluation.safety import ROW, SAFETY
 from fusion_perception.tools.evaluation.scorer import Scorer
 from fusion_perception.tools.evaluation.variants import Variant
 
@@ -41,7 +43,7 @@ class Trials:
         faults = asked or usual_faults(sensors)
         left_out = {fault.name: why for fault in faults if (why := misfit(fault, sensors, self.rig))}
         faults = [fault for fault in faults if fault.name not in left_out]
-        clean = Trial(CLEAN, FAR_CENTRE.score(run.pool).rows, run.missing_frames)
+        clean = _scored(CLEAN, run.pool, run.missing_frames, None)
         alone = None
         if set(sensors.values()) == {"lidar"}:
             alone = replace(clean, name=LIDAR_ALONE)
@@ -58,7 +60,7 @@ class Trials:
                         for frame in OfflineRunner(recording, rig, self.variant.kinds).run(self.detector):
                             write(frame)
             found = self.scorer.own_boxes(path)
-        return Trial(name, FAR_CENTRE.score(self.scorer.pool(found)).rows, found.count(None), fault)
+        return _scored(name, self.scorer.pool(found), found.count(None), fault)
 
     def _recordings(self, fault: Fault | None) -> Iterable[tuple[Recording, Rig]]:
         for subject, clean_runs in zip(self.scorer.subjects, self.clean_runs, strict=True):
@@ -70,3 +72,7 @@ class Trials:
                 else:
                     faulty = FaultyRecording(recording, clean_run, self.rig, fault)
                     yield faulty, faulty.rig
+
+
+def _scored(name: str, pool: Pool, missing_frames: int, fault: Fault | None) -> Trial:
+    return Trial(name, FAR_CENTRE.score(pool).rows, missing_frames, fault, SAFETY.score(pool).rows[ROW])

@@ -1,0 +1,55 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.transform import Transform
+from fusion_perception.recordings.datasets import SIMULATION
+from fusion_perception.recordings.result_files import line_labels
+from fusion_perception.recordings.sample import Labels, Sample
+from fusion_perception.tools.evaluation.pool import NOTHING, Case, Pool
+from fusion_perception.tools.evaluation.safety import SAFETY, touching
+
+CAR = [10, 3, 0.8, 4, 2, 1.5, 0]
+MOUNT = Transform.from_rpy("base_link", "lidar", (0, 0, 0), (0, 0, 0))
+
+
+def case(number, rows, planner="go", points=50):
+    """The vehicle drives 2 m along x in each frame, with a car beside its way."""
+    stamp_ns = number * 200_000_000
+    poses = ((stamp_ns, Transform.from_rpy("odom", "base_link", (0, 0, 0), (2 * number, 0, 0))),)
+    truth = Labels.of(Boxes.of([CAR], [0]), ["car"])
+    sample = Sample(SIMULATION, str(number), "drive", stamp_ns, Path("absent"), None, MOUNT, truth, poses=poses)
+    objects = [{"label": "unknown", "score": 0.5, "center": r[:3], "size": r[3:6], "yaw": r[6]} for r in rows or ()]
+    found = NOTHING if rows is None else line_labels({"planner": planner, "objects": objects})
+    return Case(sample, np.array([points]), found)
+
+
+def test_misses_phantoms_and_stops_are_counted():
+    rear = [8.1, 3, 0.5, 0.2, 1.6, 1, 0]
+    in_lane = [5, 0.5, 0.5, 0.5, 0.5, 1, 0]
+    beside = [5, -1.5, 0.5, 0.5, 0.5, 1, 0]
+    cases = [
+        case(0, [rear, in_lane]),
+        case(1, [beside]),
+        case(2, [], points=29),
+        case(3, [in_lane], "stop"),
+        case(4, None),
+        case(5, [CAR, in_lane]),  # nothing tells where the vehicle went from here
+    ]
+    assert SAFETY.score(Pool(cases)).rows["all"] == {
+        "frames": 6,
+        "stopped_frames": 2,
+        "obstacles": 3,
+        "missed": 1,
+        "found_percent": pytest.approx(200 / 3),
+        "path_frames": 3,
+        "phantom_frames": 1,
+    }
+
+
+def test_footprints_touch_by_their_edges_and_not_by_their_bounds():
+    bar = Boxes.of([[0, 0, 0, 10, 0.2, 1, np.pi / 4]], [4])
+    others = Boxes.of([[0, 0, 5, 10, 0.2, 1, -np.pi / 4], [2, -2, 0, 1, 1, 1, 0], [2, 0.6, 0, 1, 1, 1, 0]], [4] * 3)
+    assert touching(bar, others, 0.3).tolist() == [[True, False, True]]
