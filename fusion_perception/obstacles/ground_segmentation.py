@@ -24,6 +24,8 @@ FAR_BUMP_M = 0.13
 FAR_M = 30.0
 UNEVENNESS = 0.004  # of the ground between two returns, by their distance
 KERB_M = 0.08
+KERB_BINS = 3
+MAX_CAMBER = 0.02
 # Where the beams meet the ground this far apart, an obstacle may hide all the ground behind it.
 GAP_BINS = 6
 MAX_WIDTH_M = 7.0  # of such an obstacle
@@ -38,6 +40,11 @@ def standing_points(cloud: PolarCloud, lowest_m: Array) -> tuple[Array, Array]:
 def _standing(slices: Array, height: Array, lowest: Array, surface: Array) -> tuple[Array, Array]:
     limit = np.empty((RAYS, BINS), np.float32)
     drivable = np.empty((RAYS, BINS), np.bool_)
+    highest = np.full(RAYS * BINS, -np.inf, np.float32)
+    for i in range(len(slices)):
+        if slices[i] >= 0:
+            highest[slices[i] // SLICES] = max(highest[slices[i] // SLICES], height[i])
+    tops = highest.reshape(RAYS, BINS)
     bins = np.empty(BINS, np.int64)
     z = np.empty(BINS, np.float32)
     for ray in range(RAYS):
@@ -48,11 +55,7 @@ def _standing(slices: Array, height: Array, lowest: Array, surface: Array) -> tu
             count += lowest[ray, here] < np.inf
         _fill_pits(bins[:count], z[:count])
         _walk(bins[:count], z[:count], limit[ray], drivable[ray])
-        for k in range(1, count):
-            here = bins[k]
-            alone = here - bins[k - 1] >= GAP_BINS and z[k] <= limit[ray, here]
-            if alone and _stands_between_rings(lowest, surface, ray, bins[k - 1], here):
-                limit[ray, here] = -np.inf
+        _lower_between_rings(bins[:count], z[:count], ray, tops, surface, limit[ray])
 
     limits = limit.ravel()
     standing = np.empty(len(slices), np.int64)
@@ -130,21 +133,50 @@ def _walk(bins: Array, z: Array, limit: Array, drivable: Array) -> None:
         ceiling = min(reach, z[k])
         limit[here] = min(ceiling + STEP_M, max(before, after) + _bump_m(here))
         drivable[here] = here <= kerb_bin + 2
-        if min(z[k], after) - before > KERB_M:
-            kerb_bin = min(kerb_bin, here)
+        if here < kerb_bin and z[k] <= limit[here] and _is_kerb(bins, z, k, after):
+            kerb_bin = here
 
 
 @njit(cache=True, nogil=True)
-def _stands_between_rings(lowest: Array, surface: Array, ray: int, last: int, here: int) -> bool:
-    """Whether the beam that ends here goes on to lower ground on both sides of it.
+def _is_kerb(bins: Array, z: Array, k: int, after: float) -> bool:
+    """Whether the ground steps up here, by more than a road's camber would raise it, and stays up."""
+    for j in range(k - 1, -1, -1):
+        run = bins[k] - bins[j]
+        if min(z[k], after) - z[j] > KERB_M + MAX_CAMBER * BIN_M * run:
+            return True
+        if run >= KERB_BINS:
+            break
+    return False
 
-    The fitted surface bends up to a lone return, so heights are taken from the plane.
+
+@njit(cache=True, nogil=True)
+def _lower_between_rings(bins: Array, z: Array, ray: int, tops: Array, surface: Array, limit: Array) -> None:
+    """Lowers the limit for what rises from the ground before it and beside it, where none is seen close behind.
+
+    The fitted surface bends up to a lone return, so these heights are taken from the plane.
     """
-    z = lowest[ray, here] + surface[ray, here]
-    top = z - _bump_m(here)
-    if lowest[ray, last] + surface[ray, last] > top:
-        return False
-    rays_left = int(MAX_WIDTH_M / (here * BIN_M) * RAYS / (2 * np.pi))
+    for k in range(1, len(bins)):
+        here = bins[k]
+        ahead = k
+        while ahead + 1 < len(bins) and bins[ahead + 1] - here < GAP_BINS:
+            ahead += 1
+        hides = ahead + 1 == len(bins) or bins[ahead + 1] - bins[ahead] >= GAP_BINS
+        if not hides or tops[ray, here] > limit[here]:
+            continue
+        before = np.inf
+        for j in range(k - 1, -1, -1):
+            before = min(before, z[j] + surface[ray, bins[j]])
+            if here - bins[j] >= GAP_BINS:
+                break
+        level = before + _bump_m(here)
+        if tops[ray, here] + surface[ray, here] > level and _is_passed(tops, surface, ray, here, level):
+            limit[here] = level - surface[ray, here]
+
+
+@njit(cache=True, nogil=True)
+def _is_passed(tops: Array, surface: Array, ray: int, here: int, level: float) -> bool:
+    """Whether, on both sides of what rises over this level here, the beams go on to ground that lies below it."""
+    rays_left = int(MAX_WIDTH_M / (here * BIN_M) * RAYS / 4)
     for way in (-1, 1):
         beside = ray
         at = here
@@ -154,20 +186,20 @@ def _stands_between_rings(lowest: Array, surface: Array, ray: int, last: int, he
             rays_left -= 1
             if rays_left < 0:
                 return False
-            at = _return_near(lowest[beside], end)
-        beyond = end + GAP_BINS
-        while beyond < BINS and lowest[beside, beyond] == np.inf:
+            at = _raised_near(tops[beside], surface[beside], end, level - KERB_M / 2)
+        beyond = end + 1
+        while beyond < BINS and tops[beside, beyond] == -np.inf:
             beyond += 1
-        if beyond >= BINS or lowest[beside, beyond] + surface[beside, beyond] > top:
+        if beyond >= BINS or tops[beside, beyond] + surface[beside, beyond] > level - KERB_M:
             return False
     return True
 
 
 @njit(cache=True, nogil=True)
-def _return_near(lowest: Array, here: int) -> int:
-    """The nearest bin within a gap of this one that holds a return, or -1."""
+def _raised_near(tops: Array, surface: Array, here: int, level: float) -> int:
+    """The nearest bin within a gap of this one that has a return over the level, or -1."""
     for apart in range(GAP_BINS):
         for at in (here - apart, here + apart):
-            if 0 <= at < BINS and lowest[at] < np.inf:
+            if 0 <= at < BINS and tops[at] + surface[at] > level:
                 return at
     return -1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import repeat
@@ -11,18 +10,16 @@ import cv2
 import numpy as np
 from numba import njit
 
-from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
+from fusion_perception.obstacles.footprints import MIN_POINTS, boxed
 from fusion_perception.obstacles.polar_grid import RANGE_M
 
 CELL_M = 0.4  # points with up to two empty cells between them are one object
 SIDE = 2 * int(RANGE_M / CELL_M) + 16
 CLAIM_M = 0.4  # round a box
-MIN_POINTS = 3
-SURE_POINTS = 30
 MAX_LENGTH_M = 5.0  # what is longer comes in pieces
 PIECE_M = 2.4
 # the lane's half width, and the least radius that it bends to
@@ -30,8 +27,6 @@ LANE_M = 2.5
 TIGHTEST_M = 15.0
 TRAVELLING_MPS = 1.0
 BESIDE_M = 30.0  # beyond this, kerbs lie between the beams, so only the lane counts as drivable
-THINNEST_M = 0.1
-SQUARE_SLACK = 1.5
 
 
 def unknown_objects(detections: Detections, ground: Ground, points: Array, drivable: Array) -> tuple[Boxes, Array]:
@@ -43,8 +38,8 @@ def unknown_objects(detections: Detections, ground: Ground, points: Array, driva
     frame = detections.frame
     weak = detections.weak
     corner = frame.lidars_m.mean(axis=0)[:2] - SIDE * CELL_M / 2
-    cell, counts, reached = _plan(points, drivable, corner)
-    plan = (counts > 0).astype(np.uint8).reshape(SIDE, SIDE)
+    cell, occupied, reached = _plan(points, drivable, corner)
+    plan = occupied.reshape(SIDE, SIDE)
     _fill(plan, corner, detections.boxes, repeat(0))
     under = np.zeros((SIDE, SIDE), np.int32)
     if weak:
@@ -61,11 +56,10 @@ def unknown_objects(detections: Detections, ground: Ground, points: Array, driva
     groups[cells] = (number + 1) * wanted[number]
 
     group = groups.take(cell)
-    order = np.flatnonzero(group > 0)
     if weak:
-        group[order] = _parted(group[order], under.ravel().take(cell[order]))
-    order = order[np.argsort(group[order], kind="stable")]
-    return _boxed(points.take(order, axis=0), np.flatnonzero(np.diff(group[order], prepend=0)), ground)
+        kept = np.flatnonzero(group > 0)
+        group[kept] = _parted(group[kept], under.ravel().take(cell[kept]))
+    return boxed(points, group, ground)
 
 
 def _in_pieces(number: Array, xy: Array, frame: CalibratedFrame) -> Array:
@@ -103,17 +97,17 @@ def _parted(group: Array, under: Array) -> Array:
 
 @njit(cache=True, nogil=True)
 def _plan(points: Array, drivable: Array, corner: Array) -> tuple[Array, Array, Array]:
-    """Each point's cell, and by cell how many it holds, and whether one is on the drivable ground."""
+    """Each point's cell, and by cell whether it holds one, and one on the drivable ground."""
     cell = np.empty(len(points), np.int64)
-    counts = np.zeros(SIDE * SIDE, np.int32)
+    occupied = np.zeros(SIDE * SIDE, np.uint8)
     reached = np.zeros(SIDE * SIDE, np.bool_)
     for i in range(len(points)):
         u = int((points[i, 0] - corner[0]) * (1 / CELL_M))
         v = int((points[i, 1] - corner[1]) * (1 / CELL_M))
         cell[i] = min(max(v, 0), SIDE - 1) * SIDE + min(max(u, 0), SIDE - 1)
-        counts[cell[i]] += 1
+        occupied[cell[i]] = 1
         reached[cell[i]] |= drivable[i]
-    return cell, counts, reached
+    return cell, occupied, reached
 
 
 def _is_in_lane(xy: Array, frame: CalibratedFrame) -> Array:
@@ -126,35 +120,3 @@ def _is_in_lane(xy: Array, frame: CalibratedFrame) -> Array:
         bend = np.clip(twist[5] / speed, -1 / TIGHTEST_M, 1 / TIGHTEST_M)
         inside |= (ahead > 0) & (abs(aside - bend * (ahead**2 + aside**2) / 2) < LANE_M)
     return np.asarray(inside)
-
-
-def _boxed(points: Array, starts: Array, ground: Ground) -> tuple[Boxes, Array]:
-    """From points in order of their group. Each box fits closely round its footprint, and rests on the ground."""
-    counts = np.diff(starts, append=len(points))
-    flat = np.ascontiguousarray(points[:, :2])
-    tops = np.maximum.reduceat(points[:, 2], starts) if len(starts) else np.zeros(0)
-    enough = counts >= MIN_POINTS
-    rows = []
-    outlines = np.full(enough.sum(), None)
-    for i, (start, count, top) in enumerate(
-        zip(*(each[enough].tolist() for each in (starts, counts, tops)), strict=True)
-    ):
-        hull = cv2.convexHull(flat[start : start + count])[:, 0]
-        (x, y), (length, width), angle = cv2.minAreaRect(hull)
-        us, vs = hull.T.tolist()
-        # Most things lie along the road, and a slanted box round an L would reach out into it.
-        if (max(us) - min(us)) * (max(vs) - min(vs)) < SQUARE_SLACK * length * width:
-            x = (max(us) + min(us)) / 2
-            y = (max(vs) + min(vs)) / 2
-            angle = 0
-            length, width = max(us) - min(us), max(vs) - min(vs)
-        yaw = math.radians((angle + (90 if width > length else 0) + 90) % 180 - 90)
-        length, width = max(length, width, THINNEST_M), max(min(length, width), THINNEST_M)
-        if width > THINNEST_M:  # else the box is the footprint
-            outlines[i] = (hull - (x, y)) @ ((math.cos(yaw), -math.sin(yaw)), (math.sin(yaw), math.cos(yaw)))
-        rows.append([x, y, top, length, width, 0, yaw])
-    boxes = Boxes.of(rows, np.full(len(rows), UNKNOWN))
-    if len(boxes):
-        boxes.size[:, 2] = np.maximum(ground.flatten(boxes.center)[:, 2], THINNEST_M)
-        boxes.center[:, 2] -= boxes.size[:, 2] / 2
-    return replace(boxes, score=0.5 + 0.2 * np.minimum(counts[enough] / SURE_POINTS, 1)), outlines
