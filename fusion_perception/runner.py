@@ -134,9 +134,8 @@ class OfflineRunner:
     def _preview(self) -> None:
         """So that the first frame already has the right sensors, and whole sweeps."""
         for topic, kind in self.synchroniser.connect(self._recording.types).items():
-            for message in self._recording.messages([topic]) if kind != CAMERA_INFO else ():
-                if not self.synchroniser.preview(topic, message.value):
-                    break
+            if kind != CAMERA_INFO:
+                self.synchroniser.preview(topic, (message.value for message in self._recording.messages([topic])))
 
     def _due(self, now_ns: int) -> Iterator[Selection]:
         for selection in self.synchroniser.poll(now_ns):

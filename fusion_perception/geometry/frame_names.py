@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 _WORLD = re.compile(r"(^|[/_])(map|odom|odom_combined|odom_frame|world|earth|utm|camera_init)$")
-_SHARED = re.compile(r"^$|(^|/)(base_link|base_footprint|livox_frame)$")
+_SHARED = re.compile(r"^$|(^|/)(base_link|base_footprint|livox_frame|body|imu|imu_link)$")
 _LIDAR = re.compile(r"lidar|velo|os\d?_sensor|hesai|pandar|livox|vlp", re.IGNORECASE)
 
 
@@ -14,7 +14,7 @@ def is_world_frame(frame_id: str) -> bool:
 
 
 def is_shared_frame(frame_id: str) -> bool:
-    """Drivers move several sensors' data into these."""
+    """Drivers and odometry nodes move several sensors' data into these."""
     return bool(_SHARED.search(frame_id))
 
 

@@ -86,6 +86,7 @@ class Code(str, Enum):
     STEADY_OFFSET = "steady_offset", Effect.NOTE
     STRAY_POINT_TIMES = "stray_point_times", Effect.NOTE
     IN_WORLD_FRAME = "in_world_frame", Effect.NOTE
+    SLIGHT_LEAN = "slight_lean", Effect.NOTE
     IMAGE_TURNED = "image_turned", Effect.NOTE
     BASELINE_IN_TF = "baseline_in_tf", Effect.NOTE
 
@@ -103,6 +104,9 @@ class Code(str, Enum):
     NO_MAP = "no_map", Effect.STOP
     NODE_FAILURE = "node_failure", Effect.STOP
     INACTIVE = "inactive", Effect.STOP
+
+
+NOTES = frozenset(code.value for code in Code if code.effect is Effect.NOTE)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from fusion_perception.health.roll_check import RollCheck
 from fusion_perception.preprocess.extrinsics import Extrinsics
 
 SAME_POSE = 0.01  # in any element of its matrix
+MIN_NOTED_LEAN_DEG = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,19 @@ class ExtrinsicsChecks:
             if reading.kind != "lidar":
                 self.verdicts[reading.sensor] = self._check_other(reading, pose)
         verdicts = (self.verdicts[reading.sensor] for reading, _ in placed.readings)
-        return [verdict.diagnostic for verdict in verdicts if verdict]
+        notes = (self._lean(reading.sensor) for reading, _ in lidars if not self.verdicts[reading.sensor])
+        return [*(verdict.diagnostic for verdict in verdicts if verdict), *filter(None, notes)]
+
+    def _lean(self, lidar: str) -> Diagnostic | None:
+        """Of a lean that is too small to blame on TF."""
+        ground = self.ground_of(lidar)
+        if ground is None or not ground.on_lane or ground.tilt_deg < MIN_NOTED_LEAN_DEG:
+            return None
+        text = (
+            f"The lane leans by {ground.tilt_deg:.1f} degrees in {ground.pose.dst!r}, by the road's shape or by TF. "
+            "Boxes follow TF. If it does so on a flat road too, run `doctor` on a longer drive."
+        )
+        return Diagnostic(lidar, Code.SLIGHT_LEAN, text)
 
     def _check_lidar(self, reading: Reading, pose: Transform) -> Verdict | None:
         check = self._lidars.get(reading.sensor)

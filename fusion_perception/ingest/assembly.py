@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,18 +33,23 @@ class SweepAssembler:
         self._learnt_ns: int | None = None
         self._parts: list[Any] = []
 
-    def learn(self, cloud: Any) -> bool:
-        """Whether it wants to see more. A recording shows its first messages ahead, so that no frame is partial."""
-        if self._learner and (pattern := self._learner.add(cloud)):
-            self.pattern = pattern
-            self._learner = None
+    def preview(self, clouds: Iterable[Any]) -> None:
+        """Learn from a recording's first messages ahead of the run, so that not even its first frame is partial."""
+        learner = PatternLearner()
+        for cloud in clouds:
             self._learnt_ns = stamp_of(cloud)
-        return self._learner is not None
+            if learner.add(cloud):
+                break
+        self.pattern = learner.conclude()
+        self._learner = None
 
     def add(self, cloud: Any) -> list[Any]:
         """The sweeps that are now complete: each a message or a `Sweep`."""
         stamp_ns = stamp_of(cloud)
-        self.learn(cloud)
+        if self._learner and (pattern := self._learner.add(cloud)):
+            self.pattern = pattern
+            self._learner = None
+            self._learnt_ns = stamp_ns
         if self._learnt_ns is None and self._learner and self._learner.suspects_parts:
             return []
         done = []

@@ -14,7 +14,7 @@ WINDOW = 100  # messages
 JUDGED_EVERY = 5
 OUTAGE_NS = 1_000_000_000  # a longer gap is a stop, and no loss on the way
 OUTAGE_PERIODS = 5  # if it is also longer than so many periods
-SLOWEST_NS = 500_000_000  # what is slower is single frames, not a stream
+MAX_PERIOD_NS = 500_000_000  # what is slower is single frames, not a stream
 MIN_GAPS = 4
 MIN_LOST = 2
 NOTABLE_SHARE = 0.02
@@ -49,7 +49,7 @@ class Stream:
         self.count += 1
         if delay_ns is not None:
             self._delays_ns.append(delay_ns)
-        if self._last and 0 <= self._last[0] - stamp_ns < SLOWEST_NS:
+        if self._last and 0 <= self._last[0] - stamp_ns < MAX_PERIOD_NS:
             return  # late
         # A gap that the arrivals do not show is a step of the clock.
         if self._last and 0 < (gap_ns := stamp_ns - self._last[0]) < arrival_ns - self._last[1] + OUTAGE_NS:
@@ -91,7 +91,7 @@ class Stream:
         if lost >= max(MIN_LOST, NOTABLE_SHARE * (lost + came)):
             text = f"{topic} lost {lost} of {lost + came} messages, by the gaps in its {1e9 / period_ns:.1f} Hz stamps."
             found.append(Diagnostic(name, Code.MESSAGES_LOST, f"{text} {remedy(middleware)}"))
-        if 0 < period_ns < SLOWEST_NS and self._is_outage(self.longest_gap_ns, period_ns) and not recent:
+        if 0 < period_ns < MAX_PERIOD_NS and self._is_outage(self.longest_gap_ns, period_ns) and not recent:
             text = f"{topic} stopped for {self.longest_gap_ns / 1e9:.1f} s. Check its driver, its cable and its power."
             found.append(Diagnostic(name, Code.OUTAGE, text))
         if gaps >= MIN_GAPS and (delay_ns := self.delay_ns or 0) > LATE_NS:
@@ -104,7 +104,7 @@ class Stream:
 
     def _lost_in(self, newest: int) -> int:
         period_ns = self.period_ns
-        if not newest or not period_ns or period_ns > SLOWEST_NS or len(self._gaps_ns) < MIN_GAPS:
+        if not newest or not period_ns or period_ns > MAX_PERIOD_NS or len(self._gaps_ns) < MIN_GAPS:
             return 0
         gaps = [gap for gap in list(self._gaps_ns)[-newest:] if not self._is_outage(gap, period_ns)]
         return sum(max(int(gap / period_ns + 0.3) - 1, 0) for gap in gaps)

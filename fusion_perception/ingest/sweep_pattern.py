@@ -22,7 +22,7 @@ MIN_MESSAGES = 3
 MAX_MESSAGES = 1_000
 MIN_POINTS = 50  # fewer say nothing of a message's directions
 MAX_PART_GAP_NS = 130_000_000  # half a turn at 4 Hz
-LONGEST_TURN_NS = 220_000_000
+MAX_TURN_NS = 220_000_000
 FAST_GAP_NS = 30_000_000  # no spinning LiDAR turns so fast
 MAX_THIN_GAP_NS = 70_000_000
 THIN_TURN_NS = 100_000_000  # thin point clouds are gathered for so long
@@ -33,10 +33,12 @@ COARSE_DEG = 10.0
 FINE_DEG = 2.0
 RAY_DEG = 0.5
 MAX_PART_SHARE = 0.85  # of the coarse sectors that all messages cover
+MAX_PART_OVERLAP = 0.7  # of two parts' points, by coarse sector
 FULL_SHARE = 0.98  # of the fine sectors
 SPARE_SHARE = 0.04  # many small parts get so many more, or a slit would wander round the sweep
 
-Sectors = frozenset[tuple[str, int]]  # by frame, since two LiDARs may share a topic
+Sector = tuple[str, int]  # with its frame, since two LiDARs may share a topic
+Sectors = frozenset[Sector]
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,14 @@ class Directions:
             self.points = np.zeros((0, 4), np.float32)
             self.times_s = None
 
-    def sectors(self, width_deg: float) -> Sectors:
+    @cached_property
+    def shares(self) -> dict[Sector, float]:
+        """Of its points, in each coarse sector that has any."""
+        return self.shares_by(COARSE_DEG)
+
+    def shares_by(self, width_deg: float) -> dict[Sector, float]:
         counts = np.bincount((self._azimuth_deg / width_deg).astype(int))
-        return frozenset((self._frame_id, int(sector)) for sector in np.flatnonzero(counts))
+        return {(self._frame_id, int(sector)): counts[sector] / len(self.points) for sector in np.flatnonzero(counts)}
 
     @cached_property
     def rays(self) -> Array:
@@ -82,41 +89,55 @@ class PatternLearner:
     def __init__(self) -> None:
         self.suspects_parts = False
         self._seen: list[Directions] = []
-        self._coarse: list[Sectors] = []
 
     def add(self, cloud: Any) -> SweepPattern | None:
         """None until it is clear."""
-        newest = Directions(cloud)
-        self._seen.append(newest)
-        self._coarse.append(newest.sectors(COARSE_DEG))
-        count = len(self._seen)
-        if count < MIN_MESSAGES:
+        self._seen.append(Directions(cloud))
+        if len(self._seen) < MIN_MESSAGES:
             return None
-        span_ns = newest.stamp_ns - self._seen[0].stamp_ns
-        gap_ns = span_ns / (count - 1)
-        if not 0 <= gap_ns <= MAX_PART_GAP_NS or not newest.stamp_ns or count > MAX_MESSAGES:
+        self.suspects_parts = self._is_stream() and (self._is_partial() or 0 < self._gap_ns < FAST_GAP_NS)
+        span_ns = self._seen[-1].stamp_ns - self._seen[0].stamp_ns
+        if self.suspects_parts and span_ns < MAX_TURN_NS and len(self._seen) < MAX_MESSAGES:
+            return None
+        return self.conclude()
+
+    def conclude(self) -> SweepPattern:
+        """By what it has seen."""
+        if len(self._seen) < MIN_MESSAGES or not self._is_stream():
             return self._whole()
-        covered = len(frozenset().union(*self._coarse))
-        partial = max(map(len, self._coarse)) < MAX_PART_SHARE * covered
-        self.suspects_parts = partial or 0 < gap_ns < FAST_GAP_NS
-        if self.suspects_parts and span_ns < LONGEST_TURN_NS:
-            return None
+        gap_ns = self._gap_ns
         points = median(len(each.points) for each in self._seen)
         if points < MIN_POINTS or not gap_ns:
             return self._whole()
-        if partial:
+        if self._is_partial():
             return self._partial()
         if self._is_thin(gap_ns, points):
             parts = max(round(THIN_TURN_NS / gap_ns), 2)
             return SweepPattern(parts, round(parts * gap_ns), f"a thin point cloud of about {points:.0f} points")
         return self._whole()
 
+    @property
+    def _gap_ns(self) -> float:
+        return (self._seen[-1].stamp_ns - self._seen[0].stamp_ns) / (len(self._seen) - 1)
+
+    def _is_stream(self) -> bool:
+        return bool(self._seen[-1].stamp_ns) and 0 <= self._gap_ns <= MAX_PART_GAP_NS
+
+    def _is_partial(self) -> bool:
+        """No message covers all directions, and the bulk of the points moves: a view's edges may flicker."""
+        shares = [each.shares for each in self._seen]
+        if max(map(len, shares)) >= MAX_PART_SHARE * len(set().union(*shares)):
+            return False
+        first = next(filter(None, shares))
+        overlaps = (sum(min(share, first.get(key, 0)) for key, share in each.items()) for each in shares if each)
+        return any(overlap < MAX_PART_OVERLAP for overlap in overlaps)
+
     def _whole(self) -> SweepPattern:
-        times_s = self._seen[-1].times_s
+        times_s = self._seen[-1].times_s if self._seen else None
         return WHOLE if times_s is None else SweepPattern(middle_ns=round((times_s.min() + times_s.max()) / 2 * 1e9))
 
     def _partial(self) -> SweepPattern:
-        sectors = [each.sectors(FINE_DEG) for each in self._seen]
+        sectors = [frozenset(each.shares_by(FINE_DEG)) for each in self._seen]
         full = FULL_SHARE * len(frozenset().union(*sectors))
         parts = next(count for count in range(2, len(sectors) + 1) if _usual_cover(sectors, count) >= full)
         parts = min(parts + int(SPARE_SHARE * parts), len(sectors) - 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
 from statistics import median
 from typing import Any
 
@@ -82,15 +83,18 @@ class Synchroniser:
         """The sensors, in the order in which they would lead."""
         return sorted(self.sensors, key=lambda name: KINDS.index(self.sensors[name].kind))
 
-    def preview(self, topic: str, message: Any) -> bool:
-        """Look at a recording's first messages ahead of the run. Returns whether to show the topic's next one."""
-        message = with_header(message)
-        self._classify(topic, message)
-        is_lidar = any(sensor.topic == topic and sensor.kind == "lidar" for sensor in self.sensors.values())
-        return is_lidar and self._assemblers[topic].learn(message)
+    def preview(self, topic: str, messages: Iterator[Any]) -> None:
+        """Look at a recording's first messages ahead of the run. It takes no more of them than it needs."""
+        first = next(messages, None)
+        if first is None:
+            return
+        self._classify(topic, with_header(first))
+        if self._types[topic] in discovery.TYPES["lidar"]:
+            self._assemblers[topic].preview(chain([first], messages))
 
     def messages_per_frame(self, topic: str) -> int:
-        return self._assemblers[topic].pattern.parts
+        is_lidar = any(sensor.topic == topic and sensor.kind == "lidar" for sensor in self.sensors.values())
+        return self._assemblers[topic].pattern.parts if is_lidar else 1
 
     def correct_clocks(self, offsets_ns: Mapping[str, int]) -> None:
         """Add these to the sensors' stamps from now on, beside the rig's offsets. They replace the last ones."""
@@ -183,7 +187,8 @@ class Synchroniser:
         for topic in self._unusable:
             yield Diagnostic(topic, Code.TOPIC_LEFT_OUT, f"It is not used: {self.left_out[topic]}.")
         for name, sensor in self.sensors.items():
-            if assembled := self._assemblers[sensor.topic].diagnostic(name, sensor.topic):
+            assembled = self._assemblers[sensor.topic].diagnostic(name, sensor.topic)
+            if assembled and sensor.kind == "lidar":
                 yield assembled
             offsets_ns = self._sync.channels[name].offsets_ns
             offset_ns = median(offsets_ns) if offsets_ns else 0

@@ -15,7 +15,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.frame_names import is_shared_frame, is_world_frame
 from fusion_perception.ingest.clouds import frame_id_of, looks_like_radar, time_field
 from fusion_perception.ingest.discovery import DEPTH_REASON, PassedOver, add_sensor
-from fusion_perception.ingest.sweep_pattern import COARSE_DEG, Directions, Sectors
+from fusion_perception.ingest.sweep_pattern import Directions, Sectors
 
 MAX_SPARSE_POINTS = 500  # so few, beside a dense point cloud, are no LiDAR's
 MIN_DENSE_POINTS = 10_000
@@ -72,7 +72,7 @@ def _first_traits(cloud: Any) -> Traits:
         depth="optical" in frame_id.lower(),
         sparse=True,
         planar=_is_planar(directions.points[:, :3]),
-        sectors=directions.sectors(COARSE_DEG),
+        sectors=frozenset(directions.shares),
     )
 
 

@@ -15,10 +15,10 @@ from fusion_perception.preprocess.lidar_odometry import LidarOdometry, Sweep
 ODOM_FRAME = "odom"
 LOOK_BACK_NS = 100_000_000  # for a speed in the very first frame
 BRIDGE_NS = 350_000_000  # the last twist stands in for so long when no source can be believed
-FASTEST_MPS = 90.0
+MAX_SPEED_MPS = 90.0
 # A step is a jump if it strays from the last twist by more than a slack, plus what an acceleration can add.
-HARDEST_MPS2 = 8.0
-HARDEST_RPS2 = 0.5
+MAX_ACCELERATION_MPS2 = 8.0
+MAX_YAW_ACCELERATION_RPS2 = 0.5
 SLACK = {False: (0.6, 0.05), True: (0.1, 0.003)}  # metres and radians, by whether the source may jump
 
 
@@ -74,18 +74,12 @@ class EgoMotion:
             # The pose as it was used then, so that errors of extrapolation do not add up.
             then = before.poses.get(fix.source) or fix.poses.get(before.stamp_ns)
             now = fix.poses[stamp_ns]
-            if (
-                then
-                and then.dst == now.dst
-                and _is_smooth(step := then.inverse() @ now, expected, seconds, fix.may_jump)
-            ):
-                return fix.source, step
-        if (
-            not fixes
-            and expected
-            and np.allclose(expected.matrix, np.eye(4), atol=1e-3)
-            and before.ego.source != "lidar"
-        ):
+            if then and then.dst == now.dst:
+                step = then.inverse() @ now
+                if _is_smooth(step, expected, seconds, fix.may_jump):
+                    return fix.source, step
+        stood_still = expected is not None and np.allclose(expected.matrix, np.eye(4), atol=1e-3)
+        if stood_still and not fixes and before.ego.source != "lidar":
             expected = None  # a source that stood still and has gone may have been stuck
         if before.sweep and sweep and stamp_ns - before.stamp_ns <= LONGEST_PERIOD_NS:
             matrix = self._lidar.step(before.sweep, sweep, seconds, expected.matrix if expected else None)
@@ -96,13 +90,14 @@ class EgoMotion:
 
 def _is_smooth(step: Transform, expected: Transform | None, seconds: float, may_jump: bool) -> bool:
     if expected is None:
-        return bool(np.linalg.norm(step.translation_m) < FASTEST_MPS * seconds)
+        return bool(np.linalg.norm(step.translation_m) < MAX_SPEED_MPS * seconds)
     stray = expected.inverse() @ step
     slack_m, slack_rad = SLACK[may_jump]
-    return bool(
-        np.linalg.norm(stray.translation_m) < slack_m + HARDEST_MPS2 * seconds**2
-        and abs(np.arctan2(stray.rotation[1, 0], stray.rotation[0, 0])) < slack_rad + HARDEST_RPS2 * seconds**2
-    )
+    stray_m = np.linalg.norm(stray.translation_m)
+    stray_rad = abs(np.arctan2(stray.rotation[1, 0], stray.rotation[0, 0]))
+    max_m = slack_m + MAX_ACCELERATION_MPS2 * seconds**2
+    max_rad = slack_rad + MAX_YAW_ACCELERATION_RPS2 * seconds**2
+    return bool(stray_m < max_m and stray_rad < max_rad)
 
 
 def _first_twist(stamp_ns: int, fixes: Sequence[PoseFix]) -> tuple[str, Array | None]:

@@ -20,8 +20,8 @@ UPRIGHT_M = (0.25, 3.5)  # above the lowest point there
 KERNEL_M = 0.15
 REACH_M = 1.0
 MIN_POINTS = 60
-FASTEST_MPS = 45.0
-FASTEST_TURN_RPS = 0.8
+MAX_SPEED_MPS = 45.0
+MAX_YAW_RATE_RPS = 0.8
 TURN_STEP_RAD = 0.025
 # A fit counts if so many points then lie on the sweep before, and clearly fewer once it is slid any way.
 ON_M = 0.35
@@ -89,9 +89,8 @@ def _overlap(before: Array, sweep: Array) -> tuple[int, float]:
         if 0.05 < count / len(sweep) < 0.8 and start and np.array_equal(before[start:, :3], sweep[:count, :3]):
             degree = (np.degrees(np.arctan2(sweep[:, 1], sweep[:, 0])) + 180).astype(int)
             every = np.bincount(degree)
-            return count, float(
-                np.mean(np.bincount(degree[:count], minlength=len(every))[every > 0] / every[every > 0])
-            )
+            repeated = np.bincount(degree[:count], minlength=len(every))
+            return count, float(np.mean(repeated[every > 0] / every[every > 0]))
     return 0, 0.0
 
 
@@ -108,13 +107,14 @@ def _upright(sweep: Sweep) -> Array:
     cell = (points[:, :2] / VOXEL_M + side / 2).astype(np.int64) @ (side, 1)
     lowest = np.full(side * side, np.inf)
     np.minimum.at(lowest, cell, points[:, 2])
-    points = points[((above := points[:, 2] - lowest[cell]) > UPRIGHT_M[0]) & (above < UPRIGHT_M[1])]
+    above_m = points[:, 2] - lowest[cell]
+    points = points[(above_m > UPRIGHT_M[0]) & (above_m < UPRIGHT_M[1])]
     return np.asarray(voxel_down_sample(points, VOXEL_M / 3)) if len(points) else points
 
 
 def _search(target: Array, source: Array, seconds: float) -> Array:
     """A start for ICP, which reaches only a metre: the turn and shift at which the two plans overlap most."""
-    reach = int(FASTEST_MPS * seconds / CELL_M) + 1
+    reach = int(MAX_SPEED_MPS * seconds / CELL_M) + 1
     half = int(RANGE_M[1] / CELL_M) + 1
     plan = np.zeros((2 * (half + reach) + 1,) * 2, np.float32)
     plan[tuple(np.round(target[:, :2].T / CELL_M).astype(int) + half + reach)] = 1
@@ -122,7 +122,7 @@ def _search(target: Array, source: Array, seconds: float) -> Array:
     plan = cv2.GaussianBlur(plan, (0, 0), 0.8) - cv2.GaussianBlur(plan, (0, 0), 3)
     best = -np.inf
     start = np.eye(4)
-    steps = int(FASTEST_TURN_RPS * seconds / TURN_STEP_RAD)
+    steps = int(MAX_YAW_RATE_RPS * seconds / TURN_STEP_RAD)
     for turn in np.arange(-steps, steps + 1) * TURN_STEP_RAD:
         rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
         turned = np.zeros((2 * half + 1,) * 2, np.float32)

@@ -11,9 +11,9 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import RESTART_NS, NoTransform, TransformTree
 
 NAMELESS = "<base>"  # an empty frame_id stands for the vehicle itself
-FASTEST = 1000.0
-FARTHEST_M = 1e8
-LONGEST_GAP_NS = 1_000_000_000  # reckoning across a longer silence would be a guess
+MAX_TWIST = 1000.0  # in m/s or rad/s
+MAX_DISTANCE_M = 1e8
+MAX_GAP_NS = 1_000_000_000  # reckoning across a longer silence would be a guess
 
 
 class Odometry:
@@ -40,7 +40,7 @@ class Odometry:
             return  # late, unless the one before was too: then time has begun again
         if behind_ns >= 0:
             self.tree = TransformTree()
-        if self._last and self.pose and self.pose.src == body and 0 < stamp_ns - self._last[0] <= LONGEST_GAP_NS:
+        if self._last and self.pose and self.pose.src == body and 0 < stamp_ns - self._last[0] <= MAX_GAP_NS:
             before_ns, twist_before, stated_before = self._last
             step = Transform.from_twist(body, (twist + twist_before) / 2, (stamp_ns - before_ns) / 1e9)
             if stated and stated_before and stated.dst == stated_before.dst:
@@ -60,8 +60,8 @@ class Odometry:
 def _twist(message: Any) -> Array:
     twist = getattr(message.twist, "twist", message.twist)
     values = np.array([getattr(part, axis) for part in (twist.linear, twist.angular) for axis in "xyz"], float)
-    if not (abs(values) < FASTEST).all():
-        raise NoTransform(f"The twist is {values.tolist()}, and must be finite and under {FASTEST:g}")
+    if not (abs(values) < MAX_TWIST).all():
+        raise NoTransform(f"The twist is {values.tolist()}, and must be finite and under {MAX_TWIST:g}")
     return values
 
 
@@ -72,6 +72,6 @@ def _stated_pose(message: Any, body: str) -> Transform | None:
     q = message.pose.pose.orientation
     xyz = [at.x, at.y, at.z]
     xyzw = [q.x, q.y, q.z, q.w]
-    if not ((np.abs([*xyz, *xyzw]) < FARTHEST_M).all() and abs(np.linalg.norm(xyzw) - 1) < 0.05):
+    if not ((np.abs([*xyz, *xyzw]) < MAX_DISTANCE_M).all() and abs(np.linalg.norm(xyzw) - 1) < 0.05):
         return None
     return Transform.from_quaternion(message.header.frame_id, body, xyzw, xyz)

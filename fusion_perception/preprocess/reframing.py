@@ -50,7 +50,7 @@ class Reframer:
         return readings
 
     def _named(self, reading: Reading, frame: SyncedFrame, diagnostics: list[Diagnostic]) -> Reading:
-        unnamed = replace(reading, frame_id=f"{reading.sensor}_frame")
+        unnamed = replace(reading, frame_id=_own_frame(reading))
         entry = self._rig.sensors.get(reading.sensor)
         if entry and entry.mount:
             return unnamed
@@ -71,16 +71,24 @@ class Reframer:
         if vehicle is None or not (is_world_frame(world) or _is_far(lookup, vehicle, reading)):
             _check_near(reading)
             return reading
-        # Rays start at the LiDAR, so its own frame serves best where TF shows which that is.
-        only = self._only_lidar_frame(frame) if reading.kind == "lidar" else None
-        target = only if only and vehicle in self._tree.ancestry(only) else vehicle
+        vehicle_from_world = lookup(vehicle, world, reading.stamp_ns)
+        sensor_from_world = self._sensor_from_vehicle(reading, frame, vehicle, lookup) @ vehicle_from_world
         text = (
-            f"Its points come in {world!r}, in which the vehicle moves, so TF brings them back into {target!r}. "
-            "Nothing needs doing."
+            f"Its points come in {world!r}, in which the vehicle moves, so TF brings them back into "
+            f"{sensor_from_world.dst!r}. Nothing needs doing."
         )
-        moved = _moved(reading, lookup(target, world, reading.stamp_ns))
         diagnostics.append(Diagnostic(reading.sensor, Code.IN_WORLD_FRAME, text))
-        return replace(moved, times_s=None)  # a point that is fixed to the ground needs no deskewing
+        return replace(_moved(reading, sensor_from_world), times_s=None)  # what is fixed to the ground has no skew
+
+    def _sensor_from_vehicle(self, reading: Reading, frame: SyncedFrame, vehicle: str, lookup: Lookup) -> Transform:
+        """Rays start at the sensor, so its own frame serves best where the rig file or TF shows which that is."""
+        entry = self._rig.sensors.get(reading.sensor)
+        if entry and entry.mount:
+            return entry.mount.base_from_sensor(vehicle, _own_frame(reading), reading.kind).inverse()
+        only = self._only_lidar_frame(frame) if reading.kind == "lidar" else None
+        if only and vehicle in self._tree.ancestry(only):
+            return lookup(only, vehicle, reading.stamp_ns)
+        return Transform.identity(vehicle)
 
     def _vehicle_moving_in(self, frame_id: str) -> str | None:
         """The vehicle's frame, if the way from there to this frame leads up through a link that moves."""
@@ -103,6 +111,10 @@ class Reframer:
             return None
         named = [name for name in self._tree.frames() if is_lidar_frame(name)]
         return named[0] if len(named) == 1 else None
+
+
+def _own_frame(reading: Reading) -> str:
+    return f"{reading.sensor}_frame"
 
 
 def _joined(parts: list[Reading], lookup: Lookup) -> Reading:

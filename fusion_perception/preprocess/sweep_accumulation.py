@@ -16,7 +16,7 @@ from fusion_perception.geometry.transform import Transform
 
 AUTO_SWEEPS = 3
 SPARSE_POINTS_PER_DEG = 120  # 64 beams give about 330, and 16 about 80
-OLDEST_NS = 650_000_000
+MAX_AGE_NS = 650_000_000
 REACH_M = 128.0
 CELL_M = 0.25
 GROUND_CELL_M = 2.0
@@ -46,7 +46,7 @@ class SweepAccumulator:
         parts = [
             (base_from_odom @ then.odom_from_base).apply(sweep[:, :3])
             for at_ns, then, sweep in self._kept
-            if then.since_ns == ego.since_ns and 0 < stamp_ns - at_ns <= OLDEST_NS
+            if then.since_ns == ego.since_ns and 0 < stamp_ns - at_ns <= MAX_AGE_NS
         ]
         self._kept.append((stamp_ns, ego, points))
         if not parts:

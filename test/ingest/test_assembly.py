@@ -70,6 +70,11 @@ def test_parts_give_the_frames_of_the_whole_sweeps(clean, count, part_of):
     assert note.code == "sweeps_assembled" and f"{count} of them make one frame, at 10.0 Hz" in note.text
 
 
+def test_a_recording_too_short_to_learn_from_at_length_is_still_assembled(clean):
+    frames, _ = calibrate_all(in_parts(sample_messages(2), 2, by_sector(2), clean[-1].ego.twist[0]))
+    assert [len(frame.points) for frame in frames] == [len(frame.points) for frame in clean[:2]]
+
+
 def test_two_lidars_on_one_topic_make_one_frame(clean):
     topic = next(filter(is_sweep, sample_messages())).topic
     recorded = [replace(m, topic=topic) if is_sweep(m) else m for m in rewrites.split_in_two(sample_messages(4))]
@@ -89,14 +94,25 @@ def narrow(points):
     return turn_share(points) < 0.2
 
 
+def ragged(start):
+    """A narrow view, with a few stray returns beside it."""
+    return lambda points: narrow(points) | ((abs(turn_share(points) - start) < 0.04) & (points[:, 2] > -0.5))
+
+
 def whole(points):
     return turn_share(points) >= 0
 
 
 @pytest.mark.parametrize(
     ("period_ms", "views"),
-    [(50, [whole] * 4), (50, [narrow] * 4), (100, [narrow] * 4), (100, [narrow, whole, whole, narrow])],
-    ids=["20 Hz", "narrow at 20 Hz", "narrow", "begun in mid-turn, then covered"],
+    [
+        (50, [whole] * 4),
+        (50, [narrow] * 4),
+        (100, [narrow] * 4),
+        (100, [narrow, whole, whole, narrow]),
+        (100, [ragged(0.3), ragged(0.6), ragged(0.9)]),
+    ],
+    ids=["20 Hz", "narrow at 20 Hz", "narrow", "begun in mid-turn, then covered", "ragged"],
 )
 def test_whole_sweeps_pass_at_once(period_ms, views):
     assembler = SweepAssembler()

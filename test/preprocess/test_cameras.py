@@ -127,8 +127,9 @@ def test_rectified_images_on_a_raw_topic_go_with_p(clean):
     assert_same_pixels(each(sample_messages(1), is_info, as_kitti2bag), clean, "intrinsics_adapted")
 
 
-def test_a_camera_stays_fused_when_tf_has_the_whole_rig_pitched(detector):
-    lean = Transform.from_rpy("base_link", "base_link", (0, np.radians(5), 0), (0, 0, 0))
+@pytest.mark.parametrize(("pitch_deg", "code"), [(3, "slight_lean"), (5, "ground_mismatch")])
+def test_a_camera_stays_fused_when_tf_has_the_whole_rig_pitched(detector, pitch_deg, code):
+    lean = Transform.from_rpy("base_link", "base_link", (0, np.radians(pitch_deg), 0), (0, 0, 0))
     static = messages.tf(0, [lean @ link for link in links(sample_messages()).values()])
     (found,) = run_pipeline(detector, each(sample_messages(1), lambda m: m.topic == "/tf_static", lambda _: static))
-    assert found.sensors == ("lidar", "camera")
+    assert found.sensors == ("lidar", "camera") and [each.code for each in found.diagnostics] == [code]

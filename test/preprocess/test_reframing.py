@@ -7,6 +7,7 @@ import pytest
 from faults import rewrites
 from faults.rewrites import FIELDS, each, is_sweep
 
+from fusion_perception.config.rig import Rig
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.ingest.clouds import decode_lidar, stamp_of
 from fusion_perception.recordings import messages
@@ -44,6 +45,13 @@ def test_a_cloud_in_a_world_frame_comes_back_to_its_lidar(clean, world, away_m):
     np.testing.assert_allclose(frame.points, clean.points, atol=2e-3)
     np.testing.assert_allclose(frame.lidars_m, clean.lidars_m)
     assert frame.frame_id == "base_link" and frame.cameras and codes(frame) == ["in_world_frame"]
+
+
+def test_a_mount_in_the_rig_file_does_not_move_a_cloud_in_a_world_frame(clean):
+    rig = Rig(sensors={"top": {"kind": "lidar", "topic": "/simulated/lidar/points", "mount": {"xyz_m": (2, 0, 1.9)}}})
+    frame = calibrate_all(in_world("map", 150), rig)[0][-1]
+    np.testing.assert_allclose(frame.points, clean.points, atol=2e-3)
+    np.testing.assert_allclose(frame.lidars_m, [(2, 0, 1.9)])
 
 
 def test_a_far_cloud_that_tf_does_not_place_is_never_a_clear_road():

@@ -14,6 +14,7 @@ from fusion_perception.detectors.protocol import Detector
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import NO_ROOM
 from fusion_perception.frames import Kind
+from fusion_perception.health.codes import NOTES
 from fusion_perception.recordings import output, results
 from fusion_perception.recordings.box_input import BoxInput
 from fusion_perception.recordings.kitti_results import kitti_writer
@@ -122,7 +123,8 @@ def run_recording(
         raise PerceptionError(f"{name} gave no usable frame. {reasons}")
     for diagnostic in summary.problems:
         count = f", in {diagnostic.frames} frames" if diagnostic.frames else ""
-        say(f"warning: {diagnostic.source}{count}: {diagnostic.text}")
+        level = "note" if diagnostic.code in NOTES else "warning"
+        say(f"{level}: {diagnostic.source}{count}: {diagnostic.text}")
     objects = ", ".join(f"{count} {label}" for label, count in summary.objects.items()) or "no objects"
     say(f"{summary.frames} frames in {time.monotonic() - began:.1f} s, {summary.with_camera} of them with a camera")
     say(f"Boxes in {' and '.join(summary.frame_ids)}: {objects}")

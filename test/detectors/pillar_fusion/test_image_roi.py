@@ -20,7 +20,7 @@ def road(grade):
 
 def test_the_band_is_a_small_part_of_the_image_and_holds_a_car_far_up_a_hill():
     on_the_hill = CAMERA.apply(np.array([[65.0, 0, 7.5], [65, 0, 9]]))
-    level, uphill = (ImageRoi.of(VIEW, road(grade), lidar=True).view for grade in (0, 0.15))
+    level, uphill = (ImageRoi.of(VIEW, road(grade), lidar=True).camera for grade in (0, 0.15))
     assert len(level.image) == level.intrinsics.height < 0.3 * 1080
     assert uphill.intrinsics.sees(uphill.intrinsics.project(on_the_hill)).all()
     assert not level.intrinsics.sees(level.intrinsics.project(on_the_hill)).any()
@@ -28,11 +28,11 @@ def test_the_band_is_a_small_part_of_the_image_and_holds_a_car_far_up_a_hill():
 
 def test_without_a_lidar_the_band_reaches_the_bottom():
     band = ImageRoi.of(VIEW, road(0), lidar=False)
-    assert band.top_px > 300 and band.top_px + band.view.intrinsics.height == 1080
+    assert band.top_px > 300 and band.top_px + band.camera.intrinsics.height == 1080
 
 
 def test_boxes_go_back_to_the_whole_image_and_those_at_the_cut_to_its_edge():
     band = ImageRoi.of(VIEW, road(0), lidar=True)
-    found = ImageBoxes(np.array([[5.0, 50, 60, 90], [5, 1, 60, band.view.intrinsics.height]]), np.ones((2, 4)))
+    found = ImageBoxes(np.array([[5.0, 50, 60, 90], [5, 1, 60, band.camera.intrinsics.height]]), np.ones((2, 4)))
     expected = [[5, 50 + band.top_px, 60, 90 + band.top_px], [5, 0, 60, 1080]]
     assert band.in_whole_image(found).corners_px.tolist() == expected
