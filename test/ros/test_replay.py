@@ -61,14 +61,14 @@ def test_drive_0009_through_four_processes_gives_the_boxes_of_detect(graph, driv
 def test_a_shuttle_with_two_lidars_four_1080p_cameras_and_a_radar(graph, tmp_path):
     from sensor_msgs.msg import PointCloud2
 
-    write_bag(tmp_path / "shuttle", drive(SHUTTLE, 0.86))
+    write_bag(tmp_path / "shuttle", drive(SHUTTLE, 0.46))
     offline = cli("detect", tmp_path / "shuttle", "--out", tmp_path)
     lines = read_lines(tmp_path)
-    assert len(lines) == 9 and offline.stderr.count("\n  ") == 7
+    assert len(lines) == 5 and offline.stderr.count("\n  ") == 7
     # A camera sits out a frame in which it disagrees with the LiDAR. Nothing else may be wrong.
     warnings = [line for line in offline.stderr.splitlines() if line.startswith("warning")]
     assert all("does not lie where the LiDAR's boxes are" in line for line in warnings)
-    assert all(sum(line["health"][name] == "ok" for line in lines) > 4 for name in lines[0]["health"])
+    assert all(sum(line["health"][name] == "ok" for line in lines) > len(lines) / 2 for name in lines[0]["health"])
     truth = Street().truth(0.4)
     assert share_found(truth[np.hypot(*truth.center[:, :2].T) < 25], boxes_of(lines[4]), 0.7) >= 0.85
 

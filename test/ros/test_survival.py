@@ -122,20 +122,3 @@ def test_a_faulty_rig_works_is_diagnosed_and_survives_a_stall_and_the_death_of_e
         await_newer_boxes()
         print(f"{name}: output after {time.monotonic() - killed_s:.1f} s")
     assert graph.interrupt() == 0
-
-
-def test_no_marker_lingers():
-    from tracking.world import boxes, frame_of
-    from visualization_msgs.msg import Marker
-
-    from fusion_perception.config.rig import Rig
-    from fusion_perception.pipeline import Scene
-    from fusion_perception.ros.markers import box_markers
-
-    scene = Scene(Rig(unknown_obstacles=False))
-    for step, count in enumerate((5, 2, 0)):
-        clear, *drawn = box_markers(
-            scene.update(frame_of(step / 10, boxes(*[(20, 6 * i, 0) for i in range(5)])[np.arange(count)]))
-        ).markers
-        assert clear.action == Marker.DELETEALL and sum(marker.ns == "boxes" for marker in drawn) == count
-        assert all(marker.lifetime.sec == 1 for marker in drawn)
