@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from fusion_perception.cli import common
 from fusion_perception.cli.common import say
+from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import require
 from fusion_perception.files import command_output, released_with, validated
@@ -49,6 +50,7 @@ def bench(
     options = {"model": model, "backend": backend, "precision": precision, "range_m": range_m}
     settings = validated(DetectorSettings, options, "Options")
     kinds = parse_kinds(sensors)
+    load_pillar_fusion_pack(settings.model)  # The floor can be counted for no other architecture.
     if live_s and not (find_spec("rclpy") and find_spec("vision_msgs")):
         say("The live nodes are not timed, since ROS or its messages are missing. docs/install.md has the steps.")
         live_s = 0

@@ -1,12 +1,16 @@
 """`build-engine`"""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from fusion_perception.cli.common import ModelOption, say
+from fusion_perception.detectors.imported.card import fusion_pack_of
+from fusion_perception.detectors.imported.session import engine_of
+from fusion_perception.detectors.loading import imported_card
+from fusion_perception.detectors.pack import load_pack
 from fusion_perception.detectors.pillar_fusion.gpu.engines import Engines
-from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
@@ -18,10 +22,19 @@ def build_engine(
 ) -> None:
     """Build a pack's TensorRT engines now, so that the first start need not. Prints their paths."""
     settings = validated(DetectorSettings, {"model": model, "precision": precision}, "Options")
-    pack = load_pillar_fusion_pack(settings.model)
+    whole = load_pack(settings.model)
+    if card := imported_card(whole):
+        engine = engine_of(card, whole.read(card.network), say)
+        engine.plan()
+        _print_stored(card.architecture, engine.path)
+    pack = fusion_pack_of(whole)
     engines = Engines(pack, settings.precision, say)
     for role in pack.roles:
         engines.plan(role)
-        if not engines.path(role).exists():
-            raise PerceptionError(f"The {role} engine was built but not stored.")
-        print(engines.path(role))
+        _print_stored(role, engines.path(role))
+
+
+def _print_stored(name: str, path: Path) -> None:
+    if not path.exists():
+        raise PerceptionError(f"The {name} engine was built but not stored.")
+    print(path)

@@ -16,6 +16,7 @@ from fusion_perception.cli.detect import detect
 from fusion_perception.cli.doctor import doctor
 from fusion_perception.cli.eval import evaluate
 from fusion_perception.cli.export import export
+from fusion_perception.cli.import_model import import_model
 from fusion_perception.cli.label import label
 from fusion_perception.cli.run import TAKES_ROS_ARGS, run
 from fusion_perception.cli.simulate import simulate
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _RUNNING = demo, detect, run, doctor, calibrate, convert, evaluate, bench
-for command in (*_RUNNING, simulate, label, train, export, build_engine):
+for command in (*_RUNNING, simulate, label, train, export, import_model, build_engine):
     name = "eval" if command is evaluate else None
     app.command(name, context_settings=TAKES_ROS_ARGS if command is run else None)(command)
 

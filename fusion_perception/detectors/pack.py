@@ -15,6 +15,7 @@ from fusion_perception.files import Strict, read_yaml
 from fusion_perception.shipped import shipped
 
 CARD = "model.yaml"
+UNKNOWN_LICENCE = "LicenseRef-unknown"
 _AUTOWARE_BY_NAME: dict[str, AutowareLabel] = {
     "van": "CAR",
     "trailer": "TRAILER",

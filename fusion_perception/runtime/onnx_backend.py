@@ -28,3 +28,8 @@ class OnnxNetwork:
     def __call__(self, *inputs: Array) -> Array:
         output: Array = self._session.run(None, dict(zip(self._names, inputs, strict=True)))[0]
         return output
+
+    def outputs(self, *inputs: Array) -> dict[str, Array]:
+        """All of them, by name and in the graph's order."""
+        values = self._session.run(None, dict(zip(self._names, inputs, strict=True)))
+        return {output.name: value for output, value in zip(self._session.get_outputs(), values, strict=True)}

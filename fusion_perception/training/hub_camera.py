@@ -11,13 +11,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from fusion_perception.detectors.pack import CARD, PackFile, all_terms
+from fusion_perception.detectors.pack import CARD, UNKNOWN_LICENCE, PackFile, all_terms
 from fusion_perception.detectors.pillar_fusion.camera import STRIDE
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.pack import INPUT_SHAPES, NetworkCard, PillarFusionPack
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import brief, staged, write_yaml
-from fusion_perception.training.hub_detector import UNKNOWN_LICENCE, HubDetector, load_hub_detector
+from fusion_perception.training.hub_detector import HubDetector, load_hub_detector
 from fusion_perception.training.onnx_graphs import plain_graph
 
 NAMES = {

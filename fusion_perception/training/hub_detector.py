@@ -12,9 +12,9 @@ import transformers
 from huggingface_hub import ModelCard
 from transformers.utils import cached_file
 
+from fusion_perception.detectors.pack import UNKNOWN_LICENCE
 from fusion_perception.errors import PerceptionError
 
-UNKNOWN_LICENCE = "LicenseRef-unknown"
 _RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 _NEXT = "Name an object detector on Hugging Face, such as facebook/detr-resnet-50, or a folder from save_pretrained."
 

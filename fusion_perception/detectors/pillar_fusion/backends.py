@@ -16,7 +16,7 @@ from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.runtime.gpu.builder import tensorrt_module
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
-_UNUSABLE = (GpuError, ImportError, OSError, RuntimeError)  # the last three: a broken install
+UNUSABLE = (GpuError, ImportError, OSError, RuntimeError)  # the last three: a broken install
 
 
 def load_finder(
@@ -28,7 +28,7 @@ def load_finder(
     if backend != "onnxruntime":
         try:
             return _tensorrt_finder(pack, precision, side, report)
-        except _UNUSABLE as error:
+        except UNUSABLE as error:
             if backend == "tensorrt":
                 raise PerceptionError(f"TensorRT cannot run here. {error}") from None
             report(f"Running on the CPU, since TensorRT cannot run here: {str(error).partition('. ')[0]}.")
@@ -82,6 +82,6 @@ def _torch_finder(pack: PillarFusionPack, precision: Precision, side: int, repor
             networks = {role: TorchDeviceNetwork(gpu, module, role) for role, module in modules.items()}
             finder = DeviceFinder(f"torch on {gpu.name}", gpu, networks, form, side)
             return Fallback(finder, partial(cpu_finder, pack, precision, side))
-        except _UNUSABLE as error:
+        except UNUSABLE as error:
             report(f"Only the networks run on the GPU, since the kernels need cuda-bindings and NVRTC: {error}")
     return HostFinder("torch", {role: TorchNetwork(module) for role, module in modules.items()}, form, side)

@@ -108,6 +108,11 @@ class PillarFusionPack(Pack):
 
     @staticmethod
     def of(pack: Pack) -> PillarFusionPack:
+        if pack.card.architecture != "pillar_fusion":
+            raise PerceptionError(
+                f"{pack.folder} has the architecture {pack.card.architecture!r}, and this takes only pillar_fusion. "
+                "Name another pack, such as default."
+            )
         return PillarFusionPack(pack.folder, validated(PillarFusionCard, pack.card.model_dump(), pack.folder / CARD))
 
     @property
@@ -126,6 +131,13 @@ class PillarFusionPack(Pack):
     @property
     def likes(self) -> Likes:
         return self.card.own_classes.like if self.card.own_classes else {}
+
+    @property
+    def files(self) -> list[PackFile]:
+        networks = [self.network(role) for role in self.roles]
+        if self.card.own_classes:
+            networks.append(self.card.own_classes.namer)
+        return [file for network in networks for file in (network.onnx, network.cpu, network.weights) if file]
 
     def network(self, role: Role) -> NetworkCard:
         network: NetworkCard = getattr(self.card, role)

@@ -8,15 +8,19 @@ from functools import cached_property
 
 import numpy as np
 
+from fusion_perception.geometry.arrays import Array
 from fusion_perception.runtime import Shape
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.runtime.gpu.builder import Builder
+from fusion_perception.runtime.gpu.cached_engine import CachedEngine
 from fusion_perception.runtime.gpu.cuda import ADVICE, Buffer, Gpu
 from fusion_perception.runtime.gpu.cuda_graphs import GraphReplay
 
 
 class _Loaded:
     """An engine with its one context."""
+
+    _pins_buffers = False
 
     def __init__(self, name: str, gpu: Gpu, builder: Builder, *plans: Callable[[], bytes]) -> None:
         """It takes the first of the plans that TensorRT accepts."""
@@ -36,7 +40,8 @@ class _Loaded:
         """To the buffer, or to one of its own."""
         shape = tuple(self._context.get_tensor_shape(tensor))
         self._check(min(shape, default=1) > 0, f"give a size for {tensor}, but {shape},")
-        buffer = buffer or self._gpu.buffer(f"{tensor} of the {self._name}", np.float32, math.prod(shape))
+        name = f"{tensor} of the {self._name}"
+        buffer = buffer or self._gpu.buffer(name, np.float32, math.prod(shape), self._pins_buffers)
         self._check(self._context.set_tensor_address(tensor, buffer.address), f"bind {tensor}")
         return buffer
 
@@ -72,6 +77,28 @@ class TensorRtNetwork(_Loaded):
             self._bound = source, shape
         self._replay((self._run, self._bound))
         return self._output
+
+
+class _PinnedNetwork(TensorRtNetwork):
+    _pins_buffers = True
+
+
+class HostArrayNetwork:
+    """An engine whose input and output are float32 arrays in the computer's own memory."""
+
+    def __init__(self, gpu: Gpu, engine: CachedEngine, tensors: tuple[str, str]) -> None:
+        self._gpu = gpu
+        self._network = _PinnedNetwork(engine.name, gpu, engine.builder, tensors, engine.plan, engine.build)
+        self._source = gpu.buffer(f"source of the {engine.name}", np.float32, math.prod(engine.shapes[-1]), pinned=True)
+
+    def __call__(self, inputs: Array) -> Array:
+        self._gpu.enter()
+        self._source.host[: inputs.size] = inputs.ravel()
+        self._gpu.upload(self._source, inputs.size)
+        output, shape = self._network(self._source, inputs.shape)
+        self._gpu.download(output)
+        self._gpu.wait()
+        return output.host[: math.prod(shape)].reshape(shape).copy()
 
 
 class FixedRun(_Loaded):

@@ -7,9 +7,10 @@ from itertools import count
 
 import numpy as np
 
+from fusion_perception.detectors.imported.card import fusion_pack_of
 from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.pack import load_pack
 from fusion_perception.detectors.pillar_fusion.heads import NO_CHANNEL, channels_of
-from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
 from fusion_perception.detectors.settings import STAGES, DetectorSettings
 from fusion_perception.frames import CalibratedFrame
 from fusion_perception.geometry.boxes import Boxes
@@ -58,7 +59,7 @@ def label_file(labels: Labels) -> LabelFile:
 class Teacher:
     def __init__(self, settings: DetectorSettings, report: Callable[[str], None]) -> None:
         self.settings = settings
-        self.pack = load_pillar_fusion_pack(settings.model)
+        self.pack = fusion_pack_of(load_pack(settings.model))
         eager = {
             "stages": ",".join(STAGES),
             "min_score": 2 * MIN_SCORE,

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.pack import load_pack
 from fusion_perception.detectors.pillar_fusion.backends import load_finder
 from fusion_perception.detectors.pillar_fusion.bev import grid_side
 from fusion_perception.detectors.pillar_fusion.detector import PillarFusionDetector
@@ -50,6 +52,8 @@ class CloudCache:
 
 def caching_detector(settings: DetectorSettings, report: Callable[[str], None]) -> Detector:
     """On a CPU, its camera network runs once for inputs that are byte for byte the same."""
+    if load_pack(settings.model).card.architecture != "pillar_fusion":
+        return load_detector(settings, report)
     pack = load_pillar_fusion_pack(settings.model)
     side = grid_side(settings.range_m)
     finder = load_finder(pack, settings.backend, settings.precision, side, report)

@@ -11,6 +11,11 @@ from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.timer import Timer
 
 
+def gpu_lost(error: GpuError) -> Diagnostic:
+    text = f"The GPU was lost, so the CPU goes on, more slowly, until a restart. {error}"
+    return Diagnostic("gpu", Code.GPU_LOST, text)
+
+
 class Fallback:
     """A GPU's finder until it fails, and the CPU's from that very frame on. CUDA cannot recover within a process."""
 
@@ -40,6 +45,5 @@ class Fallback:
             try:
                 return self._gpu.find(given, timer)
             except GpuError as error:
-                text = f"The GPU was lost, so the CPU goes on, more slowly, until a restart. {error}"
-                self.diagnostics = (Diagnostic("gpu", Code.GPU_LOST, text),)
+                self.diagnostics = (gpu_lost(error),)
         return self._cpu.find(given, timer)

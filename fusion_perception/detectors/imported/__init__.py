@@ -1,0 +1,1 @@
+"""What the architectures of other people's weights share: pillars in, and our fusion stages behind."""

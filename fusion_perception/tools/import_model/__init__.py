@@ -1,0 +1,1 @@
+"""`import-model`: someone else's weights as a pack."""
