@@ -35,7 +35,7 @@ def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array,
     inside = apart[near, to] < (np.maximum(state.size[near, 1], boxes.size[to, 1]) * 0.75) ** 2
     cost = np.minimum(-np.log(density + 1e-300), np.where(inside, NEW_OBJECT_COST / 2, np.inf))
     label = state.label[near]
-    crosswise = np.sin(state.heading.mean[near, 0] - boxes.yaw[to]) ** 2 * (state.priors.yaw_noise_rad[label] < 0.1)
+    crosswise = np.sin(state.heading.mean[near, 0] - boxes.yaw[to]) ** 2 * state.priors.is_vehicle[label]
     costs = np.full(apart.shape, NEW_OBJECT_COST)
     costs[near, to] = (
         cost

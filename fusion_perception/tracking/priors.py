@@ -55,6 +55,11 @@ class Priors:
     noise_share: Array
     confusion: Array  # (labels, labels)
 
+    @property
+    def is_vehicle(self) -> Array:
+        """Whether its boxes' yaw is sharp enough to tell along from across."""
+        return np.asarray(self.yaw_noise_rad < 0.1)
+
 
 @lru_cache(maxsize=8)
 def priors_of(classes: ClassTable) -> Priors:

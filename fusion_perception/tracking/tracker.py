@@ -14,9 +14,7 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.tracking.columns import joined, rows
 from fusion_perception.tracking.heading import wrapped
 from fusion_perception.tracking.matching import match, merge_doubles
-from fusion_perception.tracking.priors import (
-    centre_noise,
-)
+from fusion_perception.tracking.priors import centre_noise, priors_of
 from fusion_perception.tracking.report import report
 from fusion_perception.tracking.state import State
 
@@ -29,6 +27,7 @@ VOUCHED_S = 2.0  # for so long, boxes under min_score keep it reported
 HISTORY_SHARE = 0.8
 LIFTED_TO = 0.4
 CLAIM_M = 0.3
+MAX_TURN_RAD = np.pi / 4  # no vehicle turns this far from its track between two frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,5 +127,8 @@ def _as_seen(every: Tracks, tracks: Array, boxes: Boxes) -> Tracks:
     seen = rows(every, tracks)
     backwards = np.cos(boxes.yaw - seen.boxes.yaw) < 0
     yaw = np.where(backwards, wrapped(boxes.yaw + np.pi), boxes.yaw)
+    crosswise = abs(wrapped(yaw - seen.boxes.yaw)) > MAX_TURN_RAD
+    settled = seen.confirmed & priors_of(boxes.classes).is_vehicle[seen.boxes.label]
+    yaw = np.where(crosswise & settled, seen.boxes.yaw, yaw)
     label = np.where(unknown | (seen.boxes.label == UNKNOWN), boxes.label, seen.boxes.label)
     return replace(seen, boxes=replace(boxes, yaw=yaw, label=label))

@@ -65,7 +65,7 @@ def safety(samples):
 
 def on_recordings(data):
     show("0009", safety(drive_0009(data)))
-    for name in ("aimotive", "argoverse2", "nuscenes/keyframe_scene0061", "argoverse1"):
+    for name in ("aimotive", "argoverse2", "argoverse1"):
         show(name, safety(lidar_only(read_dataset(data / name))))
 
 

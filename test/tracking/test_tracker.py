@@ -104,6 +104,11 @@ def test_a_parked_cars_front_does_not_follow_its_flipping_boxes():
     assert all(np.cos(update.seen.boxes.yaw[0]) > 0.99 for update in updates)
 
 
+def test_one_crosswise_box_of_a_confirmed_car_takes_its_tracks_heading():
+    last = follow(TEN_HZ[:6], lambda s: boxes((20, 3, 1.5 if s == 0.5 else 0)))[-1]
+    assert last.seen.boxes.yaw == pytest.approx([0], abs=0.1)
+
+
 def test_an_unknown_obstacle_comes_out_whatever_min_score_is():
     update = follow(TEN_HZ[:1], lambda s: boxes((20, 3, 0), label="unknown", score=0.5), min_score=0.9)[0]
     assert update.tracks.ids.tolist() == [1]
