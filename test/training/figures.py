@@ -7,6 +7,7 @@ UNPACKED is where the real recordings were unpacked. Centre AP counts objects wi
 and matches vehicles within 2 m and the rest within 1 m. A phantom is a reported box on no labelled object of any class.
 """
 
+import json
 import os
 import runpy
 import sys
@@ -95,6 +96,15 @@ def people_cases(unpacked):
         yield case.__name__, samples
 
 
+def t4_sample(unpacked):
+    """Its own tables label one person. The key frame's info file labels the same sweep whole, with its 10 m truck."""
+    (sample,) = read_dataset(unpacked / "nuscenes/t4_format_sample")
+    (info,) = (unpacked / "nuscenes/keyframe_scene0061").glob("*.json")
+    rows = np.array([each["bbox_3d"] for each in json.loads(info.read_text())["data_list"][0]["instances"]])
+    boxes = Boxes.of(rows, np.where(rows[:, 3] > 10, TRUCK, UNLABELLED))
+    return replace(sample, labels=Labels.of(boxes, boxes.names.tolist()))
+
+
 def in_scope(sample, boxes):
     range_m = np.hypot(*sample.base_from_cloud.apply(boxes.center)[:, :2].T)
     return sample.in_view(boxes.center) & (range_m <= RANGE_M)
@@ -153,7 +163,7 @@ def validation_sets(unpacked):
         yield name, samples, range(len(CLASSES)) if name == "people_in_the_open" else [PEDESTRIAN]
     for name in ("argoverse2", "aimotive"):
         yield name, read_dataset(unpacked / name), range(len(CLASSES))
-    yield "T4 sample", read_dataset(unpacked / "nuscenes/t4_format_sample"), [TRUCK]
+    yield "T4 sample", [t4_sample(unpacked)], [TRUCK]
     kitti = read_dataset(unpacked / "kitti/object", unpacked / "kitti/object/ImageSets/val_here.txt")
     yield from sampled_sets(kitti[::4], load_small_objects(unpacked / "argoverse2_crops", validation=True))
 

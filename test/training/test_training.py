@@ -18,6 +18,7 @@ from fusion_perception.training.data import gather
 from fusion_perception.training.fusion_samples import SIDE, FusionSamples
 from fusion_perception.training.refiner_samples import RefinerSamples
 from fusion_perception.training.scenes import Crop, load_crops, load_scenes
+from fusion_perception.training.validation import compare_packs
 from support import COMMAND, assert_same_boxes, cli, run_pipeline, sample_messages, share_found
 
 pytestmark = pytest.mark.slow
@@ -67,6 +68,16 @@ def test_the_shipped_weights_export_to_the_shipped_network(tmp_path):
     assert load_pillar_fusion_pack(str(tmp_path)).card.origin == load_pillar_fusion_pack("default").card.origin
     assert_same_boxes(boxes_by(tmp_path), boxes_by("default"))
     assert b"site-packages" not in (tmp_path / "fusion.onnx").read_bytes()
+
+
+def test_held_out_frames_of_two_rigs_are_scored_together(astyx, kitti):
+    rigs = read_dataset(astyx)[:1], read_dataset(kitti / "tracking/training/velodyne/0003")[:1]
+    folder = load_pillar_fusion_pack("default").folder
+
+    def cars(samples):
+        return next(int(row[1]) for row in compare_packs(folder, None, samples).table if row[0] == "car")
+
+    assert cars(rigs[0] + rigs[1]) == cars(rigs[0]) + cars(rigs[1])
 
 
 def test_a_held_out_drive_gives_neither_frames_nor_crops(unpacked, kitti):
