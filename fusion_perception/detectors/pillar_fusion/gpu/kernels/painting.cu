@@ -6,7 +6,7 @@ struct Pixel { float u, v, depth_m; };
 __device__ bool project(const Camera& c, Point point, Pixel& pixel) {
     Point p = moved(c.camera_from_cloud, point);
     float across = hypotf(p.x, p.y), angle = atan2f(across, p.z), distance = hypotf(across, p.z), u, v;
-    if (!(angle < c.widest_angle && distance > camera_model::NEAREST_M)) return false;
+    if (!(angle < c.widest_angle && distance > camera_model::MIN_RANGE_M)) return false;
     const float* k = c.k;
     if (c.fisheye) {
         float s = angle * angle, radius = angle * (1 + s * (k[0] + s * (k[1] + s * (k[2] + s * k[3]))));

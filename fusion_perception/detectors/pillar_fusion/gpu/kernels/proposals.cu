@@ -1,4 +1,4 @@
-// The twins of `propose` in birdseye.py, and of `suppress_overlaps`.
+// The twins of `propose` in bev.py, and of `nms`.
 
 // 0 for a peak that is too weak.
 __device__ float peak_score(const float* output, int i) {
@@ -9,7 +9,7 @@ __device__ float peak_score(const float* output, int i) {
 
 // Best first.
 KERNEL read_peaks(const float* output, int side, Proposal* ranked) {
-    using namespace birdseye;
+    using namespace bev;
     FOR_EACH(i, PEAKS) {
         const float *peak = output + i * layouts::FUSION_COLUMNS, *code = peak + 2 + layouts::CLASSES;
         Proposal p;

@@ -119,7 +119,7 @@ __device__ Point turned_back(const Proposal& p, float x, float y) {
 
 KERNEL read_refined(const float* output, const Proposal* proposals, const int* count, const Around* around,
                     Box* refined) {
-    using namespace birdseye;
+    using namespace bev;
     FOR_EACH(j, *count) {
         const Proposal& p = proposals[j];
         const float *logits = output + j * layouts::REFINER_COLUMNS, *code = logits + layouts::CLASSES + 1;
