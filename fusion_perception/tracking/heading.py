@@ -14,7 +14,7 @@ STRAIGHTENING_S = 6.0
 OUTLIER_CHI2 = 4.0
 # Each box is a vote for its end as the front. Motion outvotes any number of them.
 MAX_VOTES = 5.0
-TURNING_VOTES = 3.0  # the lead that the other end needs, so that a close vote does not flip to and fro
+TURNING_VOTES = 1.5  # the lead that the other end needs, so that a close vote does not flip to and fro
 MOTION_VOTES = 100.0
 
 
