@@ -25,6 +25,8 @@ class DetectedObject:
     yaw: float  # counter-clockwise from +x
     velocity: tuple[float, float] | None  # over ground
     id: int
+    age_s: float  # since its first sighting
+    confirmed: bool
 
     def __repr__(self) -> str:
         x, y, _ = self.center
@@ -73,6 +75,8 @@ def _objects(tracks: Tracks) -> list[DetectedObject]:
             yaw=float(boxes.yaw[row]),
             velocity=None if np.isnan(tracks.velocity[row, 0]) else tuple(tracks.velocity[row].tolist()),
             id=int(tracks.ids[row]),
+            age_s=float(tracks.age_s[row]),
+            confirmed=bool(tracks.confirmed[row]),
         )
         for row, name in enumerate(boxes.names.tolist())
     ]

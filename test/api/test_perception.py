@@ -10,18 +10,23 @@ import fusion_perception as fp
 from fusion_perception.config.rig import Mount, Rig, write_rig
 from fusion_perception.ingest.clouds import decode_lidar
 from fusion_perception.ingest.images import decode_image
+from fusion_perception.recordings.bag_writer import write_bag
 from support import MS, ROOT, calibrate_all, run_tracking, sample_messages
 
-SWEEPS = [decode_lidar(m.value) for m in sample_messages(4) if is_sweep(m)]
-IMAGES = [decode_image(m.value) for m in sample_messages(4) if "compressed" in m.topic]
+SWEEPS = [decode_lidar(m.value) for m in sample_messages(6) if is_sweep(m)]
+IMAGES = [decode_image(m.value) for m in sample_messages(6) if "compressed" in m.topic]
 
 
 @pytest.fixture(scope="module")
 def rig_file(tmp_path_factory):
     mounts = links(sample_messages())
     intrinsics = calibrate_all(sample_messages(1))[0][0].cameras[0].intrinsics
-    lidar = {"kind": "lidar", "topic": "/a", "mount": Mount.of(mounts["lidar"], "lidar")}
-    camera = {"kind": "camera", "topic": "/b", "mount": Mount.of(mounts["camera_optical"], "camera")}
+    lidar = {"kind": "lidar", "topic": "/simulated/lidar/points", "mount": Mount.of(mounts["lidar"], "lidar")}
+    camera = {
+        "kind": "camera",
+        "topic": "/simulated/camera/image_raw/compressed",
+        "mount": Mount.of(mounts["camera_optical"], "camera"),
+    }
     path = tmp_path_factory.mktemp("rig") / "my_rig.yaml"
     write_rig(Rig(sensors={"roof": lidar, "front": camera | {"lens": vars(intrinsics)}}), path)
     return path
@@ -43,7 +48,7 @@ def test_a_stream_gives_the_tracks_of_the_bag(perception, detector):
     for step, (points, rgb) in enumerate(zip(SWEEPS, IMAGES, strict=True)):
         result = perception.step(points, step * 100 * MS, images={"front": rgb}, odom_from_base=pose(step))
     assert {name: status.state for name, status in result.health.items()} == {"roof": "ok", "front": "ok"}
-    expected = run_tracking(detector, sample_messages(4))[-1].seen
+    expected = run_tracking(detector, sample_messages(6))[-1].seen
     sure = np.flatnonzero((expected.boxes.score > 0.7) & np.isfinite(expected.velocity[:, 0]))
     assert len(sure) > 5 and result.planner == "go" and len(result.tracks) >= len(sure)
     for row in sure:
@@ -58,7 +63,7 @@ def test_an_array_and_its_file_give_the_same_objects_and_leave_no_trace(percepti
     first = perception.detect(SWEEPS[0].astype(np.float64))
     assert first.objects == perception.detect(tmp_path / "sweep.npy").objects
     assert all(each.velocity is None for each in first.objects) and first.health["front"].state == "lost"
-    assert re.fullmatch(r"<Result in base_link: \d+ car, .*; planner go>", repr(first))
+    assert re.fullmatch(r"<Result in base_link: .*\d+ car, .*; planner go>", repr(first))
 
 
 def test_a_stamp_that_goes_back_begins_the_tracks_again(perception):
@@ -97,3 +102,14 @@ def test_importing_the_package_loads_no_library():
         fp.__version__,
         "False",
     ]
+
+
+def test_the_manuals_examples_run(rig_file, monkeypatch, capsys):
+    monkeypatch.chdir(rig_file.parent)
+    np.save("sweep.npy", SWEEPS[0])
+    write_bag(rig_file.parent / "my_bag", sample_messages(2))
+    names = {"points": SWEEPS[0], "stamp_ns": 10**18, "rgb": IMAGES[0], "pose": pose(0)}
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    for example in examples:
+        exec(example, names)
+    assert examples and "car" in capsys.readouterr().out
