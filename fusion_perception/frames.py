@@ -67,7 +67,8 @@ class CameraImage:
     intrinsics: CameraModel
     camera_from_base: Transform  # from the vehicle at the frame's stamp to the camera at its own
     zoom: float = 1.0  # how much larger than usual the camera network sees it
-    trusted: bool = True  # if not, it has no say in the boxes until it agrees with them
+    # How it has agreed with the LiDAR in the frames just before. Refuted, it has no say until it agrees again.
+    record: Literal["none", "sound", "refuted"] = "none"
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,7 +68,7 @@ class Inference:
         self._trust = CameraTrust()
 
     def run(self, frame: CalibratedFrame) -> Detections:
-        frame = self._trust.mark(frame)  # the cameras that keep disagreeing with the LiDAR
+        frame = self._trust.mark(frame)  # how each camera has lately agreed with the LiDAR
         detections = self._detector.detect(frame)
         self._trust.update(detections)
         return detections

@@ -1,35 +1,38 @@
-"""Keeps a camera that goes on disagreeing with the LiDAR out of early fusion, so that its frames run only once.
+"""Each camera's record of agreeing with the LiDAR, which the detector cannot know from one frame.
 
-The detector still compares such a camera with the LiDAR's boxes, and it is trusted again as soon as they agree.
+A camera that has just agreed takes more evidence to be left out. One that goes on disagreeing stays out of early
+fusion, so that its frames run only once. The detector still compares it, and it returns as soon as it agrees.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 
-from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, Detections
+from fusion_perception.frames import LONGEST_PERIOD_NS, CalibratedFrame, CameraImage, Detections
 from fusion_perception.health.codes import Code
 
-DISTRUSTED_AFTER = 2  # frames in a row
+REFUTED_AFTER = 2  # frames in a row
 
 
 class CameraTrust:
     def __init__(self) -> None:
-        self._disagreements: Counter[str] = Counter()
+        self._disagreements: dict[str, int] = {}  # in a row, of each camera that has been compared
         self._stamp_ns = 0
 
     def mark(self, frame: CalibratedFrame) -> CalibratedFrame:
         if not 0 < frame.stamp_ns - self._stamp_ns <= LONGEST_PERIOD_NS:
             self._disagreements.clear()
         self._stamp_ns = frame.stamp_ns
-        cameras = (replace(c, trusted=self._disagreements[c.sensor] < DISTRUSTED_AFTER) for c in frame.cameras)
-        return replace(frame, cameras=tuple(cameras))
+        return replace(frame, cameras=tuple(map(self._marked, frame.cameras)))
 
     def update(self, detections: Detections) -> None:
-        codes = {(diagnostic.source, diagnostic.code) for diagnostic in detections.diagnostics}
+        disagreeing = {each.source for each in detections.diagnostics if each.code is Code.DISAGREES}
         for camera in detections.frame.cameras:
-            if (camera.sensor, Code.DISAGREES) in codes:
-                self._disagreements[camera.sensor] += 1
-            elif (camera.sensor, Code.LOAD_SHEDDING) not in codes:
-                self._disagreements[camera.sensor] = 0
+            before = self._disagreements.get(camera.sensor, 0)
+            self._disagreements[camera.sensor] = before + 1 if camera.sensor in disagreeing else 0
+
+    def _marked(self, camera: CameraImage) -> CameraImage:
+        disagreements = self._disagreements.get(camera.sensor)
+        if disagreements == 0:
+            return replace(camera, record="sound")
+        return replace(camera, record="refuted") if (disagreements or 0) >= REFUTED_AFTER else camera

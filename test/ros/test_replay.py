@@ -65,10 +65,7 @@ def test_a_shuttle_with_two_lidars_four_1080p_cameras_and_a_radar(graph, tmp_pat
     offline = cli("detect", tmp_path / "shuttle", "--out", tmp_path)
     lines = read_lines(tmp_path)
     assert len(lines) == 5 and offline.stderr.count("\n  ") == 7
-    # A camera sits out a frame in which it disagrees with the LiDAR. Nothing else may be wrong.
-    warnings = [line for line in offline.stderr.splitlines() if line.startswith("warning")]
-    assert all("does not lie where the LiDAR's boxes are" in line for line in warnings)
-    assert all(sum(line["health"][name] == "ok" for line in lines) > len(lines) / 2 for name in lines[0]["health"])
+    assert "warning" not in offline.stderr and all(set(line["health"].values()) == {"ok"} for line in lines)
     truth = Street().truth(0.4)
     assert share_found(truth[np.hypot(*truth.center[:, :2].T) < 25], boxes_of(lines[4]), 0.7) >= 0.85
 

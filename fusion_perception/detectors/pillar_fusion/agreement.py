@@ -16,18 +16,21 @@ from fusion_perception.geometry.projection import project_boxes
 
 MIN_OVERLAP = 0.3
 SOLID_SCORE = 0.4  # a box from this score up hides what is behind it, and may judge a camera
-# a camera finds nothing lower than the first, and most from the second
+# A camera finds nothing lower than the first angle, and most things from the second.
 SMALL_RAD = 0.02
 CLEAR_RAD = 0.05
 # A camera is believed while the boxes that it should see overlap its own so well. It starts with some credit.
 TRUSTED_OVERLAP = 0.36
 CREDIT = 0.5
 USUAL_OVERLAP = 0.65
-SURE_SIGHTING = 0.2
+SURE_2D_SCORE = 0.2
 JUDGES = 4
 TURNS_RAD = np.radians([0.7, 8.0])
 BETTER = 1.1
 MARGIN = 0.03
+# One or two loose boxes are no evidence against a camera that agreed in the frame before.
+SOUND_CREDIT = 1.5
+SOUND_MARGIN = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class Agreement:
     believed: bool  # False for a camera that is dark, blocked, stale or badly calibrated
 
 
-def compare(boxes: Boxes, detections_2d: Detections2D) -> Agreement:
+def compare(boxes: Boxes, detections_2d: Detections2D, sound: bool = False) -> Agreement:
     """The sighting's transform starts from the boxes' frame."""
     drawn, shown = project_boxes(boxes, detections_2d.intrinsics, detections_2d.camera_from_cloud)
     found = detections_2d.boxes
@@ -66,23 +69,24 @@ def compare(boxes: Boxes, detections_2d: Detections2D) -> Agreement:
     hidden = covered.sum(axis=1) / np.maximum(areas(drawn), 1e-6)
     large = np.interp((drawn[:, 3] - drawn[:, 1]) / detections_2d.intrinsics.fy, (SMALL_RAD, CLEAR_RAD), (0, 1))
     plain = large * shown * (1 - hidden.clip(max=1))
-    believed = _believed(drawn[solid], (plain * boxes.score)[solid], detections_2d)
+    believed = _believed(drawn[solid], (plain * boxes.score)[solid], detections_2d, sound)
     return Agreement(partner, overlap, score, best_score, plain, shown > 0, believed)
 
 
-def _believed(drawn: Array, weight: Array, detections_2d: Detections2D) -> bool:
+def _believed(drawn: Array, weight: Array, detections_2d: Detections2D, sound: bool) -> bool:
     """Whether the camera's boxes fit these well enough, and no better with the whole image shifted."""
-    found = detections_2d.boxes.corners_px[detections_2d.boxes.scores.max(axis=1) >= SURE_SIGHTING]
+    found = detections_2d.boxes.corners_px[detections_2d.boxes.scores.max(axis=1) >= SURE_2D_SCORE]
 
     def fits(shifts_px: Array) -> Array:
         moved = (drawn + np.tile(shifts_px, 2)[:, None]).reshape(-1, 4)
         return np.asarray(iou_2d(moved, found).max(axis=1, initial=0).reshape(len(shifts_px), len(drawn)) @ weight)
 
     fit = fits(np.zeros((1, 2)))[0]
-    if fit + CREDIT * USUAL_OVERLAP < TRUSTED_OVERLAP * (weight.sum() + CREDIT):
+    credit = SOUND_CREDIT if sound else CREDIT
+    if fit + credit * USUAL_OVERLAP < TRUSTED_OVERLAP * (weight.sum() + credit):
         return False
     best = drawn[np.argsort(-weight)[:JUDGES], None]
     shifts_px = ((found[:, :2] + found[:, 2:] - best[..., :2] - best[..., 2:]) / 2).reshape(-1, 2)
     turn_rad = np.hypot(*shifts_px.T) / detections_2d.intrinsics.fy
     shifted = fits(shifts_px[(turn_rad > TURNS_RAD[0]) & (turn_rad < TURNS_RAD[1])])
-    return bool(shifted.max(initial=0) <= BETTER * fit + MARGIN)
+    return bool(shifted.max(initial=0) <= BETTER * fit + (SOUND_MARGIN if sound else MARGIN))

@@ -87,7 +87,7 @@ class Stages:
         """Where the LiDAR's boxes show a camera that painted to be broken, they are found again without its paint."""
         rois = [ImageRoi.of(camera, given.ground, lidar=len(given.points) > 0) for camera in given.cameras]
         given = replace(given, cameras=[roi.camera for roi in rois])
-        paints = ["early" in self.names and camera.trusted and external is None for camera in given.cameras]
+        paints = ["early" in self.names and camera.record != "refuted" and external is None for camera in given.cameras]
         look = self._painted_by(paints, given, None) if external is None else self._proposed_by(external, given)
         believed = [not len(given.points) or agreement.believed for agreement in look.agreements]
         if not all(compress(believed, paints)):
@@ -139,5 +139,8 @@ def _compared(boxes: Boxes, support: Array, image_boxes: tuple[ImageBoxes, ...],
         Detections2D(camera.intrinsics, camera.camera_from_base @ cloud_from_level, found)
         for camera, found in zip(given.cameras, image_boxes, strict=True)
     ]
-    agreements = [compare(boxes, detections_2d) for detections_2d in all_detections_2d]
+    agreements = [
+        compare(boxes, found_2d, camera.record == "sound")
+        for found_2d, camera in zip(all_detections_2d, given.cameras, strict=True)
+    ]
     return Look(boxes, support, all_detections_2d, agreements, image_boxes)

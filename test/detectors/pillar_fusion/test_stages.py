@@ -99,7 +99,7 @@ def test_a_camera_is_believed_only_while_it_agrees(turn_deg, believed):
     turned = replace(
         detections_2d(boxes, rpy_deg=(0, 0, turn_deg)), camera_from_cloud=detections_2d(boxes).camera_from_cloud
     )
-    assert compare(boxes, turned).believed == believed
+    assert compare(boxes, turned).believed == compare(boxes, turned, sound=True).believed == believed
     assert not compare(boxes, detections_2d(boxes[:0])).believed
 
 
@@ -125,3 +125,9 @@ def test_without_a_lidar_the_returns_show_a_tilted_frames_ground():
     returns = np.column_stack([x, y, -0.7 + 0.04 * x + np.random.default_rng(1).normal(0, 0.5, 500)])
     ground, doubt = assume_ground(np.zeros(3), np.zeros((1, 3)), np.zeros((1, 3)), returns)
     assert doubt == monocular.GUESSED and ground.flatten(np.array([[60, 0, 0.8]]))[0, 2] == pytest.approx(0, abs=0.2)
+
+
+def test_one_loose_box_is_no_evidence_against_a_camera_that_has_just_agreed():
+    car = cars((12, 3))
+    loose = replace(detections_2d(car, rpy_deg=(0, 0, 1)), camera_from_cloud=detections_2d(car).camera_from_cloud)
+    assert [compare(car, loose, sound).believed for sound in (False, True)] == [False, True]
