@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fusion_perception.allocator import tune_allocator
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.config.rig import load_rig
@@ -94,6 +95,7 @@ def detect(
     results = OutputFolder(out, "detect", read, released_results)
     suffixes = [f"-{number}" for number in range(1, len(sources) + 1)] if len(sources) > 1 else [""]
     results.check({name: None for suffix in suffixes for name in output.names_of(work.formats, suffix)})
+    tune_allocator()
     if notice := licence_notice(model, load_pack(model).card.origin.licence):
         say(notice)
     with ExitStack() as stack:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,12 @@ _COVARIANCES = {"xx": (0, 0), "xy": (0, 1), "yy": (1, 1), "vxvx": (2, 2), "vxvy"
 
 
 def new(kind: str, *fields: Any) -> Any:
-    return typestore().types[kind.replace("/", "/msg/")](*fields)
+    return _message_class(kind)(*fields)
+
+
+@cache
+def _message_class(kind: str) -> Any:
+    return typestore().types[kind.replace("/", "/msg/")]
 
 
 def serialised(message: Any) -> bytes:

@@ -10,32 +10,34 @@ from pathlib import Path
 import numpy as np
 
 from fusion_perception.frames import TrackedFrame, Tracks
+from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 
 Write = Callable[[TrackedFrame], None]
 
 
-def box_fields(boxes: Boxes, row: int) -> dict[str, object]:
-    return {
-        "label": str(boxes.names[row]),
-        "score": round(float(boxes.score[row]), 4),
-        "center": boxes.center[row].round(3).tolist(),
-        "size": boxes.size[row].round(3).tolist(),
-        "yaw": round(float(boxes.yaw[row]), 4),
+def box_fields(boxes: Boxes) -> list[dict[str, object]]:
+    columns = {
+        "label": boxes.names,
+        "score": boxes.score.astype(float).round(4),
+        "center": boxes.center.round(3),
+        "size": boxes.size.round(3),
+        "yaw": boxes.yaw.astype(float).round(4),
     }
+    return _rows(columns)
 
 
 def objects(seen: Tracks) -> list[dict[str, object]]:
-    return [
-        {
-            **box_fields(seen.boxes, i),
-            "velocity": None if np.isnan(seen.velocity[i, 0]) else (seen.velocity[i].round(2) + 0.0).tolist(),
-            "id": int(seen.ids[i]),
-            "age_s": round(float(seen.age_s[i]), 3),
-            "confirmed": bool(seen.confirmed[i]),
-        }
-        for i in range(len(seen.boxes))
-    ]
+    velocity = seen.velocity.round(2) + 0.0
+    tracked = _rows({"velocity": velocity, "id": seen.ids, "age_s": seen.age_s.round(3), "confirmed": seen.confirmed})
+    for row in np.flatnonzero(np.isnan(velocity[:, 0])):
+        tracked[row]["velocity"] = None
+    return [box | track for box, track in zip(box_fields(seen.boxes), tracked, strict=True)]
+
+
+def _rows(columns: dict[str, Array]) -> list[dict[str, object]]:
+    lists = (column.tolist() for column in columns.values())
+    return [dict(zip(columns, values, strict=True)) for values in zip(*lists, strict=True)]
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import signal
 import sys
@@ -16,11 +15,11 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
+from fusion_perception.allocator import tune_allocator
 from fusion_perception.errors import PerceptionError, printable
 from fusion_perception.ros.environment import profile_environment
 from fusion_perception.ros.stage import Stage
 
-M_ARENA_MAX = -8  # glibc's
 SWITCH_S = 0.0005  # Python's 5 ms would be waited out after each compiled call, while another stage runs Python
 
 
@@ -50,7 +49,7 @@ def ros_session(own_signals: bool = True) -> Iterator[threading.Event]:
 def spin(stages: Sequence[Callable[[], Stage]]) -> None:
     """Stages that share a process hand their frames on directly."""
     sys.setswitchinterval(SWITCH_S)
-    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 2)  # else each thread keeps what its largest frame took
+    tune_allocator()
     with ros_session() as stop, ExitStack() as stack:
         executor = SingleThreadedExecutor()
         nodes = []

@@ -138,7 +138,7 @@ def test_autoware_objects_are_read_back(own):
 
 
 def write_lines(path, stamps_ns, boxes):
-    objects = [box_fields(boxes, row) for row in range(len(boxes))]
+    objects = box_fields(boxes)
     lines = [{"stamp_ns": stamp_ns, "frame_id": "base_link", "objects": objects} for stamp_ns in stamps_ns]
     path.write_text("\n".join(map(json.dumps, lines)))
     return str(path)

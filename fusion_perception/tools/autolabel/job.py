@@ -70,7 +70,7 @@ def label_recording(
 def _line(frame: CalibratedFrame, labels: Labels) -> str:
     """As `detect` writes them, for `eval --results`."""
     ids = (None if number < 0 else number for number in labels.ids.tolist())
-    found = [box_fields(labels.boxes, row) | {"velocity": None, "id": number} for row, number in enumerate(ids)]
+    found = [box | {"velocity": None, "id": number} for box, number in zip(box_fields(labels.boxes), ids, strict=True)]
     return json.dumps({"stamp_ns": frame.stamp_ns, "frame_id": frame.frame_id, "objects": found})
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from fusion_perception.allocator import tune_allocator
 from fusion_perception.config.rig import load_rig
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
@@ -67,6 +68,7 @@ def time_offline(job: BenchJob, frames: int) -> Offline:
 
 
 def _time(job: BenchJob, frames: int) -> Offline:
+    tune_allocator()  # as `detect` does
     watch, own = Stopwatch(), psutil.Process()
     detector = load_detector(job.settings, lambda _: None, watch.timer)
     sizes: list[tuple[int, int]] = []

@@ -28,7 +28,7 @@ def scored(folder, truth, found):
     """The labels come from a bag and the boxes from a result file."""
     message = messages.detections(messages.header(10**9, "base_link"), truth)
     write_bag(folder / "bag", [Message(ground_truth.TOPIC, 10**9, message)])
-    line = {"stamp_ns": 10**9, "frame_id": "base_link", "objects": [box_fields(found, i) for i in range(len(found))]}
+    line = {"stamp_ns": 10**9, "frame_id": "base_link", "objects": box_fields(found)}
     (folder / "found.jsonl").write_text(json.dumps(line))
     evaluate([folder / "bag"], folder / "out", results=[folder / "found.jsonl"])
     return json.loads((folder / "out/scores.json").read_text())["runs"][0]["scores"]
