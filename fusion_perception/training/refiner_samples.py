@@ -31,7 +31,7 @@ MIN_WALL_M = 7.0
 MISTAKEN_FOR = np.array([TRUCK, CAR, CYCLIST, PEDESTRIAN])
 MISTAKEN_SHARE = np.array([0.02, 0.15, 0.08, 0.15])
 BOX_WEIGHT = np.array([1.0, 0.4, 1.0, 1.0])  # a truck's errors are metres long, and would drown the rest
-CLUTTER_WEIGHT = np.array([1.3, 2.0, 3.0, 2.5])  # on a street, a far larger share of the proposals is false
+CLUTTER_WEIGHT = np.array([1.3, 2.5, 5.0, 4.0])  # on a street, a far larger share of the proposals is false
 TURN_RAD = np.array([0.025, 0.03, 0.3, 0.1])
 
 

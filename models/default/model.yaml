@@ -6,7 +6,7 @@ classes:
 - {name: pedestrian, size_m: [0.8, 0.65, 1.75], motion: pedestrian, autoware: PEDESTRIAN}
 - {name: cyclist, size_m: [1.75, 0.6, 1.75], motion: two_wheeler, autoware: BICYCLE}
 origin:
-  licence: CC BY-NC-SA 3.0 AND CC BY-NC-SA 4.0
+  licence: Apache-2.0 AND CC BY-NC-SA 3.0 AND CC BY-NC-SA 4.0
   derived_from: [timm/resnet18.a1_in1k (Apache-2.0)]
   runs:
   - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun): 583 sweeps, 419 images and 14870 object crops', command: fusion-perception train kitti/object kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 --split kitti/object/ImageSets/train_here.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --minutes 112 --out pack}
@@ -19,6 +19,9 @@ origin:
   - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 1000 sweeps, 836 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from seventh --networks monocular --minutes 9 --out ninth}
   - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 1000 sweeps, 836 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from seventh --networks refiner --minutes 14 --out tenth}
   - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 1000 sweeps, 836 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from joined --networks fusion --minutes 20 --out eleventh}
+  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), nuScenes (Motional), Simulation (fusion-perception simulate), Argoverse 2 (Argo AI): 1275 sweeps, 836 images and 16573 object crops', command: 'fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --crops kitti/gt_database --small-objects argoverse2_crops --backgrounds point_classes/nuscenes --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --rehearsal 0 --simulated 160 --networks fusion,refiner --from default --minutes 18 --out twelfth'}
+  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), nuScenes (Motional), Simulation (fusion-perception simulate), Argoverse 2 (Argo AI): 1315 sweeps, 836 images and 16573 object crops', command: 'fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --crops kitti/gt_database --small-objects argoverse2_crops --backgrounds point_classes/nuscenes --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --rehearsal 0 --simulated 200 --networks fusion,refiner --from twelfth --minutes 35 --out thirteenth'}
+  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), nuScenes (Motional), Simulation (fusion-perception simulate), Argoverse 2 (Argo AI): 1215 sweeps, 836 images and 16573 object crops', command: fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --crops kitti/gt_database --small-objects argoverse2_crops --backgrounds point_classes/nuscenes --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --rehearsal 0 --simulated 100 --networks refiner --from thirteenth --minutes 7 --out fourteenth}
 encoding:
   classes: [car, truck, pedestrian, cyclist]
   cell_m: 0.25
@@ -36,31 +39,45 @@ camera:
   cpu: {name: camera.cpu.onnx, sha256: 8bdf501a7899ab713c9cf3b39889e9a8e43ec587ea3ba4f4d11f07d46fad5380}
   source:
 fusion:
-  onnx: {name: fusion.onnx, sha256: 01e5c9a454ea2af586d8c81eb5e26b2628d30c74dc1f0b1cc981db4377b64ee4}
-  weights: {name: fusion.safetensors, sha256: 22bfeda9bdbab2796dedab03258ebf13286f6fded626174913e4813d5b81df4a}
+  onnx: {name: fusion.onnx, sha256: 525d060836b5f7b78f5876b37a71a6ee104a1e6e0897ff5c61a8b87030e047d2}
+  weights: {name: fusion.safetensors, sha256: 1fd0567647244ec3e5d902145763e584a0bc52b817156d3e842c564134072e02}
   input:
     smallest: [1, 80, 80, 40]
     usual: [1, 560, 560, 40]
     largest: [1, 960, 960, 40]
-  steps: 56350
-  cpu: {name: fusion.cpu.onnx, sha256: e3c2bfe549637cca0f16a8819427dd939f72d8f63dcf985c1adc9f6d6c4f3c6d}
+  steps: 63194
+  cpu: {name: fusion.cpu.onnx, sha256: 84bd8d952b696572f9cbdea7d6f61b7febcf4e1c2da74dbc7b28aed43063f861}
   source:
 refiner:
-  onnx: {name: refiner.onnx, sha256: 0cd8f37cd66268275b35eb013ea12c68fd35f4e67f6f4f0e1af523762cf04cca}
-  weights: {name: refiner.safetensors, sha256: 46c662326dc58d443901a97a4fb29fa8dbc65316de0f1f2be13369363dda68fc}
+  onnx: {name: refiner.onnx, sha256: bd3f68fa692c81bfe59ac4b3a95e7172e4d165469470bf052302c3a8906c95e3}
+  weights: {name: refiner.safetensors, sha256: c41501539057c76e879dd6734df8bdd54d9ab32b1f0cdf6abfe600feeb128237}
   input:
     smallest: [1, 1, 128, 16]
     usual: [1, 48, 128, 16]
     largest: [1, 300, 128, 16]
-  steps: 46207
+  steps: 52313
   cpu:
   source:
 sparse: true
-late: [0.004, 0.334, 0.96, 0.085, 0.92, -0.433]
+radar: true
+width: 1.0
+own_classes:
+late: [0.012, 0.178, 0.828, 0.075, 0.687, -0.343]
 scores:
-  kitti_val_here_car_moderate_3d_r40: 76.9
-  kitti_val_here_car_moderate_bev_r40: 85.8
-  kitti_drive_0009_car_centre_ap: 94.5
-  astyx_val_car_centre_ap: 82.5
-  argoverse2_car_centre_ap: 80.6
-  aimotive_car_centre_ap: 85.1
+  kitti_val_here_car_moderate_3d_r40: 76.4
+  kitti_val_here_car_moderate_bev_r40: 85.7
+  kitti_val_here_pedestrian_moderate_3d_r40: 36.4
+  kitti_val_here_cyclist_moderate_3d_r40: 18.6
+  kitti_drive_0009_car_centre_ap: 94.7
+  kitti_drive_0009_car_centre_ap_with_cameras: 95.4
+  astyx_val_car_centre_ap: 82.8
+  astyx_val_car_far_ap_with_radar_and_camera: 81.0
+  argoverse2_car_centre_ap: 80.5
+  argoverse2_pedestrian_centre_ap: 66.5
+  aimotive_car_centre_ap: 76.1
+  sustech_car_centre_ap: 89.4
+  sustech_truck_centre_ap: 32.1
+  sustech_rider_centre_ap: 80.5
+  sustech_pedestrian_centre_ap: 57.2
+  sustech_pedestrian_under_a_roof_centre_ap: 40.5
+  sustech_pedestrian_by_a_wall_centre_ap: 48.9
