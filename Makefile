@@ -15,7 +15,7 @@ else
 GPU_EXTRA := jetson
 endif
 
-.PHONY: setup demo test test-core test-nodes lint test-gpu test-packaging
+.PHONY: setup demo test test-core test-training test-nodes lint test-gpu test-packaging
 
 setup: $(VENV)/.ready
 
@@ -43,10 +43,13 @@ lint: $(VENV)/.installed
 PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest
 
 # With --jobs 2 the parts run side by side.
-test: test-core lint test-nodes
+test: test-core test-training test-nodes lint
 
 test-core: setup
-	$(PYTEST) --ignore test/packaging --ignore test/ros
+	$(PYTEST) --ignore test/packaging --ignore test/ros --ignore test/training --ignore test/released
+
+test-training: setup
+	$(PYTEST) test/training test/released
 
 test-nodes: setup
 	$(PYTEST) test/ros

@@ -44,17 +44,18 @@ class Boxes:
 
     @staticmethod
     def join(parts: Sequence[Boxes]) -> Boxes:
-        """The first table that is not the standard one leads, and gains the classes that only the others have."""
+        """The first table that is not the standard one leads, and gains the classes that only the others have.
+
+        Boxes of several frames, as in a table of scores, name none.
+        """
         classes = next((part.classes for part in parts if part.classes != STANDARD), STANDARD)
         for part in parts:
             if part.classes is not classes:
                 classes = classes.with_rows(row for row in part.classes.rows if row.name not in classes.names)
         frames = {part.frame for part in parts} - {""}
-        if len(frames) > 1:
-            raise ValueError(f"cannot join boxes in the frames {sorted(frames)}")
         parts = [Boxes.of([], []), *(part.in_table(classes) for part in parts)]
         columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
-        return Boxes(**columns, classes=classes, frame=min(frames, default=""))
+        return Boxes(**columns, classes=classes, frame=frames.pop() if len(frames) == 1 else "")
 
     def __len__(self) -> int:
         return len(self.yaw)
