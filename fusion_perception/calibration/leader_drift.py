@@ -13,7 +13,7 @@ from fusion_perception.calibration.keyframes import Keyframe, PlacedReadings
 from fusion_perception.calibration.vehicle import MIN_SPEED_MPS, estimate_vehicle
 from fusion_perception.frames import CalibratedFrame, Ego
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.preprocess.lidar_odometry import LidarOdometry, Sweep
+from fusion_perception.preprocess.lidar_odometry import LidarOdometry, PlacedSweep
 
 # These count keyframes in which the vehicle drives.
 MIN_KEYFRAMES = 20
@@ -30,7 +30,7 @@ HARMFUL_RAD = np.radians(1.5)
 class _PosedSweep:
     stamp_ns: int
     ego: Ego
-    sweep: Sweep
+    sweep: PlacedSweep
 
 
 class LeaderDriftEstimator:

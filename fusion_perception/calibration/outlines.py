@@ -31,15 +31,15 @@ class Outlines:
     weight: Array  # (N,) how surely a camera sees it too
 
 
-class _Steps(NamedTuple):
+class _DepthSteps(NamedTuple):
     rows: Array  # the last point before each edge
     side: Array  # on which the edge lies
     spacing_rad: Array  # from that point's beam to the next
     contrast: Array  # 0 for a step in depth
 
     @staticmethod
-    def in_depth(rows: Array, side: int, spacing_rad: Array) -> _Steps:
-        return _Steps(rows, np.full(len(rows), side), spacing_rad, np.zeros(len(rows), np.float32))
+    def in_depth(rows: Array, side: int, spacing_rad: Array) -> _DepthSteps:
+        return _DepthSteps(rows, np.full(len(rows), side), spacing_rad, np.zeros(len(rows), np.float32))
 
 
 def find_outlines(points: Array, intensity: Array, height_m: Callable[[Array], Array]) -> Outlines:
@@ -89,7 +89,7 @@ def _surface_ends(neighbours: Array, side: int) -> Array:
     return np.append(neighbours[side] == OPEN, [False, False])
 
 
-def _depth_steps(neighbours: Array, side: int, angle: Array) -> _Steps:
+def _depth_steps(neighbours: Array, side: int, angle: Array) -> _DepthSteps:
     """Where a solid surface ends, and ends alike beside it. Foliage does neither for long."""
     inward = neighbours[OPPOSITE[side]]
     along_edge = (LEFT, RIGHT) if side == UP else (UP, DOWN)
@@ -98,10 +98,10 @@ def _depth_steps(neighbours: Array, side: int, angle: Array) -> _Steps:
     support = sum(ends[neighbours[way, rows]].astype(int) for way in along_edge)
     spacing_rad = abs(angle[inward[rows]] - angle[rows])
     kept = (support >= (2 if side == UP else 1)) & (spacing_rad < MAX_STEP_RAD)
-    return _Steps.in_depth(rows[kept], side, spacing_rad[kept])
+    return _DepthSteps.in_depth(rows[kept], side, spacing_rad[kept])
 
 
-def _lone_ring_steps(neighbours: Array, side: int, azimuth: Array, range_m: Array) -> _Steps:
+def _lone_ring_steps(neighbours: Array, side: int, azimuth: Array, range_m: Array) -> _DepthSteps:
     """Where a smooth stretch of one ring ends with no other ring near, as on the sloping outline of a car."""
     inward = neighbours[OPPOSITE[side]]
     ends = _surface_ends(neighbours, side)
@@ -113,10 +113,10 @@ def _lone_ring_steps(neighbours: Array, side: int, azimuth: Array, range_m: Arra
     roughness_m = abs(np.diff(range_m[stretch], 2, axis=0)).max(axis=0)
     kept = (stretch[-1] >= 0) & (roughness_m < MAX_ROUGHNESS_M)
     spacing_rad = abs(azimuth[stretch[1]] - azimuth[rows])
-    return _Steps.in_depth(rows[kept], side, spacing_rad[kept])
+    return _DepthSteps.in_depth(rows[kept], side, spacing_rad[kept])
 
 
-def _intensity_steps(neighbours: Array, azimuth: Array, intensity: Array) -> _Steps:
+def _intensity_steps(neighbours: Array, azimuth: Array, intensity: Array) -> _DepthSteps:
     """Only along a ring, since each laser has a gain of its own. Relative, since each driver has its own scale."""
     left = neighbours[LEFT]
     right = neighbours[RIGHT]
@@ -131,4 +131,4 @@ def _intensity_steps(neighbours: Array, azimuth: Array, intensity: Array) -> _St
     strongest = (strength >= strength[left]) & (strength > strength[right])
     bright = np.maximum(here, there) > usual  # Steps among dark returns are noise.
     rows = np.flatnonzero((strength > MIN_CONTRAST) & bright & strongest)
-    return _Steps(rows, np.full(len(rows), LEFT), azimuth[left[rows]] - azimuth[rows], contrast[rows])
+    return _DepthSteps(rows, np.full(len(rows), LEFT), azimuth[left[rows]] - azimuth[rows], contrast[rows])

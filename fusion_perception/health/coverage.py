@@ -19,7 +19,7 @@ SECTOR_DEG = 10
 SECTORS = 360 // SECTOR_DEG
 SAME_POSE = 0.2  # metres or radians. Another mounting covers other directions.
 NEAREST_M = 1.0  # nearer returns come from dirt or a cover
-# a LiDAR that never sees past this in a direction sees only its own vehicle there
+# A LiDAR that never sees past this in a direction sees only its own vehicle there.
 FAR_M = 4.5
 FAR_SHARE = 0.1
 SAMPLED_POINTS = 4_000

@@ -8,7 +8,7 @@ import numpy as np
 
 from fusion_perception.frames import LONGEST_PERIOD_NS, PlacedFrame, PoseFix
 from fusion_perception.health.codes import Code, Diagnostic
-from fusion_perception.preprocess.lidar_odometry import LidarOdometry, Sweep
+from fusion_perception.preprocess.lidar_odometry import LidarOdometry, PlacedSweep
 
 STILL = 1e-4  # in any element of a pose's matrix
 DRIVING_MPS = 1.0
@@ -18,7 +18,7 @@ PROBE_EVERY_NS = 1_000_000_000  # a probe costs tens of milliseconds
 
 class StuckOdometryCheck:
     def __init__(self) -> None:
-        self._before: tuple[int, Sweep] | None = None
+        self._before: tuple[int, PlacedSweep] | None = None
         self._probed_ns: int | None = None
         self._driving = 0  # probes in a row that said so
         self._speed_mps = 0.0
@@ -42,7 +42,7 @@ class StuckOdometryCheck:
         fixes = tuple(fix for fix in placed.fixes if fix not in still)
         return replace(placed, fixes=fixes, world_from_base=None, diagnostics=diagnostics)
 
-    def _probe(self, stamp_ns: int, sweep: Sweep) -> None:
+    def _probe(self, stamp_ns: int, sweep: PlacedSweep) -> None:
         before = self._before
         self._before = stamp_ns, sweep
         unsure = 0 < self._driving < SURE_AFTER

@@ -14,7 +14,7 @@ from fusion_perception.preprocess.lidar_odometry import LidarOdometry
 
 SLOWEST_MPS = 3.0
 LONGEST_STEP_NS = 250_000_000
-# a try costs tens of milliseconds, so the first good one ends them
+# A try costs tens of milliseconds, so the first good one ends them.
 EVERY_NS = 300_000_000
 MAX_TRIES = 12
 AGREEING = 3

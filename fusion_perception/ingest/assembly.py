@@ -14,7 +14,7 @@ RELEARN_NS = 10_000_000_000  # lost messages may have hidden the pattern, or the
 
 
 @dataclass(frozen=True)
-class Sweep:
+class AssembledSweep:
     """Several point cloud messages, oldest first. The last one's header stands for all."""
 
     parts: tuple[Any, ...]
@@ -44,7 +44,7 @@ class SweepAssembler:
         self._learner = None
 
     def add(self, cloud: Any) -> list[Any]:
-        """The sweeps that are now complete: each a message or a `Sweep`."""
+        """The sweeps that are now complete: each a message or a `AssembledSweep`."""
         stamp_ns = stamp_of(cloud)
         if self._learner and (pattern := self._learner.add(cloud)):
             self.pattern = pattern
@@ -79,4 +79,4 @@ class SweepAssembler:
     def _close(self) -> Any:
         parts = self._parts
         self._parts = []
-        return parts[0] if len(parts) == 1 else Sweep(tuple(parts))
+        return parts[0] if len(parts) == 1 else AssembledSweep(tuple(parts))

@@ -15,15 +15,15 @@ from fusion_perception.health.codes import Code, Diagnostic
 S = 1_000_000_000
 MOTION = "TF and odometry"
 ARRIVAL = "the computer"
-# a message may take this long, but can hardly come before its stamp
+# A message may take this long, but can hardly come before its stamp.
 LATE_NS = S
 EARLY_NS = S // 4
-# a smaller lag may be a backlog, until so many messages have kept it
+# A smaller lag may be a backlog, until so many messages have kept it.
 SURE_NS = 5 * S
 PATIENCE = 10
 MAX_BACKLOG_NS = 60 * S  # a LiDAR's stamps are not moved by less, unless the cause is known
 _OR_BACKLOG = " (or its messages take that long)"
-# after a step the others get time to follow, as they do when a bag loops
+# After a step the others get time to follow, as they do when a bag loops.
 STEP_NS = S // 2
 SETTLING_NS = S // 5
 HOLD_NS = 15_000_000  # smaller changes of an offset are jitter

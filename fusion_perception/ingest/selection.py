@@ -14,7 +14,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest import discovery
-from fusion_perception.ingest.assembly import Sweep
+from fusion_perception.ingest.assembly import AssembledSweep
 from fusion_perception.ingest.camera_info import (
     decode_intrinsics,
     fit_intrinsics,
@@ -83,7 +83,7 @@ def _lidar(chosen: Chosen, diagnostics: list[Diagnostic]) -> list[Reading]:
     """One reading for each part of the sweep. They may lie in different frames, so they are joined with TF."""
     sensor = chosen.entry
     deskew = not discovery.is_deskewed(sensor.topic) if sensor.deskew is None else sensor.deskew
-    parts = chosen.message.parts if isinstance(chosen.message, Sweep) else (chosen.message,)
+    parts = chosen.message.parts if isinstance(chosen.message, AssembledSweep) else (chosen.message,)
     readings = []
     for part in parts:
         points, times = decode_timed(part)

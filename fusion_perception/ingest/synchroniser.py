@@ -14,7 +14,7 @@ from fusion_perception.frames import KINDS, Kind
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest import discovery
 from fusion_perception.ingest.absence import absence, no_sensor
-from fusion_perception.ingest.assembly import Sweep, SweepAssembler
+from fusion_perception.ingest.assembly import AssembledSweep, SweepAssembler
 from fusion_perception.ingest.intrinsics_sources import IntrinsicsSources
 from fusion_perception.ingest.matching import JUMP_NS, MIN_WINDOW_NS, SILENT_FRAMES, Entry, Match, TimeMatcher
 from fusion_perception.ingest.selection import Chosen, Selection
@@ -170,7 +170,7 @@ class Synchroniser:
     def _queue(self, name: str, message: Any, now_ns: int) -> None:
         sensor = self.sensors[name]
         correction_ns = self._corrections_ns.get(name, 0)
-        last_part = message.parts[-1] if isinstance(message, Sweep) else message
+        last_part = message.parts[-1] if isinstance(message, AssembledSweep) else message
         stamp_ns = self.timing.hear(name, sensor, last_part, now_ns, self._stated_ns(name))
         newest_ns = self._sync.channels[name].stamp_ns
         offset_ns = self.timing.clocks.offset_ns(name)

@@ -22,7 +22,7 @@ SIDE = 2 * int(RANGE_M / CELL_M) + 16
 CLAIM_M = 0.4  # round a box
 MAX_LENGTH_M = 5.0  # what is longer comes in pieces
 PIECE_M = 2.4
-# the lane's half width, and the least radius that it bends to
+# The lane has this half width, and bends to no smaller radius than this.
 LANE_M = 2.5
 TIGHTEST_M = 15.0
 TRAVELLING_MPS = 1.0

@@ -10,7 +10,7 @@ import numpy as np
 from fusion_perception.frames import LONGEST_PERIOD_NS, Ego, PoseFix
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.preprocess.lidar_odometry import LidarOdometry, Sweep
+from fusion_perception.preprocess.lidar_odometry import LidarOdometry, PlacedSweep
 
 ODOM_FRAME = "odom"
 LOOK_BACK_NS = 100_000_000  # for a speed in the very first frame
@@ -26,7 +26,7 @@ SLACK = {False: (0.6, 0.05), True: (0.1, 0.003)}  # metres and radians, by wheth
 class _Before:
     stamp_ns: int
     ego: Ego
-    sweep: Sweep | None
+    sweep: PlacedSweep | None
     poses: dict[str, Transform]  # by source
     measured_ns: int
 
@@ -41,7 +41,7 @@ class EgoMotion:
         return {stamp_ns - LOOK_BACK_NS, *([self._before.stamp_ns] if self._before else [])}
 
     def advance(
-        self, stamp_ns: int, base: str, fixes: Sequence[PoseFix], sweep: Sweep | None, world: Transform | None
+        self, stamp_ns: int, base: str, fixes: Sequence[PoseFix], sweep: PlacedSweep | None, world: Transform | None
     ) -> Ego:
         """Fixes come best first."""
         before = self._before
@@ -65,7 +65,7 @@ class EgoMotion:
         return ego
 
     def _step(
-        self, before: _Before, stamp_ns: int, fixes: Sequence[PoseFix], sweep: Sweep | None
+        self, before: _Before, stamp_ns: int, fixes: Sequence[PoseFix], sweep: PlacedSweep | None
     ) -> tuple[str, Transform] | None:
         base = before.ego.odom_from_base.src
         seconds = (stamp_ns - before.stamp_ns) / 1e9

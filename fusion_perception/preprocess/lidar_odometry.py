@@ -32,7 +32,7 @@ NEIGHBOURS = 6
 MIN_GRIP = 0.04
 _SLIDES = SLIDE_M * np.array([(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
 
-Sweep = tuple[Array, Transform]  # points in the LiDAR's frame, and base_from_sensor
+PlacedSweep = tuple[Array, Transform]  # points in the LiDAR's frame, and base_from_sensor
 
 
 class LidarOdometry:
@@ -40,9 +40,9 @@ class LidarOdometry:
         self._icp = Registration(max_num_iterations=60, convergence_criterion=5e-4, max_num_threads=1)
         self._map = VoxelHashMap(VOXEL_M, RANGE_M[1], max_points_per_voxel=12)
         self._pose = np.eye(4)  # of the newest sweep in the map
-        self._newest: tuple[Sweep, Array] | None = None  # that sweep, and what is upright in it
+        self._newest: tuple[PlacedSweep, Array] | None = None  # that sweep, and what is upright in it
 
-    def step(self, before: Sweep, sweep: Sweep, seconds: float, guess: Array | None) -> Array | None:
+    def step(self, before: PlacedSweep, sweep: PlacedSweep, seconds: float, guess: Array | None) -> Array | None:
         """`before_from_now` as 4 x 4. The map is kept while each follows on the last."""
         repeated, share = _overlap(before[0], sweep[0])
         if not repeated:
@@ -52,7 +52,7 @@ class LidarOdometry:
         step = self._register(before, (sweep[0][repeated:], sweep[1]), seconds / (1 - share), guess)
         return None if step is None else _scaled(step, 1 - share)
 
-    def _register(self, before: Sweep, sweep: Sweep, seconds: float, guess: Array | None) -> Array | None:
+    def _register(self, before: PlacedSweep, sweep: PlacedSweep, seconds: float, guess: Array | None) -> Array | None:
         if self._newest is None or self._newest[0] is not before:
             self._map.clear()
             self._keep(before, _upright(before), np.eye(4))
@@ -72,7 +72,7 @@ class LidarOdometry:
                 return np.asarray(step)
         return None
 
-    def _keep(self, sweep: Sweep, upright: Array, pose: Array) -> None:
+    def _keep(self, sweep: PlacedSweep, upright: Array, pose: Array) -> None:
         if len(upright):
             self._map.update(upright, pose)
         self._newest = (sweep, upright)
@@ -98,7 +98,7 @@ def _scaled(step: Array, factor: float) -> Array:
     return Transform.from_twist("", Transform("", "", step).twist(1), factor).matrix
 
 
-def _upright(sweep: Sweep) -> Array:
+def _upright(sweep: PlacedSweep) -> Array:
     """Without the ground and any ceiling, whose rings move with the sensor and would hold the fit at standstill."""
     points = sweep[1].apply(sweep[0][:: len(sweep[0]) // MAX_POINTS + 1, :3])
     distance = np.hypot(points[:, 0], points[:, 1])

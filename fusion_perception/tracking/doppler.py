@@ -21,7 +21,7 @@ SIGN = np.array([[1], [-1], [1], [-1]])
 SHARE = np.array([[1], [1], [0], [0]])
 AGREES_MPS = 0.6
 SURE_MPS = 1.0
-# the best must explain so many more returns than the next, and this part of all
+# The best convention must explain so many more returns than the next, and this part of all.
 LEAD_RETURNS = 10
 MIN_SHARE = 0.5
 REMEMBERED = 0.98  # of the votes, each frame

@@ -17,7 +17,7 @@ CROSSWISE_COST = 2.0  # of a vehicle's box at right angles to its track
 UNPROVEN_COST = 2.0
 UNSEEN_COST_PER_S = 1.0
 REACH_SIGMAS = 5.0
-# of the width, and between two tracks of one object
+# Two tracks of one object lie within this part of its width, and this speed, of each other.
 DOUBLE_MARGIN = 0.25
 DOUBLE_MPS = 2.0
 

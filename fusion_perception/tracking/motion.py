@@ -36,7 +36,7 @@ class Motion:
         return Motion(mean, covariance, np.column_stack([standing, 1 - standing]))
 
     def blended(self) -> tuple[Array, Array]:
-        """One mean (N, 4) and covariance (N, 4, 4), which holds the doubt between the modes too."""
+        """One mean (N, 4) and covariance (N, 4, 4), which holds the spread between the modes too."""
         return _blend(self.mean, self.covariance, self.odds)
 
     def predict(self, seconds: float, turn_rps: Array, agility: Array, may_stand: bool) -> None:
@@ -99,13 +99,13 @@ class Motion:
         self.odds[tracks] = density / density.sum(axis=1, keepdims=True)
         return chi2
 
-    def hear(self, tracks: Array, direction: Array, speed_mps: Array, noise_mps: float, most_chi2: float) -> Array:
+    def hear(self, tracks: Array, direction: Array, speed_mps: Array, noise_mps: float, max_chi2: float) -> Array:
         """Take in speeds along unit directions. Returns the tracks whose speed was believable."""
         row = np.pad(direction, ((0, 0), (2, 0)))[:, None]
         shared = (self.covariance[tracks] @ row[..., None])[..., 0]
         spread = (shared * row).sum(axis=2) + noise_mps**2
         off = speed_mps[:, None] - (self.mean[tracks] * row).sum(axis=2)
-        good = ((off**2 / spread < most_chi2) & (self.odds[tracks] > 0.01)).any(axis=1)
+        good = ((off**2 / spread < max_chi2) & (self.odds[tracks] > 0.01)).any(axis=1)
         tracks = tracks[good]
         shared = shared[good]
         spread = spread[good]

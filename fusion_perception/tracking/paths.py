@@ -13,7 +13,7 @@ from fusion_perception.tracking.motion import rotations
 
 STEP_S = 0.5
 HORIZON_S = 8.0
-# a turn's least radius, and its most sideways acceleration
+# A turn has at least this radius, and at most this sideways acceleration.
 TIGHTEST_M = 4.0
 HARDEST_MPS2 = 4.0
 WIDEST_TURN_RAD = np.pi / 2  # then a path goes straight on: few drive in circles

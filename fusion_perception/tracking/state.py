@@ -15,7 +15,7 @@ from fusion_perception.tracking.motion import MOVING, Motion, ellipses
 from fusion_perception.tracking.priors import EGO_AGILITY_MPS, EGO_SPEED_MPS, Priors, noise_factor, priors_of
 
 MEMORY_S = 3.0  # of size and label
-# how fast belief follows the scores, and how fast it fades without a box
+# Belief follows the scores within the first time, and without a box it fades within the second.
 BELIEF_S = 0.6
 FADING_S = 1.0
 HEIGHT_GAIN = 0.5

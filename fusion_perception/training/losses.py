@@ -57,7 +57,7 @@ def monocular_loss(head: torch.nn.Module, batch: dict[str, Tensor]) -> Tensor:
     code = head(batch["features"]).float()
     target = batch["target"]
     angle = target[:, 5]
-    log_sigma = code[:, monocular.LOG_DOUBT].clamp(-4, 1)
+    log_sigma = code[:, monocular.LOG_SIGMA].clamp(-4, 1)
     double = torch.stack([(2 * angle).sin(), (2 * angle).cos()], dim=1)
     forward = torch.stack([angle.cos(), angle.sin()], dim=1)
     losses: Tensor = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +70,5 @@ def detect_samples(detector: Detector, group: list[Sample]) -> list[Labels]:
     for detected in map(detector.detect, OfflineRunner(recording, rig).calibrated()):
         if (boxes := detected.boxes) is not None:
             sample = recording.nearest(detected.frame.stamp_ns)
-            boxes = replace(boxes, frame="")  # frames of several rigs are scored in one table
             found[sample] = in_cloud(Labels.of(boxes, boxes.names.tolist()), detected.frame.frame_id, sample)
     return [found.get(sample, NOTHING) for sample in group]

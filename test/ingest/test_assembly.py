@@ -8,7 +8,7 @@ from faults import rewrites
 from faults.rewrites import FIELDS, is_sweep
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.ingest.assembly import Sweep, SweepAssembler
+from fusion_perception.ingest.assembly import AssembledSweep, SweepAssembler
 from fusion_perception.ingest.clouds import decode_lidar, stamp_of
 from fusion_perception.recordings import messages
 from fusion_perception.runner import OfflineRunner
@@ -125,6 +125,6 @@ def test_live_halves_are_learnt_within_a_quarter_second_and_a_lost_one_costs_onl
     halves = list(clouds(50, [lambda points: points[:, 1] > 0, lambda points: points[:, 1] <= 0] * 7))
     assembler = SweepAssembler()
     sweeps = [sweep for cloud in halves[:8] + halves[9:] for sweep in assembler.add(cloud)]
-    parts = [sweep.parts if isinstance(sweep, Sweep) else [sweep] for sweep in sweeps]
+    parts = [sweep.parts if isinstance(sweep, AssembledSweep) else [sweep] for sweep in sweeps]
     stamps_ms = [[stamp_of(part) // MS for part in each] for each in parts]
     assert stamps_ms == [[50], [100], [300, 350], [400], [500, 550], [600, 650]]

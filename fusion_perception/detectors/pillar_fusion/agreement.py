@@ -47,7 +47,7 @@ class Agreement:
 
 
 def compare(boxes: Boxes, detections_2d: Detections2D, sound: bool = False) -> Agreement:
-    """The sighting's transform starts from the boxes' frame."""
+    """The 2D detections' transform starts from the boxes' frame."""
     drawn, shown = project_boxes(boxes, detections_2d.intrinsics, detections_2d.camera_from_cloud)
     found = detections_2d.boxes
     table = iou_2d(drawn, found.corners_px) * (shown[:, None] > 0)

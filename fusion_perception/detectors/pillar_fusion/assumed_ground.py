@@ -18,15 +18,15 @@ MIN_RETURNS = 50
 def assume_ground(origin_m: Array, cameras: Array, radars: Array, returns: Array) -> tuple[Ground, GroundSigma]:
     """All positions are in the frame "cloud", which is the base frame moved to `origin_m`."""
     plane = np.array([0, 0, -origin_m[2]])
-    doubt = MOUNTED
+    sigma = MOUNTED
     if np.vstack([cameras, radars])[:, 2].max() + origin_m[2] < LOWEST_MOUNT_M:
         below_m = cameras[:, 2].mean() - CAMERA_HEIGHT_M if len(cameras) else radars[:, 2].mean() - RADAR_HEIGHT_M
         plane = np.array([0, 0, below_m])
-        doubt = GUESSED
+        sigma = GUESSED
         if len(returns) >= MIN_RETURNS:  # most come from about a bonnet's height, which shows the frame's tilt
             xy = returns[:, :2].astype(np.float64)
             above = returns[:, 2] - below_m - RETURN_HEIGHT_M
             for _ in range(8):
                 weight = 1 / (1 + (above - xy @ plane[:2]) ** 2)
                 plane[:2] = np.linalg.solve((xy.T * weight) @ xy + 1e3 * np.eye(2), (xy.T * weight) @ above)
-    return Ground(level_over(plane, "cloud"), np.zeros((2 * HALF_CELLS, 2 * HALF_CELLS), np.float32)), doubt
+    return Ground(level_over(plane, "cloud"), np.zeros((2 * HALF_CELLS, 2 * HALF_CELLS), np.float32)), sigma

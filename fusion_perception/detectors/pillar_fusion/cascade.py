@@ -24,13 +24,13 @@ from fusion_perception.runtime import Network
 EXPLAINING_SCORE = 0.15
 CLOSE_OVERLAP = 0.65
 FITTING_SIGMAS = 1.5
-WEAKEST_SIGHTING = 0.25
+MIN_2D_SCORE = 0.25
 STANDING_M = (0.25, 2.5)
 MIN_POINTS = 3
 MIN_RETURNS = 1
 RETURN_MARGIN_M = 0.4
 NEAR_ENOUGH_M = 2.0
-FRUSTUM_DOUBT_M = 1.0
+FRUSTUM_SIGMA_M = 1.0
 # Parts of the 2D box's score. Where a LiDAR looks, its networks have mostly had their say against the object.
 BESIDE_LIDAR = 0.7
 UNHEARD = 0.7
@@ -38,7 +38,7 @@ UNHEARD = 0.7
 
 @dataclass(frozen=True, eq=False)
 class Cascade:
-    """For one frame. Boxes and sightings are in its ground's level frame."""
+    """For one frame. Boxes and 2D detections are in its ground's level frame."""
 
     refiner: Network
     given: Measurements
@@ -50,7 +50,7 @@ class Cascade:
         """Camera by camera, so that what one adds explains the same object in the next."""
         for detections_2d in (each for each in all_detections_2d if len(each.boxes.scores)):
             guesses = guess_boxes(detections_2d, self.given.ground, self.ground_sigma)
-            wanted = (guesses.boxes.score >= WEAKEST_SIGHTING) & ~_explained(guesses, boxes, detections_2d)
+            wanted = (guesses.boxes.score >= MIN_2D_SCORE) & ~_explained(guesses, boxes, detections_2d)
             if wanted.any():
                 boxes = Boxes.join([boxes, *self._place(guesses[wanted], boxes[boxes.score >= SOLID_SCORE])])
         # The networks' boxes are the tighter, so only a very weak one gives way.
@@ -69,10 +69,10 @@ class Cascade:
                 placed.append(self._refined(slid.boxes[hit], points[near], radar, share))
                 guesses = guesses[~hit]
         if "monocular" in self.stages:
-            close = 1 - np.exp(-np.sqrt(2) * NEAR_ENOUGH_M / (guesses.doubt * guesses.range_m))
+            close = 1 - np.exp(-np.sqrt(2) * NEAR_ENOUGH_M / (guesses.sigma * guesses.range_m))
             share *= UNHEARD if len(self.given.returns) or len(self.given.points) else 1
             score = share * guesses.boxes.score * np.sqrt(close)
-            placed.append(replace(guesses.boxes, score=score, range_sigma_m=guesses.doubt * guesses.range_m))
+            placed.append(replace(guesses.boxes, score=score, range_sigma_m=guesses.sigma * guesses.range_m))
         return placed
 
     def _refined(self, boxes: Boxes, points: Array, radar: bool, share: float) -> Boxes:
@@ -85,8 +85,8 @@ class Cascade:
             found = refine(self.refiner, points, proposals, radar)[0]
         score = share * np.sqrt(boxes.score * found.score ** (1 / SCORE_POWER))
         center = self.given.ground.lift(found.center)
-        doubt_m = np.full(len(found), FRUSTUM_DOUBT_M)
-        return replace(found, center=center, label=boxes.label, score=score, range_sigma_m=doubt_m)
+        sigma_m = np.full(len(found), FRUSTUM_SIGMA_M)
+        return replace(found, center=center, label=boxes.label, score=score, range_sigma_m=sigma_m)
 
     @cached_property
     def _standing(self) -> Array:
@@ -107,6 +107,6 @@ def _explained(guesses: Guesses, boxes: Boxes, detections_2d: Detections2D) -> A
     rows = np.flatnonzero(agreement.partner >= 0)
     partners = agreement.partner[rows]
     range_m = np.hypot(*(boxes.center[rows] - guesses.camera_m)[:, :2].T)
-    fitting = abs(np.log(range_m / guesses.range_m[partners])) < FITTING_SIGMAS * guesses.doubt[partners]
+    fitting = abs(np.log(range_m / guesses.range_m[partners])) < FITTING_SIGMAS * guesses.sigma[partners]
     explained[partners] = fitting | (agreement.overlap[rows] >= CLOSE_OVERLAP)
     return explained

@@ -1,4 +1,4 @@
-"""Which cells of the bird's-eye grid the fusion network works on, and which of them are neighbours.
+"""Which cells of the BEV grid the fusion network works on, and which of them are neighbours.
 
 About a tenth of a grid holds points or could hold an object's centre. With tables of neighbours, a convolution over
 just those cells is a look-up and a matrix product, which any ONNX runtime has.
@@ -18,10 +18,10 @@ STRIDE = 2  # pillars along a cell of the finest level, and cells along a cell o
 BEHIND_CELLS = 5  # a centre lies up to half a car behind the surface that the LiDAR sees
 OVERHEAD_M = 2.5  # no centre is sought behind what begins higher
 # The columns of a level's table. Row numbers count from 1, and 0 stands for an empty neighbour.
-# the 3 x 3 rows of the finer level, and of this one
+# The 3 x 3 rows of the finer level, and of this one
 BELOW = slice(0, 9)
 AROUND = slice(9, 18)
-# counted from 0: the row of the coarser level, and the index in this level's flattened grid
+# These two count from 0: the row of the coarser level, and the index in this level's flattened grid
 ABOVE = 18
 PLACE = 19
 COLUMNS = 20

@@ -57,7 +57,9 @@ class PillarFusionDetector:
             names -= CAMERA_STAGES
             report(f"The pack {settings.model} has no camera network, so images add nothing to its boxes.")
         own = pack.card.own_classes
-        self._namer = OwnClassHead(OnnxNetwork(pack.read(own.namer.onnx)), own.like, pack.classes) if own else None
+        self._own_class_head = (
+            OwnClassHead(OnnxNetwork(pack.read(own.namer.onnx)), own.like, pack.classes) if own else None
+        )
         if isinstance(self._finder, HostFinder):
             refiner = self._finder.networks["refiner"]
         else:
@@ -88,8 +90,8 @@ class PillarFusionDetector:
         boxes = fused.boxes[fused.boxes.score >= WEAK_SHARE * least]
         boxes = boxes[abs(boxes.center[:, :2]).max(axis=1) <= self._settings.range_m + BEYOND_M]
         boxes = replace(boxes, classes=classes, frame=level_from_base.dst)
-        if self._namer:
-            boxes = self._namer.name(boxes, gathered.given.points, gathered.given.ground)
+        if self._own_class_head:
+            boxes = self._own_class_head.name(boxes, gathered.given.points, gathered.given.ground)
         boxes = boxes.moved(level_from_base.inverse())
         if "lidar" in fused.sensors:
             boxes = boxes[~_own_vehicle(boxes, frame)]
@@ -125,7 +127,7 @@ class PillarFusionDetector:
         camera = CameraImage("camera", "camera", 0, np.zeros((8, 64, 3), np.uint8), intrinsics, camera_from_base)
         lidar = SensorPose("lidar", "lidar", 0, Transform.identity("base"))
         if isinstance(self._finder, Fallback):
-            self._finder.rehearse()
+            self._finder.warm_up_cpu()
         self.detect(with_ground(CalibratedFrame(0, 0, "base", points, points[:0], (lidar,), (camera,), None, ())))
 
 

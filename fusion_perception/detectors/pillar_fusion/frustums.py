@@ -11,7 +11,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 
 REACH = 3.0  # standard deviations of the camera's range
-MIN_DOUBT = 0.05
+MIN_SIGMA = 0.05
 SURFACE_M = 1.5  # the depth of the part of an object that gives most of its points
 
 
@@ -23,7 +23,7 @@ def search_frustums(guesses: Guesses, points: Array, margin_m: float, known: Box
     """
     offsets = points[:, :2] - guesses.camera_m[:2].astype(np.float32)
     expected_m = guesses.range_m - guesses.near_side_m
-    doubt = np.maximum(guesses.doubt, MIN_DOUBT)
+    sigma = np.maximum(guesses.sigma, MIN_SIGMA)
     angle = guesses.boxes.yaw - guesses.bearing
     length, width, _ = guesses.boxes.size.T
     half_width_m = (abs(np.sin(angle)) * length + abs(np.cos(angle)) * width) / 2
@@ -33,7 +33,7 @@ def search_frustums(guesses: Guesses, points: Array, margin_m: float, known: Box
     count = np.zeros(len(angle), int)
     near = np.zeros(len(points), bool)
     for i, (bearing, range_m, sigma_m) in enumerate(
-        zip(guesses.bearing, guesses.range_m, doubt * guesses.range_m, strict=True)
+        zip(guesses.bearing, guesses.range_m, sigma * guesses.range_m, strict=True)
     ):
         cos = np.float32(np.cos(bearing))
         sin = np.float32(np.sin(bearing))
@@ -55,4 +55,4 @@ def search_frustums(guesses: Guesses, points: Array, margin_m: float, known: Box
         factor[i] = centre_m / range_m
         count[i] = held[best]
         near |= (abs(along - centre_m) < length[i] + 1) & (across < length[i] + 1)
-    return replace(guesses.farther(factor), doubt=np.where(count > 0, 0, guesses.doubt)), count, near
+    return replace(guesses.farther(factor), sigma=np.where(count > 0, 0, guesses.sigma)), count, near

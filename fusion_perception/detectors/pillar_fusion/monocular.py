@@ -21,12 +21,12 @@ LOG_SIZE = slice(2, 5)
 DOUBLE_ANGLE = slice(5, 7)
 FORWARD = slice(7, 9)
 LOG_SPAN = 9
-LOG_DOUBT = 10
+LOG_SIGMA = 10
 CODE = 11
 # Without that head: a typical object, seen from behind.
 PLAIN_SPAN = 1.08
-PLAIN_DOUBT = 0.1
-CUT_OFF_DOUBT = 0.25
+PLAIN_SIGMA = 0.1
+CUT_OFF_SIGMA = 0.25
 FIT_SHARES = np.array([0.15, 0.25])  # how far the range follows the 2D box's width and height
 BOTTOM_NOISE_RAD = 0.006
 EDGE = 0.01
@@ -49,7 +49,7 @@ class Guesses:
 
     boxes: Boxes  # with the 2D box's score
     camera_m: Array  # (3,)
-    doubt: Array  # the standard deviation of the log of the range
+    sigma: Array  # the standard deviation of the log of the range
 
     @property
     def range_m(self) -> Array:
@@ -68,7 +68,7 @@ class Guesses:
         return np.asarray(abs(np.cos(angle)) * length + abs(np.sin(angle)) * width)
 
     def __getitem__(self, which: Array) -> Guesses:
-        return Guesses(self.boxes[which], self.camera_m, self.doubt[which])
+        return Guesses(self.boxes[which], self.camera_m, self.sigma[which])
 
     def farther(self, factor: Array) -> Guesses:
         """Slid along their rays."""
@@ -77,7 +77,7 @@ class Guesses:
 
 
 def guess_boxes(detections_2d: Detections2D, ground: Ground, ground_sigma: GroundSigma) -> Guesses:
-    """The sighting's transform starts from the level frame."""
+    """The 2D detections' transform starts from the level frame."""
     intrinsics = detections_2d.intrinsics
     found = detections_2d.boxes
     level_from_camera = detections_2d.camera_from_cloud.inverse()
@@ -107,7 +107,7 @@ def guess_boxes(detections_2d: Detections2D, ground: Ground, ground_sigma: Groun
     boxes = Boxes(
         center, np.exp(code[:, LOG_SIZE]), (yaw + np.pi) % (2 * np.pi) - np.pi, label, found.scores.max(axis=1)
     )
-    guesses = Guesses(boxes, level_from_camera.translation_m, np.exp(code[:, LOG_DOUBT]))
+    guesses = Guesses(boxes, level_from_camera.translation_m, np.exp(code[:, LOG_SIGMA]))
 
     drawn = project_boxes(boxes, intrinsics, detections_2d.camera_from_cloud)[0]
     misfit = np.log(np.maximum(drawn[:, 2:] - drawn[:, :2], 1) / extent).clip(-0.25, 0.25)
@@ -120,21 +120,21 @@ def _plain(label: Array, whole: Array) -> Array:
     code[:, LOG_SIZE] = np.log(TYPICAL_SIZE_M[label])
     code[:, LOG_SPAN] = np.log(PLAIN_SPAN * TYPICAL_SIZE_M[label, 2])
     code[:, DOUBLE_ANGLE.start + 1] = 1
-    code[:, LOG_DOUBT] = np.log(np.where(whole, PLAIN_DOUBT, CUT_OFF_DOUBT))
+    code[:, LOG_SIGMA] = np.log(np.where(whole, PLAIN_SIGMA, CUT_OFF_SIGMA))
     return code
 
 
-def _on_the_ground(guesses: Guesses, bottom: Array, whole: Array, ground: Ground, doubt: GroundSigma) -> Guesses:
+def _on_the_ground(guesses: Guesses, bottom: Array, whole: Array, ground: Ground, sigma: GroundSigma) -> Guesses:
     """A Kalman update by the slope of the ray to each box's lower edge. All share the ground's errors."""
     range_m = guesses.range_m
-    variance = guesses.doubt**2
+    variance = guesses.sigma**2
     near_m = np.maximum(range_m - guesses.near_side_m, 1.0)
     slope = (ground.z_m(guesses.boxes.center) - guesses.camera_m[2]) / near_m
     gain = -slope * range_m / near_m * whole
     own = BOTTOM_NOISE_RAD**2 + (0.05 / near_m) ** 2 + gain**2 * variance
-    shared = doubt.pitch_rad**2 + doubt.height_m**2 * np.outer(1 / near_m, 1 / near_m)
+    shared = sigma.pitch_rad**2 + sigma.height_m**2 * np.outer(1 / near_m, 1 / near_m)
     # An edge far from its place is hidden behind something, or on another road.
     own += np.maximum((bottom - slope) ** 2 - 4 * (own + shared.diagonal()), 0) + ~whole
     trust = np.linalg.inv(np.diag(own) + shared)
     moved = guesses.farther(np.exp(variance * gain * (trust @ (bottom - slope))))
-    return replace(moved, doubt=np.sqrt(variance * (1 - variance * gain**2 * trust.diagonal())))
+    return replace(moved, sigma=np.sqrt(variance * (1 - variance * gain**2 * trust.diagonal())))

@@ -19,7 +19,7 @@ NEAR_FACTOR = 0.6
 FAR_FACTOR = 1.4
 FADE = 0.25
 FAR_LENGTHS = 0.7  # the window also reaches this part of a typical length farther
-# a box within this part of the top or bottom may be cut off, and so very near
+# A box within this part of the top or bottom may be cut off, and so very near.
 EDGE = 0.02
 CUT_OFF_NEAR_M = 0.01
 # The points in a box's middle show where the object's surface is. What lies over a length behind that gets no paint.

@@ -1,4 +1,4 @@
-"""The fusion network's input: statistics of the points in each cell of a bird's-eye grid."""
+"""The fusion network's input: statistics of the points in each cell of a BEV grid."""
 
 import math
 
@@ -13,7 +13,7 @@ HIGHEST_M = 4.2
 STANDING_M = 0.2
 SLICES = 12
 SLICE_M = 0.3
-# that a pillar counts
+# A pillar counts no more than these.
 MAX_POINTS = 100.0
 MAX_RETURNS = 20.0
 # The channels that follow the height slices. A pack's format version fixes their meaning.

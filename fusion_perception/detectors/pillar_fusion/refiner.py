@@ -37,11 +37,11 @@ GROUND_M = 0.12
 LENGTH_TRUST = 0.35
 SCORE_POWER = 0.7  # of the product of both networks' scores: it puts the steep rise in false boxes below 0.4
 FARTHEST_M = 500.0
-# number the voxels
+# These number the voxels.
 X_STEP = 16411
 Y_STEP = 127
 FIRST_VOXEL = 2**34
-# and hash them
+# These hash that number.
 MIX_A = 73856093
 MIX_B = 19349663
 MIX_SHIFT = 17

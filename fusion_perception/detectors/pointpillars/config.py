@@ -83,7 +83,7 @@ class PostProcessing(_Section):
     nms_config: Nms
 
 
-class Model(_Section):
+class ModelConfig(_Section):
     name: Literal["PointPillar"]
     vfe: Encoder
     backbone_2d: Backbone
@@ -94,4 +94,4 @@ class Model(_Section):
 class Config(_Section):
     class_names: Annotated[list[str], Field(min_length=1)]
     data_config: DataConfig
-    model: Model
+    model: ModelConfig

@@ -18,7 +18,7 @@ from fusion_perception.runtime.gpu.compiler import compiled_kernels
 
 BLOCK = 256
 MAX_BLOCKS = 2048
-# a stream that takes a second or more has hung
+# A stream that takes a second or more has hung.
 POLL_S = 2e-5
 MAX_POLLS = 50_000
 ADVICE = "Check the GPU with nvidia-smi, or use the onnxruntime backend."

@@ -42,7 +42,7 @@ class BenchJob:
 
 
 class Stopwatch:
-    """Stages overlap, so each thread has its own laps. A step counts for the frame that comes out next."""
+    """Stages overlap, so each thread has its own timer. A step counts for the frame that comes out next."""
 
     def __init__(self) -> None:
         self.frames: list[dict[str, float]] = []

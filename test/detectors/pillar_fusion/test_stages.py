@@ -61,7 +61,7 @@ def test_the_ground_corrects_a_box_whose_size_misleads():
     van = Boxes.of([[15, 0, 1.0, 4, 1.7, 2.0, 0]], [0])
     unsure = monocular.guess_boxes(detections_2d(van), FLAT, monocular.GroundSigma(1, 10))
     sure = monocular.guess_boxes(detections_2d(van), FLAT, monocular.MEASURED)
-    assert abs(sure.range_m[0] - 15) < 0.5 * abs(unsure.range_m[0] - 15) and sure.doubt[0] < unsure.doubt[0]
+    assert abs(sure.range_m[0] - 15) < 0.5 * abs(unsure.range_m[0] - 15) and sure.sigma[0] < unsure.sigma[0]
 
 
 def test_a_frustum_takes_the_few_points_where_the_camera_expects_them_and_not_the_wall_behind():
@@ -123,8 +123,8 @@ def test_radar_returns_keep_a_box_that_has_no_lidar_points_for_the_refiner():
 def test_without_a_lidar_the_returns_show_a_tilted_frames_ground():
     x, y = np.random.default_rng(0).uniform((5, -15), (70, 15), (500, 2)).T
     returns = np.column_stack([x, y, -0.7 + 0.04 * x + np.random.default_rng(1).normal(0, 0.5, 500)])
-    ground, doubt = assume_ground(np.zeros(3), np.zeros((1, 3)), np.zeros((1, 3)), returns)
-    assert doubt == monocular.GUESSED and ground.flatten(np.array([[60, 0, 0.8]]))[0, 2] == pytest.approx(0, abs=0.2)
+    ground, sigma = assume_ground(np.zeros(3), np.zeros((1, 3)), np.zeros((1, 3)), returns)
+    assert sigma == monocular.GUESSED and ground.flatten(np.array([[60, 0, 0.8]]))[0, 2] == pytest.approx(0, abs=0.2)
 
 
 def test_one_loose_box_is_no_evidence_against_a_camera_that_has_just_agreed():

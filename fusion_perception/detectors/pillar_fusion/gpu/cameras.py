@@ -19,7 +19,7 @@ from fusion_perception.runtime.gpu.network import DeviceNetwork, expect_shape
 
 @dataclass(frozen=True)
 class DeviceDetections2D:
-    """On the device: a record for each view, and room for `peaks` 2D boxes of each, with their solids."""
+    """On the device: a record for each camera, and room for `peaks` 2D boxes of each, with their solids."""
 
     cameras: Buffer
     boxes: Buffer
@@ -29,11 +29,11 @@ class DeviceDetections2D:
     solid_columns: int
 
     @staticmethod
-    def room(gpu: Gpu, views: int, peaks: int = 0, solid_columns: int = 0) -> DeviceDetections2D:
-        cameras = gpu.buffer("cameras", layouts.Camera, views, pinned=True)
-        boxes = gpu.buffer("image boxes", layouts.ImageBox, views * peaks, pinned=True)
-        solids = gpu.buffer("solids", np.float32, views * peaks * solid_columns, pinned=True)
-        return DeviceDetections2D(cameras, boxes, solids, views, peaks, solid_columns)
+    def room(gpu: Gpu, camera_images: int, peaks: int = 0, solid_columns: int = 0) -> DeviceDetections2D:
+        cameras = gpu.buffer("cameras", layouts.Camera, camera_images, pinned=True)
+        boxes = gpu.buffer("image boxes", layouts.ImageBox, camera_images * peaks, pinned=True)
+        solids = gpu.buffer("solids", np.float32, camera_images * peaks * solid_columns, pinned=True)
+        return DeviceDetections2D(cameras, boxes, solids, camera_images, peaks, solid_columns)
 
     def downloaded(self) -> tuple[ImageBoxes, ...]:
         shape = self.count, self.peaks, self.solid_columns
@@ -45,16 +45,18 @@ class DeviceDetections2D:
         )
 
 
-def sight(gpu: Gpu, network: DeviceNetwork, views: Sequence[CameraImage]) -> DeviceDetections2D:
+def sight(gpu: Gpu, network: DeviceNetwork, camera_images: Sequence[CameraImage]) -> DeviceDetections2D:
     """Queues the work. The batch has the largest width and height among the framed images."""
-    count = len(views)
-    seen = DeviceDetections2D.room(gpu, len(views))
+    count = len(camera_images)
+    seen = DeviceDetections2D.room(gpu, len(camera_images))
     cameras = seen.cameras
     start = 0
-    framings = [Framing.of(camera.image, camera.intrinsics.fy, camera.zoom) for camera in views]
-    room = 1 << sum(camera.image.size for camera in views).bit_length()  # to spare, since a view's height varies
+    framings = [Framing.of(camera.image, camera.intrinsics.fy, camera.zoom) for camera in camera_images]
+    room = (
+        1 << sum(camera.image.size for camera in camera_images).bit_length()
+    )  # to spare, since a view's height varies
     pixels = gpu.buffer("pixels", np.uint8, room, pinned=True)
-    for i, (camera, framing) in enumerate(zip(views, framings, strict=True)):
+    for i, (camera, framing) in enumerate(zip(camera_images, framings, strict=True)):
         pixels.host[start : start + camera.image.size].reshape(camera.image.shape)[:] = camera.image
         gpu.upload(pixels, camera.image.size, start)  # it travels while the next is copied
         for field, value in _describe(camera, framing, start).items():

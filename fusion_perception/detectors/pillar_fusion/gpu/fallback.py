@@ -22,7 +22,7 @@ class Fallback:
     def __init__(self, gpu: Finder, make_cpu: Callable[[], Finder]) -> None:
         self._gpu = gpu  # kept even when lost: freeing the memory of a hung GPU would hang too
         self._make_cpu = make_cpu
-        self._rehearsing = False
+        self._warming_up = False
         self.diagnostics: tuple[Diagnostic, ...] = ()
 
     @property
@@ -33,13 +33,13 @@ class Fallback:
     def _cpu(self) -> Finder:
         return self._make_cpu()
 
-    def rehearse(self) -> None:
+    def warm_up_cpu(self) -> None:
         """The next frame runs on the CPU too, so that a loss costs no time for loading and compiling."""
-        self._rehearsing = True
+        self._warming_up = True
 
     def find(self, given: Measurements, timer: Timer) -> Findings:
-        if self._rehearsing:
-            self._rehearsing = False
+        if self._warming_up:
+            self._warming_up = False
             self._cpu.find(given, lambda _: None)
         if not self.diagnostics:
             try:

@@ -18,7 +18,7 @@ from fusion_perception.runtime import Precision
 from fusion_perception.runtime.gpu.editor import Editor
 
 OWN_HEAD = "heat.weight"
-# the first in which Q/DQ nodes take fp16
+# These are the first versions in which Q/DQ nodes take fp16.
 HALF_SCALES_OPSET = 19
 HALF_SCALES_IR = 9
 # These stay at fp16 when they are given it. The number is how many of their inputs are data.

@@ -1,4 +1,4 @@
-"""The bird's-eye fusion network: a centre heat map, and a small box network that runs at its peaks."""
+"""The BEV fusion network: a centre heat map, and a small box network that runs at its peaks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One level of the bird's-eye network, as a whole grid or as its active cells alone. Both give the same numbers."""
+"""One level of the BEV network, as a whole grid or as its active cells alone. Both give the same numbers."""
 
 from __future__ import annotations
 
