@@ -24,6 +24,8 @@ def rows(table: Table, which: Array) -> Table:
 def joined(first: Table, second: Table) -> Table:
     if isinstance(first, np.ndarray):
         return np.concatenate([first, second])  # type: ignore[return-value]
+    if isinstance(first, Boxes) and isinstance(second, Boxes):
+        return Boxes.join([first, second])  # type: ignore[return-value]
     if isinstance(first, ClassTable):
         return first
     return type(first)(**{name: joined(column, vars(second)[name]) for name, column in vars(first).items()})

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import yaml
 from obstacles.sweeps import placed, sweep
+from ruamel.yaml import YAML
 from tracking.planted import SHAPES, block
 from tracking.world import ego_at
 
@@ -37,7 +37,7 @@ def test_the_roof_and_the_bonnet_go_from_the_first_sweep_and_an_outline_round_th
     frame = merged([[ROOF, BONNET]])
     (diagnostic,) = frame.diagnostics
     assert (len(raised(frame)), diagnostic.source, diagnostic.code) == (0, "body", "no_body")
-    body = Rig(**yaml.safe_load(diagnostic.text[diagnostic.text.index("body: {") :])).body
+    body = Rig(**YAML(typ="safe").load(diagnostic.text[diagnostic.text.index("body: {") :])).body
     assert body.x_m == pytest.approx((-0.3, 3.6), abs=0.3)
     assert body.y_m == pytest.approx((-1, 1), abs=0.2)
 
