@@ -88,7 +88,7 @@ class Scene:
         if detections.boxes is None:  # blind is never clear
             return result
         used = replace(detections, frame=detections.frame.without(unusable(health.diagnostics)))
-        obstacles = self._obstacles.find(used)  # solid points, the occupancy grid, and what lies in no box
+        used, obstacles = self._obstacles.find(used)  # solid points, the occupancy grid, and what lies in no box
         update = self._tracker.update(used, obstacles)  # ids and velocities, helped by Doppler
         result = replace(result, boxes=update.seen.boxes, weak=None, seen=update.seen)
         return replace(result, tracks=update.tracks, obstacles=obstacles) if health.may_drive else result

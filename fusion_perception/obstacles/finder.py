@@ -10,6 +10,7 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.obstacles.occupancy import OccupancyMapper
 from fusion_perception.obstacles.solid_points import solid_points
 from fusion_perception.obstacles.unknown_objects import unknown_objects
+from fusion_perception.obstacles.weather_boxes import without_weather_boxes
 
 
 class ObstacleFinder:
@@ -18,16 +19,18 @@ class ObstacleFinder:
         self._body_height_m = rig.body.height_m if rig.body else None
         self._mapper = OccupancyMapper()
 
-    def find(self, detections: Detections) -> Obstacles:
+    def find(self, detections: Detections) -> tuple[Detections, Obstacles]:
+        """With the detections that are more than weather."""
         frame = detections.frame
         ground = frame.ground
         if detections.boxes is None or ground is None or not len(frame.points):
-            return Obstacles(Boxes.of([], []))
+            return detections, Obstacles(Boxes.of([], []))
         solid = solid_points(frame, ground, self._body_height_m)
+        detections = without_weather_boxes(detections, solid)
         occupancy, remembered = self._mapper.update(frame, ground.level_from_cloud, solid)
         points = np.concatenate([solid.points, remembered])
         if not self._wants_boxes:
-            return Obstacles(Boxes.of([], []), None, points, occupancy)
+            return detections, Obstacles(Boxes.of([], []), None, points, occupancy)
         drivable = np.concatenate([solid.drivable, np.ones(len(remembered), bool)])
         boxes, outlines = unknown_objects(detections, ground, points, drivable)
-        return Obstacles(boxes, outlines, points, occupancy)
+        return detections, Obstacles(boxes, outlines, points, occupancy)

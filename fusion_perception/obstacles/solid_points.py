@@ -24,6 +24,7 @@ class SolidPoints:
     drivable: Array  # (N,) whether each is reached without crossing a kerb
     beams_m: Array  # (RAYS, BINS) the height of the lowest beam over each bin of the polar grid
     first_bins: Array  # (RAYS,) where each ray has its first return, or 0
+    weather: Array  # (M, 3) the returns in the air. There are none where so few are stray returns.
 
 
 def solid_points(frame: CalibratedFrame, ground: Ground, body_height_m: float | None) -> SolidPoints:
@@ -40,7 +41,9 @@ def solid_points(frame: CalibratedFrame, ground: Ground, body_height_m: float | 
     slices = cloud.slices[weather]
     cloud.slices[weather] = -1
     lowest_m = cloud.lowest_m()
+    drops = np.zeros((0, 3), np.float32)
     if len(weather) >= MIN_WEATHER_SHARE * len(frame.points):
+        drops = frame.points[weather, :3]
         standing, drivable = standing_points(cloud, lowest_m)
         cloud.slices[weather] = slices  # they still tell how dense the weather is
         airborne = in_the_air(cloud, np.concatenate([standing, weather]), beams_m)[: len(standing)]
@@ -48,4 +51,4 @@ def solid_points(frame: CalibratedFrame, ground: Ground, body_height_m: float | 
     solid = standing[~airborne]
     points = np.ascontiguousarray(frame.points.take(solid, axis=0)[:, :3])
     first_bins = (lowest_m < np.inf).argmax(axis=1)
-    return SolidPoints(points, cloud.height_m[solid], drivable[~airborne], beams_m, first_bins)
+    return SolidPoints(points, cloud.height_m[solid], drivable[~airborne], beams_m, first_bins, drops)

@@ -49,4 +49,4 @@ def detections_of(points, height_m=1.875, known=NOTHING, seconds=0, ego=None, we
 
 def obstacles_in(*shapes, known=NOTHING, body=None, weak=None, height_m=1.875, **lidar):
     points = sweep(*shapes, height_m=height_m, **lidar)
-    return ObstacleFinder(Rig(body=body)).find(detections_of(points, height_m, known, weak=weak))
+    return ObstacleFinder(Rig(body=body)).find(detections_of(points, height_m, known, weak=weak))[1]

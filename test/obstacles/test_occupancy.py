@@ -25,7 +25,7 @@ def drive(steps):
     for number, (place, shapes) in enumerate(steps):
         ego = replace(ego_at(0), odom_from_base=pose(*place))
         points = sweep(*(ego.odom_from_base.inverse().apply(shape) for shape in shapes), seed=number)
-        obstacles = finder.find(detections_of(points, seconds=number / 2, ego=ego))
+        _, obstacles = finder.find(detections_of(points, seconds=number / 2, ego=ego))
     return obstacles
 
 

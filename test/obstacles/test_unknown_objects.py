@@ -102,7 +102,7 @@ def test_returns_from_under_the_road_are_no_obstacle(radius_m, depth_m):
     points = sweep()
     apart_m = np.hypot(points[:, 0] - 8, points[:, 1])
     points[apart_m <= max(radius_m, apart_m.min()), 2] -= depth_m
-    assert len(ObstacleFinder(Rig()).find(detections_of(points)).boxes) == 0
+    assert len(ObstacleFinder(Rig()).find(detections_of(points))[1].boxes) == 0
 
 
 @pytest.mark.parametrize(("beams", "height_m"), LIDARS)

@@ -77,7 +77,7 @@ def trial(detected, path, shape, rng):
     known = detected.boxes[detected.boxes.label != UNKNOWN]
     if len(hits) < MIN_HITS or known.contains(hits, 0.5).any():
         return None
-    boxes = ObstacleFinder(Rig()).find(replace(detected, frame=with_ground(frame), boxes=known)).boxes
+    boxes = ObstacleFinder(Rig()).find(replace(detected, frame=with_ground(frame), boxes=known))[1].boxes
     return np.hypot(*xy), boxes.contains(hits, 0.1).sum(axis=1).max(initial=0) >= 3
 
 

@@ -110,7 +110,7 @@ def test_obstacles_cast_into_real_sweeps_are_found_and_the_path_is_otherwise_cle
         found += [
             planted.trial(Detections(frame, known, (), ()), path, shape, rng) for shape in planted.SHAPES.values()
         ]
-        boxes = ObstacleFinder(Rig()).find(Detections(frame, known, (), ())).boxes
+        boxes = ObstacleFinder(Rig()).find(Detections(frame, known, (), ()))[1].boxes
         assert len(planted.false_on_path(boxes, path, known)) == 0
     hits = [hit for _, hit in filter(None, found)]
     assert len(hits) > 20 and np.mean(hits) >= 0.9
