@@ -97,7 +97,7 @@ def _packed_size(message: Any) -> tuple[int, int]:
     data = memoryview(message.data)
     at = 2
     try:
-        if bytes(data[:4]) == _PNG:
+        if bytes(data[:4]) == _PNG and _chunks_fit(data):
             return struct.unpack_from(">II", data, 16)
         while bytes(data[:2]) == _JPEG and data[at] == 0xFF:
             marker, length, height, width = struct.unpack_from(">xBHxHH", data, at)
@@ -107,6 +107,16 @@ def _packed_size(message: Any) -> tuple[int, int]:
     except (struct.error, IndexError):
         pass
     raise _no_picture(message)
+
+
+def _chunks_fit(png: memoryview) -> bool:
+    """OpenCV allocates what a chunk claims, which one damaged byte can make 4 GB."""
+    at = 8
+    kind = b""
+    while kind != b"IEND" and at < len(png):
+        length, kind = struct.unpack_from(">I4s", png, at)
+        at += 12 + length
+    return at <= len(png)
 
 
 def _format(message: Any) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from fusion_perception.config.rig import SensorEntry
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.ingest.camera_info import decode_intrinsics, fit_intrinsics
-from fusion_perception.ingest.images import decode_image
+from fusion_perception.ingest.images import decode_image, image_size
 from fusion_perception.ingest.selection import Chosen, Selection, decode
 from fusion_perception.recordings.messages import camera_info, compressed_image, header, new
 
@@ -139,3 +139,11 @@ def test_a_mosaic_that_was_packed_as_mono8_is_not_demosaiced_again():
     png = cv2.imencode(".png", grey)[1].tobytes()
     image = decode_image(compressed_image(header(0, "camera"), "bayer_rggb8; png compressed mono8", png))
     assert np.array_equal(image, np.dstack([grey] * 3))
+
+
+@pytest.mark.parametrize("chunk", [b"IHDR", b"IDAT"])
+def test_a_png_whose_chunk_claims_gigabytes_is_refused_by_its_header(chunk):
+    data = bytearray(cv2.imencode(".png", np.zeros((32, 32, 3), np.uint8))[1])
+    data[data.index(chunk) - 4] = 0xFF
+    with pytest.raises(PerceptionError, match="no whole JPEG or PNG"):
+        image_size(compressed_image(header(0, "camera"), "png", bytes(data)))
