@@ -11,7 +11,10 @@ NODES = ["ingest", "calibration", "inference", "publisher", "composed", "player"
 # JetPack 6 has CUDA 12.6, and Humble's cv_bridge breaks under NumPy 2.
 ARM = "platform_machine == 'aarch64'"
 FORMATS = ["pypcd4>=1.2", "trimesh>=4", "laspy[lazrs]>=2.5", "pyarrow>=16"]
-TRAIN = ["torch>=2.9", "safetensors", "huggingface_hub", "onnx", "onnxscript"]
+GRAPHS = ["onnx", "onnxscript>=0.5"]
+TRAIN = ["torch>=2.9", "safetensors", "huggingface_hub", *GRAPHS]
+CUDA_12 = "cuda-bindings>=12.8,<13"
+CUDA_13 = ["cuda-bindings>=13,<14", "nvidia-cuda-nvrtc>=13,<14"]
 MESSAGE_GENERATORS = [
     "rosidl-default-generators",
     "rosidl-core-generators",
@@ -87,15 +90,10 @@ setup(
         "hub": ["transformers>=5", *TRAIN],
         "bench": ["onnx", "psutil"],
         "ray": ["ray>=2.40"],
-        "tensorrt": ["tensorrt-cu12>=10.3", "cuda-bindings>=12.8,<13", "nvidia-cuda-nvrtc-cu12", "onnx"],
-        "tensorrt-rtx": [
-            "tensorrt-rtx-cu13-libs",
-            "tensorrt-rtx-cu13-bindings",
-            "cuda-bindings>=13,<14",
-            "nvidia-cuda-nvrtc>=13,<14",
-            "onnx",
-        ],
-        "jetson": ["cuda-bindings>=12.8,<13", "onnx"],  # JetPack brings TensorRT and NVRTC
+        "tensorrt": ["tensorrt-cu13", *CUDA_13, *GRAPHS],
+        "tensorrt-rtx": ["tensorrt-rtx-cu13-libs", "tensorrt-rtx-cu13-bindings", *CUDA_13, *GRAPHS],
+        "tensorrt-cu12": ["tensorrt-cu12>=10.3", CUDA_12, "nvidia-cuda-nvrtc-cu12", *GRAPHS],  # for drivers under 580
+        "jetson": [CUDA_12, *GRAPHS],  # JetPack brings TensorRT and NVRTC
         "dev": ["pytest", "ruff", "mypy", "import-linter", "pillow>=11.3", *FORMATS],
     },
     entry_points={

@@ -1,9 +1,13 @@
 """The committed tree, installed as users install it. Needs the network."""
 
+import re
+import runpy
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -130,28 +134,45 @@ def test_colcon_builds_it(tmp_path, clone, python_310, setuptools):
     assert (prefix / "share/fusion_perception/models/default/fusion.onnx").is_file()
 
 
-def test_the_jetson_dependencies_resolve_for_aarch64(tmp_path, clone):
-    # pip would evaluate markers for this machine, so uv resolves.
-    scripts = venv(tmp_path, sys.executable, "uv")
-    target = ["--python-platform", "aarch64-manylinux_2_35", "--python-version", "3.10", "--python", scripts / "python"]
-    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", clone, cwd=tmp_path)
-    (tmp_path / "wanted.txt").write_text(f"{next(tmp_path.glob('*.whl'))}[jetson]")
-    options = [
-        "--only-binary",
-        ":all:",
-        "--no-emit-package",
-        "fusion-perception",
-        "--no-header",
-        "--no-annotate",
-        "--system-certs",
-    ]
-    resolved = run(scripts / "uv", "pip", "compile", "wanted.txt", *target, *options, cwd=tmp_path)
-    versions = {
-        name: tuple(map(int, version.split(".")[:2]))
-        for name, version in (line.split("==") for line in resolved.split())
-    }
-    assert (
-        versions["numpy"] == (1, 26)
-        and versions["cuda-bindings"][0] == 12
-        and versions["opencv-python-headless"] < (4, 12)
-    )
+@pytest.fixture(scope="module")
+def uv(tmp_path_factory):
+    """pip would evaluate markers for this machine, and download whole wheels. uv reads only their metadata."""
+    return venv(tmp_path_factory.mktemp("uv"), sys.executable, "uv") / "uv"
+
+
+def resolve_make_setup(uv, gpu, platform, folder):
+    """The versions that `make setup` would install from PyPI, where torch is a CUDA build."""
+    recipe = run("make", "--dry-run", "--always-make", f"GPU={gpu}", "setup", cwd=ROOT)
+    (install,) = (shlex.split(line) for line in recipe.splitlines() if "pip install" in line)
+    extras = install[-1].strip(".[]").split(",")
+    declared = setup_arguments()
+    wanted = [word for word in install[2:-1] if not word.startswith("--")]
+    wanted += [*declared["install_requires"], *(each for extra in extras for each in declared["extras_require"][extra])]
+    (folder / "wanted.txt").write_text("\n".join(wanted))
+    # Standard TensorRT is a stub that fetches its libraries from NVIDIA's own index while it is built.
+    stubs = (f'[[dependency-metadata]]\nname = "tensorrt-cu{cuda}"\n' for cuda in (12, 13))
+    (folder / "uv.toml").write_text("".join(stubs))
+    target = ["--python-platform", platform, "--python-version", "3.10", "--python", sys.executable]
+    options = ["--no-header", "--no-annotate", "--system-certs"]
+    options += ["--only-binary", ":all:"] if gpu == "jetson" else []
+    resolved = run(uv, "pip", "compile", "wanted.txt", *target, *options, cwd=folder)
+    pins = (line.split("==") for line in resolved.split())
+    return {name: tuple(map(int, re.findall(r"\d+", version)[:2])) for name, version in pins}
+
+
+def setup_arguments():
+    with patch("setuptools.setup") as setup, pytest.MonkeyPatch.context() as changes:
+        changes.chdir(ROOT)
+        runpy.run_path("setup.py")
+    return setup.call_args.kwargs
+
+
+def test_make_setup_resolves_on_a_jetson(uv, tmp_path):
+    versions = resolve_make_setup(uv, "jetson", "aarch64-manylinux_2_35", tmp_path)
+    assert versions["numpy"] == (1, 26) and versions["opencv-python-headless"] < (4, 12)
+    assert versions["cuda-bindings"][0] == 12
+
+
+@pytest.mark.parametrize(("gpu", "cuda"), [("tensorrt", 13), ("tensorrt-rtx", 13), ("tensorrt-cu12", 12)])
+def test_make_setup_resolves_with_each_tensorrt(uv, tmp_path, gpu, cuda):
+    assert resolve_make_setup(uv, gpu, "x86_64-manylinux_2_39", tmp_path)["cuda-bindings"][0] == cuda
