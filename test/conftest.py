@@ -118,3 +118,11 @@ def sample_lines(tmp_path_factory):
 @pytest.fixture(scope="session")
 def detector():
     return load_detector(DetectorSettings(backend="onnxruntime", range_m=40), print)
+
+
+@pytest.fixture(scope="session")
+def gpu_kernels(tmp_path_factory):
+    """The CUDA kernels, compiled for the simulated GPU."""
+    from detectors.pillar_fusion.simulated_gpu import compile_for_cpu
+
+    return compile_for_cpu(tmp_path_factory.mktemp("kernels"))

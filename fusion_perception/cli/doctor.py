@@ -8,12 +8,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from fusion_perception import __version__
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.config.rig import load_rig
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
-from fusion_perception.errors import printable, require
+from fusion_perception.errors import PerceptionError, printable, require
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.recording import Recording
 
@@ -28,8 +29,14 @@ def doctor(
     as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
     seconds: Annotated[float, Option(min=1, max=60, help="How long to listen to a live system.")] = 5.0,
     model: common.ModelOption = DEFAULTS.model,
+    gpu: Annotated[bool, Option("--gpu", help="Check the GPU's boxes and latency, in place of a rig.")] = False,
 ) -> None:
     """Say what is wrong with a rig or a recording, and how to fix it. An error gives exit status 1."""
+    if gpu:
+        if bag or rig:
+            raise PerceptionError("--gpu uses the sample drive. Leave out the bag and --rig, or leave out --gpu.")
+        _examine_gpu(model, as_json)
+        return
     from fusion_perception.tools.doctor.examine import examine
 
     vehicle = load_rig(rig)
@@ -44,6 +51,15 @@ def doctor(
             say(f"Listening for {seconds:g} s")
             recording = listen(vehicle, seconds, Path(stack.enter_context(tempfile.TemporaryDirectory())))
         report = examine(recording, vehicle, detector, out, partial(progress, description="Examining"))
+    print(report.model_dump_json(indent=2) if as_json else printable(report.text()))
+    if report.errors:
+        raise Exit(1)
+
+
+def _examine_gpu(model: str, as_json: bool) -> None:
+    from fusion_perception.tools.doctor.gpu import examine_gpu
+
+    report = examine_gpu(model, __version__, say)
     print(report.model_dump_json(indent=2) if as_json else printable(report.text()))
     if report.errors:
         raise Exit(1)

@@ -91,6 +91,11 @@ class Pack:
             raise PerceptionError(f"{path} does not match its hash in {CARD}. Copy or export the model pack again.")
         return data
 
+    def checked_path(self, file: PackFile) -> Path:
+        """Links are resolved, since ONNX reads a graph's weights only from the folder that truly holds the graph."""
+        self.read(file)
+        return (self.folder / file.name).resolve()
+
 
 def own_class(name: str, like: str) -> ObjectClass:
     """The row of a class of which only a similar standard class is known."""

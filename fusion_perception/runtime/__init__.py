@@ -7,5 +7,6 @@ from fusion_perception.geometry.arrays import Array
 
 Backend = Literal["auto", "tensorrt", "onnxruntime", "torch"]
 Precision = Literal["auto", "fp32", "fp16", "int8"]
+ExactPrecision = Literal["fp32", "fp16", "int8"]
 Shape = tuple[int, ...]
 Network = Callable[..., Array]  # its inputs in the graph's order, to its one output

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 import onnxruntime
 
@@ -12,7 +13,8 @@ MAX_THREADS = 8
 
 
 class OnnxNetwork:
-    def __init__(self, graph: bytes) -> None:
+    def __init__(self, graph: bytes | Path) -> None:
+        """A graph that reads its weights from another file must be given by its path."""
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(

@@ -1,8 +1,18 @@
 """A torch module as a network, on the GPU where there is one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from fusion_perception.geometry.arrays import Array
+
+
+@contextmanager
+def true_fp32() -> Iterator[None]:
+    """On a GPU, torch's convolutions default to TF32, whose ten bits are too few for the heads."""
+    with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
 
 
 class TorchNetwork:
@@ -11,6 +21,6 @@ class TorchNetwork:
         self._module = module.to(self._device).eval()
 
     def __call__(self, *inputs: Array) -> Array:
-        with torch.inference_mode():
+        with true_fp32():
             output: Array = self._module(*(torch.from_numpy(part).to(self._device) for part in inputs)).cpu().numpy()
         return output

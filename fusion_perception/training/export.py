@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,28 +19,33 @@ from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetw
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
 from fusion_perception.detectors.pillar_fusion.pack import (
     INPUT_SHAPES,
+    LOWERED_ON_GPU,
     Encoding,
     NetworkCard,
     OwnClasses,
     PillarFusionCard,
+    PillarFusionPack,
     Role,
     load_pillar_fusion_pack,
 )
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import read_yaml, staged, write_yaml
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.runtime import ExactPrecision
+from fusion_perception.shipped import shipped
 from fusion_perception.training.checkpoint import load_checkpoint
 from fusion_perception.training.fusion_samples import circle_inputs
-from fusion_perception.training.onnx_graphs import plain_graph, sparse_graph
+from fusion_perception.training.onnx_graphs import plain_graph, sparse_graph, write_linked_graph
 from fusion_perception.training.own_classes import class_rows
-from fusion_perception.training.quantise import conv_ranges, quantise
+from fusion_perception.training.precisions import input_ranges
+from fusion_perception.training.quantise import quantise, stored_ranges
 from fusion_perception.training.run_folder import (
     CHECKPOINTS,
     LATE_FILE,
     RUN_FILE,
     LateFile,
     RunFile,
-    kept_files,
+    kept_file,
     samples_file,
 )
 
@@ -52,8 +58,7 @@ class _Trained:
 
     module: torch.nn.Module
     steps: int
-    plain_graph: bytes | None = None  # these two are reused where they are given
-    cpu_graph: bytes | None = None
+    cpu_graph: bytes | None = None  # it is reused where it is given
     samples: Sequence[Array] = ()  # to calibrate INT8 on
 
 
@@ -67,13 +72,16 @@ class _Contents:
 
 def export_pack(source: str, out: Path) -> None:
     """`source` is a training run's folder, finished or not, or a pack."""
-    contents = _from_run(Path(source)) if (Path(source) / CHECKPOINTS).is_dir() else _from_pack(source)
+    is_run = (Path(source) / CHECKPOINTS).is_dir()
+    contents = _from_run(Path(source)) if is_run else _from_pack(source)
+    earlier = _earlier_packs(Path(source)) if is_run else []
     run = contents.run
     with staged(out) as scratch:
-        cards = {role: _export(trained, role, scratch / role) for role, trained in contents.networks.items()}
+        cards = {role: _export(trained, role, scratch / role, earlier) for role, trained in contents.networks.items()}
         own_classes = None
         if contents.namer:
-            own_classes = OwnClasses(like=run.own_classes, namer=_export(contents.namer, "refiner", scratch / "namer"))
+            namer = _export(contents.namer, "refiner", scratch / "namer", [])
+            own_classes = OwnClasses(like=run.own_classes, namer=namer)
         card = PillarFusionCard(
             format_version=3,
             architecture="pillar_fusion",
@@ -110,10 +118,11 @@ def _from_run(folder: Path) -> _Contents:
             head = monocular_head()
             load_checkpoint(checkpoints / "monocular.pt", head)
             module.monocular = head
-        plain, cpu = (path.read_bytes() if path.exists() else None for path in kept_files(checkpoints, role))
+        kept = kept_file(checkpoints, role)
+        cpu = kept.read_bytes() if kept.exists() else None
         stored = samples_file(checkpoints, role)
         samples = list(np.load(stored).values()) if stored.exists() else []
-        networks[role] = _Trained(module, steps, plain, cpu, samples)
+        networks[role] = _Trained(module, steps, cpu, samples)
     namer = None
     if run.own_classes:
         module = RefinerNetwork(len(run.own_classes))
@@ -147,34 +156,68 @@ def _from_pack(name: str) -> _Contents:
     return _Contents(run, networks, namer, card.scores)
 
 
-def _export(trained: _Trained, role: Role, stem: Path) -> NetworkCard:
-    module = trained.module
-    # Kernels are stored at half size. Rounding them first gives every backend the same numbers.
-    weights = {key: (t.half() if t.ndim == 4 else t).contiguous() for key, t in module.state_dict().items()}
-    module.load_state_dict(weights)
-    graph = trained.plain_graph or plain_graph(module.eval(), role)
-    cpu = trained.cpu_graph or _for_cpu(module, graph, trained.samples)
+def _earlier_packs(run_folder: Path) -> list[PillarFusionPack]:
+    """Those that may hold a network of this run already: its own last export, and the shipped ones."""
+    folders = [run_folder.absolute(), *shipped("models").iterdir()]
+    return [load_pillar_fusion_pack(str(folder)) for folder in folders if (folder / CARD).is_file()]
 
-    def stored(suffix: str, data: bytes) -> PackFile:
-        stem.with_suffix(suffix).write_bytes(data)
-        return PackFile(name=stem.name + suffix, sha256=hashlib.sha256(data).hexdigest())
+
+def _export(trained: _Trained, role: Role, stem: Path, earlier: Sequence[PillarFusionPack]) -> NetworkCard:
+    module = trained.module.eval()
+    # Kernels are stored at half size. Rounding them first gives every backend the same numbers.
+    tensors = {key: (t.half() if t.ndim == 4 else t).contiguous() for key, t in module.state_dict().items()}
+    module.load_state_dict(tensors)
+    weights_path = stem.with_suffix(".safetensors")
+    weights_path.write_bytes(save(tensors))
+    weights = _listed(weights_path)
+    if same := _copy_earlier(earlier, weights, stem.parent):
+        return same.model_copy(update={"steps": trained.steps})
+
+    cpu_path = stem.with_suffix(".cpu.onnx")
+    ranges = {}
+    if cpu := trained.cpu_graph or _for_cpu(module, role, trained.samples):
+        cpu_path.write_bytes(cpu)
+        ranges = stored_ranges(cpu)
+
+    def graph(suffix: str, precision: ExactPrecision) -> PackFile:
+        write_linked_graph(stem.with_suffix(suffix), module, role, weights_path, precision, ranges)
+        return _listed(stem.with_suffix(suffix))
 
     return NetworkCard(
-        onnx=stored(".onnx", graph),
-        weights=stored(".safetensors", save(weights)),
+        onnx=graph(".onnx", "fp32"),
+        weights=weights,
         input=INPUT_SHAPES[role],
         steps=trained.steps,
-        cpu=stored(".cpu.onnx", cpu) if cpu else None,
+        cpu=_listed(cpu_path) if cpu else None,
+        linked=True,
+        fp16=graph(".fp16.onnx", "fp16") if role in LOWERED_ON_GPU else None,
+        int8=graph(".int8.onnx", "int8") if role in LOWERED_ON_GPU and ranges else None,
     )
 
 
-def _for_cpu(module: torch.nn.Module, graph: bytes, samples: Sequence[Array]) -> bytes | None:
+def _copy_earlier(earlier: Sequence[PillarFusionPack], weights: PackFile, folder: Path) -> NetworkCard | None:
+    """A network with these very weights need not be exported again, which takes up to half a minute."""
+    for pack in earlier:
+        for network in map(pack.network, pack.roles):
+            if network.linked and network.weights == weights:
+                with suppress(PerceptionError):  # a damaged file is made anew
+                    for file in network.files:
+                        (folder / file.name).write_bytes(pack.read(file))
+                    return network
+    return None
+
+
+def _listed(path: Path) -> PackFile:
+    return PackFile(name=path.name, sha256=hashlib.sha256(path.read_bytes()).hexdigest())
+
+
+def _for_cpu(module: torch.nn.Module, role: Role, samples: Sequence[Array]) -> bytes | None:
     if not samples:
         return None
     if not isinstance(module, FusionNetwork):
-        images = [image[None].astype(np.float32) for image in samples]
-        return quantise(graph, [[image] for image in images], conv_ranges(graph, images))
+        images = [[image[None].astype(np.float32)] for image in samples]
+        return quantise(plain_graph(module, role), images, input_ranges(module, images))
     if not module.sparse:
         return None
-    ranges = conv_ranges(graph, [circle_inputs("marked grid", circle, CALIBRATION_SIDE)[0] for circle in samples])
+    ranges = input_ranges(module, [circle_inputs("marked grid", circle, CALIBRATION_SIDE) for circle in samples])
     return quantise(sparse_graph(module), [circle_inputs("cells", one, CALIBRATION_SIDE) for one in samples], ranges)

@@ -8,12 +8,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import onnx
-import onnxruntime
 from onnxruntime import quantization
 
-from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT, RANGES_KEY
+from fusion_perception.detectors.pillar_fusion.pack import OUTPUT, RANGES_KEY
 from fusion_perception.geometry.arrays import Array
 
 _MULTIPLYING = ("Conv", "Gemm", "MatMul")
@@ -28,7 +26,7 @@ class _Samples(quantization.CalibrationDataReader):
 
 
 def quantise(graph: bytes, samples: Sequence[Sequence[Array]], ranges: dict[str, float]) -> bytes:
-    """The trunk in INT8. `ranges` ride along as metadata, for TensorRT."""
+    """The trunk in INT8. `ranges` ride along as metadata, for the next export of the GPU's INT8 graph."""
     model = onnx.load_from_string(graph)
     logging.getLogger().setLevel(logging.ERROR)  # the quantiser advises through the root logger
     with tempfile.TemporaryDirectory() as folder:
@@ -49,15 +47,21 @@ def quantise(graph: bytes, samples: Sequence[Sequence[Array]], ranges: dict[str,
 
 
 def _trunk(graph: onnx.GraphProto) -> list[str]:
-    """Names of the nodes from the first layer to the last one before the heads, whose small differences count."""
-    shapes = {weight.name: weight.dims for weight in graph.initializer}
-    layers = [node for node in graph.node if node.op_type in _MULTIPLYING]
-    head = next(i for i, node in enumerate(layers) if min(shapes[node.input[1]][:2]) == 4)
-    needed = {layers[head].input[0]}
+    """Names of the nodes from the first layer to the last one before the heads, whose small differences count.
+
+    It ends before the last layer on the way to the choice of peaks, or to the output where none are chosen.
+    """
+    leading = {node.input[0] for node in graph.node if node.op_type == "TopK"} or {OUTPUT}
+    for node in reversed(graph.node):
+        if leading & set(node.output):
+            if node.op_type in _MULTIPLYING:
+                break
+            leading.update(node.input)
+    needed = {node.input[0]}
     names = []
     for node in reversed(graph.node):
         if needed & set(node.output) and node.op_type not in ("Sub", "Div"):
-            needed.update(node.input[: 2 if node.op_type == "Add" else 1])
+            needed.update(node.input[: {"Add": 2, "Concat": None}.get(node.op_type, 1)])
             names.append(node.name)
     return names
 
@@ -78,12 +82,8 @@ def _pad_in_integers(graph: onnx.GraphProto) -> None:
         graph.initializer.remove(weight)
 
 
-def conv_ranges(graph: bytes, samples: Sequence[Array]) -> dict[str, float]:
-    """The largest magnitude that each convolution takes in, averaged over the samples, by the name of its kernel."""
-    model = onnx.load_from_string(graph)
-    taken = {node.input[1]: node.input[0] for node in model.graph.node if node.op_type == "Conv"}
-    names = sorted(set(taken.values()))
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
-    largest = np.mean([[abs(part).max() for part in session.run(names, {INPUT: one})] for one in samples], axis=0)
-    return {kernel: float(largest[names.index(name)]) for kernel, name in taken.items()}
+def stored_ranges(graph: bytes) -> dict[str, float]:
+    """Those that `quantise` was given."""
+    notes = {note.key: note.value for note in onnx.load_from_string(graph).metadata_props}
+    ranges: dict[str, float] = json.loads(notes.get(RANGES_KEY, "{}"))
+    return ranges

@@ -37,9 +37,9 @@ def samples_file(checkpoints: Path, role: Role) -> Path:
     return checkpoints / f"{role}.samples.npz"
 
 
-def kept_files(checkpoints: Path, role: Role) -> tuple[Path, Path]:
-    """The plain graph and the CPU's graph of a network that the run leaves as it is."""
-    return checkpoints / f"{role}.onnx", checkpoints / f"{role}.cpu.onnx"
+def kept_file(checkpoints: Path, role: Role) -> Path:
+    """The CPU's graph of a network that the run leaves as it is."""
+    return checkpoints / f"{role}.cpu.onnx"
 
 
 def claim(out: Path, run: RunFile, parent_is_shipped: bool) -> None:

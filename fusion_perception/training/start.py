@@ -15,7 +15,7 @@ from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNe
 from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
 from fusion_perception.recordings.sample import Source
 from fusion_perception.training.checkpoint import Position, save_checkpoint
-from fusion_perception.training.run_folder import RunFile, kept_files
+from fusion_perception.training.run_folder import RunFile, kept_file
 
 
 def origin_of(used: list[Source], summary: str, command: str, parent: PillarFusionPack | None, camera: bool) -> Origin:
@@ -47,11 +47,9 @@ def lay_checkpoints(
                 old.monocular = None
             take_over(module, old.state_dict())
             untouched = role not in networks and (role != "camera" or "monocular" not in networks)
-            if untouched:
-                files = parent.network(role).onnx, parent.network(role).cpu
-                for path, file in zip(kept_files(checkpoints, role), files, strict=True):
-                    if file and not path.exists():
-                        path.write_bytes(parent.read(file))
+            kept = kept_file(checkpoints, role)
+            if untouched and (cpu := parent.network(role).cpu) and not kept.exists():
+                kept.write_bytes(parent.read(cpu))
         elif isinstance(module, CameraNetwork) and not (checkpoints / "camera.pt").exists():
             module.load_backbone()
         lay(role, module)

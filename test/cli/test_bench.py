@@ -13,12 +13,13 @@ from fusion_perception.tools.bench.graphs import Graph
 from support import cli
 
 
-def test_operations_are_counted_as_by_hand():
+def test_operations_are_counted_as_by_hand(tmp_path):
     graph = Graph((1, 3, 10, 10))
     counted = Counter()
     features = graph.add("Conv", INPUT, graph.weights(8, 3, 3, 3), strides=[2, 2], pads=[1] * 4)
     graph.add("Relu", graph.add("MatMul", features, graph.weights(5, 7)))
-    CountingNetwork(graph.serialised(), counted)(np.zeros(graph.shape, np.float32))
+    (tmp_path / "graph.onnx").write_bytes(graph.serialised())
+    CountingNetwork(tmp_path / "graph.onnx", counted)(np.zeros(graph.shape, np.float32))
     assert counted == {"fp32": 2 * 25 * 8 * 27 + 2 * 40 * 5 * 7}
 
 

@@ -13,6 +13,7 @@ from support import ROOT
     ("name", "change", "reason"),
     [
         ("fusion.onnx", lambda data: data[:-100], "fusion.onnx does not match its hash"),
+        ("fusion.safetensors", lambda data: data[:-1] + b"?", "fusion.safetensors does not match its hash"),
         ("model.yaml", lambda data: data.replace(b"format_version: ", b"format_version: 9"), "format_version"),
         ("model.yaml", lambda data: data.replace(b"cell_m: 0.25", b"cell_m: 0.2"), r"cell_m=0\.2 "),
         ("model.yaml", lambda data: data.replace(b"name: fusion.onnx", b"name: ../fusion.onnx"), r"fusion\.onnx\.name"),

@@ -64,9 +64,9 @@ def test_a_killed_run_resumes_and_ends_with_a_pack_that_detects(astyx, kitti, tm
 
 
 def test_the_shipped_weights_export_to_the_shipped_network(tmp_path):
-    assert cli("export", "default", "--out", tmp_path).returncode == 0
-    assert load_pillar_fusion_pack(str(tmp_path)).card.origin == load_pillar_fusion_pack("default").card.origin
-    assert_same_boxes(boxes_by(tmp_path), boxes_by("default"))
+    assert cli("export", "simulated", "--out", tmp_path).returncode == 0
+    assert load_pillar_fusion_pack(str(tmp_path)).card.origin == load_pillar_fusion_pack("simulated").card.origin
+    assert_same_boxes(boxes_by(tmp_path), boxes_by("simulated"))
     assert b"site-packages" not in (tmp_path / "fusion.onnx").read_bytes()
 
 
@@ -120,7 +120,7 @@ def test_the_shipped_refiner_brings_spoilt_boxes_closer_to_their_labels(augmente
     samples = RefinerSamples(augmenter)
     batches = [samples.batch(np.random.default_rng(seed), 0) for seed in range(12)]
     batch = {key: np.concatenate([each[key] for each in batches]) for key in batches[0]}
-    output = OnnxNetwork(pack.read(pack.card.refiner.onnx))(batch["points"][None])
+    output = OnnxNetwork(pack.graph(pack.card.refiner))(batch["points"][None])
     cars = batch["label"] == 0
     before = np.linalg.norm(batch["box"][cars, :2], axis=1)
     after = np.linalg.norm(batch["box"][cars, :2] - output[cars, -CODE:][:, OFFSET], axis=1)

@@ -30,7 +30,7 @@ class ImportedDetector:
     ) -> None:
         self._card = card
         self._file = pack.folder / self._card.network.name
-        self._session = Session(self._card, pack.read(self._card.network), settings.backend, report)
+        self._session = Session(self._card, pack, settings, report)
         self._fusion = PillarFusionDetector(fusion_pack_of(pack), settings, report, timer)
         self._timer = timer
 

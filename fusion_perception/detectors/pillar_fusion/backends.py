@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from fusion_perception.detectors.pillar_fusion.bev import Form
 from fusion_perception.detectors.pillar_fusion.finder import Finder, HostFinder
-from fusion_perception.detectors.pillar_fusion.gpu.engines import Engines
+from fusion_perception.detectors.pillar_fusion.gpu.engines import built_engines, precision_of
 from fusion_perception.detectors.pillar_fusion.gpu.fallback import Fallback
-from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack, Role
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT, PillarFusionPack, Role
 from fusion_perception.errors import PerceptionError, require
 from fusion_perception.runtime import Backend, Precision
 from fusion_perception.runtime.gpu import GpuError
-from fusion_perception.runtime.gpu.builder import tensorrt_module
+from fusion_perception.runtime.gpu.builder import Builder, tensorrt_module
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
 UNUSABLE = (GpuError, ImportError, OSError, RuntimeError)  # the last three: a broken install
@@ -40,10 +41,10 @@ def cpu_finder(pack: PillarFusionPack, precision: Precision, side: int) -> HostF
     return HostFinder("onnxruntime", {role: OnnxNetwork(graph) for role, graph in graphs.items()}, form, side)
 
 
-def cpu_graphs(pack: PillarFusionPack, precision: Precision) -> tuple[dict[Role, bytes], Form]:
+def cpu_graphs(pack: PillarFusionPack, precision: Precision) -> tuple[dict[Role, Path], Form]:
     """A CPU gains nothing from fp16, so only fp32 makes it leave the pack's fast graphs."""
     fast = {role: file for role in pack.roles if (file := pack.network(role).cpu) and precision != "fp32"}
-    graphs = {role: pack.read(fast.get(role, pack.network(role).onnx)) for role in pack.roles}
+    graphs = {role: pack.graph(pack.network(role), fast.get(role)) for role in pack.roles}
     return graphs, "cells" if "fusion" in fast else pack.grid_form
 
 
@@ -52,11 +53,13 @@ def _tensorrt_finder(pack: PillarFusionPack, precision: Precision, side: int, re
     from fusion_perception.detectors.pillar_fusion.gpu.finder import DeviceFinder
     from fusion_perception.detectors.pillar_fusion.gpu.kernel_source import kernel_source
     from fusion_perception.runtime.gpu.cuda import Gpu
+    from fusion_perception.runtime.gpu.tensorrt_backend import TensorRtNetwork
 
     gpu = Gpu(kernel_source(), report)  # first, so that a machine with none does not load TensorRT
-    engines = Engines(pack, precision, report)
-    networks = {role: engines.load(gpu, role) for role in pack.roles}
-    finder = DeviceFinder(f"{engines.builder.target} at {engines.precision}", gpu, networks, pack.grid_form, side)
+    builder = Builder(report)
+    engines = built_engines(pack, precision, builder)
+    networks = {role: TensorRtNetwork(gpu, engine, (INPUT, OUTPUT)) for role, engine in engines.items()}
+    finder = DeviceFinder(f"{builder.target} at {precision_of(engines)}", gpu, networks, pack.grid_form, side)
     return Fallback(finder, partial(cpu_finder, pack, precision, side))
 
 

@@ -57,13 +57,11 @@ class PillarFusionDetector:
             names -= CAMERA_STAGES
             report(f"The pack {settings.model} has no camera network, so images add nothing to its boxes.")
         own = pack.card.own_classes
-        self._own_class_head = (
-            OwnClassHead(OnnxNetwork(pack.read(own.namer.onnx)), own.like, pack.classes) if own else None
-        )
+        self._own_class_head = OwnClassHead(OnnxNetwork(pack.graph(own.namer)), own.like, pack.classes) if own else None
         if isinstance(self._finder, HostFinder):
             refiner = self._finder.networks["refiner"]
         else:
-            refiner = OnnxNetwork(pack.read(pack.card.refiner.onnx))
+            refiner = OnnxNetwork(pack.graph(pack.card.refiner))
         self._stages = Stages(self._finder, refiner, late, names, timer, pack.knows_radar)
         # Whether cameras or radars can find an object by themselves.
         self._finds = {"camera": "monocular" in names, "radar": pack.knows_radar}

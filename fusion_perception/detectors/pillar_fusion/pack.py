@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, model_validator
@@ -20,7 +21,8 @@ INPUT = "input"
 OUTPUT = "peaks"
 Role = Literal["camera", "fusion", "refiner"]
 ROLES: tuple[Role, ...] = ("camera", "fusion", "refiner")
-RANGES_KEY = "conv_input_ranges"  # in a `cpu` graph's metadata: JSON, by the names of the kernels in `onnx`
+LOWERED_ON_GPU: tuple[Role, ...] = ("camera", "fusion")  # the refiner is small, and all of it works on centimetres
+RANGES_KEY = "conv_input_ranges"  # in a `cpu` graph's metadata: JSON, by the names of the kernels in `weights`
 
 
 class InputShapes(Strict):
@@ -38,6 +40,13 @@ class NetworkCard(Strict):
     steps: int
     cpu: PackFile | None = None  # the same network, fast on a CPU: INT8, and for fusion on active cells alone
     source: str | None = None
+    linked: bool = False  # whether `onnx`, `fp16` and `int8` read their matrices from `weights`, and take image batches
+    fp16: PackFile | None = None  # these two are for TensorRT
+    int8: PackFile | None = None
+
+    @property
+    def files(self) -> list[PackFile]:
+        return [file for file in (self.onnx, self.weights, self.cpu, self.fp16, self.int8) if file]
 
 
 class Encoding(Strict):
@@ -137,7 +146,13 @@ class PillarFusionPack(Pack):
         networks = [self.network(role) for role in self.roles]
         if self.card.own_classes:
             networks.append(self.card.own_classes.namer)
-        return [file for network in networks for file in (network.onnx, network.cpu, network.weights) if file]
+        return [file for network in networks for file in network.files]
+
+    def graph(self, network: NetworkCard, file: PackFile | None = None) -> Path:
+        """The path of its fp32 graph or of another, once that and the weights that it reads match their hashes."""
+        if network.linked and network.weights:
+            self.read(network.weights)
+        return self.checked_path(file or network.onnx)
 
     def network(self, role: Role) -> NetworkCard:
         network: NetworkCard = getattr(self.card, role)

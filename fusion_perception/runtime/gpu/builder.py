@@ -16,6 +16,7 @@ from fusion_perception.runtime import Shape
 from fusion_perception.runtime.gpu import GpuError
 
 MODULES = ("tensorrt", "tensorrt_rtx_bindings")
+MIN_RTX_ARCHITECTURE = 80  # it builds for Turing if asked to, but refuses matrix products at fp32 there
 PROGRESS_EVERY_S = 2.0
 
 
@@ -23,7 +24,7 @@ def tensorrt_module() -> str:
     """The name of the one that is installed."""
     module = next((name for name in MODULES if find_spec(name)), MODULES[0])
     try:
-        require("tensorrt", module, "cuda", "onnx")
+        require("tensorrt", module, "cuda", "onnx", "onnxscript")
     except PerceptionError as error:
         raise GpuError(str(error)) from None
     return module
@@ -35,9 +36,15 @@ class Builder:
         module = tensorrt_module()
         self.trt: Any = importlib.import_module(module)
         self.logger = self.trt.Logger(self.trt.Logger.ERROR)
+        self.rtx = module != "tensorrt"
         # A standard engine is tuned on one GPU. An RTX engine is built without any, and finished when it is loaded.
         self.target = f"TensorRT-RTX {self.trt.__version__}"
-        if module == "tensorrt":
+        if self.rtx and (found := _architecture()) and found < MIN_RTX_ARCHITECTURE:
+            raise GpuError(
+                f"TensorRT-RTX needs sm{MIN_RTX_ARCHITECTURE} or later for our fp32 layers, and the GPU is sm{found}: "
+                "install the tensorrt extra in its place."
+            )
+        if not self.rtx:
             from fusion_perception.runtime.gpu.cuda import first_gpu
 
             if tuple(map(int, self.trt.__version__.split(".")[:2])) < (10, 3):
@@ -63,14 +70,24 @@ class Builder:
             profile.set_shape(network.get_input(0).name, *shapes)
             config.add_optimization_profile(profile)
         config.clear_flag(trt.BuilderFlag.TF32)  # it has the ten bits of fp16, too few for the heads
-        if hasattr(trt.BuilderFlag, "REQUIRE_USER_ALLOCATION"):  # RTX needs it for CUDA graphs
-            config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
+        if self.rtx:
+            config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # for CUDA graphs
         config.progress_monitor = _progress_monitor(trt, self.report)
         built = builder.build_serialized_network(network, config)
         if built is None:
             raise GpuError(f"{self.target} could not build {name}; its log says why. Use the onnxruntime backend.")
         self.report(f"Built it in {time.monotonic() - began:.1f} s.")
         return bytes(built)
+
+
+def _architecture() -> int | None:
+    """That of the first GPU, if there is one."""
+    from fusion_perception.runtime.gpu.cuda import first_gpu
+
+    try:
+        return first_gpu()[2]
+    except GpuError:
+        return None
 
 
 def _progress_monitor(trt: Any, report: Callable[[str], None]) -> Any:

@@ -44,6 +44,12 @@ def first_gpu() -> tuple[Any, str, int]:
     return device, checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode(), 10 * major + minor
 
 
+def driver_version() -> str:
+    """The newest CUDA that the driver runs, such as 12.6."""
+    major, rest = divmod(checked(driver.cuDriverGetVersion()), 1000)
+    return f"{major}.{rest // 10}"
+
+
 def release_with(owner: object, release: Callable[[Any], Any], handle: Any) -> None:
     weakref.finalize(owner, release, handle).atexit = False  # a hung GPU would hold up the exit
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import onnx
@@ -17,7 +18,8 @@ class Editor:
         self.model = onnx.load_from_string(data)
         self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in self.model.graph.initializer}
         self.nodes = list(self.model.graph.node)
-        self._made = 0
+        self._numbers = itertools.count(1)
+        self._taken = {*self.constants, *(name for node in self.nodes for name in node.output)}
 
     def restart(self) -> list[onnx.NodeProto]:
         old = self.nodes
@@ -34,8 +36,8 @@ class Editor:
         return name
 
     def new_name(self) -> str:
-        self._made += 1
-        return f"derived_{self._made}"
+        names = (f"derived_{number}" for number in self._numbers)
+        return next(name for name in names if name not in self._taken)
 
     def finish(self) -> bytes:
         old = self.model.graph

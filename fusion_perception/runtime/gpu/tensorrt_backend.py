@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from fusion_perception.runtime.gpu.builder import Builder
 from fusion_perception.runtime.gpu.cached_engine import CachedEngine
 from fusion_perception.runtime.gpu.cuda import ADVICE, Buffer, Gpu
 from fusion_perception.runtime.gpu.cuda_graphs import GraphReplay
+from fusion_perception.runtime.gpu.rtx import RtxRuntime
+
+Plans = Sequence[Callable[[], bytes]]
 
 
 class _Loaded:
@@ -22,8 +26,8 @@ class _Loaded:
 
     _pins_buffers = False
 
-    def __init__(self, name: str, gpu: Gpu, builder: Builder, *plans: Callable[[], bytes]) -> None:
-        """It takes the first of the plans that TensorRT accepts."""
+    def __init__(self, name: str, gpu: Gpu, builder: Builder, plans: Plans, path: Path | None = None) -> None:
+        """It takes the first of the plans that TensorRT accepts. `path` is where the plan is cached."""
         self._name = name
         self._gpu = gpu
         self._replay = GraphReplay(gpu, name)
@@ -33,7 +37,8 @@ class _Loaded:
                 break
         self._check(engine is not None, "load")
         self._engine = engine
-        self._context = engine.create_execution_context()
+        self._rtx = RtxRuntime(builder, engine, path) if builder.rtx else None
+        self._context = engine.create_execution_context(*([self._rtx.config] if self._rtx else []))
         self._check(self._context is not None, "get its memory")
 
     def _attach(self, tensor: str, buffer: Buffer | None = None) -> Buffer:
@@ -45,8 +50,15 @@ class _Loaded:
         self._check(self._context.set_tensor_address(tensor, buffer.address), f"bind {tensor}")
         return buffer
 
-    def _run(self, _binding: object = None) -> None:
+    def _queue(self, binding: object = None) -> None:
         """A binding that may change is part of the step, so that a new one is recorded anew."""
+        if self._rtx:
+            self._run(binding)
+            self._rtx.count_run()
+        else:
+            self._replay((self._run, binding))
+
+    def _run(self, _binding: object) -> None:
         self._check(self._context.execute_async_v3(self._gpu.stream), "run")
 
     def _check(self, succeeded: bool, action: str) -> None:
@@ -57,10 +69,9 @@ class _Loaded:
 class TensorRtNetwork(_Loaded):
     """An engine with one input and one output, by their names."""
 
-    def __init__(
-        self, name: str, gpu: Gpu, builder: Builder, tensors: tuple[str, str], *plans: Callable[[], bytes]
-    ) -> None:
-        super().__init__(name, gpu, builder, *plans)
+    def __init__(self, gpu: Gpu, engine: CachedEngine, tensors: tuple[str, str]) -> None:
+        plans = engine.plan, partial(engine.build, "TensorRT refused the cached one")
+        super().__init__(engine.name, gpu, engine.builder, plans, engine.path)
         self._input_name, self._output_name = tensors
         self._bound: tuple[Buffer, Shape] | None = None
 
@@ -75,7 +86,7 @@ class TensorRtNetwork(_Loaded):
             self._attach(self._input_name, source)
             self._output = self._attach(self._output_name), tuple(self._context.get_tensor_shape(self._output_name))
             self._bound = source, shape
-        self._replay((self._run, self._bound))
+        self._queue(self._bound)
         return self._output
 
 
@@ -88,8 +99,9 @@ class HostArrayNetwork:
 
     def __init__(self, gpu: Gpu, engine: CachedEngine, tensors: tuple[str, str]) -> None:
         self._gpu = gpu
-        self._network = _PinnedNetwork(engine.name, gpu, engine.builder, tensors, engine.plan, engine.build)
-        self._source = gpu.buffer(f"source of the {engine.name}", np.float32, math.prod(engine.shapes[-1]), pinned=True)
+        self._network = _PinnedNetwork(gpu, engine, tensors)
+        largest = math.prod(engine.graph.shapes[-1])
+        self._source = gpu.buffer(f"source of the {engine.name}", np.float32, largest, pinned=True)
 
     def __call__(self, inputs: Array) -> Array:
         self._gpu.enter()
@@ -107,11 +119,11 @@ class FixedRun(_Loaded):
     def __init__(self, graph: bytes, report: Callable[[str], None]) -> None:
         gpu = Gpu("", report)
         builder = Builder(report)
-        super().__init__("timed engine", gpu, builder, lambda: builder.build("the timed graph", graph))
+        super().__init__("timed engine", gpu, builder, [partial(builder.build, "the timed graph", graph)])
         for i in range(self._engine.num_io_tensors):
             gpu.fill(self._attach(self._engine.get_tensor_name(i)), 0)
 
     def __call__(self) -> None:
         self._gpu.enter()
-        self._replay((self._run,))
+        self._queue()
         self._gpu.wait()

@@ -66,7 +66,7 @@ class Teacher:
             "range_m": min(settings.range_m + BEYOND_M, 120),
         }
         self._detector = load_detector(settings.model_copy(update=eager), report)
-        self._refiner = OnnxNetwork(self.pack.read(self.pack.card.refiner.onnx))
+        self._refiner = OnnxNetwork(self.pack.graph(self.pack.card.refiner))
 
     def label(self, frames: Iterable[CalibratedFrame]) -> Iterator[tuple[CalibratedFrame, Labels]]:
         """Each frame, without its images, and its pseudo-labels in the vehicle's axes. Those include the weak boxes.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -29,17 +30,20 @@ PEAK_REPEATS = 12
 class CountingNetwork:
     """Runs a graph, and counts two operations for each product in its convolutions and matrix products."""
 
-    def __init__(self, graph: bytes, operations: Counter[str]) -> None:
-        model = onnx.load_from_string(graph)
+    def __init__(self, graph: Path, operations: Counter[str]) -> None:
+        model = onnx.load(graph)
         self._operations = operations
-        shapes = {weight.name: weight.dims for weight in model.graph.initializer}
-        stored = {node.output[0]: node.input[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
+        # A kernel is a stored matrix, which may be converted and scaled on its way to the layer.
+        sizes = {weight.name: int(np.prod(weight.dims)) for weight in model.graph.initializer}
+        integers = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
         self._layers: dict[str, tuple[str, int, int]] = {}  # by output: precision, weights, and the axis of channels
         for node in model.graph.node:
             if node.op_type in ("Conv", "Gemm", "MatMul"):
-                weights = int(np.prod(shapes[stored.get(node.input[1], node.input[1])]))
-                precision = "int8" if node.input[1] in stored else "fp32"
+                weights = sizes[node.input[1]]
+                precision = "int8" if node.input[1] in integers else "fp32"
                 self._layers[node.output[0]] = precision, weights, 1 if node.op_type == "Conv" else -1
+            elif node.input and node.input[0] in sizes:
+                sizes[node.output[0]] = sizes[node.input[0]]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._layers if name != OUTPUT)
         self._session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
 

@@ -27,6 +27,7 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.pipeline import Scene
 from fusion_perception.preprocess.ground_fit import with_ground
+from fusion_perception.runtime.gpu.builder import Builder
 from fusion_perception.runtime.gpu.cached_engine import CachedEngine
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 from fusion_perception.tools.autolabel.teacher import Teacher
@@ -43,7 +44,9 @@ def import_model(source, out, *options):
     pack = load_pack(str(out))
     card = imported_card(pack)
     graph = pack.read(card.network)
-    return SimpleNamespace(folder=str(out), card=card, graph=graph, network=OnnxNetwork(graph), said=done.stderr)
+    return SimpleNamespace(
+        folder=str(out), pack=pack, card=card, graph=graph, network=OnnxNetwork(graph), said=done.stderr
+    )
 
 
 @pytest.fixture(scope="module")
@@ -213,8 +216,12 @@ def test_a_checkpoint_runs_no_code(tmp_path):
 def test_the_engine_builds_and_is_cached(name, request, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     model = request.getfixturevalue(name)
-    engine = engine_of(model.card, model.graph, print)
-    assert engine.plan() == engine.path.read_bytes()
+    inputs = model.card.encode(np.random.default_rng(0).uniform(-8, 8, (300, 4)) * (2, 1, 0.4, 0))
+    for precision in ("fp32", "fp16"):
+        engine = engine_of(model.card, model.pack, precision, Builder(print))
+        assert engine.plan() == engine.path.read_bytes() and precision in engine.path.name
+        got = OnnxNetwork(engine.graph.prepared())(inputs)
+        np.testing.assert_allclose(got, model.network(inputs), rtol=0.01, atol=0.01)
 
 
 def test_a_simulated_gpu_gives_the_output_of_the_cpu_until_it_is_lost(centerpoint, monkeypatch):
@@ -222,11 +229,11 @@ def test_a_simulated_gpu_gives_the_output_of_the_cpu_until_it_is_lost(centerpoin
     gpu = simulate(monkeypatch, None)
     context = Context(gpu, centerpoint.graph, centerpoint.card.grid.input_shapes)
     monkeypatch.setattr(CachedEngine, "plan", lambda _: context)
-    session = Session(centerpoint.card, centerpoint.graph, "tensorrt", print)
+    session = Session(centerpoint.card, centerpoint.pack, DetectorSettings(backend="tensorrt", precision="fp32"), print)
     for count in (10, 20, 30, 3000):
         inputs = centerpoint.card.encode(np.random.default_rng(count).uniform(-8, 8, (count, 4)) * (2, 1, 0.4, 0))
         np.testing.assert_array_equal(session(inputs), centerpoint.network(inputs))
-    assert session.name == "TensorRT at fp32" and gpu.bytes_down
+    assert session.name.endswith(" at fp32") and gpu.bytes_down
 
     context.set_input_shape = lambda *_: False
     inputs = centerpoint.card.encode(np.ones((1, 4)))

@@ -17,11 +17,10 @@ from types import SimpleNamespace
 import numpy as np
 from cuda.bindings import driver
 
-from fusion_perception.detectors.pillar_fusion.gpu import engines
-from fusion_perception.detectors.pillar_fusion.gpu.graphs import derive_graph
 from fusion_perception.detectors.pillar_fusion.gpu.kernel_source import kernel_source
 from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT
 from fusion_perception.runtime.gpu import builder, cuda, cuda_graphs
+from fusion_perception.runtime.gpu.cached_engine import CachedEngine, EngineGraph
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
 # as a float it is NaN
@@ -82,7 +81,7 @@ class Driver:
             if name not in self.calls and not releasing:
                 try_real_binding(name, *given)
             self.calls.append(name)
-            if not (releasing or re.search("Init|Device[GP]|Ctx", name)):
+            if not (releasing or re.search("Init|Version|Device[GP]|Ctx", name)):
                 assert threading.get_ident() in self.threads, f"{name} on a thread with no context"
             return driver.CUresult.CUDA_SUCCESS, method(*given)
 
@@ -178,6 +177,9 @@ class Driver:
     def DeviceGetAttribute(self, attribute, device):
         return 8 if attribute.name.endswith("MAJOR") else 7
 
+    def DriverGetVersion(self):
+        return 12060
+
     def StreamCreate(self, flags):
         return STREAM
 
@@ -201,7 +203,11 @@ class Context:
         self._shapes = shapes
         self._addresses = {}
 
-    def create_execution_context(self):
+    def create_runtime_config(self):
+        return RtxConfig()
+
+    def create_execution_context(self, config=None):
+        self.config = config
         return self
 
     def get_tensor_profile_shape(self, name, profile):
@@ -237,20 +243,43 @@ class Context:
         return True
 
 
-def simulate(monkeypatch, kernels):
+class RtxConfig(SimpleNamespace):
+    """In the place of TensorRT-RTX's runtime config and its cache."""
+
+    kernels = b"as compiled"
+
+    def create_runtime_cache(self):
+        return self
+
+    def set_runtime_cache(self, cache):
+        self.cache = cache
+
+    def serialize(self):
+        return self.kernels
+
+    def deserialize(self, kernels):
+        self.loaded = kernels
+
+
+prepared = cache(EngineGraph.prepared)
+
+
+def simulate(monkeypatch, kernels, rtx=False):
     """From here on, the tensorrt backend runs. Gives the driver, with the engines' `contexts` by role."""
     gpu = Driver(kernels)
     gpu.contexts = {}
 
-    def plan(self, role):
-        derived = derive_graph(self._pack, role, self._precision(role))
-        gpu.contexts[role] = Context(gpu, derived.graph, self.shapes(role, derived.batched))
+    def plan(self):
+        role = self.name.removesuffix(" engine")
+        gpu.contexts[role] = Context(gpu, prepared(self.graph), self.graph.shapes)
         return gpu.contexts[role]
 
     runtime = SimpleNamespace(deserialize_cuda_engine=lambda plan: plan)
     tensorrt = builder.importlib.import_module(builder.tensorrt_module())
     monkeypatch.setattr(tensorrt, "Runtime", lambda logger: runtime)
-    monkeypatch.setattr(engines.Engines, "plan", plan)
+    monkeypatch.setattr(tensorrt, "__version__", tensorrt.__version__ if rtx else "10.3.0")
+    monkeypatch.setattr(CachedEngine, "plan", plan)
+    monkeypatch.setattr(builder.Builder, "rtx", property(lambda _: rtx, lambda *_: None), raising=False)
     monkeypatch.setattr(cuda, "compiled_kernels", lambda *_: b"")
     for module in (cuda, cuda_graphs):
         monkeypatch.setattr(module, "driver", gpu)

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 import pytest
 from cuda.bindings import driver
-from detectors.pillar_fusion.agreement import assert_near, precisions
-from detectors.pillar_fusion.simulated_gpu import Context, compile_for_cpu, simulate
+from detectors.pillar_fusion.agreement import PRECISIONS, assert_near
+from detectors.pillar_fusion.simulated_gpu import Context, simulate
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.loading import load_detector
@@ -19,7 +19,7 @@ from fusion_perception.detectors.pillar_fusion.backends import cpu_finder, load_
 from fusion_perception.detectors.pillar_fusion.bev import CODE, DOUBLE_YAW, LOG_SIZE, PEAKS, grid_side, propose
 from fusion_perception.detectors.pillar_fusion.camera import REACH, Framing, find_image_boxes
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
-from fusion_perception.detectors.pillar_fusion.gpu import engines, graphs, layouts
+from fusion_perception.detectors.pillar_fusion.gpu import engines, layouts
 from fusion_perception.detectors.pillar_fusion.pack import INPUT, load_pillar_fusion_pack
 from fusion_perception.detectors.pillar_fusion.refiner import encode
 from fusion_perception.detectors.settings import DetectorSettings
@@ -27,7 +27,7 @@ from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.runner import OfflineRunner
-from fusion_perception.runtime.gpu import cuda
+from fusion_perception.runtime.gpu import cuda, rtx
 from fusion_perception.runtime.gpu.builder import Builder
 from fusion_perception.runtime.gpu.tensorrt_backend import FixedRun
 from support import assert_same_boxes, share_found
@@ -46,15 +46,10 @@ def no_lap(name):
     pass
 
 
-@pytest.fixture(scope="module")
-def kernels(tmp_path_factory):
-    return compile_for_cpu(tmp_path_factory.mktemp("kernels"))
-
-
 @pytest.fixture
-def gpu(monkeypatch, kernels):
+def gpu(monkeypatch, gpu_kernels):
     gc.collect()  # the last test's buffers
-    return simulate(monkeypatch, kernels)
+    return simulate(monkeypatch, gpu_kernels)
 
 
 @pytest.fixture
@@ -195,8 +190,9 @@ def test_cameras_of_many_sizes_and_lenses_share_batches(gpu, host, given, monkey
 
 
 def test_another_detector_takes_one_image_at_a_time_with_any_rows_in_any_order(gpu, given, monkeypatch):
-    monkeypatch.setattr(graphs, "OWN_HEAD", "a name that no graph holds")
-    device = load_finder(PACK, "tensorrt", "fp16", SIDE, print)
+    foreign = PACK.card.camera.model_copy(update={"linked": False})
+    pack = replace(PACK, card=PACK.card.model_copy(update={"camera": foreign}))
+    device = load_finder(pack, "tensorrt", "fp32", SIDE, print)
     rows = np.random.default_rng(0).uniform(0, 1, (100, 13)).astype(np.float32)
     rows[:, 0], rows[:, REACH] = 0, rows[:, [6, 7, 6, 7]] * (-400, -100, 400, 100) + (0, 0, 60, 40)
     gpu.contexts["camera"].network = lambda _: rows
@@ -221,7 +217,7 @@ def test_no_points_bad_points_and_two_million_stay_in_their_buffers(gpu, device,
     assert len(many) > 2e6 and share_found(expected, found, 0.05) > 0.9
 
 
-@pytest.mark.parametrize("precision", precisions(PACK)[1:])
+@pytest.mark.parametrize("precision", PRECISIONS[1:])
 def test_a_lower_precision_keeps_the_boxes(gpu, host, given, precision):
     device = load_finder(PACK, "tensorrt", precision, SIDE, print)
     assert_near(device.find(given, no_lap).boxes, host.find(given, no_lap).boxes, precision)
@@ -240,8 +236,22 @@ def test_an_engine_that_cannot_be_recorded_runs_plainly(gpu, given):
     assert not device.diagnostics
 
 
+def test_tensorrt_rtx_records_its_own_graphs_and_keeps_its_kernels(monkeypatch, gpu_kernels, given, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(rtx, "STORED_AFTER_RUNS", (2,))
+    gc.collect()
+    gpu = simulate(monkeypatch, gpu_kernels, rtx=True)
+    device = load_finder(PACK, "tensorrt", "fp32", SIDE, print)
+    for _ in range(2):
+        assert len(device.find(replace(given, points=given.points[::4], cameras=[]), no_lap).boxes)
+    assert gpu.calls.count("cuGraphLaunch") == 3  # those of our own kernels
+    assert gpu.contexts["fusion"].config.cuda_graph_strategy.name == "WHOLE_GRAPH_CAPTURE"
+    load_finder(PACK, "tensorrt", "fp32", SIDE, print)
+    assert gpu.contexts["fusion"].config.cache.loaded == b"as compiled"
+
+
 def test_a_graph_to_be_timed_builds_and_runs_on_zeros(gpu, monkeypatch):
-    graph = onnx.load_from_string(PACK.read(PACK.card.refiner.onnx))
+    graph = onnx.load(PACK.graph(PACK.card.refiner))
     shape = PACK.card.refiner.input.smallest
     graph.graph.input[0].type.tensor_type.shape.dim[1].dim_value = shape[1]
     plans = []

@@ -4,18 +4,17 @@ import gc
 from dataclasses import replace
 
 import pytest
-from detectors.pillar_fusion.agreement import assert_near, precisions
+from detectors.pillar_fusion.agreement import PRECISIONS, assert_near
 from detectors.pillar_fusion.simulated_gpu import has_gpu
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.loading import load_detector
-from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.runner import OfflineRunner
 from support import Memory, sample_messages
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not has_gpu(), reason="no GPU is present")]
-CASES = [("torch", "fp32"), *(("tensorrt", precision) for precision in precisions(load_pillar_fusion_pack("default")))]
+CASES = [("torch", "fp32"), *(("tensorrt", precision) for precision in PRECISIONS)]
 
 
 @pytest.mark.parametrize(("backend", "precision"), CASES)

@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fusion_perception.detectors.pillar_fusion.gpu.layouts import MAX_CAMERAS, OUTSIDE
+from fusion_perception.detectors.pillar_fusion.gpu.batching import Batched
+from fusion_perception.detectors.pillar_fusion.gpu.layouts import MAX_CAMERAS
 from fusion_perception.detectors.pillar_fusion.pack import Role
 from fusion_perception.runtime import Shape
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.runtime.gpu.cuda import ADVICE, Buffer, Gpu
+from fusion_perception.runtime.torch_backend import true_fp32
 
 
 class TorchDeviceNetwork:
@@ -28,36 +30,13 @@ class TorchDeviceNetwork:
 
     def __call__(self, source: Buffer, shape: Shape) -> tuple[Buffer, tuple[int, ...]]:
         try:
-            with torch.inference_mode(), torch.cuda.stream(self._stream):
+            with true_fp32(), torch.cuda.stream(self._stream):
                 rows = self._module(_tensor(source, shape))
                 output = self._gpu.buffer(f"{self._role} module", np.float32, math.prod(rows.shape))
                 _tensor(output, tuple(rows.shape)).copy_(rows)
         except RuntimeError as error:
             raise GpuError(f"torch reports {str(error).splitlines()[0]!r} on {self._gpu.name}. {ADVICE}") from None
         return output, tuple(rows.shape)
-
-
-class Batched(nn.Module):
-    """The camera's module on a batch of images of any sizes, as batching.py does it for an engine."""
-
-    def __init__(self, camera: nn.Module) -> None:
-        super().__init__()
-        self.camera = camera
-        for layer in camera.modules():
-            if isinstance(layer, nn.Conv2d | nn.MaxPool2d):
-                layer.register_forward_pre_hook(lambda _, given: self._hidden(given[0], 0.0))
-        camera.get_submodule("heat").register_forward_hook(lambda _, _given, logits: self._hidden(logits, -math.inf))
-
-    def forward(self, images: Tensor) -> Tensor:
-        return torch.as_tensor(torch.vmap(self._one)(images[:, None])).flatten(0, 1)
-
-    def _one(self, image: Tensor) -> Tensor:
-        self._outside = image[:, :1] == OUTSIDE
-        return torch.as_tensor(self.camera(image))
-
-    def _hidden(self, features: Tensor, value: float) -> Tensor:
-        stride = self._outside.shape[3] // features.shape[3]
-        return features.masked_fill(self._outside[:, :, ::stride, ::stride], value)
 
 
 def _tensor(buffer: Buffer, shape: tuple[int, ...]) -> Tensor:

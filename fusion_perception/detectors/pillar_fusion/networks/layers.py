@@ -38,11 +38,12 @@ class Residual(nn.Module):
 
 
 def pick_peaks(heat: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The highest local maxima, over all classes, of a (1, classes, H, W) map: values and flat cell indices."""
+    """The highest local maxima, over all classes, of each of (B, classes, H, W) maps: values and flat cell indices."""
     best = heat.amax(dim=1, keepdim=True)
     peaks = torch.where(best >= functional.max_pool2d(best, 3, 1, 1), best, torch.zeros_like(best))
-    values, cells = peaks.flatten().topk(count)
-    return values, cells
+    values, cells = peaks.flatten(1).topk(count)
+    first_cells = torch.arange(heat.shape[0], device=heat.device) * (heat.shape[2] * heat.shape[3])
+    return values.flatten(), (cells + first_cells[:, None]).flatten()
 
 
 def at_cells(features: Tensor, cells: Tensor) -> Tensor:
