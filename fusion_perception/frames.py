@@ -12,12 +12,14 @@ import numpy as np
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.geometry.depth_image import DepthImage
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Diagnostic
 
-Kind = Literal["lidar", "camera", "radar"]
-KINDS: tuple[Kind, ...] = ("lidar", "camera", "radar")
+Kind = Literal["lidar", "depth", "camera", "radar"]
+KINDS: tuple[Kind, ...] = ("lidar", "depth", "camera", "radar")  # in the order in which they lead
+OPTICAL_KINDS: tuple[Kind, ...] = ("depth", "camera")  # they have intrinsics, and a frame with z forward and y down
 RigSensors = tuple[tuple[str, Kind], ...]  # the name and kind of each sensor found, whether or not it is in the frame
 SensorState = Literal["ok", "degraded", "unused", "lost"]
 MAP_FRAME = "map"
@@ -31,12 +33,14 @@ class Reading:
     kind: Kind
     frame_id: str
     stamp_ns: int
-    data: Array  # LiDAR: (N, 4) x, y, z, intensity. Radar: (N, 4) x, y, z, Doppler. Camera: (H, W, 3) RGB.
+    # LiDAR: (N, 4) x, y, z, intensity. Radar: (N, 4) x, y, z, Doppler. Camera: (H, W, 3) RGB. Depth: (H, W) 1 / z.
+    data: Array
     intrinsics: CameraModel | None = None
     rectified_from_sensor: Transform | None = None  # rectification turns and shifts a camera
     correction_ns: int = 0  # the part of its stamp that came from `Synchroniser.correct_clocks`
     times_s: Array | None = None  # (N,) float32: when each LiDAR point was measured, from the stamp
     stated_pose: Transform | None = None  # a camera's, where a calibration file gives it from no frame of TF
+    body_frame_id: str = ""  # a depth cloud's, if it has x forward. `frame_id` then names that frame's optical twin.
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +115,9 @@ class PlacedFrame:
     def of_kind(self, kind: Kind) -> PlacedReadings:
         return tuple(pair for pair in self.readings if pair[0].kind == kind)
 
+    def without_kind(self, kind: Kind) -> PlacedFrame:
+        return self.without([reading.sensor for reading, _ in self.of_kind(kind)])
+
     def without(self, sensors: Collection[str]) -> PlacedFrame:
         return replace(self, readings=tuple(pair for pair in self.readings if pair[0].sensor not in sensors))
 
@@ -127,15 +134,17 @@ class CalibratedFrame:
     ego: Ego | None
     diagnostics: tuple[Diagnostic, ...]
     earlier: Array | None = None  # (N, 3) float32: points of earlier sweeps, moved into the present
-    ground: Ground | None = None  # from the frame's own axes. None where no LiDAR shows one.
+    ground: Ground | None = None  # from the frame's own axes. None where neither a LiDAR nor depth shows one.
     rig_sensors: RigSensors = ()
     external_boxes: Boxes | None = None  # another detector's, which stand in for our proposals
+    depths: tuple[DepthImage, ...] = ()  # of depth cameras and stereo pairs
 
     @property
     def present(self) -> dict[str, Kind]:
         """The kind of each sensor in the frame, by name."""
         cameras: dict[str, Kind] = {camera.sensor: "camera" for camera in self.cameras}
-        return {pose.sensor: pose.kind for pose in self.sensor_poses} | cameras
+        depths: dict[str, Kind] = {name: "depth" for depth in self.depths for name in depth.sensors}
+        return {pose.sensor: pose.kind for pose in self.sensor_poses} | depths | cameras
 
     @property
     def lidars_m(self) -> Array:
@@ -143,8 +152,16 @@ class CalibratedFrame:
         places = [pose.base_from_sensor.translation_m for pose in self.sensor_poses if pose.kind == "lidar"]
         return np.array(places).reshape(-1, 3)
 
+    @property
+    def viewpoint_m(self) -> Array:
+        """The middle of the LiDARs, or with none of the depth images' cameras."""
+        places = self.lidars_m if len(self.lidars_m) else [depth.position_m for depth in self.depths]
+        return np.asarray(np.mean(places, axis=0))
+
     def without(self, sensors: Collection[str]) -> CalibratedFrame:
-        frame = replace(self, cameras=tuple(camera for camera in self.cameras if camera.sensor not in sensors))
+        cameras = tuple(camera for camera in self.cameras if camera.sensor not in sensors)
+        depths = tuple(depth for depth in self.depths if not any(name in sensors for name in depth.sensors))
+        frame = replace(self, cameras=cameras, depths=depths)
         kept = np.array([pose.sensor not in sensors for pose in self.sensor_poses], bool)
         if kept.all():
             return frame
@@ -208,7 +225,7 @@ class Occupancy:
 
 @dataclass(frozen=True, eq=False)
 class Obstacles:
-    """What stands in the way. Without a LiDAR there are no points and no grid."""
+    """What stands in the way. Without a LiDAR or depth there are no points and no grid."""
 
     boxes: Boxes  # of what is in no detector's box
     outlines: Array | None = None  # objects: each one's convex footprint (K, 2) in its own axes, or None for its box

@@ -13,6 +13,7 @@ from fusion_perception.calibration.corrections import NO_CORRECTIONS, Correction
 from fusion_perception.calibration.drift_estimator import DriftSample
 from fusion_perception.calibration.monitor import CalibrationMonitor
 from fusion_perception.config.rig import Rig
+from fusion_perception.detectors.depth_alone import with_depth_counted
 from fusion_perception.detectors.protocol import Detector
 from fusion_perception.frames import CalibratedFrame, Detections, SyncedFrame, TrackedFrame
 from fusion_perception.health.camera_trust import CameraTrust
@@ -22,6 +23,7 @@ from fusion_perception.health.monitor import HealthMonitor
 from fusion_perception.health.rules import screen, unusable
 from fusion_perception.health.stuck_odometry import StuckOdometryCheck
 from fusion_perception.obstacles.finder import ObstacleFinder
+from fusion_perception.preprocess.depth import DepthPreprocessor
 from fusion_perception.preprocess.ground_fit import with_ground
 from fusion_perception.preprocess.merging import Merger
 from fusion_perception.preprocess.placing import Placer
@@ -40,6 +42,7 @@ class Preprocessor:
         self._odometry_check = StuckOdometryCheck()
         self._merger = Merger(rig.body)
         self._accumulator = SweepAccumulator(rig.earlier_sweeps)
+        self._depth = DepthPreprocessor(rig.body)
 
     def run(
         self, synced: SyncedFrame, corrections: Corrections = NO_CORRECTIONS
@@ -56,8 +59,9 @@ class Preprocessor:
         frame = screen(merged, corrections.diagnostics)  # without drifted sensors
         frame = self._accumulator.accumulate(frame)  # earlier sweeps fill a sparse LiDAR's gaps
         frame = with_ground(frame)
-        stated = stated.without(unusable(placed.diagnostics))
-        return frame, DriftSample(replace(merged, ground=frame.ground), stated.readings)
+        watched = stated.without(unusable(placed.diagnostics)).without_kind("depth")
+        sample = DriftSample(replace(merged, ground=frame.ground, depths=()), watched.readings)
+        return self._depth.run(frame, stated), sample  # stereo matching, and the ground in each depth image
 
 
 class Inference:
@@ -69,7 +73,7 @@ class Inference:
 
     def run(self, frame: CalibratedFrame) -> Detections:
         frame = self._trust.mark(frame)  # how each camera has lately agreed with the LiDAR
-        detections = self._detector.detect(frame)
+        detections = with_depth_counted(self._detector.detect(frame))
         self._trust.update(detections)
         return detections
 

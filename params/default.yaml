@@ -2,7 +2,7 @@
 /**:
   ros__parameters:
     rig: ""                       # a rig file; without one, sensors are found by type and placed by TF
-    sensors: lidar,camera,radar   # the kinds to use
+    sensors: lidar,depth,camera,radar   # the kinds to use
     model: default                # a shipped pack's name, or a pack's folder
     boxes_topic: ""               # another detector's Detection3DArray or DetectedObjects, in place of our proposals
     backend: auto                 # auto, tensorrt, onnxruntime or torch

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from fusion_perception.config.calibration_files import read_calibration
 from fusion_perception.config.rig import Rig, SensorEntry
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import SyncedFrame
+from fusion_perception.frames import OPTICAL_KINDS, SyncedFrame
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest.intrinsics_sources import IntrinsicsSources
@@ -21,7 +21,7 @@ from fusion_perception.ingest.selection import Chosen, Selection, decode
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.cloud_files import read_sweep
 
-Points = ArrayLike | str | os.PathLike[str]
+Points = ArrayLike | str | os.PathLike[str] | None
 RIGID = 1e-3  # how far a pose's rotation may be from orthonormal
 
 
@@ -31,13 +31,18 @@ class Inputs:
         self._in_files = read_calibration(rig.calibration)
         lidars = [(name, sensor) for name, sensor in rig.sensors.items() if sensor.kind == "lidar"]
         self._lidar = lidars[0] if lidars else ("lidar", SensorEntry(kind="lidar", topic="/points"))
-        self._cameras = {name: sensor for name, sensor in rig.sensors.items() if sensor.kind == "camera"}
+        self._cameras = {name: sensor for name, sensor in rig.sensors.items() if sensor.kind in OPTICAL_KINDS}
+        self._has_lidar = bool(lidars)
 
     def frame(self, points: Points, images: Mapping[str, ArrayLike], stamp_ns: int, epoch: int) -> SyncedFrame:
         name, lidar = self._lidar
         placed = lidar.mount is not None or any(link.src == name for link in self._in_files.links)
-        cloud = _cloud(points, messages.header(stamp_ns, name if placed else self._base))
-        chosen = [Chosen(name, lidar, stamp_ns, cloud, None)]
+        chosen = []
+        if points is not None:
+            cloud = _cloud(points, messages.header(stamp_ns, name if placed else self._base))
+            chosen.append(Chosen(name, lidar, stamp_ns, cloud, None))
+        elif not images:
+            raise PerceptionError("points is None, and there are no images. Give a point cloud, images, or both.")
 
         # A calibration file may stand for the rig file, and then the images' names are all that is known.
         unlisted = [name for name in images if name not in self._cameras]
@@ -50,13 +55,17 @@ class Inputs:
         intrinsics = IntrinsicsSources(self._in_files.cameras)
         intrinsics.expect(cameras)
         for camera, rgb in images.items():
-            image = _image(camera, rgb, messages.header(stamp_ns, camera))
+            build = _depth_image if cameras[camera].kind == "depth" else _image
+            image = build(camera, rgb, messages.header(stamp_ns, camera))
             pose = in_file.pose if (in_file := intrinsics.stated.get(camera)) else None
             info = intrinsics.info(camera, camera)
             chosen.append(Chosen(camera, cameras[camera], stamp_ns, image, info, stated_pose=pose))
 
         absent = [Diagnostic(n, Code.NO_DATA, "No image was given for it.") for n in cameras if n not in images]
-        kinds = ((name, lidar.kind), *((camera, entry.kind) for camera, entry in cameras.items()))
+        if points is None and self._has_lidar:
+            absent.append(Diagnostic(name, Code.NO_DATA, "No points were given for it."))
+        sensors = ({name: lidar} if points is not None or self._has_lidar else {}) | cameras
+        kinds = tuple((sensor, entry.kind) for sensor, entry in sensors.items())
         return decode(Selection(stamp_ns, epoch, tuple(chosen), tuple(absent), kinds))
 
     def tf(self, odom_from_base: ArrayLike, stamp_ns: int) -> Any:
@@ -88,6 +97,16 @@ def _cloud(points: Points, header: Any) -> Any:
         raise PerceptionError(f"points has the shape {table.shape}. Give one row for each point: transpose it.")
     names = ("x", "y", "z", "intensity")[: table.shape[1]]
     return messages.cloud(header, table[:, : len(names)], names)
+
+
+def _depth_image(camera: str, depth: ArrayLike, header: Any) -> Any:
+    values = np.asarray(depth)
+    if values.ndim != 2 or not (values.dtype == np.uint16 or values.dtype.kind == "f"):
+        raise PerceptionError(
+            f"The depth image of {camera} has the shape {values.shape} and the type {values.dtype}. "
+            "Give (height, width) values: millimetres as uint16, or metres as floats."
+        )
+    return messages.depth_image(header, values)
 
 
 def _image(camera: str, rgb: ArrayLike, header: Any) -> Any:

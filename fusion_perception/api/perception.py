@@ -25,7 +25,8 @@ from fusion_perception.warm_up import warm_up_preprocessor, warm_up_scene
 class Perception:
     """Loads a model pack once. The settings are those of the command `detect`, such as `range_m=50`.
 
-    Points are in the frame of the rig's first LiDAR where the rig gives its mount, and else in the base frame.
+    Points are in the frame of the rig's first LiDAR where the rig gives its mount, and else in the base frame. A rig
+    of cameras alone takes None for them.
     """
 
     def __init__(
@@ -63,7 +64,7 @@ class Perception:
     ) -> Result:
         """The next frame of a stream, with tracks. A stamp that does not advance begins them again.
 
-        Images are RGB, by the rig's camera names. Without the 4 x 4 pose, the LiDAR tells how the vehicle moves.
+        Images are RGB or depth, by the rig's camera names. Without the 4 x 4 pose, a LiDAR tells how the vehicle moves.
         """
         if not isinstance(stamp_ns, Integral) or not 0 <= int(stamp_ns) < MAX_STAMP_NS:
             raise PerceptionError(f"stamp_ns is {stamp_ns!r}. Give whole nanoseconds, from 0 to {MAX_STAMP_NS}.")

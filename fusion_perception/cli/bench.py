@@ -33,7 +33,7 @@ def bench(
     model: common.ModelOption = DEFAULTS.model,
     backend: common.BackendOption = DEFAULTS.backend,
     precision: common.PrecisionOption = DEFAULTS.precision,
-    sensors: common.SensorsOption = "lidar,camera,radar",
+    sensors: common.SensorsOption = "lidar,depth,camera,radar",
     range_m: common.RangeOption = DEFAULTS.range_m,
 ) -> None:
     """Time the pipeline offline and through the live nodes, beside PointPillars."""

@@ -45,7 +45,7 @@ def detect(
     boxes: common.BoxesOption = None,
     backend: common.BackendOption = DEFAULTS.backend,
     precision: common.PrecisionOption = DEFAULTS.precision,
-    sensors: common.SensorsOption = "lidar,camera,radar",
+    sensors: common.SensorsOption = "lidar,depth,camera,radar",
     stages: common.StagesOption = DEFAULTS.stages,
     min_score: common.MinScoreOption = DEFAULTS.min_score,
     range_m: common.RangeOption = DEFAULTS.range_m,

@@ -35,7 +35,7 @@ def label(
     model: common.ModelOption = DEFAULTS.model,
     boxes: common.BoxesOption = None,
     backend: common.BackendOption = DEFAULTS.backend,
-    sensors: common.SensorsOption = "lidar,camera,radar",
+    sensors: common.SensorsOption = "lidar,depth,camera,radar",
     range_m: common.RangeOption = DEFAULTS.range_m,
     split: common.SplitOption = None,
     workers: common.WorkersOption = None,

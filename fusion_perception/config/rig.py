@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Posi
 
 from fusion_perception.config.calibration_files import is_calibration, read_calibration
 from fusion_perception.files import Strict, read_yaml, write_values
-from fusion_perception.frames import Kind
+from fusion_perception.frames import OPTICAL_KINDS, Kind
 from fusion_perception.geometry.camera_model import COEFFICIENTS, CameraModel, model_named
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform, rpy_deg
 from fusion_perception.limits import MAX_SENSORS
@@ -70,7 +70,7 @@ class Mount(HandWritten):
 
     def base_from_sensor(self, base: str, frame: str, kind: Kind) -> Transform:
         pose = Transform.from_rpy(base, frame, np.radians(self.rpy_deg), self.xyz_m)
-        if kind == "camera" and self.axes == "body":
+        if kind in OPTICAL_KINDS and self.axes == "body":
             return Transform.from_parts(base, frame, pose.rotation @ BODY_FROM_OPTICAL, self.xyz_m)
         return pose
 
@@ -78,7 +78,7 @@ class Mount(HandWritten):
     def of(base_from_sensor: Transform, kind: Kind) -> Mount:
         """The inverse of `base_from_sensor`. A camera's angles are those of its body, which people can read."""
         rotation = base_from_sensor.rotation
-        if kind == "camera":
+        if kind in OPTICAL_KINDS:
             rotation = rotation @ BODY_FROM_OPTICAL.T
         # Adding zero turns -0.0 into 0.0.
         return Mount(
@@ -142,14 +142,14 @@ class SensorEntry(HandWritten):
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> SensorEntry:
-        if self.kind != "camera" and (self.info_topic, self.rectified, self.lens) != (None, None, None):
+        if self.kind not in OPTICAL_KINDS and (self.info_topic, self.rectified, self.lens) != (None, None, None):
             raise ValueError(f"info_topic, rectified and lens are for cameras, and this is a {self.kind}")
         if self.kind != "lidar" and self.deskew is not None:
             raise ValueError(f"deskew is for LiDARs, and this is a {self.kind}")
         if self.kind != "radar" and self.doppler_sign != 1:
             raise ValueError(f"doppler_sign is for radars, and this is a {self.kind}")
         given = self.simulation.model_dump(exclude_none=True, exclude={"rate_hz"})
-        if self.kind == "camera" and given:
+        if self.kind in OPTICAL_KINDS and given:
             raise ValueError(f"simulation has {', '.join(given)}, and a camera takes only rate_hz there")
         if self.kind == "radar" and "model" in given:
             raise ValueError("simulation.model names a LiDAR, and this is a radar")

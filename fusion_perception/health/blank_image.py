@@ -10,6 +10,7 @@ from fusion_perception.health.codes import Code, Diagnostic
 BLOCKS = (24, 12)  # across and down. Their means hold the scene, and little of a dark sensor's noise.
 SAMPLED_ROWS = 96
 MIN_CONTRAST = 2.0  # the standard deviation of those means, in grey levels
+MIN_MEASURED_SHARE = 0.02  # of a depth image's pixels
 
 
 def check_images(placed: PlacedFrame) -> list[Diagnostic]:
@@ -22,6 +23,13 @@ def check_images(placed: PlacedFrame) -> list[Diagnostic]:
             text = (
                 f"Its image is blank, with a grey level of {blocks.mean():.0f} and a contrast of {contrast:.1f} where "
                 f"{MIN_CONTRAST:g} is the least, so it is not used. Check its cover and its exposure."
+            )
+            found.append(Diagnostic(reading.sensor, Code.BLANK_IMAGE, text))
+    for reading, _ in placed.of_kind("depth"):
+        if (share := cv2.countNonZero(reading.data) / reading.data.size) < MIN_MEASURED_SHARE:
+            text = (
+                f"Only {share:.1%} of its pixels have a depth, where {MIN_MEASURED_SHARE:.0%} is the least, so it is "
+                "not used. Check its cover, that nothing stands right before it, and that 32FC1 is in metres."
             )
             found.append(Diagnostic(reading.sensor, Code.BLANK_IMAGE, text))
     return found

@@ -63,6 +63,7 @@ class Code(str, Enum):
     GROUND_MISMATCH = "ground_mismatch", Effect.WARN
     GROUND_LEANS = "ground_leans", Effect.WARN
     IMAGE_MISMATCH = "image_mismatch", Effect.WARN
+    STEREO_MISMATCH = "stereo_mismatch", Effect.WARN
     TRAVEL_MISMATCH = "travel_mismatch", Effect.WARN
     DRIFT_CORRECTED = "drift_corrected", Effect.WARN
     DRIFT_REPORTED = "drift_reported", Effect.WARN
@@ -89,11 +90,13 @@ class Code(str, Enum):
     SLIGHT_LEAN = "slight_lean", Effect.NOTE
     IMAGE_TURNED = "image_turned", Effect.NOTE
     BASELINE_IN_TF = "baseline_in_tf", Effect.NOTE
+    STEREO_PAIR = "stereo_pair", Effect.NOTE
 
     # The planner topics stop.
     NO_SENSORS = "no_sensors", Effect.STOP
     NO_CLOCK = "no_clock", Effect.STOP
     NO_LIDAR = "no_lidar", Effect.STOP
+    NO_DEPTH = "no_depth", Effect.STOP
     NO_BOXES = "no_boxes", Effect.STOP
     BLIND = "blind", Effect.STOP
     REQUIRED = "required", Effect.STOP

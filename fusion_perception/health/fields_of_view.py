@@ -20,11 +20,13 @@ class FieldsOfView:
     def lost(self, frame: CalibratedFrame) -> Array:
         """The sectors that a sensor once covered, and none does now."""
         none = np.zeros(len(self._ring), bool)
-        for camera in frame.cameras:
-            columns = camera.intrinsics.project(camera.camera_from_base.apply(self._ring))[:, 0]
-            known = self._sensors.get(camera.sensor)  # the first, since edges move with the vehicle's motion
-            self._sensors[camera.sensor] = (
-                known[0] if known else (columns >= 0) & (columns < camera.intrinsics.width),
+        views = [(camera.sensor, camera.intrinsics, camera.camera_from_base) for camera in frame.cameras]
+        views += [(depth.name, depth.intrinsics, depth.camera_from_base) for depth in frame.depths]
+        for name, intrinsics, camera_from_base in views:
+            columns = intrinsics.project(camera_from_base.apply(self._ring))[:, 0]
+            known = self._sensors.get(name)  # the first, since edges move with the vehicle's motion
+            self._sensors[name] = (
+                known[0] if known else (columns >= 0) & (columns < intrinsics.width),
                 frame.stamp_ns,
             )
         for index, placed in enumerate(frame.sensor_poses):  # no message gives a radar's, so its returns tell

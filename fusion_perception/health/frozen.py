@@ -14,7 +14,7 @@ from fusion_perception.frames import Ego, PlacedFrame, Reading
 from fusion_perception.health.codes import Code, Diagnostic
 
 # A LiDAR is judged at its first repeat. Some drivers of other sensors fill a slow frame with the last one.
-PATIENCE_NS = {"lidar": 0, "camera": 250_000_000, "radar": 250_000_000}
+PATIENCE_NS = {"lidar": 0, "depth": 250_000_000, "camera": 250_000_000, "radar": 250_000_000}
 STANDING_M = 0.05
 USUAL_PERIOD_S = 0.1
 SAMPLED_VALUES = 20_000

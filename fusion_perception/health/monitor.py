@@ -6,6 +6,7 @@ from fusion_perception.config.rig import Rig
 from fusion_perception.frames import BOX_SOURCE, Detections, Health, Kind
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.health.coverage import CoverageCheck
+from fusion_perception.health.depth_view import check_depth_view
 from fusion_perception.health.image_check import ImageCheck
 from fusion_perception.health.reach import ReachCheck
 from fusion_perception.health.required import RequiredCheck
@@ -46,7 +47,7 @@ class HealthMonitor:
         elif detections.boxes is None:
             evidence.append(_BLIND)
         else:
-            evidence += self.coverage.check(used) or self._reach.check(used)
+            evidence += self.coverage.check(used) or self._reach.check(used) or check_depth_view(used)
         evidence += self._required.check(used)
 
         statuses = {name: status_of(name, evidence) for name in sensors}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fusion_perception.frames import Reading
+from fusion_perception.frames import OPTICAL_KINDS, Reading
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.health.codes import Code, Diagnostic
@@ -47,7 +47,7 @@ def check_pose(reading: Reading, pose: Transform, extrinsics: Extrinsics, ground
     unused = f"so this {reading.kind} is not used"
 
     optical = _turned(pose, BODY_FROM_OPTICAL)
-    if fault and camera and not evident and _is_likely(reading, optical, ground):
+    if fault and reading.kind in OPTICAL_KINDS and not evident and _is_likely(reading, optical, ground):
         text = (
             f"Its images carry {reading.frame_id!r}, which is a body frame (x forward, z up), {unused}. "
             "Give them an optical frame (z forward, y down): from the body frame, turn by rpy -90, 0, -90 degrees."
@@ -78,15 +78,17 @@ def _fault(reading: Reading, pose: Transform, ground: GroundView | None) -> str:
         return f"it is {distance_m:.0f} m from the vehicle"
     if reading.kind == "camera" and abs(pose.rotation[2, 2]) > MAX_PITCH:
         return f"it looks straight {'up' if pose.rotation[2, 2] > 0 else 'down'}"
+    if reading.kind == "depth" and pose.rotation[2, 2] > MAX_PITCH:  # it may well look down at the floor
+        return "it looks straight up"
     if ground and (height_m := ground.base_height_m + ground.up @ pose.translation_m) < MIN_HEIGHT_M:
         return f"it lies {-height_m:.1f} m under the ground"
     return ""
 
 
 def _roll(reading: Reading, pose: Transform) -> float:
-    return float(abs(pose.rotation[2, 0 if reading.kind == "camera" else 1]))
+    return float(abs(pose.rotation[2, 0 if reading.kind in OPTICAL_KINDS else 1]))
 
 
 def _is_likely(reading: Reading, pose: Transform, ground: GroundView | None) -> bool:
-    up = -pose.rotation[2, 1] if reading.kind == "camera" else abs(pose.rotation[2, 2])
+    up = -pose.rotation[2, 1] if reading.kind in OPTICAL_KINDS else abs(pose.rotation[2, 2])
     return not _fault(reading, pose, ground) and up > MIN_LIKELY_UPRIGHT and _roll(reading, pose) < MAX_LIKELY_ROLL

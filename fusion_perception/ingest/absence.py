@@ -21,7 +21,11 @@ def no_sensor(types: Mapping[str, str], kinds: Collection[Kind], left_out: Mappi
     elif not others:
         fix = "Start the drivers, and check that ROS_DOMAIN_ID and RMW_IMPLEMENTATION are theirs."
     seen = ", ".join(others[:12]) or "none"
-    text = "No " + " found, and no ".join(kinds).replace("lidar", "LiDAR") + f" found (topics: {seen})."
+    text = (
+        "No "
+        + " found, and no ".join(kinds).replace("lidar", "LiDAR").replace("depth", "depth camera")
+        + f" found (topics: {seen})."
+    )
     reasons = "".join(f" Not {topic}: {why}." for topic, why in left_out.items() if not is_packets(types[topic]))
     return Diagnostic("sensors", Code.NO_SENSORS, f"{text}{reasons} {fix}")
 

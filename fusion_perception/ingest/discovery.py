@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fusion_perception.config.rig import Rig, SensorEntry
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import KINDS, Kind
+from fusion_perception.ingest import depth_topics
 from fusion_perception.ingest.livox import LIVOX_TYPES
 from fusion_perception.ingest.video import VIDEO_TYPES
 
@@ -28,12 +29,14 @@ MOTION_TYPES = (
 )
 TYPES: dict[Kind, tuple[str, ...]] = {
     "lidar": (CLOUD, *LIVOX_TYPES),
+    "depth": (IMAGE, COMPRESSED_IMAGE, CLOUD),
     "camera": (IMAGE, COMPRESSED_IMAGE, *VIDEO_TYPES),
     "radar": (CLOUD, RADAR_SCAN, RADAR_TRACKS),
 }
 
 _NO_SWEEP = {"fusion_perception", "map", "submap", "obstacle", "obstacles", "ground", "depth", "debug", "costmap"}
 _NO_SWEEP |= {"localization", "planning", "cluster", "clusters", "occupancy", "keypoints", "octomap", "rgbd"}
+_NO_SWEEP |= {"mapping"}
 _OBJECTS = {"object", "objects", "tracks"}
 _DESKEWED = {"deskewed", "undistorted", "rectified", "compensated", "registered", "concatenated", "merged", "fused"}
 _MERGED = {"concatenated", "merged", "fused", "combined", "concat"}
@@ -41,7 +44,7 @@ _DERIVED = _DESKEWED | _MERGED | {"filtered", "cropped", "downsampled", "downsam
 _RADAR = re.compile(r"radar|mmwave|ars_?[45]\d\d|umrr|smartmicro")
 # What one LiDAR's topics differ by.
 _STAGE = re.compile(r"point_?cloud2?|points2?|cloud|(?<![a-z])(raw|ex|before_sync|synced|sensing)(?![a-z])|[^a-z0-9]")
-_DRAWN = {"fusion_perception", "overlay", "debug", "mask", "segmentation"}
+_DRAWN = {"fusion_perception", "overlay", "debug", "mask", "segmentation", "confidence"}
 _DEPTH = {"depth", "compresseddepth", "disparity", "rgbd"}
 _LIDAR_IMAGE = {"range", "noise", "intensity", "signal", "reflec", "nearir"}
 _NO_PHOTO = _DRAWN | _DEPTH - {"rgbd"} | _LIDAR_IMAGE | {"zstd"}
@@ -59,14 +62,15 @@ _GENERIC = {
     "color",
     "mono",
     "compressed",
+    "compresseddepth",
     "ffmpeg",
     "foxglove",
     "points",
     "pointcloud",
 }
-_TRANSPORT = "(/(compressed|zstd|ffmpeg|foxglove|h264|h265|video))?$"
+_TRANSPORT = "(/(compressed|compressedDepth|zstd|ffmpeg|foxglove|h264|h265|video))?$"
 _IMAGE_PROC_NAME = re.compile(f"(/image(_raw|_rect|_color|_mono)*)?{_TRANSPORT}")
-DEPTH_REASON = "it holds depth from a camera, which cannot be used yet"
+UNNAMED_DEPTH_REASON = "its encoding is that of depth, but its name is not. If it is depth, list it in a rig file"
 PACKETS_ADVICE = "Raw packets are not read: play them through their driver, and use its point clouds."
 
 
@@ -74,13 +78,15 @@ def choose_sensors(rig: Rig, topics: Mapping[str, str]) -> dict[str, SensorEntry
     """Sensors by name, given message types by topic. This goes by names, and `traits.sift` then by the data."""
     if rig.sensors:
         return dict(rig.sensors)
-    ranging = [t for t in _of_kinds(topics, "radar", "lidar") if not _words(t) & _NO_SWEEP]
+    depths = [topic for topic in _of_kinds(topics, "depth") if _is_depth(topic, topics[topic])]
+    ranging = [t for t in _of_kinds(topics, "radar", "lidar") if not (_words(t) & _NO_SWEEP or t in depths)]
     radars = [topic for topic in ranging if topics[topic] not in TYPES["lidar"] or _RADAR.search(topic.lower())]
     clouds = [topic for topic in ranging if topic not in radars and not _words(topic) & _OBJECTS]
     chosen: dict[Kind, list[str]] = {
         "lidar": _one_for_each_lidar(clouds),
         "camera": _one_for_each_camera(topics),
         "radar": _one_for_each_radar(radars, topics),
+        "depth": _one_for_each_depth_camera(depths),
     }
     sensors: dict[str, SensorEntry] = {}
     for kind, found in chosen.items():
@@ -125,6 +131,8 @@ def is_packets(message_type: str) -> bool:
 
 
 def _why_passed_over(topic: str, kind: str, used: Mapping[str, Kind]) -> PassedOver | None:
+    if kind in TYPES["depth"] and _is_depth(topic, kind) and (twin := _depth_twin(topic, used)):
+        return PassedOver(f"it is the same depth camera as {twin}")
     if kind in TYPES["camera"] or "theora" in kind:
         return _why_no_camera(topic, kind, used)
     if kind in TYPES["lidar"] or kind in TYPES["radar"]:
@@ -136,7 +144,7 @@ def _why_passed_over(topic: str, kind: str, used: Mapping[str, Kind]) -> PassedO
     if kind == "sensor_msgs/msg/PointCloud":
         return PassedOver("it carries the old PointCloud type; convert it to PointCloud2", unusable=True)
     if kind.endswith("DisparityImage"):
-        return PassedOver(DEPTH_REASON, unusable=True)
+        return PassedOver("disparity is not read; its stereo pair's images or its depth image are")
     if re.search("radar|ars_?[45]", kind.partition("/")[0]):
         text = f"it carries {kind}, and a radar needs {' or '.join(TYPES['radar'])}"
         return PassedOver(text, unusable="radar" not in used.values())
@@ -149,27 +157,43 @@ def _why_no_camera(topic: str, kind: str, used: Mapping[str, Kind]) -> PassedOve
     twin = next((other for other in used if used[other] == "camera" and camera_namespace(other) == namespace), None)
     if words & _DRAWN:
         return PassedOver("by its name it is drawn by another node")
-    if twin and "compresseddepth" not in words:
+    if twin:  # image_transport offers compressedDepth for every camera
         return PassedOver(f"it is the same camera as {twin}")
     if "zstd" in words or "theora" in kind:
         return PassedOver("its transport is not read; publish raw, JPEG, PNG or H.264 images", unusable=True)
-    if "compresseddepth" in words:  # image_transport offers it for every camera
-        return PassedOver(DEPTH_REASON)
     if words & _DEPTH:
-        return PassedOver(DEPTH_REASON, "camera", unusable=True)
+        return PassedOver("it is another stream of a depth camera, and neither its depth nor in colour", "camera")
     return PassedOver("by its name it is an image of a LiDAR's returns", "camera")
 
 
 def _why_no_lidar(topic: str, kind: str) -> PassedOver:
     words = _words(topic)
     if words & _DEPTH:
-        return PassedOver(DEPTH_REASON, unusable=True)
+        return PassedOver("by its name it is made from a depth camera's image", "depth")
     if words & _NO_SWEEP:
         may_be: Kind | None = "lidar" if words & _NO_SWEEP == {"ground"} else None
         return PassedOver("by its name it is a map or another node's result", may_be)
     if kind not in TYPES["lidar"] or _RADAR.search(topic.lower()) or words & _OBJECTS:
         return PassedOver("it holds a sensor's objects, or returns that another topic has")
     return PassedOver("it is another stage of a point cloud that is used", None if words & _MERGED else "lidar")
+
+
+def _is_depth(topic: str, kind: str) -> bool:
+    if _words(topic) & (_DRAWN | {"zstd", "theora"}):
+        return False
+    return depth_topics.is_depth_cloud(topic) if kind == CLOUD else depth_topics.is_depth_image(topic)
+
+
+def _depth_twin(topic: str, used: Mapping[str, Kind]) -> str | None:
+    camera = depth_topics.depth_camera_of(topic)
+    return next((t for t in used if used[t] == "depth" and depth_topics.depth_camera_of(t) == camera), None)
+
+
+def _one_for_each_depth_camera(depths: list[str]) -> list[str]:
+    cameras: dict[str, str] = {}
+    for topic in sorted(depths, key=depth_topics.depth_rank):
+        cameras.setdefault(depth_topics.depth_camera_of(topic), topic)
+    return sorted(cameras.values())
 
 
 def _of_kinds(topics: Mapping[str, str], *kinds: Kind) -> list[str]:

@@ -9,8 +9,9 @@ import numpy as np
 
 from fusion_perception.config.rig import SensorEntry
 from fusion_perception.errors import PerceptionError
-from fusion_perception.frames import Reading, RigSensors, SyncedFrame
+from fusion_perception.frames import OPTICAL_KINDS, Reading, RigSensors, SyncedFrame
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.camera_model import CameraModel
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest import discovery
@@ -23,6 +24,8 @@ from fusion_perception.ingest.camera_info import (
     size_meant,
 )
 from fusion_perception.ingest.clouds import decode_radar, decode_timed, frame_id_of, stamp_of
+from fusion_perception.ingest.depth_clouds import cloud_as_image
+from fusion_perception.ingest.depth_images import decode_depth, depth_size, thinned
 from fusion_perception.ingest.images import decode_image, image_size, reduction
 from fusion_perception.ingest.point_times import PointTimes
 from fusion_perception.limits import MAX_USUAL_RANGE_M
@@ -55,13 +58,16 @@ def decode(selection: Selection) -> SyncedFrame:
     readings = []
     diagnostics = list(selection.diagnostics)
     for chosen in selection.chosen:
-        if chosen.entry.kind == "camera" and not chosen.entry.lens and chosen.info is None:
+        is_image = chosen.entry.kind in OPTICAL_KINDS and not hasattr(chosen.message, "fields")
+        if is_image and not chosen.entry.lens and chosen.info is None:
             diagnostics.append(_no_intrinsics(chosen))
             continue
         try:
             match chosen.entry.kind:
                 case "lidar":
                     readings += _lidar(chosen, diagnostics)
+                case "depth":
+                    readings.append(_depth_image(chosen, diagnostics) if is_image else _depth_cloud(chosen))
                 case "camera":
                     readings.append(_camera(chosen, diagnostics))
                 case "radar":
@@ -128,9 +134,37 @@ def _time_diagnostics(chosen: Chosen, times: PointTimes, count: int) -> list[Dia
 
 
 def _camera(chosen: Chosen, diagnostics: list[Diagnostic]) -> Reading:
+    intrinsics, shift = _intrinsics(chosen, image_size(chosen.message), diagnostics)
+    factor = reduction(chosen.message, intrinsics)
+    image = decode_image(chosen.message, factor)
+    return _image_reading(chosen, image, reduced_intrinsics(intrinsics, factor, image.shape[1], image.shape[0]), shift)
+
+
+def _depth_image(chosen: Chosen, diagnostics: list[Diagnostic]) -> Reading:
+    intrinsics, shift = _intrinsics(chosen, depth_size(chosen.message), diagnostics)
+    return _image_reading(chosen, *thinned(decode_depth(chosen.message), intrinsics), shift)
+
+
+def _depth_cloud(chosen: Chosen) -> Reading:
+    image = cloud_as_image(chosen.message)
+    reading = _image_reading(chosen, *thinned(image.inverse_depth, image.intrinsics), None)
+    if image.in_body_axes:
+        return replace(reading, frame_id=f"{reading.frame_id}_as_optical", body_frame_id=reading.frame_id)
+    return reading
+
+
+def _image_reading(chosen: Chosen, image: Array, intrinsics: CameraModel, shift: Transform | None) -> Reading:
+    reading = _reading(chosen, chosen.message, image)
+    pose = chosen.stated_pose and Transform(chosen.stated_pose.dst, reading.frame_id, chosen.stated_pose.matrix)
+    return replace(reading, intrinsics=intrinsics, rectified_from_sensor=shift, stated_pose=pose)
+
+
+def _intrinsics(
+    chosen: Chosen, size: tuple[int, int], diagnostics: list[Diagnostic]
+) -> tuple[CameraModel, Transform | None]:
+    """For an image of this size, with the turn and shift of its rectification."""
     sensor = chosen.entry
     frame_id = frame_id_of(chosen.message)
-    size = image_size(chosen.message)
     if sensor.lens:
         intrinsics = sensor.lens.camera_model()
         shift = None
@@ -153,15 +187,7 @@ def _camera(chosen: Chosen, diagnostics: list[Diagnostic]) -> Reading:
             )
             diagnostics.append(Diagnostic(chosen.sensor, Code.INTRINSICS_ADAPTED, text))
             intrinsics = replace(intrinsics, width=meant[0], height=meant[1])
-    intrinsics = fit_intrinsics(intrinsics, *size)
-    factor = reduction(chosen.message, intrinsics)
-    image = decode_image(chosen.message, factor)
-    return replace(
-        _reading(chosen, chosen.message, image),
-        intrinsics=reduced_intrinsics(intrinsics, factor, image.shape[1], image.shape[0]),
-        rectified_from_sensor=shift,
-        stated_pose=chosen.stated_pose and Transform(chosen.stated_pose.dst, frame_id, chosen.stated_pose.matrix),
-    )
+    return fit_intrinsics(intrinsics, *size), shift
 
 
 def _no_intrinsics(chosen: Chosen) -> Diagnostic:

@@ -10,7 +10,7 @@ from typing import Any
 
 from fusion_perception.config.calibration_files import read_calibration
 from fusion_perception.config.rig import Rig, SensorEntry
-from fusion_perception.frames import KINDS, Kind
+from fusion_perception.frames import KINDS, OPTICAL_KINDS, Kind
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest import discovery
 from fusion_perception.ingest.absence import absence, no_sensor
@@ -66,12 +66,13 @@ class Synchroniser:
         sensors = {name: sensor for name, sensor in sensors.items() if sensor.kind in self._kinds}
         self._found = len(sensors)
         self.sensors = sensors if len(sensors) <= MAX_SENSORS else {}
-        cameras = {name: sensor for name, sensor in self.sensors.items() if sensor.kind == "camera"}
+        cameras = {name: sensor for name, sensor in self.sensors.items() if self._has_intrinsics(sensor)}
         self._sync.expect({name: self.sensors[name].kind == "lidar" for name in self.by_rank()}, cameras)
         self._intrinsics.expect(cameras)
 
         wanted = {s.topic for s in self.sensors.values() if self._types.get(s.topic) in discovery.TYPES[s.kind]}
-        wanted |= {topic for topic, why in passed_over.items() if why.may_be in self._kinds} - self._traits.keys()
+        unsure = {*self._kinds, "camera"} if "depth" in self._kinds else self._kinds  # an image may prove to be either
+        wanted |= {topic for topic, why in passed_over.items() if why.may_be in unsure} - self._traits.keys()
         wanted |= {topic for topic, kind in self._types.items() if cameras and kind == discovery.CAMERA_INFO}
         return {topic: kind for topic, kind in self._types.items() if topic in wanted}
 
@@ -227,13 +228,17 @@ class Synchroniser:
     def _camera_info_is_due(self) -> bool:
         for name, sensor in self.sensors.items():
             queue = self._sync.channels[name].queue
-            if sensor.kind == "camera" and not sensor.lens and queue and self._chosen(name, queue[-1]).info is None:
+            needs_info = self._has_intrinsics(sensor) and not sensor.lens
+            if needs_info and queue and self._chosen(name, queue[-1]).info is None:
                 return True
         return False
 
+    def _has_intrinsics(self, sensor: SensorEntry) -> bool:
+        return sensor.kind in OPTICAL_KINDS and self._types.get(sensor.topic) != discovery.CLOUD
+
     def _chosen(self, name: str, entry: Entry) -> Chosen:
         sensor = self.sensors[name]
-        info = self._intrinsics.info(name, entry.message.header.frame_id) if sensor.kind == "camera" else None
+        info = self._intrinsics.info(name, entry.message.header.frame_id) if self._has_intrinsics(sensor) else None
         pose = in_file.pose if (in_file := self._intrinsics.stated.get(name)) else None
         return Chosen(name, sensor, entry.stamp_ns, entry.message, info, entry.correction_ns, pose)
 

@@ -14,7 +14,8 @@ from fusion_perception.frames import KINDS, Kind
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.frame_names import is_shared_frame, is_world_frame
 from fusion_perception.ingest.clouds import frame_id_of, looks_like_radar, time_field
-from fusion_perception.ingest.discovery import DEPTH_REASON, PassedOver, add_sensor
+from fusion_perception.ingest.depth_topics import depth_camera_of, may_be_depth
+from fusion_perception.ingest.discovery import UNNAMED_DEPTH_REASON, PassedOver, add_sensor
 from fusion_perception.ingest.sweep_pattern import Directions, Sectors
 
 MAX_SPARSE_POINTS = 500  # so few, beside a dense point cloud, are no LiDAR's
@@ -25,12 +26,14 @@ MAX_PLANE_M = 0.02
 MIN_COPY_OVERLAP = 0.5  # of the directions that two point clouds in one frame cover
 DEPTH_ENCODINGS = re.compile("32fc1|16uc1|compresseddepth")  # REP-118
 COLOUR_ENCODINGS = re.compile(r"rgb|bgr|bayer|yuv|yuy|uyvy|nv\d|^jpe?g|26[45]|hevc")
+_RIGHT = re.compile("(?<![a-z])right(?![a-z])")
 _PLANAR = PassedOver("its points lie in one plane, as a 2D laser's do, and show no heights", unusable=True)
 
 
 @dataclass(frozen=True)
 class Traits:
     frame_id: str
+    cloud: bool = False
     depth: bool = False
     colour: bool = False
     radar_fields: bool = False
@@ -69,6 +72,7 @@ def _first_traits(cloud: Any) -> Traits:
     directions = Directions(cloud)
     return Traits(
         frame_id,
+        cloud=True,
         depth="optical" in frame_id.lower(),
         sparse=True,
         planar=_is_planar(directions.points[:, :3]),
@@ -100,6 +104,7 @@ class Sifter:
         self._traits = traits
         self._base_frame = base_frame
         self._admit_own_frames()
+        self._find_depth()
         self._leave_out_unusable()
         self._find_radars()
         self._leave_out_maps()
@@ -123,8 +128,9 @@ class Sifter:
         """A topic that was passed over for its name is a sensor after all if no other sensor has its frame."""
         for topic, why in list(self.left_out.items()):
             its = self._traits.get(topic)
-            if its is None or why.may_be is None or (why.may_be == "camera" and not its.colour):
+            if its is None or why.may_be in (None, "depth") or (why.may_be == "camera" and not its.colour):
                 continue
+            assert why.may_be is not None
             others = self._heard(why.may_be).values()
             if len(others) < self._count(why.may_be) or any(_is_copy(its, other) for other in others):
                 continue
@@ -133,10 +139,32 @@ class Sifter:
                 add_sensor(self.sensors, why.may_be, topic)
                 del self.left_out[topic]
 
+    def _find_depth(self) -> None:
+        """A point cloud without times is a camera's if it lies in an optical frame, or in that of a depth image."""
+        for name, its in self._heard("depth").items():
+            if its.colour:
+                self._leave_out(name, PassedOver("it is depth that has been coloured for viewing"))
+        for name, its in self._heard("camera").items():
+            if its.depth:
+                self._leave_out(name, PassedOver(UNNAMED_DEPTH_REASON, "depth", unusable=True))
+        for topic, why in list(self.left_out.items()):
+            its_own = self._traits.get(topic)
+            if why.may_be and its_own and may_be_depth(topic) and (its_own.depth or why.may_be == "depth"):
+                if its_own.cloud and any(self._is_near_twin(topic, name) for name in self.sensors):
+                    continue
+                add_sensor(self.sensors, "depth", topic)
+                del self.left_out[topic]
+        frames = {its.frame_id for its in self._heard("depth").values() if self._is_own(its.frame_id)}
+        for name, its in self._heard("lidar").items():
+            if (its.depth or its.frame_id in frames) and not its.timed:
+                self.sensors[name] = self.sensors[name].model_copy(update={"kind": "depth"})
+
+    def _is_near_twin(self, topic: str, name: str) -> bool:
+        """Whether the topic lies in the folder of a depth camera that is used, as a filtered cloud does."""
+        sensor = self.sensors[name]
+        return sensor.kind == "depth" and topic.startswith(f"{depth_camera_of(sensor.topic)}/")
+
     def _leave_out_unusable(self) -> None:
-        for name, its in self._heard().items():
-            if its.depth and not its.timed and self.sensors[name].kind != "radar":
-                self._leave_out(name, PassedOver(DEPTH_REASON, unusable=True))
         lasers = [name for name, its in self._heard("lidar").items() if its.planar and not its.radar_fields]
         if len(lasers) < self._count("lidar"):  # alone it stays, so that its lack of ground stops the planner
             for name in lasers:
@@ -162,13 +190,21 @@ class Sifter:
         for kind in KINDS:
             heard = {name: its for name, its in self._heard(kind).items() if self._is_own(its.frame_id)}
             kept: list[str] = []
-            for _, _, name in sorted((not its.timed, len(self.sensors[n].topic), n) for n, its in heard.items()):
-                original = next((other for other in kept if _is_copy(heard[name], heard[other])), None)
+            ranks = {n: (not its.timed, its.cloud, len(self.sensors[n].topic), n) for n, its in heard.items()}
+            for name in sorted(heard, key=ranks.__getitem__):
+                alike = (other for other in kept if not self._are_left_and_right(name, other))
+                original = next((other for other in alike if _is_copy(heard[name], heard[other])), None)
                 if original is None:
                     kept.append(name)
                     continue
                 reason = f"it shares the frame {heard[name].frame_id!r} with {self.sensors[original].topic}"
                 self._leave_out(name, PassedOver(reason))
+
+    def _are_left_and_right(self, *names: str) -> bool:
+        """By CameraInfo's rules, both cameras of a stereo pair name the left one's frame."""
+        sensors = [self.sensors[name] for name in names]
+        sides = {bool(_RIGHT.search(sensor.topic.lower())) for sensor in sensors}
+        return sensors[0].kind == "camera" and len(sides) == 2
 
 
 def _is_copy(one: Traits, other: Traits) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from fusion_perception.config.rig import Rig
 from fusion_perception.frames import Detections, Obstacles
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.obstacles.depth_points import with_depth
 from fusion_perception.obstacles.occupancy import OccupancyMapper
 from fusion_perception.obstacles.solid_points import solid_points
 from fusion_perception.obstacles.unknown_objects import unknown_objects
@@ -23,9 +24,10 @@ class ObstacleFinder:
         """With the detections that are more than weather."""
         frame = detections.frame
         ground = frame.ground
-        if detections.boxes is None or ground is None or not len(frame.points):
+        if detections.boxes is None or ground is None or not (len(frame.points) or frame.depths):
             return detections, Obstacles(Boxes.of([], []))
-        solid = solid_points(frame, ground, self._body_height_m)
+        lidar = solid_points(frame, ground, self._body_height_m) if len(frame.points) else None
+        solid = with_depth(lidar, frame, ground, self._body_height_m)
         detections = without_weather_boxes(detections, solid)
         occupancy, remembered = self._mapper.update(frame, ground.level_from_cloud, solid)
         points = np.concatenate([solid.points, remembered])

@@ -37,7 +37,7 @@ def unknown_objects(detections: Detections, ground: Ground, points: Array, driva
     assert detections.boxes is not None
     frame = detections.frame
     weak = detections.weak
-    corner = frame.lidars_m.mean(axis=0)[:2] - SIDE * CELL_M / 2
+    corner = frame.viewpoint_m[:2] - SIDE * CELL_M / 2
     cell, occupied, reached = _plan(points, drivable, corner)
     plan = occupied.reshape(SIDE, SIDE)
     _fill(plan, corner, detections.boxes, repeat(0))

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from fusion_perception.config.formats.file_calibration import FROM_IMU, FROM_LIDAR
 from fusion_perception.config.rig import DEFAULT_BASE_FRAME, Mount, Rig
-from fusion_perception.frames import Reading
+from fusion_perception.frames import OPTICAL_KINDS, Reading
 from fusion_perception.geometry.frame_names import is_world_frame
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.geometry.tree import NoTransform, TransformTree
@@ -73,7 +73,7 @@ class Extrinsics:
         for frame in (last_base, *reversed(parents)):
             with suppress(NoTransform):
                 z_axis = self._lookup(frame, sensor.frame_id, sensor.stamp_ns).rotation[2]
-                if (-z_axis[1] if sensor.kind == "camera" else abs(z_axis[2])) > MIN_UPRIGHT:
+                if (-z_axis[1] if sensor.kind in OPTICAL_KINDS else abs(z_axis[2])) > MIN_UPRIGHT:
                     return frame
         if sensor.kind == "radar":
             return sensor.frame_id

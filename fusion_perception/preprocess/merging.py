@@ -11,8 +11,9 @@ import numpy as np
 from numba import njit
 
 from fusion_perception.config.rig import Body
-from fusion_perception.frames import CalibratedFrame, CameraImage, Ego, PlacedFrame, Reading, SensorPose
+from fusion_perception.frames import OPTICAL_KINDS, CalibratedFrame, CameraImage, Ego, PlacedFrame, Reading, SensorPose
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.depth_image import DepthImage
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.limits import MAX_FRAME_POINTS
@@ -39,7 +40,7 @@ class Merger:
                 self._self_filters[reading.sensor] = SelfFilter(self._body, pose.translation_m)
         diagnostics = list(placed.diagnostics)
         readings = _at_stamp(placed, placed.ego, diagnostics)
-        ranging = [(reading, pose) for reading, pose in readings if reading.kind != "camera"]
+        ranging = [(reading, pose) for reading, pose in readings if reading.kind not in OPTICAL_KINDS]
         points = merge_lidars(ranging, placed, self._self_filters, ground_z_m, diagnostics)
         return CalibratedFrame(
             placed.stamp_ns,
@@ -52,6 +53,7 @@ class Merger:
             ego=placed.ego,
             diagnostics=tuple(diagnostics),
             rig_sensors=placed.rig_sensors,
+            depths=tuple(_depth_image(reading, pose) for reading, pose in readings if reading.kind == "depth"),
         )
 
 
@@ -85,6 +87,11 @@ def _camera_image(reading: Reading, base_from_sensor: Transform) -> CameraImage:
     return CameraImage(
         reading.sensor, reading.frame_id, reading.stamp_ns, reading.data, reading.intrinsics, camera_from_base
     )
+
+
+def _depth_image(reading: Reading, base_from_sensor: Transform) -> DepthImage:
+    camera = _camera_image(reading, base_from_sensor)
+    return DepthImage((reading.sensor,), reading.data, camera.intrinsics, camera.camera_from_base)
 
 
 def merge_lidars(

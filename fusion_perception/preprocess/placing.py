@@ -9,6 +9,7 @@ from typing import Any
 from fusion_perception.config.calibration_files import read_calibration
 from fusion_perception.config.rig import Rig
 from fusion_perception.frames import PlacedFrame, SyncedFrame
+from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.geometry.tree import NoTransform
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.preprocess.ego_motion import EgoMotion
@@ -51,6 +52,10 @@ class Placer:
         if frame.epoch != self._epoch:
             self._epoch = frame.epoch
             self._motion = EgoMotion()
+        for reading in frame.readings:
+            if reading.body_frame_id:
+                optical = Transform.from_parts(reading.body_frame_id, reading.frame_id, BODY_FROM_OPTICAL, (0, 0, 0))
+                self._tf.tree.add(optical)
         # Using no TF sample newer than the readings makes the result independent of how late this runs.
         stamps_ns = {frame.stamp_ns, *(reading.stamp_ns for reading in frame.readings)}
         newest_ns = max(stamps_ns)

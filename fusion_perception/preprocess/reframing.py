@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fusion_perception.config.rig import Rig
-from fusion_perception.frames import Reading, SyncedFrame
+from fusion_perception.frames import OPTICAL_KINDS, Reading, SyncedFrame
 from fusion_perception.geometry.frame_names import is_lidar_frame, is_world_frame
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.geometry.tree import NoTransform, TransformTree
@@ -33,7 +33,7 @@ class Reframer:
         readings = []
         for parts in by_sensor.values():
             first = parts[0]
-            if first.kind == "camera":
+            if first.kind in OPTICAL_KINDS:
                 readings.append(first)
                 continue
             try:

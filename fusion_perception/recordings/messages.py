@@ -53,6 +53,15 @@ def image(head: Any, rgb: Array) -> Any:
     return new("sensor_msgs/Image", head, height, width, "rgb8", 0, 3 * width, rgb.reshape(-1))
 
 
+def depth_image(head: Any, depth: Array) -> Any:
+    """As REP-118 has it: uint16 are millimetres, and floats are metres."""
+    values = np.ascontiguousarray(depth, "<u2" if depth.dtype == np.uint16 else "<f4")
+    height, width = values.shape
+    encoding = "16UC1" if depth.dtype == np.uint16 else "32FC1"
+    data = values.reshape(-1).view(np.uint8)
+    return new("sensor_msgs/Image", head, height, width, encoding, 0, width * values.itemsize, data)
+
+
 def compressed_image(head: Any, file_format: str, data: bytes) -> Any:
     return new("sensor_msgs/CompressedImage", head, file_format, np.frombuffer(data, np.uint8))
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 
 from fusion_perception.config.rig import Rig
+from fusion_perception.frames import OPTICAL_KINDS
 from fusion_perception.ingest.discovery import CAMERA_INFO, TF, choose_sensors
 from fusion_perception.ros.settings import NAMESPACE
 
@@ -83,7 +84,7 @@ def _not_in_rig(types: Mapping[str, str], rig: Rig) -> list[str]:
     named = {rig.motion_topic}
     for sensor in rig.sensors.values():
         named |= {sensor.topic, sensor.info_topic}
-    cameras = [sensor.topic for sensor in rig.sensors.values() if sensor.kind == "camera"]
+    cameras = [sensor.topic for sensor in rig.sensors.values() if sensor.kind in OPTICAL_KINDS]
     for topic in types:
         if types[topic] == CAMERA_INFO and any(_lies_in(camera, _folder(topic)) for camera in cameras):
             named.add(topic)

@@ -44,7 +44,7 @@ class NodeSettings(DetectorSettings):
     """One set for all nodes, so that one parameter file serves them, separate or composed."""
 
     rig: str = Field(default="", description="A rig file. Without one, sensors are found by type and placed by TF.")
-    sensors: str = Field(default="lidar,camera,radar", description="The kinds of sensor to use, with commas.")
+    sensors: str = Field(default="lidar,depth,camera,radar", description="The kinds of sensor to use, with commas.")
     boxes_topic: str = Field(
         default="", description="Another detector's Detection3DArray or DetectedObjects, in place of our proposals."
     )

@@ -15,6 +15,7 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.geometry.depth_image import DepthImage, StereoImages
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Diagnostic
@@ -36,6 +37,8 @@ _PART_CLASSES = (
     ClassTable,
     ObjectClass,
     Ground,
+    DepthImage,
+    StereoImages,
     CameraModel,
     Transform,
 )

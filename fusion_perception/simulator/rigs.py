@@ -50,7 +50,10 @@ def sensors_of(rig: Rig, report: Callable[[str], None]) -> list[SimulatedSensor]
         )
     if rig.calibration:
         report("warning: calibration files are not simulated. Only each sensor's own `mount` and `lens` count.")
-    by_kind = sorted(rig.sensors.items(), key=lambda item: list(POSITIONS_M).index(item[1].kind))
+    simulated = {name: entry for name, entry in rig.sensors.items() if entry.kind in POSITIONS_M}
+    for name in sorted(rig.sensors.keys() - simulated.keys()):
+        report(f"warning: {name} is left out, since depth cameras are not simulated.")
+    by_kind = sorted(simulated.items(), key=lambda item: list(POSITIONS_M).index(item[1].kind))
     return [_sensor(name, entry, rig.base_frame, report) for name, entry in by_kind]
 
 

@@ -26,6 +26,7 @@ def test_each_physical_sensor_counts_once():
         "lidar_left": ("lidar", "/sensing/lidar/left/pointcloud_raw"),
         "lidar_top": ("lidar", "/sensing/lidar/top/pointcloud_raw"),
         "front": ("camera", "/front/image_raw"),
+        "front_depth": ("depth", "/front/depth/image_raw"),
         "radar_front_scan": ("radar", "/radar/front/scan_raw"),
     }
 

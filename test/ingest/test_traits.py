@@ -54,11 +54,6 @@ def laser(count, height_m):
     return lambda stamp_ns: messages.cloud(messages.header(stamp_ns, "laser"), points, "xyz")
 
 
-def depth_cloud(stamp_ns):
-    points = np.random.default_rng(0).uniform(1, 5, (2000, 3))
-    return messages.cloud(messages.header(stamp_ns, "stereo_optical_frame"), points, "xyz")
-
-
 def depth_image(stamp_ns):
     head = messages.header(stamp_ns, "stereo")
     return messages.new("sensor_msgs/Image", head, 32, 32, "16UC1", 0, 64, np.ones(2048, np.uint8))
@@ -66,8 +61,8 @@ def depth_image(stamp_ns):
 
 @pytest.mark.parametrize(
     ("message", "reason"),
-    [(laser(360, 0), "one plane"), (laser(1080, 0.6), "one plane"), (depth_cloud, "depth"), (depth_image, "depth")],
-    ids=["planar laser", "planar laser, raised", "depth cloud", "depth image"],
+    [(laser(360, 0), "one plane"), (laser(1080, 0.6), "one plane"), (depth_image, "depth")],
+    ids=["planar laser", "planar laser, raised", "a thermal image, perhaps"],
 )
 def test_what_cannot_be_used_is_known_by_its_data_and_never_leads(message, reason):
     extra = [replace(m, topic="/a", value=message(stamp_of(m.value) + 7)) for m in sample_messages() if is_sweep(m)]
@@ -85,13 +80,12 @@ def test_a_colour_camera_is_used_whatever_its_name():
 
 
 def test_every_sensor_like_topic_is_used_or_named():
-    used = {"/points": CLOUD, "/front/image_raw/compressed": COMPRESSED_IMAGE}
+    used = {"/points": CLOUD, "/front/image_raw/compressed": COMPRESSED_IMAGE, "/front/depth/image_rect_raw": IMAGE}
     unused = {
         "/front/image_raw/zstd": (COMPRESSED_IMAGE, "same camera as /front/image_raw/compressed"),
         "/front/image_raw/ffmpeg": ("ffmpeg_image_transport_msgs/msg/FFMPEGPacket", "same camera"),
         "/rear/image_raw/zstd": (COMPRESSED_IMAGE, "publish raw, JPEG"),
-        "/front/depth/image_rect_raw": (IMAGE, "depth"),
-        "/front/depth/points": (CLOUD, "depth"),
+        "/front/depth/points": (CLOUD, "same depth camera"),
         "/hesai/packets": ("pandar_msgs/msg/PandarScan", "through their driver"),
         "/scan": ("sensor_msgs/msg/LaserScan", "planar laser"),
         "/map/points": (CLOUD, "a map"),

@@ -10,6 +10,7 @@ import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.agreement import SOLID_SCORE, compare
 from fusion_perception.detectors.pillar_fusion.bev import Proposals
+from fusion_perception.detectors.pillar_fusion.depth_ranging import ranged
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
 from fusion_perception.detectors.pillar_fusion.frustums import search_frustums
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
@@ -50,6 +51,7 @@ class Cascade:
         """Camera by camera, so that what one adds explains the same object in the next."""
         for detections_2d in (each for each in all_detections_2d if len(each.boxes.scores)):
             guesses = guess_boxes(detections_2d, self.given.ground, self.ground_sigma)
+            guesses = ranged(guesses, self.given.depths, self.given.ground, guesses.boxes.score >= MIN_2D_SCORE)
             wanted = (guesses.boxes.score >= MIN_2D_SCORE) & ~_explained(guesses, boxes, detections_2d)
             if wanted.any():
                 boxes = Boxes.join([boxes, *self._place(guesses[wanted], boxes[boxes.score >= SOLID_SCORE])])

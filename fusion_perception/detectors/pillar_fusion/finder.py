@@ -16,6 +16,7 @@ from fusion_perception.detectors.pillar_fusion.refiner import refine
 from fusion_perception.frames import CameraImage, ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.geometry.depth_image import DepthImage
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.runtime import Network
 from fusion_perception.timer import Timer
@@ -31,6 +32,7 @@ class Measurements:
     cameras: Sequence[CameraImage]
     painted: int | None = None  # so many of the first cameras paint, or else all. The others only give 2D boxes.
     image_boxes: tuple[ImageBoxes, ...] | None = None  # one for each camera, where they are known already
+    depths: Sequence[DepthImage] = ()  # they give the range of what only a camera finds
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.assumed_ground import assume_ground
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
-from fusion_perception.detectors.pillar_fusion.monocular import MEASURED, GroundSigma
+from fusion_perception.detectors.pillar_fusion.monocular import MEASURED, MOUNTED, GroundSigma
 from fusion_perception.detectors.pillar_fusion.radar import lines_up
 from fusion_perception.frames import CalibratedFrame
 from fusion_perception.geometry.arrays import Array
@@ -54,13 +54,16 @@ def gather(frame: CalibratedFrame, cameras: bool, radar: bool) -> tuple[Gathered
         ground, sigma = assume_ground(origin_m, eyes - origin_m, positions[radars] - origin_m, heard)
     else:
         ground = replace(frame.ground, level_from_cloud=frame.ground.level_from_cloud @ base_from_cloud)
-        sigma = MEASURED
+        sigma = MEASURED if len(lidars) else MOUNTED  # depth shows only the near ground
         standing = _standing(points, ground) if len(heard) else points
-        turned = [i for i in radars if not lines_up(heard[returns[:, 4] == i], positions[i] - origin_m, standing)]
+        checked = radars if len(lidars) else ()
+        turned = [i for i in checked if not lines_up(heard[returns[:, 4] == i], positions[i] - origin_m, standing)]
         heard = heard[~np.isin(returns[:, 4], turned)]
         diagnostics = [Diagnostic(frame.sensor_poses[i].sensor, Code.DISAGREES, _TURNED) for i in turned]
     moved = [replace(camera, camera_from_base=camera.camera_from_base @ base_from_cloud) for camera in images]
-    return Gathered(Measurements(points, heard, ground, moved), sigma, base_from_cloud), diagnostics
+    depths = [replace(depth, camera_from_base=depth.camera_from_base @ base_from_cloud) for depth in frame.depths]
+    given = Measurements(points, heard, ground, moved, depths=() if len(points) else depths)
+    return Gathered(given, sigma, base_from_cloud), diagnostics
 
 
 def _centred(points: Array, base_from_cloud: Transform) -> Array:

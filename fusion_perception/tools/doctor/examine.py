@@ -9,11 +9,14 @@ from itertools import chain, count
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from fusion_perception.config.rig import Rig, write_rig
 from fusion_perception.detectors.protocol import Detector
 from fusion_perception.files import OutputFolder
 from fusion_perception.frames import CalibratedFrame, Detections, SensorState
+from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.depth_image import DepthImage
 from fusion_perception.health.codes import Code, Diagnostic, Effect
 from fusion_perception.health.monitor import HealthMonitor
 from fusion_perception.health.slips import described
@@ -23,7 +26,7 @@ from fusion_perception.recordings.summary import ProblemTally
 from fusion_perception.runner import OfflineRunner, Unusable
 from fusion_perception.tools.doctor.repair import find_repair
 from fusion_perception.tools.doctor.report import Finding, Report
-from fusion_perception.tools.doctor.sensors import describe
+from fusion_perception.tools.doctor.sensors import describe, describe_depth
 from fusion_perception.tools.doctor.sparing import SparingDetector
 from fusion_perception.tools.doctor.starter import starter_rig
 from fusion_perception.visualisation.points import draw_points
@@ -33,6 +36,7 @@ RIG = "rig.yaml"
 ALL_FRAMES = 300
 THEN_EVERY = 20
 USUAL_PERIOD_NS = 100_000_000
+DRAWN_STRIDE = 4
 OFTEN = 0.5  # a fault in fewer of the frames is only a warning
 # With these a sensor is used, and yet the boxes are wrong. The last two take many frames to show.
 _WRONG_BOXES = (Code.NO_BASE_FRAME, Code.GROUND_MISMATCH, Code.IMAGE_MISMATCH, Code.TRAVEL_MISMATCH)
@@ -89,6 +93,15 @@ def _is_error(diagnostic: Diagnostic, often: bool) -> bool:
     return often and code not in _MAY_BE_SOUND and (code.effect is not Effect.WARN or code in _WRONG_BOXES)
 
 
+def _points(frame: CalibratedFrame) -> Array:
+    """For the overlays: the LiDARs' points, or with none those of depth."""
+    if len(frame.points) or not frame.depths:
+        return frame.points
+    clouds = [depth.camera_from_base.inverse().apply(depth.points(DRAWN_STRIDE)) for depth in frame.depths]
+    points = np.concatenate([cloud.reshape(-1, 3) for cloud in clouds])
+    return np.asarray(points[np.isfinite(points[:, 0])])
+
+
 class _Visit:
     def __init__(self, pipeline: OfflineRunner, rig: Rig) -> None:
         self._pipeline = pipeline
@@ -97,6 +110,7 @@ class _Visit:
         self._states: dict[str, Counter[tuple[SensorState, str]]] = defaultdict(Counter)  # with their codes
         self._last: CalibratedFrame | None = None
         self._drawn: dict[str, CalibratedFrame] = {}  # by camera
+        self._depths: dict[str, DepthImage] = {}  # the newest, by sensor
 
     def add(self, detections: Detections) -> None:
         self._last = frame = detections.frame
@@ -104,6 +118,7 @@ class _Visit:
             # The second frame is the first in which every source knows the vehicle's motion.
             if camera.sensor not in self._drawn or self._tally.frames == 1:
                 self._drawn[camera.sensor] = frame
+        self._depths |= {name: depth for depth in frame.depths for name in depth.sensors}
         health = self._health.judge(detections)
         self._tally.add(health.diagnostics)
         for name, status in health.sensors.items():
@@ -119,8 +134,10 @@ class _Visit:
                 found["state"], found["code"] = self._states[name].most_common(1)[0][0]
             if ground := checks.ground_of(name):
                 found["ground"] = f"{ground.height_m:.2f} m below it, {ground.tilt_deg:.1f} degrees from level"
+            if depth := self._depths.get(name):
+                found["ground"] = describe_depth(depth)
             if frame := self._drawn.get(name):
-                picture = draw_points(next(camera for camera in frame.cameras if camera.sensor == name), frame.points)
+                picture = draw_points(next(camera for camera in frame.cameras if camera.sensor == name), _points(frame))
                 (scratch / f"{name}.jpg").write_bytes(cv2.imencode(".jpg", picture[:, :, ::-1])[1].tobytes())
                 found["overlay"] = str(out / f"{name}.jpg")
                 matched, objects = self._health.images.tally(name)

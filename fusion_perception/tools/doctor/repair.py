@@ -14,7 +14,7 @@ from fusion_perception.calibration.survey import survey
 from fusion_perception.calibration.whole_rig import calibrate_rig
 from fusion_perception.config.rig import Mount, Rig, SensorEntry
 from fusion_perception.detectors.protocol import Detector
-from fusion_perception.frames import Reading
+from fusion_perception.frames import OPTICAL_KINDS, Reading
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Code
 from fusion_perception.health.lidar_check import SlipVerdict
@@ -113,7 +113,7 @@ def _shares_the_fault(
 def _uprightness(calibration: SensorCalibration) -> float:
     """The cosine between the sensor's up and the vehicle's. In an optical frame, up is -y."""
     _, y, z = calibration.base_from_sensor.rotation[2]
-    return float(-y if calibration.kind == "camera" else z)
+    return float(-y if calibration.kind in OPTICAL_KINDS else z)
 
 
 def _measured(

@@ -8,8 +8,10 @@ from typing import Any
 from rosbags.rosbag2.metadata import parse_qos
 
 from fusion_perception.errors import PerceptionError
+from fusion_perception.geometry.depth_image import DepthImage
 from fusion_perception.ingest.clocks import EPOCH_NS
 from fusion_perception.ingest.clouds import DATATYPES, decode_sweep, stamp_of
+from fusion_perception.ingest.depth_images import depth_size
 from fusion_perception.ingest.images import image_size
 from fusion_perception.ingest.synchroniser import Synchroniser
 from fusion_perception.recordings.bag_reader import Bag
@@ -49,6 +51,14 @@ def describe(name: str, synchroniser: Synchroniser, recording: Recording) -> Sen
     return report.model_copy(update=found)
 
 
+def describe_depth(depth: DepthImage) -> str:
+    assert depth.ground_plane is not None
+    return (
+        f"{depth.ground_plane[3]:.2f} m below it; {(depth.inverse_depth > 0).mean():.0%} of its pixels have a depth, "
+        f"with a sigma of {4 * depth.sigma_per_m:.1%} at 4 m, which shows obstacles out to {depth.reach_m:.0f} m"
+    )
+
+
 def _qos(stored: str) -> str:
     try:
         offered = {f"{qos.reliability.name}, {qos.durability.name}" for qos in parse_qos(stored)}
@@ -62,10 +72,10 @@ def _fields(message: Any, kind: str) -> str:
         return f"{len(message.returns)} returns of range, azimuth, elevation and Doppler"
     if hasattr(message, "tracks"):
         return f"{len(message.tracks)} tracks with position and velocity"
-    if kind == "camera":
+    if not hasattr(message, "fields"):
         text = str(message.encoding if hasattr(message, "encoding") else message.format)
         with suppress(PerceptionError):  # a finding names it
-            text += ", {} x {}".format(*image_size(message))
+            text += ", {} x {}".format(*(depth_size if kind == "depth" else image_size)(message))
         return text
     names = " ".join(f"{field.name}:{DATATYPES.get(field.datatype, '?')}" for field in message.fields[:30])
     text = f"{names}; {message.height} x {message.width} points"

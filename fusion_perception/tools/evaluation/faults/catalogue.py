@@ -71,6 +71,8 @@ def _catalogue() -> Iterator[Fault]:
                 )
             yield Fault("lidar-blocked", f"no points in the {clouds.BLOCKED_DEG}° ahead", of, clouds.blocked)
             continue
+        if kind == "depth":
+            continue
         if kind == "camera":
             yield Fault("camera-dark", f"{images.DARK_SHARE:.0%} of the light, and noise", of, images.dark)
             yield Fault("camera-blurred", f"a blur of {images.BLUR_SHARE:.1%} of the width", of, images.blurred)
