@@ -29,6 +29,7 @@ def absent_calibrations(
             continue
         first = next(recording.messages([sensor.topic]), None) if sensor.topic in recording.types else None
         frame_id = first.value.header.frame_id.lstrip("/") if first else ""
+        frame_id = extrinsics.optical_frame(frame_id) if sensor.kind == "depth" else frame_id
         in_file = in_files.stated[name].pose if name in in_files.stated else None
         stated_pose = Transform(in_file.dst, frame_id, in_file.matrix) if in_file else None
         reading = Reading(name, sensor.kind, frame_id, 0, np.zeros(0), stated_pose=stated_pose)

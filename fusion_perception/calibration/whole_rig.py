@@ -107,7 +107,8 @@ def calibrate_rig(
         in_frames = any(name in keyframe.scans or name in keyframe.shots for keyframe in keyframes)
         if not in_frames:
             estimate = replace(estimate, advice={})  # Another drive would not help.
-            notes.append("It was in no frame, and a warning says why.")
+            is_depth = relative.kind == "depth"
+            notes.append("Depth is not calibrated." if is_depth else "It was in no frame, and a warning says why.")
         if leader_moves and choice is Choice.GOES_ALONG:
             notes.append(f"It moves with {leader}, whose extrinsics were corrected.")
         result = SensorResult(name, leader, stated[name], relative.moved(shift), estimate, estimate.sure, relative)
@@ -133,6 +134,8 @@ def _estimate(keyframes: Sequence[Keyframe], name: str, calibrations: Calibratio
     match calibrations[name].kind:
         case "lidar":
             return estimate_lidar(keyframes, name, calibrations)
+        case "depth":
+            return Estimate()
         case "radar":
             return estimate_radar(keyframes, name, calibrations)
         case "camera":

@@ -18,5 +18,10 @@ def is_shared_frame(frame_id: str) -> bool:
     return bool(_SHARED.search(frame_id))
 
 
+def optical_twin(body_frame_id: str) -> str:
+    """Our own name for a camera's body frame, turned into optical axes."""
+    return f"{body_frame_id}_as_optical"
+
+
 def is_lidar_frame(frame_id: str) -> bool:
     return bool(_LIDAR.search(frame_id))

@@ -52,7 +52,7 @@ def _heading(depth: DepthImage) -> complex:
     """For a camera that looks down, the top of its image points ahead."""
     _, down, axis = depth.camera_from_base.rotation
     ahead = complex(*axis[:2]) + complex(*down[:2]) * axis[2] * abs(down[2] <= 0)
-    return ahead / max(abs(ahead), 1e-9)
+    return complex(ahead / max(abs(ahead), 1e-9))
 
 
 def _first_unseen_m(frame: CalibratedFrame, heading: complex, needed_m: float) -> float | None:

@@ -12,6 +12,7 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import OPTICAL_KINDS, Reading, RigSensors, SyncedFrame
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.geometry.frame_names import optical_twin
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.ingest import discovery
@@ -149,7 +150,7 @@ def _depth_cloud(chosen: Chosen) -> Reading:
     image = cloud_as_image(chosen.message)
     reading = _image_reading(chosen, *thinned(image.inverse_depth, image.intrinsics), None)
     if image.in_body_axes:
-        return replace(reading, frame_id=f"{reading.frame_id}_as_optical", body_frame_id=reading.frame_id)
+        return replace(reading, frame_id=optical_twin(reading.frame_id), body_frame_id=reading.frame_id)
     return reading
 
 

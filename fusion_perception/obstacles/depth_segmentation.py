@@ -56,7 +56,7 @@ def segment(depth: DepthImage) -> Segmentation:
 
     rise_m = np.zeros(usable.shape, np.float32)
     states = np.zeros(usable.shape, np.uint8)
-    sigma = np.float32(depth.sigma_per_m)
+    sigma = float(depth.sigma_per_m)
     states[usable], rise_m[usable] = _classify(level[usable], points[:, :, 2][usable], camera_height_m, sigma)
     _keep_surfaces(states, depth.inverse_depth, sigma, depth.intrinsics.fx)
     return Segmentation(states, level[:, :, 2] - rise_m, points)

@@ -145,7 +145,7 @@ def _no_ground(depth: DepthImage) -> Diagnostic:
 def _leaning(depth: DepthImage, usual_plane: Array | None) -> list[Diagnostic]:
     if usual_plane is None:
         return []
-    lean_deg = math.degrees(math.acos(min(usual_plane[:3] @ stated_plane(depth)[:3], 1)))
+    lean_deg = math.degrees(math.acos(min(float(usual_plane[:3] @ stated_plane(depth)[:3]), 1.0)))
     if lean_deg < MAX_LEAN_DEG:
         return []
     text = (

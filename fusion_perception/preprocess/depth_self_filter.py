@@ -78,4 +78,4 @@ def _from_below(steady: Array) -> Array:
     top = stats[:, cv2.CC_STAT_TOP]
     bottom = top + stats[:, cv2.CC_STAT_HEIGHT]
     own = (top > len(steady) / 2) & (bottom >= len(steady) - EDGE_PX)
-    return np.asarray(own[parts] & steady)
+    return np.asarray(own[np.asarray(parts, int)] & steady)

@@ -85,7 +85,7 @@ def _verified(images: StereoImages, disparity_px: Array) -> tuple[Array, float]:
     answered = (disparity_px >= 0) & (shifted >= 0)
     window = TEXTURE_WINDOW_PX, TEXTURE_WINDOW_PX
     textured = cv2.blur(left * left, window) > SURE_TEXTURE**2
-    right = cv2.remap(right, shifted, rows, cv2.INTER_LINEAR) * answered
+    right = cv2.remap(right, shifted, np.asarray(rows), cv2.INTER_LINEAR) * answered
     left = left * answered
     left_power, right_power, shared = (cv2.blur(each, window) for each in (left * left, right * right, left * right))
     correlation = shared / np.sqrt(abs(left_power * right_power) + np.float32(1e-9))
@@ -93,5 +93,5 @@ def _verified(images: StereoImages, disparity_px: Array) -> tuple[Array, float]:
     sure = matched & (correlation > SURE_CORRELATION) & (left_power > SURE_TEXTURE**2)
     # The median keeps a stray pixel from vouching for its neighbours.
     nearest_sure_px = cv2.dilate(cv2.medianBlur(disparity_px * sure, 5), np.ones(SURE_WINDOW_PX, np.uint8))
-    agreement = np.count_nonzero(sure) / max(np.count_nonzero(textured), 1)
+    agreement = int(sure.sum()) / max(int(textured.sum()), 1)
     return matched & (disparity_px < nearest_sure_px + SURE_MARGIN_PX), agreement

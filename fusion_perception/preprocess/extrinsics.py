@@ -10,7 +10,7 @@ from itertools import takewhile
 from fusion_perception.config.formats.file_calibration import FROM_IMU, FROM_LIDAR
 from fusion_perception.config.rig import DEFAULT_BASE_FRAME, Mount, Rig
 from fusion_perception.frames import OPTICAL_KINDS, Reading
-from fusion_perception.geometry.frame_names import is_world_frame
+from fusion_perception.geometry.frame_names import is_world_frame, optical_twin
 from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
 from fusion_perception.geometry.tree import NoTransform, TransformTree
 from fusion_perception.health.codes import Code, Diagnostic
@@ -95,6 +95,10 @@ class Extrinsics:
                 with suppress(NoTransform):
                     return self._linked(other) @ other.stated_pose.inverse() @ stated
         raise NoTransform(f"Its calibration file gives its pose from the {stated.dst[1:-1]}, which TF does not place")
+
+    def optical_frame(self, frame_id: str) -> str:
+        """Of a depth camera that has been placed, whose point clouds may come in its body frame."""
+        return optical_twin(frame_id) if self._tree.knows(optical_twin(frame_id)) else frame_id
 
     def is_given(self, reading: Reading) -> bool:
         """False where its data is in the base frame, or in one that the vehicle moves in."""

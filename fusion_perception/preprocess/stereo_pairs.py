@@ -100,24 +100,24 @@ class StereoPair:
         return CameraModel(width, height, focal_px, focal_px, float(focal_px * left), float(focal_px * top))
 
     @cached_property
-    def _maps(self) -> list[tuple[Array, Array]]:
+    def _maps(self) -> list[Array]:
         left_from_rectified = self.rectified_from_left.rotation.T
         turns = left_from_rectified, self.left_from_right.rotation.T @ left_from_rectified
-        maps = []
-        for eye, turn in zip((self.left, self.right), turns, strict=True):
-            pixels = source_pixels(self.intrinsics, eye.intrinsics, turn)
-            maps.append((np.ascontiguousarray(pixels[:, :, 0]), np.ascontiguousarray(pixels[:, :, 1])))
-        return maps
+        eyes = self.left, self.right
+        return [source_pixels(self.intrinsics, eye.intrinsics, turn) for eye, turn in zip(eyes, turns, strict=True)]
 
     def rectify(self, left_rgb: Array, right_rgb: Array, offset_px: float) -> StereoImages:
         """The offset is added to all disparities. Outside an image its edge repeats, which nothing matches."""
-        left_maps, (right_columns, right_rows) = self._maps
-        shift_px = np.float32(offset_px * self.right.intrinsics.fx / self.intrinsics.fx)
-        left, right = (
-            cv2.remap(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            for rgb, maps in ((left_rgb, left_maps), (right_rgb, (right_columns + shift_px, right_rows)))
-        )
+        left_map, right_map = self._maps
+        shift_px = np.array([offset_px * self.right.intrinsics.fx / self.intrinsics.fx, 0], np.float32)
+        left = _grey_at(left_rgb, left_map)
+        right = _grey_at(right_rgb, cv2.transform(right_map, np.column_stack([np.eye(2), shift_px])))
         return StereoImages(left, right, self.intrinsics, self.baseline_m)
+
+
+def _grey_at(rgb: Array, pixels: Array) -> Array:
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    return cv2.remap(grey, pixels, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 class PairFinder:

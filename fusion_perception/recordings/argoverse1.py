@@ -80,9 +80,9 @@ def _cameras(log: Path, name: str, base_from_cloud: Transform) -> list[Camera]:
     with reading(log / CALIBRATION, "Argoverse 1 calibration"):
         entries = {entry["key"]: entry["value"] for entry in read_json(log / CALIBRATION)["camera_data_"]}
         stated = entries[f"image_raw_{name}"]
-        pinhole = [stated[f"focal_{part}_px_"] for part in ("length_x", "length_y", "center_x", "center_y")]
+        fx, fy, cx, cy = (stated[f"focal_{part}_px_"] for part in ("length_x", "length_y", "center_x", "center_y"))
         k1, k2, k3 = stated["distortion_coefficients_"]
-        intrinsics = CameraModel(*STEREO_SIZE_PX, *pinhole, distortion=(k1, k2, 0.0, 0.0, k3))
+        intrinsics = CameraModel(*STEREO_SIZE_PX, fx, fy, cx, cy, distortion=(k1, k2, 0.0, 0.0, k3))
         pose = stated["vehicle_SE3_camera_"]
         base_from_camera = rigid("base_link", name, pose["rotation"]["coefficients"], pose["translation"])
     extrinsics = base_from_camera.inverse() @ base_from_cloud
