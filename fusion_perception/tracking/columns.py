@@ -1,4 +1,4 @@
-"""Dataclasses whose fields, but for the class table, have one row for each track."""
+"""Dataclasses whose fields, but for the priors, have one row for each track."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ from typing import TypeVar
 
 import numpy as np
 
-from fusion_perception.config.classes import ClassTable
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
+from fusion_perception.tracking.priors import Priors
 
 Table = TypeVar("Table")
 
 
 def rows(table: Table, which: Array) -> Table:
-    if isinstance(table, np.ndarray | Boxes):
+    """By indices or by a mask."""
+    which = np.flatnonzero(which) if which.dtype == bool else which
+    if isinstance(table, np.ndarray):
+        return table.take(which, axis=0)  # type: ignore[return-value]
+    if isinstance(table, Boxes):
         return table[which]  # type: ignore[return-value]
-    if isinstance(table, ClassTable):
+    if isinstance(table, Priors):
         return table
     return type(table)(**{name: rows(column, which) for name, column in vars(table).items()})
 
@@ -26,6 +30,6 @@ def joined(first: Table, second: Table) -> Table:
         return np.concatenate([first, second])  # type: ignore[return-value]
     if isinstance(first, Boxes) and isinstance(second, Boxes):
         return Boxes.join([first, second])  # type: ignore[return-value]
-    if isinstance(first, ClassTable):
+    if isinstance(first, Priors):
         return first
     return type(first)(**{name: joined(column, vars(second)[name]) for name, column in vars(first).items()})

@@ -47,6 +47,7 @@ _CONFUSION: dict[tuple[MotionPrior, MotionPrior], float] = {
 class Priors:
     """One row for each label."""
 
+    classes: ClassTable
     standing_share: Array
     speed_mps: Array
     agility_mps: Array
@@ -67,7 +68,16 @@ def priors_of(classes: ClassTable) -> Priors:
     table = np.array([_PRIORS[motion] for motion in motions])
     costs = _CONFUSION | {(b, a): cost for (a, b), cost in _CONFUSION.items()} | {(a, a): 0 for a in _PRIORS}
     confusion = np.array([[costs.get((a, b), np.inf) for b in motions] for a in motions])
-    return Priors(table[:, 0], table[:, 1:3], table[:, 3:5], table[:, 5], table[:, 6], table[:, 7], confusion)
+    return Priors(
+        classes,
+        standing_share=table[:, 0],
+        speed_mps=table[:, 1:3],
+        agility_mps=table[:, 3:5],
+        max_reverse_mps=table[:, 5],
+        yaw_noise_rad=table[:, 6],
+        noise_share=table[:, 7],
+        confusion=confusion,
+    )
 
 
 def noise_factor(boxes: Boxes) -> Array:

@@ -55,7 +55,7 @@ def report(state: State, grounded: bool, doppler: Doppler | None) -> Tracks:
             state.heading.yaw,
             label,
             score,
-            classes=state.classes,
+            classes=state.priors.classes,
         ),
         state.ids,
         velocity=mean[:, 2:],

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusion_perception.config.classes import UNKNOWN, ClassTable
+from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
@@ -40,7 +40,7 @@ class State:
     size: Array  # (N, 3)
     size_weight: Array
     evidence: Array  # (N, labels)
-    classes: ClassTable  # the same for all
+    priors: Priors  # the same for all
     belief: Array  # a running mean of the scores
     age_s: Array
     support: Array  # the evidence of all its boxes
@@ -66,7 +66,7 @@ class State:
             size=boxes.size.copy(),
             size_weight=factor**-2,
             evidence=np.eye(len(boxes.classes))[label] * boxes.score[:, None],
-            classes=boxes.classes,
+            priors=priors,
             belief=boxes.score.copy(),
             age_s=np.zeros(count),
             support=_evidence_of(boxes),
@@ -77,10 +77,6 @@ class State:
             vouched_s=np.full(count, np.inf),
             outline=np.full(count, None),
         )
-
-    @property
-    def priors(self) -> Priors:
-        return priors_of(self.classes)
 
     @property
     def label(self) -> Array:
@@ -145,11 +141,11 @@ class State:
         self.belief[tracks] = faded + gain * (boxes.score - faded)
         self.unseen_s[tracks] = 0
         # What is in sight of an unknown object changes, and all of it must lie in its box.
-        raw = tracks[boxes.label == UNKNOWN]
-        last = boxes[boxes.label == UNKNOWN]
-        self.z_m[raw] = last.center[:, 2]
-        self.size[raw] = last.size
-        self.heading.mean[raw, 0] = last.yaw
+        unknown = np.flatnonzero(boxes.label == UNKNOWN)
+        raw = tracks[unknown]
+        self.z_m[raw] = boxes.center[unknown, 2]
+        self.size[raw] = boxes.size[unknown]
+        self.heading.mean[raw, 0] = boxes.yaw[unknown]
 
 
 def _evidence_of(boxes: Boxes) -> Array:

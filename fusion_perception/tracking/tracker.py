@@ -61,7 +61,7 @@ class Tracker:
         Outlines are those of the `unknown` boxes, in their order.
         """
         seconds = self._predict(stamp_ns, ego)
-        if boxes.classes != self._state.classes:  # another pack's labels mean other things
+        if boxes.classes != self._state.priors.classes:  # another pack's labels mean other things
             self._state = State.begin(boxes[:0], np.zeros((0, 2, 2)), True)
         state = self._state
         noise = centre_noise(boxes)
