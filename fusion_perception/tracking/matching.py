@@ -12,6 +12,7 @@ from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.tracking.motion import fit
+from fusion_perception.tracking.priors import resizing_noise
 from fusion_perception.tracking.state import MIN_CONFIRMING_HITS, State
 
 # Costs are negative log likelihoods. A pair that costs more than a new object does is none.
@@ -19,6 +20,8 @@ NEW_OBJECT_COST = 10.0
 CROSSWISE_COST = 2.0  # of a vehicle's box at right angles to its track
 UNPROVEN_COST = 2.0
 UNSEEN_COST_PER_S = 1.0
+# A track that is not confirmed loses this part of its lead over a new object. So it yields to one that is.
+TENTATIVE_HANDICAP = 0.3
 REACH_SIGMAS = 5.0
 INSIDE_SHARE = 0.75  # of an object's width
 # Two tracks of one object lie within this part of its width, and this speed, of each other.
@@ -31,13 +34,14 @@ def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array,
     motion = state.motion
     mean, covariance = motion.blended()
     xy = np.ascontiguousarray(boxes.center[:, :2])
-    track_reach = REACH_SIGMAS**2 * (covariance[:, 0, 0] + covariance[:, 1, 1])
+    track_reach = REACH_SIGMAS**2 * (covariance[:, 0, 0] + covariance[:, 1, 1]) + state.size[:, 0] ** 2 / 4
     box_reach = REACH_SIGMAS**2 * (noise[:, 0, 0] + noise[:, 1, 1]) + boxes.size[:, 0] ** 2 / 4
     label = state.label
     confusion = state.priors.confusion
     near, to = _candidates(mean, track_reach, label, xy, box_reach, np.ascontiguousarray(boxes.label), confusion)
 
-    density = _densities(motion.mean, motion.covariance, motion.odds, xy, noise, near, to)
+    pair_noise = noise[to] + resizing_noise(boxes[to], state.size[near])
+    density = _densities(motion.mean, motion.covariance, motion.odds, near, xy[to], pair_noise)
     apart_m = np.hypot(*(mean[near, :2] - xy[to]).T)
     # Two objects cannot share a place, so a box that lies well inside a track's own is that object's.
     inside = apart_m < INSIDE_SHARE * np.maximum(state.size[near, 1], boxes.size[to, 1])
@@ -46,6 +50,7 @@ def match(state: State, boxes: Boxes, noise: Array, weak: Array) -> tuple[Array,
     cost += confusion[label[near], boxes.label[to]]
     cost += CROSSWISE_COST * crosswise * ~inside
     cost += (UNPROVEN_COST * (1 - state.belief) / state.hits + UNSEEN_COST_PER_S * state.unseen_s)[near]
+    cost += TENTATIVE_HANDICAP * np.maximum(NEW_OBJECT_COST - cost, 0) * ~state.confirmed[near]
 
     track_of = np.full(len(boxes), -1)
     is_free = np.ones(len(mean), bool)
@@ -86,14 +91,12 @@ def _candidates(
 
 
 @njit(cache=True, nogil=True)
-def _densities(mean: Array, covariance: Array, odds: Array, xy: Array, noise: Array, near: Array, to: Array) -> Array:
-    """For each pair, how likely the track makes the box's place."""
-    density = np.zeros(len(near))
-    for pair in range(len(near)):
-        n = near[pair]
-        k = to[pair]
+def _densities(mean: Array, covariance: Array, odds: Array, tracks: Array, xy: Array, noise: Array) -> Array:
+    """For pairs of a track and a position, how likely the track makes it."""
+    density = np.zeros(len(tracks))
+    for k, n in enumerate(tracks):
         for mode in range(2):
-            density[pair] += odds[n, mode] * fit(mean[n, mode], covariance[n, mode], xy[k], noise[k])[1]
+            density[k] += odds[n, mode] * fit(mean[n, mode], covariance[n, mode], xy[k], noise[k])[1]
     return density
 
 

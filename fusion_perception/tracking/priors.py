@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fusion_perception.config.classes import ClassTable, MotionPrior
+from fusion_perception.config.classes import UNKNOWN, ClassTable, MotionPrior
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.tracking.motion import ellipses
@@ -18,18 +18,21 @@ EGO_AGILITY_MPS = 3.0
 # The floor of a centre's error, and the range at which the error has doubled.
 NOISE_M = 0.04
 NOISE_DOUBLES_M = 55.0
+# A box that is far longer than the last has grown at one end or both, so its centre is off by a part of that.
+USUAL_RESIZING_M = 1.5
+RESIZING_SHARE = 0.5
 
 # Columns: the share of such objects that stand; the sigmas of a moving one's velocity, along its heading and across
-# it; those of that velocity's change in a second; its fastest reverse speed; the sigma of a box's yaw; and that of its
-# centre, as a share of its extent. An unknown box holds only what is in sight, so its centre is vague.
+# it; those of that velocity's change in a second; its fastest reverse speed; the sigma of a box's yaw; that of its
+# centre, as a share of its extent; and its top speed. An unknown box holds only what is seen, so its centre is vague.
 _PRIORS: dict[MotionPrior, tuple[float, ...]] = {
-    "car": (0.65, 13, 1.0, 1.6, 0.8, 2.5, 0.04, 0.025),
-    "truck": (0.65, 12, 1.0, 1.3, 0.7, 2.5, 0.05, 0.04),
-    "pedestrian": (0.3, 1.5, 1.5, 0.8, 0.8, 0.6, 0.4, 0.03),
-    "two_wheeler": (0.2, 5, 1.0, 1.0, 0.8, 1.0, 0.15, 0.03),
-    "motorcycle": (0.2, 13, 1.0, 2.0, 1.0, 1.0, 0.15, 0.03),
-    "static": (0.98, 1.0, 1.0, 0.8, 0.8, np.inf, 1.0, 0.03),
-    "unknown": (0.9, 2, 2, 1.0, 1.0, np.inf, 1.0, 0.3),
+    "car": (0.65, 13, 1.0, 1.6, 0.8, 2.5, 0.04, 0.025, np.inf),
+    "truck": (0.65, 12, 1.0, 1.3, 0.7, 2.5, 0.05, 0.04, np.inf),
+    "pedestrian": (0.3, 1.5, 1.5, 0.8, 0.8, 0.6, 0.4, 0.03, 5),
+    "two_wheeler": (0.2, 5, 1.0, 1.0, 0.8, 1.0, 0.15, 0.03, 12),
+    "motorcycle": (0.2, 13, 1.0, 2.0, 1.0, 1.0, 0.15, 0.03, np.inf),
+    "static": (0.98, 1.0, 1.0, 0.8, 0.8, np.inf, 1.0, 0.03, 0.3),
+    "unknown": (0.9, 2, 2, 1.0, 1.0, np.inf, 1.0, 0.3, np.inf),
 }
 # The cost, as a negative log likelihood, of a box with one prior on a track with another. Other pairs never match.
 _CONFUSION: dict[tuple[MotionPrior, MotionPrior], float] = {
@@ -54,6 +57,7 @@ class Priors:
     max_reverse_mps: Array
     yaw_noise_rad: Array
     noise_share: Array
+    max_speed_mps: Array
     confusion: Array  # (labels, labels)
 
     @property
@@ -76,6 +80,7 @@ def priors_of(classes: ClassTable) -> Priors:
         max_reverse_mps=table[:, 5],
         yaw_noise_rad=table[:, 6],
         noise_share=table[:, 7],
+        max_speed_mps=table[:, 8],
         confusion=confusion,
     )
 
@@ -91,3 +96,9 @@ def centre_noise(boxes: Boxes) -> Array:
     bearing = np.arctan2(boxes.center[:, 1], boxes.center[:, 0])
     along_the_ray = ellipses(bearing, np.outer(boxes.range_sigma_m, (1, 0.15)))
     return np.asarray(ellipses(boxes.yaw, sigma * noise_factor(boxes)[:, None]) + along_the_ray)
+
+
+def resizing_noise(boxes: Boxes, size_before: Array) -> Array:
+    """What a change of size adds to each centre's covariance, as when a bus's rear is taken for a car."""
+    resized_m = np.maximum(abs(boxes.size[:, :2] - size_before[:, :2]) - USUAL_RESIZING_M, 0)
+    return np.asarray(ellipses(boxes.yaw, RESIZING_SHARE * resized_m * (boxes.label != UNKNOWN)[:, None]))

@@ -19,9 +19,10 @@ from fusion_perception.tracking.report import report
 from fusion_perception.tracking.state import State
 
 PROVEN_HITS = 3
-# Without a box, a proven track is reported for so long, and any road user keeps its id for longer.
+# Without a box, a proven track is reported for so long, and a road user keeps its id for longer.
 COASTING_S = 1.0
 KEPT_S = 2.5
+UNPROVEN_S = 0.5  # a new track's speed is vague, so after longer it would reach for any stray box
 VOUCHED_S = 2.0  # for so long, boxes under min_score keep it reported
 # History makes up so much of a lifted score. It never lifts a box past those that the detector is sure of.
 HISTORY_SHARE = 0.8
@@ -68,7 +69,7 @@ class Tracker:
         unknown = boxes.label == UNKNOWN
         weak = (boxes.score < min_score) & ~unknown  # what is solid is there, whatever the detector's threshold
         tracks, chosen = match(state, boxes, noise, weak)
-        state.see(tracks, boxes[chosen], noise[chosen], seconds)
+        state.see(tracks, boxes[chosen], noise[chosen], seconds, self._grounded)
         track_of = np.full(len(boxes), -1)
         track_of[chosen] = tracks
         if len(new := np.flatnonzero((track_of < 0) & ~weak)):
@@ -97,7 +98,8 @@ class Tracker:
         every = report(state, self._grounded and ego is not None and ego.twist is not None, doppler)
         seen = _as_seen(every, track_of[out], boxes[out])
         current = (state.vouched_s == 0) | (proven & (state.vouched_s <= VOUCHED_S) & (state.unseen_s <= COASTING_S))
-        kept_s = np.where(every.boxes.label == UNKNOWN, COASTING_S / 2 * proven, KEPT_S)
+        road_user_s = np.where(proven, KEPT_S, UNPROVEN_S)
+        kept_s = np.where(every.boxes.label == UNKNOWN, COASTING_S / 2 * proven, road_user_s)
         self._state = rows(state, ~doubles & (state.unseen_s <= np.maximum(kept_s, seconds)))
         return Update(seen, rows(every, current & ~doubles))
 

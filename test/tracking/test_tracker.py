@@ -99,6 +99,55 @@ def test_doubtful_boxes_claim_a_high_speed_only_once_they_have_borne_it_out():
     assert updates[4].tracks.velocity[0, 0] == pytest.approx(25, abs=0.5)
 
 
+@pytest.mark.parametrize("score", [0.45, 0.7, 0.95])
+@pytest.mark.parametrize("first_hops", [(5,), (4, 2), (3, 3, 3, 0)], ids=str)
+def test_a_track_that_has_hopped_along_parked_cars_claims_no_speed_once_its_boxes_stand(score, first_hops):
+    along_m = np.cumsum([65, *first_hops, 0, 0, 0, 0, 0])
+    times = np.arange(len(along_m)) / 5
+    updates = follow(times, lambda s: boxes((along_m[round(s * 5)], 6, 0), score=score), lambda _: ego_at(0))
+    assert not any((np.hypot(*update.seen.velocity.T) > 3).any() for update in updates[-5:])
+
+
+def test_boxes_that_slide_sideways_bear_out_no_speed():
+    updates = follow(TEN_HZ[:4] * 2, lambda s: boxes((65, 6 + 5 * s, 0)), lambda _: ego_at(0))
+    assert updates[-1].seen.ids.tolist() == [1]
+    assert not any((np.hypot(*update.seen.velocity.T) > 3).any() for update in updates)
+
+
+def test_stray_boxes_now_and_then_confirm_nothing():
+    updates = follow(TEN_HZ, lambda s: boxes() if round(s * 10) % 4 else boxes((40, 3, 0), score=0.5))
+    assert not any(update.tracks.confirmed.any() for update in updates)
+
+
+@pytest.mark.parametrize("speed_mps", [0, 12])
+def test_a_bus_stays_one_bus_though_its_rear_is_at_times_taken_for_a_truck_or_a_car(speed_mps):
+    def world(seconds):
+        label = ("bus", "bus", "car", "bus", "truck")[round(seconds * 10) % 5]
+        return boxes((20 + speed_mps * seconds + STANDARD[label].size_m[0] / 2, 3, 0), label=label)
+
+    updates = follow(TEN_HZ, world)
+    assert all((each.tracks.ids.tolist(), each.tracks.boxes.names.tolist()) == ([1], ["bus"]) for each in updates)
+    speeds_mps = [update.tracks.velocity[0, 0] for update in updates[10:]]
+    np.testing.assert_allclose(speeds_mps, speed_mps, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("usual", "rare", "speed_mps", "expected"),
+    [
+        ("cyclist", "motorcyclist", 5, "cyclist"),
+        ("cyclist", "motorcyclist", 18, "motorcyclist"),
+        ("pedestrian", "cyclist", 1.4, "pedestrian"),
+        ("pedestrian", "cyclist", 7, "cyclist"),
+        ("traffic_cone", "pedestrian", 0, "traffic_cone"),
+        ("traffic_cone", "pedestrian", 1.4, "pedestrian"),
+    ],
+)
+def test_a_track_takes_its_usual_class_unless_it_is_too_fast_for_that(usual, rare, speed_mps, expected):
+    updates = follow(TEN_HZ, lambda s: boxes((15 + speed_mps * s, 3, 0), label=usual if round(s * 10) % 3 < 2 else rare))
+    assert all(update.seen.ids.tolist() == [1] for update in updates[3:])
+    assert {name for update in updates[-10:] for name in update.tracks.boxes.names} == {expected}
+
+
 def test_a_parked_cars_front_does_not_follow_its_flipping_boxes():
     updates = follow(TEN_HZ, lambda s: boxes((40, 3, np.pi * (round(s * 10) % 4 in (1, 2)))))
     assert all(np.cos(update.seen.boxes.yaw[0]) > 0.99 for update in updates)
