@@ -21,6 +21,10 @@ MIN_CELLS = 6
 # The vehicle stands on the plane that holds most of the cells nearest to it.
 NEAREST_CELLS = 24
 UNDERFOOT_SHARE = 0.6
+# A ramp that begins inside a sparse LiDAR's first ring holds half of those too. Then the floor is the level plane.
+LEVEL_DEG = 2.5
+RAMP_DEG = 5.0
+FLOOR_SHARE = 0.4  # of the weight of the ramp's cells. A level plane that only cuts a leaning ground holds far less.
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +125,12 @@ def _fit_plane(lowest: Array) -> Array | None:
     underfoot = inliers[:, np.argsort(-weight, kind="stable")[:NEAREST_CELLS]].mean(axis=1)
     if underfoot[best] < 1 - UNDERFOOT_SHARE and underfoot.max() >= UNDERFOOT_SHARE:
         best = np.argmax(np.where(underfoot >= UNDERFOOT_SHARE, scores, -np.inf))
+    slopes = np.hypot(planes[:, 0], planes[:, 1])
+    if slopes[best] > np.tan(np.radians(RAMP_DEG)):
+        held = inliers @ weight
+        floors = (slopes < np.tan(np.radians(LEVEL_DEG))) & (held > FLOOR_SHARE * held[best])
+        if (floors := floors & (underfoot >= (1 - UNDERFOOT_SHARE) / 2) & (scores > 0)).any():
+            best = np.argmax(np.where(floors, scores, -np.inf))
     plane = planes[best]
     for _ in range(3):
         on = abs(z - xy1 @ plane) < PLANE_TOLERANCE_M

@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.obstacles.polar_grid import BIN_M, BINS, RAYS, SLICES, PolarCloud
+from fusion_perception.obstacles.polar_grid import BIN_M, BINS, RAYS, SLICES, PolarCloud, ray_direction
 
 # The ground rises by at most a high kerb, plus this slope. A ramp, which goes on rising evenly, may be steeper.
 STEP_M = 0.3
@@ -29,15 +29,22 @@ MAX_CAMBER = 0.02
 # Where the beams meet the ground this far apart, an obstacle may hide all the ground behind it.
 GAP_BINS = 6
 MAX_WIDTH_M = 7.0  # of such an obstacle
+MAX_OPEN_LEVEL_M = 0.5  # higher up a ramp, a ring also ends where it passes overhead
+# Its one ring may hit it far below its top. So with sheer sides and ground beyond them, a kerb's height is enough.
+# That height grows with the LiDAR's, as the vehicle's wheels do.
+MIN_RISE_M = 0.06
+RISE_SHARE = 0.03
+LYING_M = 0.28  # the next beam must pass higher than this, or it shows that nobody lies there
+SHEER_SHARE = 0.7  # of that height, which the ring falls from one ray to the next
 
 
 def standing_points(cloud: PolarCloud, lowest_m: Array) -> tuple[Array, Array]:
     """Indices of the points that stand, and whether each is reached from the vehicle without crossing a kerb."""
-    return _standing(cloud.slices, cloud.height_m, lowest_m, cloud.surface_m)
+    return _standing(cloud.slices, cloud.height_m, lowest_m, cloud.surface_m, cloud.lidar_height_m)
 
 
 @njit(cache=True, nogil=True)
-def _standing(slices: Array, height: Array, lowest: Array, surface: Array) -> tuple[Array, Array]:
+def _standing(slices: Array, height: Array, lowest: Array, surface: Array, lidar_m: float) -> tuple[Array, Array]:
     limit = np.empty((RAYS, BINS), np.float32)
     drivable = np.empty((RAYS, BINS), np.bool_)
     highest = np.full(RAYS * BINS, -np.inf, np.float32)
@@ -55,7 +62,7 @@ def _standing(slices: Array, height: Array, lowest: Array, surface: Array) -> tu
             count += lowest[ray, here] < np.inf
         _fill_pits(bins[:count], z[:count])
         _walk(bins[:count], z[:count], limit[ray], drivable[ray])
-        _lower_between_rings(bins[:count], z[:count], ray, tops, surface, limit[ray])
+        _lower_between_rings(bins[:count], z[:count], ray, tops, surface, lidar_m, limit[ray])
 
     limits = limit.ravel()
     standing = np.empty(len(slices), np.int64)
@@ -150,11 +157,14 @@ def _is_kerb(bins: Array, z: Array, k: int, after: float) -> bool:
 
 
 @njit(cache=True, nogil=True)
-def _lower_between_rings(bins: Array, z: Array, ray: int, tops: Array, surface: Array, limit: Array) -> None:
+def _lower_between_rings(
+    bins: Array, z: Array, ray: int, tops: Array, surface: Array, lidar_m: float, limit: Array
+) -> None:
     """Lowers the limit for what rises from the ground before it and beside it, where none is seen close behind.
 
     The fitted surface bends up to a lone return, so these heights are taken from the plane.
     """
+    sheer_rise = MIN_RISE_M + RISE_SHARE * lidar_m
     for k in range(1, len(bins)):
         here = bins[k]
         ahead = k
@@ -168,31 +178,59 @@ def _lower_between_rings(bins: Array, z: Array, ray: int, tops: Array, surface: 
             before = min(before, z[j] + surface[ray, bins[j]])
             if here - bins[j] >= GAP_BINS:
                 break
-        level = before + _bump_m(here)
-        if tops[ray, here] + surface[ray, here] > level and _is_passed(tops, surface, ray, here, level):
-            limit[here] = level - surface[ray, here]
+        rise = tops[ray, here] + surface[ray, here] - before
+        bump = _bump_m(here)
+        if rise > bump and _is_passed(tops, surface, ray, here, before + bump, KERB_M, False):
+            limit[here] = before + bump - surface[ray, here]
+            continue
+        over = np.inf
+        if ahead + 1 < len(bins):
+            behind = bins[ahead + 1]
+            over = lidar_m + (z[ahead + 1] + surface[ray, behind] - lidar_m) * here / behind - before
+        fall = SHEER_SHARE * sheer_rise
+        if (
+            rise > sheer_rise
+            and over > LYING_M
+            and _is_passed(tops, surface, ray, here, before + sheer_rise, fall, True)
+        ):
+            limit[here] = before + fall - surface[ray, here]
 
 
 @njit(cache=True, nogil=True)
-def _is_passed(tops: Array, surface: Array, ray: int, here: int, level: float) -> bool:
-    """Whether, on both sides of what rises over this level here, the beams go on to ground that lies below it."""
+def _is_passed(tops: Array, surface: Array, ray: int, here: int, level: float, fall: float, sheer: bool) -> bool:
+    """Whether, on both sides of what rises over this level here, the beams go on to ground that is lower by `fall`.
+
+    Beside a thing that is not `sheer` they may also go on out of range, as a low LiDAR's do.
+    """
     rays_left = int(MAX_WIDTH_M / (here * BIN_M) * RAYS / 4)
+    span = 0j
     for way in (-1, 1):
         beside = ray
         at = here
         while at >= 0:
             end = at
+            edge = tops[beside, end] + surface[beside, end]
             beside = (beside + way) % RAYS
             rays_left -= 1
             if rays_left < 0:
                 return False
-            at = _raised_near(tops[beside], surface[beside], end, level - KERB_M / 2)
-        beyond = end + 1
-        while beyond < BINS and tops[beside, beyond] == -np.inf:
-            beyond += 1
-        if beyond >= BINS or tops[beside, beyond] + surface[beside, beyond] > level - KERB_M:
+            at = _raised_near(tops[beside], surface[beside], end, level - fall / 2)
+        ground = _next_return(tops[beside], end - 2 if sheer else end, 1)
+        if ground < 0 and not sheer and level < MAX_OPEN_LEVEL_M:
+            ground = _next_return(tops[beside], end + 1, -1)
+        if ground < 0 or tops[beside, ground] + surface[beside, ground] > (edge if sheer else level) - fall:
             return False
-    return True
+        span += way * ray_direction(beside) * end * BIN_M
+    return not sheer or abs(span) < MAX_WIDTH_M
+
+
+@njit(cache=True, nogil=True)
+def _next_return(tops: Array, here: int, way: int) -> int:
+    """The first bin after this one, or before it, that has a return, or -1."""
+    at = here + way
+    while 0 <= at < BINS and tops[at] == -np.inf:
+        at += way
+    return at if at < BINS else -1
 
 
 @njit(cache=True, nogil=True)

@@ -41,11 +41,16 @@ def polar_cloud(points: Array, ground: Ground, lidar_height_m: float) -> PolarCl
 
 @cache
 def ray_directions() -> Array:
-    """(RAYS,) complex unit vectors in the level frame. They lie closer together near the axes."""
-    quarter = (np.arange(RAYS) + 0.5) * 4 / RAYS
-    side = np.where(quarter < 2, quarter - 1, 3 - quarter)
-    ray = np.where(quarter < 2, 1, -1) * (1 - abs(side)) + 1j * side
-    return np.asarray(ray / abs(ray))
+    return np.array([ray_direction(ray) for ray in range(RAYS)])
+
+
+@njit(cache=True, nogil=True)
+def ray_direction(ray: int) -> complex:
+    """A unit vector in the level frame. The rays lie closer together near the axes."""
+    quarter = (ray + 0.5) * 4 / RAYS
+    side = quarter - 1 if quarter < 2 else 3 - quarter
+    direction = complex(1 - abs(side) if quarter < 2 else abs(side) - 1, side)
+    return direction / abs(direction)
 
 
 @njit(cache=True, nogil=True, error_model="numpy", inline="always")

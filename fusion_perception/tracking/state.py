@@ -13,7 +13,14 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.tracking.heading import Heading
 from fusion_perception.tracking.motion import MOVING, Motion, ellipses, mahalanobis2
-from fusion_perception.tracking.priors import EGO_AGILITY_MPS, EGO_SPEED_MPS, Priors, noise_factor, priors_of, resizing_noise
+from fusion_perception.tracking.priors import (
+    EGO_AGILITY_MPS,
+    EGO_SPEED_MPS,
+    Priors,
+    noise_factor,
+    priors_of,
+    resizing_noise,
+)
 
 MEMORY_S = 3.0  # of size and label
 # Belief follows the scores within the first time, and without a box it fades within the second.

@@ -54,6 +54,14 @@ def test_what_is_no_obstacle(shape):
     assert len(found(shape)[0]) == 0
 
 
+@pytest.mark.parametrize("beams", [16, 32])
+@pytest.mark.parametrize("start_m", [3, 7, 12])
+def test_a_speed_table_is_no_obstacle_to_a_low_and_sparse_lidar(beams, start_m):
+    profile = ((0, 0), (1.3, 0.1), (2.7, 0.1), (4, 0))
+    table = np.array([(start_m + along, y, z) for y in (-4, 4) for along, z in profile])
+    assert len(found(table, beams=beams, height_m=0.5)[0]) == 0
+
+
 def test_a_post_on_the_road_counts_and_one_behind_the_kerb_does_not():
     pavement = placed(block(100, 20, 0.15), 0, 14.5)
     post = block(0.3, 0.3, 1.2)
@@ -83,8 +91,7 @@ def test_the_vehicles_outline_sets_the_clearance():
 
 
 @pytest.mark.parametrize(
-    ("beams", "height_m", "start_m"),
-    [(*lidar, start_m) for lidar in LIDARS for start_m in (8, 12, 20)] + [(64, 1.875, 5), (16, 0.5, 5), (64, 0.5, 5)],
+    ("beams", "height_m", "start_m"), [(*lidar, start_m) for lidar in LIDARS for start_m in (3, 5, 8, 20)]
 )
 def test_a_ramp_of_a_fifth_is_no_obstacle(beams, height_m, start_m):
     assert len(found(ramp(start_m, 0.2), beams=beams, height_m=height_m)[0]) == 0
@@ -125,6 +132,13 @@ def test_weather_is_no_obstacle_and_a_child_in_it_is(beams, height_m, weather):
         ("cube", 14, 16, 0.5),
         ("lying person", 3, 16, 0.5),
         ("lying person", 20, 128, 1.875),
+        # One ring hits these, under 0.2 m up.
+        ("cube", 21.5, 16, 0.5),
+        ("lying person", 7.7, 16, 0.5),
+        ("lying person", 9.2, 16, 1.875),
+        # The ring that hits these meets the ground out of range.
+        ("cube", 19, 32, 0.5),
+        ("lying person", 28, 32, 0.5),
     ],
 )
 def test_what_is_thin_or_low_is_found_near_and_far(name, ahead_m, beams, height_m):

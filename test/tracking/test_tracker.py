@@ -143,7 +143,9 @@ def test_a_bus_stays_one_bus_though_its_rear_is_at_times_taken_for_a_truck_or_a_
     ],
 )
 def test_a_track_takes_its_usual_class_unless_it_is_too_fast_for_that(usual, rare, speed_mps, expected):
-    updates = follow(TEN_HZ, lambda s: boxes((15 + speed_mps * s, 3, 0), label=usual if round(s * 10) % 3 < 2 else rare))
+    updates = follow(
+        TEN_HZ, lambda s: boxes((15 + speed_mps * s, 3, 0), label=usual if round(s * 10) % 3 < 2 else rare)
+    )
     assert all(update.seen.ids.tolist() == [1] for update in updates[3:])
     assert {name for update in updates[-10:] for name in update.tracks.boxes.names} == {expected}
 
