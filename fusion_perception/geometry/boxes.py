@@ -50,10 +50,10 @@ class Boxes:
         """
         classes = next((part.classes for part in parts if part.classes != STANDARD), STANDARD)
         for part in parts:
-            if part.classes is not classes:
+            if part.classes != classes:
                 classes = classes.with_rows(row for row in part.classes.rows if row.name not in classes.names)
         frames = {part.frame for part in parts} - {""}
-        parts = [Boxes.of([], []), *(part.in_table(classes) for part in parts)]
+        parts = [Boxes.of([], []), *(part if part.classes == classes else part.in_table(classes) for part in parts)]
         columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
         return Boxes(**columns, classes=classes, frame=frames.pop() if len(frames) == 1 else "")
 

@@ -6,8 +6,7 @@ solid or over a crest is no blindness: what lies behind is hidden, as it is from
 
 from __future__ import annotations
 
-import math
-
+import cv2
 import numpy as np
 from numba import njit
 
@@ -47,7 +46,7 @@ class ReachCheck:
 
     def check(self, frame: CalibratedFrame) -> list[Diagnostic]:
         twist = self._travel(frame)
-        if twist is None or frame.ground is None or not len(frame.lidars_m):
+        if twist is None or frame.ground is None or not len(frame.points):
             return []
         speed_mps = float(np.hypot(*twist[:2]))
         stopping_m = speed_mps * REACTION_S + speed_mps**2 / (2 * BRAKING_MPS2)
@@ -88,51 +87,77 @@ def _way(frame: CalibratedFrame, twist: Array, ahead_m: Array) -> Array:
 
 def _seen(frame: CalibratedFrame, ground: Ground, way: Array) -> Array:
     sample = frame.points[:: len(frame.points) // SAMPLED_POINTS | 1]
-    above_m = ground.flatten(sample)[:, 2]
     seen = np.zeros(way.shape, bool)
     for index, pose in enumerate(frame.sensor_poses):
         if pose.kind == "lidar":
             origin = pose.base_from_sensor.translation_m
-            height_m = float(ground.flatten(origin[None])[0, 2])
-            reach_m = _reach_m(sample, above_m, index, origin, height_m)
             offset = way - complex(*origin[:2])
-            seen |= reach_m[((np.angle(offset) / (2 * np.pi) + 0.5) * BINS).astype(int) % BINS] >= abs(offset)
+            directions = (np.angle(offset) / (2 * np.pi) % 1 * BINS).astype(int)
+            beside = (directions[..., None] + (-1, 0, 1)) % BINS
+            seen |= _reach_m(sample, ground, index, origin, beside)[beside].max(axis=2) >= abs(offset)
     return seen
 
 
-def _reach_m(points: Array, above_m: Array, lidar: int, origin: Array, height_m: float) -> Array:
-    """By azimuth, how far one LiDAR answers for. Infinite where its view ends for a good reason."""
-    farthest_m, every, standing, road_z = _histograms(points, above_m, lidar, origin)
-    ended = _ends_well(farthest_m, every, standing, road_z, height_m)
+def _reach_m(points: Array, ground: Ground, lidar: int, origin: Array, asked: Array) -> Array:
+    """By azimuth, how far one LiDAR answers for. In those asked, infinity where its view ends for a good reason."""
+    height_m = float(ground.flatten(origin[None])[0, 2])
+    is_asked = np.zeros(BINS, bool)
+    is_asked[asked] = True
+    range_m, angle = cv2.cartToPolar(*_offsets(points, lidar, origin))
+    directions = (angle.ravel() * np.float32(BINS / (2 * np.pi))).astype(np.uint8)
+    farthest_m, near = _farthest(range_m.ravel(), directions, is_asked)
+    points = points[near]
+    above_m = ground.flatten(points)[:, 2]
+    histograms = _histograms(range_m.ravel()[near], directions[near], above_m, points[:, 2] - origin[2])
+    ended = _ends_well(farthest_m * is_asked, *histograms, height_m)
     # A low LiDAR loses the road early. Then what it sees elsewhere shows how far it reaches.
     grazing = (farthest_m * GRAZING >= height_m) & (height_m > STANDING_M[0])
-    reach_m = np.where(ended, np.inf, np.where(grazing, np.sort(farthest_m)[-3], 0).clip(min=farthest_m))
-    return np.asarray(np.maximum.reduce([reach_m, np.roll(reach_m, 1), np.roll(reach_m, -1)]))
+    return np.where(ended, np.inf, np.where(grazing, np.sort(farthest_m)[-3], 0).clip(min=farthest_m))
 
 
 @njit(cache=True, nogil=True)
-def _histograms(points: Array, above_m: Array, lidar: int, origin: Array) -> tuple[Array, Array, Array, Array]:
-    """By azimuth: the farthest return and the count of all; and by range, the standing ones and the road's z."""
+def _offsets(points: Array, lidar: int, origin: Array) -> tuple[Array, Array]:
+    """Each point's x and y from this LiDAR, or 0 for another's."""
+    x = np.zeros(len(points), np.float32)
+    y = np.zeros(len(points), np.float32)
+    for i in range(len(points)):
+        if points[i, 4] == lidar:
+            x[i] = points[i, 0] - origin[0]
+            y[i] = points[i, 1] - origin[1]
+    return x, y
+
+
+@njit(cache=True, nogil=True)
+def _farthest(range_m: Array, directions: Array, is_asked: Array) -> tuple[Array, Array]:
+    """The farthest return by azimuth, and the indices of the returns in the directions asked."""
     farthest_m = np.zeros(BINS)
+    asked = np.empty(len(range_m), np.int64)
+    count = 0
+    for i in range(len(range_m)):
+        if range_m[i] > MIN_RANGE_M:
+            direction = min(directions[i], BINS - 1)
+            farthest_m[direction] = max(farthest_m[direction], range_m[i])
+            asked[count] = i
+            count += is_asked[direction]
+    return farthest_m, asked[:count]
+
+
+@njit(cache=True, nogil=True)
+def _histograms(range_m: Array, directions: Array, above_m: Array, over_lidar_m: Array) -> tuple[Array, Array, Array]:
+    """By azimuth the count of all returns; and by range too, that of the standing ones, and the road's z."""
     every = np.zeros(BINS)
     standing = np.zeros((BINS, CELLS))
     road_z = np.full((BINS, CELLS), np.inf)
-    for i in range(len(points)):
-        x = points[i, 0] - origin[0]
-        y = points[i, 1] - origin[1]
-        range_m = math.hypot(x, y)
-        if points[i, 4] != lidar or not range_m > MIN_RANGE_M:
-            continue
-        direction = int((math.atan2(y, x) / (2 * np.pi) + 0.5) * BINS) % BINS
-        farthest_m[direction] = max(farthest_m[direction], range_m)
+    for i in range(len(range_m)):
+        direction = min(directions[i], BINS - 1)
         every[direction] += 1
-        if range_m < CELLS * CELL_M:
-            cell = int(range_m / CELL_M)
+        if range_m[i] < CELLS * CELL_M:
+            cell = int(range_m[i] / CELL_M)
             if above_m[i] <= STANDING_M[0]:
-                road_z[direction, cell] = min(road_z[direction, cell], points[i, 2] - origin[2])
+                road_z[direction, cell] = min(road_z[direction, cell], over_lidar_m[i])
             elif above_m[i] < STANDING_M[1]:
                 standing[direction, cell] += 1
-    return farthest_m, every, standing, road_z
+    return every, standing, road_z
 
 
 @njit(cache=True, nogil=True)

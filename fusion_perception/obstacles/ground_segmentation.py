@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.obstacles.polar_grid import BIN_M, BINS, RAYS, SLICES, PolarCloud, ray_direction
+from fusion_perception.obstacles.polar_grid import BIN_M, BINS, RAYS, PolarCloud, bin_of, ray_direction
 
 # The ground rises by at most a high kerb, plus this slope. A ramp, which goes on rising evenly, may be steeper.
 STEP_M = 0.3
@@ -38,40 +38,39 @@ LYING_M = 0.28  # the next beam must pass higher than this, or it shows that nob
 SHEER_SHARE = 0.7  # of that height, which the ring falls from one ray to the next
 
 
-def standing_points(cloud: PolarCloud, lowest_m: Array) -> tuple[Array, Array]:
+def standing_points(cloud: PolarCloud, lowest_m: Array, highest_m: Array) -> tuple[Array, Array]:
     """Indices of the points that stand, and whether each is reached from the vehicle without crossing a kerb."""
-    return _standing(cloud.slices, cloud.height_m, lowest_m, cloud.surface_m, cloud.lidar_height_m)
+    return _standing(cloud.slices, cloud.height_m, lowest_m, highest_m, cloud.surface_m, cloud.lidar_height_m)
 
 
 @njit(cache=True, nogil=True)
-def _standing(slices: Array, height: Array, lowest: Array, surface: Array, lidar_m: float) -> tuple[Array, Array]:
+def _standing(slices: Array, height: Array, lowest: Array, tops: Array, surface: Array, lidar_m: float) -> tuple[Array, Array]:
     limit = np.empty((RAYS, BINS), np.float32)
     drivable = np.empty((RAYS, BINS), np.bool_)
-    highest = np.full(RAYS * BINS, -np.inf, np.float32)
-    for i in range(len(slices)):
-        if slices[i] >= 0:
-            highest[slices[i] // SLICES] = max(highest[slices[i] // SLICES], height[i])
-    tops = highest.reshape(RAYS, BINS)
     bins = np.empty(BINS, np.int64)
     z = np.empty(BINS, np.float32)
     for ray in range(RAYS):
-        count = 0
-        for here in range(BINS):
-            bins[count] = here
-            z[count] = lowest[ray, here]
-            count += lowest[ray, here] < np.inf
-        _fill_pits(bins[:count], z[:count])
-        _walk(bins[:count], z[:count], limit[ray], drivable[ray])
-        _lower_between_rings(bins[:count], z[:count], ray, tops, surface, lidar_m, limit[ray])
+        found = 0
+        for at in range(BINS):
+            bins[found] = at
+            z[found] = lowest[ray, at]
+            found += lowest[ray, at] < np.inf
+        _fill_pits(bins[:found], z[:found])
+        _walk(bins[:found], z[:found], tops[ray], limit[ray], drivable[ray])
+        _lower_between_rings(bins[:found], z[:found], ray, tops, surface, lidar_m, limit[ray])
 
     limits = limit.ravel()
-    standing = np.empty(len(slices), np.int64)
-    count = 0
+    reached = drivable.ravel()
+    standing = np.empty(len(slices), np.uint32)
+    is_drivable = np.empty(len(slices), np.bool_)
+    count = np.uint32(0)
     for i in range(len(slices)):
-        if slices[i] >= 0 and height[i] > limits[slices[i] // SLICES]:
+        if slices[i] >= 0:
+            here = bin_of(slices[i])
             standing[count] = i
-            count += 1
-    return standing[:count], drivable.ravel()[slices[standing[:count]] // SLICES]
+            is_drivable[count] = reached[here]
+            count += np.uint32(height[i] > limits[here])
+    return standing[:count], is_drivable[:count]
 
 
 @njit(cache=True, nogil=True)
@@ -112,44 +111,50 @@ def _is_ramp(bins: Array, z: Array, k: int, way: int) -> bool:
 
 
 @njit(cache=True, nogil=True)
-def _walk(bins: Array, z: Array, limit: Array, drivable: Array) -> None:
+def _walk(bins: Array, z: Array, tops: Array, limit: Array, drivable: Array) -> None:
     """Outwards along one ray: the height above which a point in each bin stands, and whether a kerb came before."""
     ceiling = 0.0  # the vehicle stands at height 0
+    deepest = 0.0
     kerb_bin = BINS
     for k in range(len(bins)):
-        # The ground on either side: over an obstacle's depth and one return more, which lies past its shadow.
         here = bins[k]
-        before = np.inf
-        after = np.inf
-        for j in range(k - 1, -1, -1):
-            before = min(before, z[j] + UNEVENNESS * BIN_M * (here - bins[j]))
-            if here - bins[j] > DEPTH_BINS:
-                break
-        else:
-            before = min(before, 0.0)
-        for j in range(k + 1, len(bins)):
-            after = min(after, z[j] + UNEVENNESS * BIN_M * (bins[j] - here))
-            if bins[j] - here > DEPTH_BINS:
-                break
-
         run_m = BIN_M * (here - bins[k - 1]) if k else 0.0
         reach = ceiling + MAX_SLOPE * run_m
         steep = reach < z[k] <= ceiling + MAX_RAMP_SLOPE * (run_m if k else here * BIN_M) + KERB_M
         if steep and (_is_ramp(bins, z, k, 1) or _is_ramp(bins, z, k, -1)):
             reach = z[k]
         ceiling = min(reach, z[k])
-        limit[here] = min(ceiling + STEP_M, max(before, after) + _bump_m(here))
+        limit[here] = ceiling + STEP_M
+        bump = _bump_m(here)
+        if z[k] <= limit[here] and tops[here] > deepest + bump:  # else no bump can change what stands
+            limit[here] = min(limit[here], max(_ground_near(bins, z, k, -1), _ground_near(bins, z, k, 1)) + bump)
         drivable[here] = here <= kerb_bin + 2
-        if here < kerb_bin and z[k] <= limit[here] and _is_kerb(bins, z, k, after):
+        if here < kerb_bin and deepest + KERB_M < z[k] <= limit[here] and _is_kerb(bins, z, k):
             kerb_bin = here
+        deepest = min(deepest, z[k])
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _ground_near(bins: Array, z: Array, k: int, way: int) -> float:
+    """After this return, or before it: over an obstacle's depth and one return more, which lies past its shadow."""
+    ground = np.inf
+    j = k + way
+    while 0 <= j < len(bins):
+        apart = abs(bins[j] - bins[k])
+        ground = min(ground, z[j] + UNEVENNESS * BIN_M * apart)
+        if apart > DEPTH_BINS:
+            return ground
+        j += way
+    return min(ground, 0.0) if way < 0 else ground
 
 
 @njit(cache=True, nogil=True)
-def _is_kerb(bins: Array, z: Array, k: int, after: float) -> bool:
+def _is_kerb(bins: Array, z: Array, k: int) -> bool:
     """Whether the ground steps up here, by more than a road's camber would raise it, and stays up."""
+    raised = min(z[k], _ground_near(bins, z, k, 1))
     for j in range(k - 1, -1, -1):
         run = bins[k] - bins[j]
-        if min(z[k], after) - z[j] > KERB_M + MAX_CAMBER * BIN_M * run:
+        if raised - z[j] > KERB_M + MAX_CAMBER * BIN_M * run:
             return True
         if run >= KERB_BINS:
             break
@@ -167,11 +172,13 @@ def _lower_between_rings(
     sheer_rise = MIN_RISE_M + RISE_SHARE * lidar_m
     for k in range(1, len(bins)):
         here = bins[k]
+        if tops[ray, here] > limit[here]:
+            continue
         ahead = k
         while ahead + 1 < len(bins) and bins[ahead + 1] - here < GAP_BINS:
             ahead += 1
         hides = ahead + 1 == len(bins) or bins[ahead + 1] - bins[ahead] >= GAP_BINS
-        if not hides or tops[ray, here] > limit[here]:
+        if not hides:
             continue
         before = np.inf
         for j in range(k - 1, -1, -1):

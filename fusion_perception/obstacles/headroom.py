@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numba import njit
 
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.obstacles.polar_grid import BINS, RAYS, SLICES, PolarCloud
@@ -18,19 +19,27 @@ MIN_CEILING_SHARE = 0.5
 MIN_CEILING_RAYS = RAYS // 2
 
 
-def overhead(cloud: PolarCloud, above_lidar_m: Array, body_height_m: float | None) -> Array:
-    """`above_lidar_m` is each point's z over the highest LiDAR, in the vehicle's axes."""
+def leave_out_overhead(cloud: PolarCloud, z_m: Array, lidar_z_m: float, body_height_m: float | None) -> None:
+    """The points' z and the highest LiDAR's are in the vehicle's axes."""
     if body_height_m is not None:
-        return np.asarray(cloud.height_m > body_height_m)
-    if cloud.lidar_height_m >= ROOF_LIDAR_M:
+        height_m = body_height_m
+        clear_m = np.inf
+    elif cloud.lidar_height_m >= ROOF_LIDAR_M:
         height_m = cloud.lidar_height_m + ABOVE_LIDAR_M
         clear_m = ABOVE_LIDAR_M
     else:
         height_m = CAR_HEIGHT_M
-        clear_m = _ceiling_m(cloud, above_lidar_m) - LAYER_M
+        clear_m = _ceiling_m(cloud, z_m - np.float32(lidar_z_m)) - LAYER_M
     # The ground under a ceiling is known less well than the LiDAR's own height is.
-    passes = (above_lidar_m > clear_m) & (cloud.height_m > cloud.lidar_height_m - GROUND_ERROR_M)
-    return np.asarray(passes | (cloud.height_m > height_m))
+    unsure_m = cloud.lidar_height_m - GROUND_ERROR_M
+    _leave_out(cloud.slices, cloud.height_m, z_m, height_m, unsure_m, lidar_z_m + clear_m)
+
+
+@njit(cache=True, nogil=True)
+def _leave_out(slices: Array, height: Array, z: Array, max_height: float, unsure_height: float, max_z: float) -> None:
+    for i in range(len(slices)):
+        if height[i] > max_height or (height[i] > unsure_height and z[i] > max_z):
+            slices[i] = -1
 
 
 def _ceiling_m(cloud: PolarCloud, above_lidar_m: Array) -> float:

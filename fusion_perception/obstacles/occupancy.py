@@ -31,6 +31,7 @@ OVERRUN_M = 0.6  # what comes this near the LiDAR has been driven over
 FREE = Occupancy.FREE
 OCCUPIED = Occupancy.OCCUPIED
 UNSEEN = Occupancy.UNSEEN
+_DIRECTIONS = np.exp(2j * np.pi * np.arange(ANGLES) / ANGLES)
 
 
 class OccupancyMapper:
@@ -60,7 +61,7 @@ class OccupancyMapper:
         grid_from_level[:, 2] += SIDE * CELL_M / 2
         cells_from_base = grid_from_level @ level_from_base.matrix[[0, 1, 3]] / CELL_M
         tops_m = _tops(solid.points, solid.height_m, cells_from_base.astype(np.float32))
-        rays = _rays(np.exp(2j * np.pi * np.arange(ANGLES) / ANGLES) / self._heading)
+        rays = _rays(_DIRECTIONS / self._heading)
         held = _trace(*layers, tops_m, solid.beams_m, solid.first_bins, rays, *_polar_cells(), seconds)
 
         places = (_cell_places().ravel()[held] - self._place_m) / self._heading

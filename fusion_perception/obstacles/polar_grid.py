@@ -27,9 +27,9 @@ class PolarCloud:
     surface_m: Array  # (RAYS, BINS) that surface's z in the level frame
     lidar_height_m: float
 
-    def lowest_m(self) -> Array:
-        """(RAYS, BINS) the height of each bin's lowest return, or infinity."""
-        return np.asarray(_lowest(self.slices, self.height_m)).reshape(RAYS, BINS)
+    def extents_m(self) -> tuple[Array, Array]:
+        """(RAYS, BINS) the heights of each bin's lowest and highest return. Where it has none they are infinite."""
+        return _extents(self.slices, self.height_m)
 
 
 def polar_cloud(points: Array, ground: Ground, lidar_height_m: float) -> PolarCloud:
@@ -59,6 +59,12 @@ def ray_of(x: np.float32, y: np.float32) -> np.int32:
     side = y / (abs(x) + abs(y) + np.float32(1e-3)) * np.float32(RAYS / 4)
     turn = np.float32(RAYS / 4) + side if x > 0 else np.float32(3 * RAYS / 4) - side
     return np.int32(turn if turn < RAYS else np.float32(0))
+
+
+@njit(cache=True, nogil=True, inline="always")
+def bin_of(slice_: np.int32) -> np.uint32:
+    """Counted by ray and then by range. Unsigned, since the checks for a negative index cost more than the rest."""
+    return np.uint32(slice_) // np.uint32(SLICES)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -106,16 +112,18 @@ def _polar(points: Array, level_from_base: Array) -> tuple[Array, Array]:
 def _above_surface(slices: Array, height: Array, surface: Array) -> None:
     for i in range(len(slices)):
         if slices[i] >= 0:
-            height[i] -= surface[slices[i] // SLICES]
+            height[i] -= surface[bin_of(slices[i])]
             if not height[i] > DEEPEST_M:
                 slices[i] = -1
 
 
 @njit(cache=True, nogil=True)
-def _lowest(slices: Array, height: Array) -> Array:
+def _extents(slices: Array, height: Array) -> tuple[Array, Array]:
     lowest = np.full(RAYS * BINS, np.inf, np.float32)
+    highest = np.full(RAYS * BINS, -np.inf, np.float32)
     for i in range(len(slices)):
         if slices[i] >= 0:
-            here = slices[i] // SLICES
+            here = bin_of(slices[i])
             lowest[here] = min(lowest[here], height[i])
-    return lowest
+            highest[here] = max(highest[here], height[i])
+    return lowest.reshape(RAYS, BINS), highest.reshape(RAYS, BINS)

@@ -25,10 +25,12 @@ DENSITY_MARGIN = 1.5
 MAX_LONE_POINTS = 2
 # Beyond this, a wall that the beams graze also gives lone returns. No beam passes through that.
 GRAZING_RANGE_M = 8.0
+GRAZING_STEPS = int(GRAZING_RANGE_M / BIN_M) * SLICES
 PASSING_M = 0.05
 # Beams that clip the vehicle's own edges leave a few stray returns. A surface this near takes far more of them.
 STRAY_RANGE_M = 2.8
 STRAY_SHARE = 0.016  # of the window's beams
+_WITH_NEIGHBOURS = sum(np.roll(np.eye(RAYS // BLOCK), shift, axis=0) for shift in (-1, 0, 1))  # sums three blocks
 
 
 def in_the_air(cloud: PolarCloud, standing: Array, beams_m: Array) -> Array:
@@ -50,10 +52,18 @@ def _density(counts: Array, support: Array, cells: Array, beams_m: Array) -> Arr
     """Returns in the air for each cell, by block: the mean count of the cells whose neighbours are empty."""
     lone, quiet = _lone_returns(counts, support, cells, beams_m)
     all_round = lone.sum(axis=0) / np.maximum(quiet.sum(axis=0), BLOCK**2)
-    lone, quiet = (each + np.roll(each, 1, axis=0) + np.roll(each, -1, axis=0) for each in (lone, quiet))
+    lone = _WITH_NEIGHBOURS @ lone
+    quiet = _WITH_NEIGHBOURS @ quiet
     density = np.maximum(lone / np.maximum(quiet, BLOCK**2 / 4), all_round)
     # Where the weather begins or ends within a block, its neighbour has the true density.
     return np.asarray(cv2.dilate(density, np.ones((1, 3), np.uint8)))
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _ray_and_step(cell: int, steps: int) -> tuple[int, int]:
+    """`divmod`, without its costly care for signs."""
+    ray = np.int64(np.uint32(cell) // np.uint32(steps))
+    return int(ray), int(cell - ray * steps)
 
 
 @njit(cache=True, nogil=True)
@@ -62,14 +72,16 @@ def _count(slices: Array, height: Array, standing: Array, beams: Array) -> tuple
     cells = np.full(len(standing), -1, np.int32)
     counts = np.zeros((RAYS, DEPTH), np.uint8)
     for k, i in enumerate(standing):
-        ray, step = divmod(slices[i], BINS * SLICES)
+        ray, step = _ray_and_step(slices[i], BINS * SLICES)
         if step >= DEPTH:
             continue
-        counts[ray, step] = min(counts[ray, step] + 1, 255)
-        behind = step // SLICES + 2
-        passing = max(beams[(ray - 1) % RAYS, behind], beams[(ray + 1) % RAYS, behind])
-        if step < GRAZING_RANGE_M / BIN_M * SLICES or passing < height[i] + PASSING_M:
-            cells[k] = ray * DEPTH + step
+        counts[ray, step] += counts[ray, step] < 255
+        if step >= GRAZING_STEPS:
+            behind = step // SLICES + 2
+            passing = max(beams[ray - 1, behind], beams[ray + 1 - RAYS, behind])
+            if passing >= height[i] + PASSING_M:
+                continue
+        cells[k] = ray * DEPTH + step
     return cells, counts
 
 
@@ -80,7 +92,7 @@ def _lone_returns(counts: Array, support: Array, cells: Array, beams: Array) -> 
     quiet = np.zeros((RAYS // BLOCK, DEPTH // BLOCK))
     for cell in cells:
         if cell >= 0:
-            ray, step = divmod(cell, DEPTH)
+            ray, step = _ray_and_step(cell, DEPTH)
             if support[ray, step] == counts[ray, step] <= MAX_LONE_POINTS:
                 lone[ray // BLOCK, step // BLOCK] += 1
     for ray in range(RAYS):
@@ -105,7 +117,7 @@ def _too_sparse(slices: Array, standing: Array, cells: Array, support: Array, ne
     for k, cell in enumerate(cells):
         if cell < 0:
             continue
-        ray, step = divmod(cell, DEPTH)
+        ray, step = _ray_and_step(cell, DEPTH)
         least = float(needed[ray // BLOCK, step // BLOCK])
         if step < STRAY_RANGE_M / BIN_M * SLICES:
             window = returns[(ray - 1) % RAYS] + returns[ray] + returns[(ray + 1) % RAYS]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
-from itertools import repeat
+import math
 
 import cv2
 import numpy as np
@@ -38,76 +36,120 @@ def unknown_objects(detections: Detections, ground: Ground, points: Array, driva
     frame = detections.frame
     weak = detections.weak
     corner = frame.viewpoint_m[:2] - SIDE * CELL_M / 2
-    cell, occupied, reached = _plan(points, drivable, corner)
-    plan = occupied.reshape(SIDE, SIDE)
-    _fill(plan, corner, detections.boxes, repeat(0))
-    under = np.zeros((SIDE, SIDE), np.int32)
-    if weak:
-        _fill(under, corner, weak[np.argsort(weak.score)], range(1, len(weak) + 1))  # the likeliest lies on top
-    cells = np.flatnonzero(plan.view(bool))
+    cell, counts, reached = _plan(points, drivable, corner)
+    claimed = _covering(corner, detections.boxes)
+    under = _covering(corner, weak[np.argsort(weak.score)] if weak else detections.boxes[:0])  # the likeliest on top
+    plan = (counts > 0) & (claimed == 0)
+    cells = np.flatnonzero(plan)
     xy = (np.column_stack([cells % SIDE, cells // SIDE]) + 0.5) * CELL_M + corner
+    under = under[cells]
 
-    joined = cv2.connectedComponents(cv2.dilate(plan, np.ones((3, 3), np.uint8)), connectivity=8)[1]
-    number = _in_pieces(joined.ravel()[cells].astype(np.int64), xy, frame)
+    grown = cv2.dilate(plan.view(np.uint8).reshape(SIDE, SIDE), np.ones((3, 3), np.uint8))
+    numbers = cv2.connectedComponents(grown, connectivity=8)[1].ravel()[cells]
+    odom_from_base = frame.ego.odom_from_base.matrix if frame.ego else np.eye(4)
+    pieces = _in_pieces(numbers, xy, np.ascontiguousarray(odom_from_base))
     # Behind a kerb, only what may be a road user counts.
-    near = (reached[cells] | (under.ravel()[cells] > 0)) & (np.hypot(*xy.T) < BESIDE_M)
-    wanted = np.bincount(number, near | _is_in_lane(xy, frame)) > 0
+    near = (reached[cells] | (under > 0)) & (np.hypot(*xy.T) < BESIDE_M)
+    order = np.argsort(pieces * (under.max(initial=0) + 1) + under)
     groups = np.zeros(SIDE * SIDE, np.int32)
-    groups[cells] = (number + 1) * wanted[number]
-
-    group = groups.take(cell)
-    if weak:
-        kept = np.flatnonzero(group > 0)
-        group[kept] = _parted(group[kept], under.ravel().take(cell[kept]))
-    return boxed(points, group, ground)
-
-
-def _in_pieces(number: Array, xy: Array, frame: CalibratedFrame) -> Array:
-    """The cells' object numbers, with long objects cut up, so that no footprint spans the road between two walls.
-
-    The cuts are fixed to the ground, or the pieces would seem to drive along with the vehicle.
-    """
-    reach = np.full((4, number.max(initial=0) + 1), -np.inf)
-    for farthest, along in zip(reach, (*xy.T, *-xy.T), strict=True):
-        np.maximum.at(farthest, number, along)
-    long = np.hypot(reach[0] + reach[2], reach[1] + reach[3]) > MAX_LENGTH_M
-    if frame.ego:
-        xy = frame.ego.odom_from_base.apply(np.pad(xy, ((0, 0), (0, 1))))[:, :2]
-    column, row = (np.floor(xy / PIECE_M).astype(np.int64) % SIDE).T
-    piece = (1 + row * SIDE + column) * long[number]
-    return np.asarray(np.unique(number * (SIDE * SIDE + 1) + piece, return_inverse=True)[1])
-
-
-def _fill(plan: Array, corner: Array, boxes: Boxes, values: Iterable[int]) -> None:
-    claims = replace(boxes, size=boxes.size + 2 * CLAIM_M).corners()[:, :4, :2]
-    for corners, value in zip(np.round(((claims - corner) / CELL_M - 0.5) * 16).astype(np.int32), values, strict=False):
-        cv2.fillConvexPoly(plan, corners, value, shift=4)
-
-
-def _parted(group: Array, under: Array) -> Array:
-    """Points' groups, parted by the box that they lie under. A part too small to come out joins the largest."""
-    _, first, part, points = np.unique(
-        group * np.int64(under.max(initial=0) + 1) + under, return_index=True, return_inverse=True, return_counts=True
-    )
-    whole = group[first]
-    by_size = np.lexsort((points, whole))
-    largest = by_size[np.searchsorted(whole, whole, "right") - 1]
-    return np.asarray(1 + np.where(points >= MIN_POINTS, np.arange(len(first)), largest)[part])
+    groups[cells] = _grouped(order, pieces, under, counts[cells], near | _is_in_lane(xy, frame))
+    return boxed(points, groups.take(cell), ground)
 
 
 @njit(cache=True, nogil=True)
 def _plan(points: Array, drivable: Array, corner: Array) -> tuple[Array, Array, Array]:
-    """Each point's cell, and by cell whether it holds one, and one on the drivable ground."""
+    """Each point's cell, and by cell how many it holds, and whether one is on the drivable ground."""
     cell = np.empty(len(points), np.int64)
-    occupied = np.zeros(SIDE * SIDE, np.uint8)
+    counts = np.zeros(SIDE * SIDE, np.int32)
     reached = np.zeros(SIDE * SIDE, np.bool_)
     for i in range(len(points)):
         u = int((points[i, 0] - corner[0]) * (1 / CELL_M))
         v = int((points[i, 1] - corner[1]) * (1 / CELL_M))
         cell[i] = min(max(v, 0), SIDE - 1) * SIDE + min(max(u, 0), SIDE - 1)
-        occupied[cell[i]] = 1
+        counts[cell[i]] += 1
         reached[cell[i]] |= drivable[i]
-    return cell, occupied, reached
+    return cell, counts, reached
+
+
+def _covering(corner: Array, boxes: Boxes) -> Array:
+    """By cell, the number from 1 of the last box that claims it, or 0."""
+    middles = (boxes.center[:, :2] - corner) / CELL_M - 0.5
+    halves = (boxes.size[:, :2] / 2 + CLAIM_M) / CELL_M
+    return np.asarray(_filled(middles, halves, np.cos(boxes.yaw, dtype=float), np.sin(boxes.yaw, dtype=float)))
+
+
+@njit(cache=True, nogil=True)
+def _filled(middles: Array, halves: Array, cos: Array, sin: Array) -> Array:
+    """Lengths are in cells. A cell that a box's edge runs through is the box's."""
+    numbers = np.zeros(SIDE * SIDE, np.int32)
+    for k in range(len(middles)):
+        edge = max(abs(cos[k]), abs(sin[k])) / 2
+        length = halves[k, 0] + edge
+        width = halves[k, 1] + edge
+        x = middles[k, 0]
+        y = middles[k, 1]
+        radius = math.hypot(length, width)
+        for v in range(int(max(y - radius, 0)), int(min(y + radius + 1, SIDE))):
+            for u in range(int(max(x - radius, 0)), int(min(x + radius + 1, SIDE))):
+                along = (u - x) * cos[k] + (v - y) * sin[k]
+                across = (v - y) * cos[k] - (u - x) * sin[k]
+                if abs(along) <= length and abs(across) <= width:
+                    numbers[v * SIDE + u] = k + 1
+    return numbers
+
+
+@njit(cache=True, nogil=True)
+def _in_pieces(numbers: Array, xy: Array, odom_from_base: Array) -> Array:
+    """A key for each cell's object, with long objects cut up, so that no footprint spans the road between two walls.
+
+    The cuts are fixed to the ground, or the pieces would seem to drive along with the vehicle.
+    """
+    count = numbers.max() + 1 if len(numbers) else 0
+    least = np.full((count, 2), np.inf)
+    most = np.full((count, 2), -np.inf)
+    for k, number in enumerate(numbers):
+        for axis in range(2):
+            least[number, axis] = min(least[number, axis], xy[k, axis])
+            most[number, axis] = max(most[number, axis], xy[k, axis])
+    keys = np.empty(len(numbers), np.int64)
+    for k, number in enumerate(numbers):
+        keys[k] = number * (SIDE * SIDE + 1)
+        diagonal2 = (most[number, 0] - least[number, 0]) ** 2 + (most[number, 1] - least[number, 1]) ** 2
+        if diagonal2 > MAX_LENGTH_M**2:
+            x = odom_from_base[0, 0] * xy[k, 0] + odom_from_base[0, 1] * xy[k, 1] + odom_from_base[0, 3]
+            y = odom_from_base[1, 0] * xy[k, 0] + odom_from_base[1, 1] * xy[k, 1] + odom_from_base[1, 3]
+            keys[k] += 1 + math.floor(y / PIECE_M) % SIDE * SIDE + math.floor(x / PIECE_M) % SIDE
+    return keys
+
+
+@njit(cache=True, nogil=True)
+def _grouped(order: Array, pieces: Array, under: Array, counts: Array, wanted: Array) -> Array:
+    """Each cell's group from 1, or 0 where no cell of its piece is wanted. `order` sorts by piece and then by `under`.
+
+    A piece is parted by the boxes that it lies under. A part too small to come out joins the largest.
+    """
+    part_of = np.empty(len(order), np.int32)
+    points = np.zeros(len(order) + 1, np.int64)  # by part
+    groups = np.zeros(len(order), np.int32)
+    part = 0
+    start = 0
+    while start < len(order):
+        end = start
+        largest = part + 1
+        is_wanted = False
+        while end < len(order) and pieces[order[end]] == pieces[order[start]]:
+            cell = order[end]
+            part += end == start or under[cell] != under[order[end - 1]]
+            part_of[cell] = part
+            points[part] += counts[cell]
+            largest = part if points[part] >= points[largest] else largest
+            is_wanted |= wanted[cell]
+            end += 1
+        if is_wanted:
+            for cell in order[start:end]:
+                groups[cell] = part_of[cell] if points[part_of[cell]] >= MIN_POINTS else largest
+        start = end
+    return groups
 
 
 def _is_in_lane(xy: Array, frame: CalibratedFrame) -> Array:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from numba import njit
 
 from fusion_perception.frames import Detections
+from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.obstacles.solid_points import SolidPoints
 from fusion_perception.obstacles.solidity import WEATHER_RANGE_M
@@ -25,12 +27,35 @@ def without_weather_boxes(detections: Detections, solid: SolidPoints) -> Detecti
         if not boxes:
             return boxes
         near = np.flatnonzero((np.hypot(*boxes.center[:, :2].T) < WEATHER_RANGE_M) & (boxes.range_sigma_m == 0))
-        near = near[boxes[near].contains(solid.weather).sum(axis=1) > AIRBORNE_PER_SOLID]
+        airborne = _count_inside(boxes[near], solid.weather)
+        near = near[airborne > AIRBORNE_PER_SOLID]
+        if not len(near):
+            return boxes
         suspects = boxes[near]
-        airborne = suspects.contains(solid.weather).sum(axis=1)
-        hollow = airborne > AIRBORNE_PER_SOLID * suspects.contains(solid.points).sum(axis=1)
+        hollow = airborne[airborne > AIRBORNE_PER_SOLID] > AIRBORNE_PER_SOLID * _count_inside(suspects, solid.points)
         columns = replace(suspects, size=suspects.size + np.array([0, 0, np.inf]))  # a radar's height is poor
         echoes = columns.contains(detections.frame.radar, RADAR_MARGIN_M).any(axis=1)
-        return boxes[np.setdiff1d(np.arange(len(boxes)), near[hollow & ~echoes])]
+        return boxes[np.delete(np.arange(len(boxes)), near[hollow & ~echoes])]
 
     return replace(detections, boxes=kept(detections.boxes), weak=kept(detections.weak))
+
+
+def _count_inside(boxes: Boxes, points: Array) -> Array:
+    rows = np.column_stack([boxes.center, boxes.size / 2, np.cos(boxes.yaw), np.sin(boxes.yaw)])
+    return np.asarray(_count(rows.astype(np.float32), np.ascontiguousarray(points).ravel()))
+
+
+@njit(cache=True, nogil=True)
+def _count(rows: Array, xyz: Array) -> Array:
+    """Without branches, so that it vectorises."""
+    counts = np.zeros(len(rows), np.int64)
+    for k in range(len(rows)):
+        center_x, center_y, center_z, half_length, half_width, half_height, cos, sin = rows[k]
+        count = 0
+        for i in range(len(xyz) // 3):
+            x = xyz[3 * i] - center_x
+            y = xyz[3 * i + 1] - center_y
+            inside = (abs(x * cos + y * sin) <= half_length) & (abs(y * cos - x * sin) <= half_width)
+            count += inside & (abs(xyz[3 * i + 2] - center_z) <= half_height)
+        counts[k] = count
+    return counts
