@@ -86,7 +86,6 @@ def _way(frame: CalibratedFrame, twist: Array, ahead_m: Array) -> Array:
 
 
 def _seen(frame: CalibratedFrame, ground: Ground, way: Array) -> Array:
-    sample = frame.points[:: len(frame.points) // SAMPLED_POINTS | 1]
     seen = np.zeros(way.shape, bool)
     for index, pose in enumerate(frame.sensor_poses):
         if pose.kind == "lidar":
@@ -94,7 +93,7 @@ def _seen(frame: CalibratedFrame, ground: Ground, way: Array) -> Array:
             offset = way - complex(*origin[:2])
             directions = (np.angle(offset) / (2 * np.pi) % 1 * BINS).astype(int)
             beside = (directions[..., None] + (-1, 0, 1)) % BINS
-            seen |= _reach_m(sample, ground, index, origin, beside)[beside].max(axis=2) >= abs(offset)
+            seen |= _reach_m(frame.points, ground, index, origin, beside)[beside].max(axis=2) >= abs(offset)
     return seen
 
 
@@ -103,10 +102,11 @@ def _reach_m(points: Array, ground: Ground, lidar: int, origin: Array, asked: Ar
     height_m = float(ground.flatten(origin[None])[0, 2])
     is_asked = np.zeros(BINS, bool)
     is_asked[asked] = True
-    range_m, angle = cv2.cartToPolar(*_offsets(points, lidar, origin))
+    stride = len(points) // SAMPLED_POINTS | 1
+    range_m, angle = cv2.cartToPolar(*_offsets(points, stride, lidar, origin))
     directions = (angle.ravel() * np.float32(BINS / (2 * np.pi))).astype(np.uint8)
     farthest_m, near = _farthest(range_m.ravel(), directions, is_asked)
-    points = points[near]
+    points = points.take(near * stride, axis=0)
     above_m = ground.flatten(points)[:, 2]
     histograms = _histograms(range_m.ravel()[near], directions[near], above_m, points[:, 2] - origin[2])
     ended = _ends_well(farthest_m * is_asked, *histograms, height_m)
@@ -116,14 +116,15 @@ def _reach_m(points: Array, ground: Ground, lidar: int, origin: Array, asked: Ar
 
 
 @njit(cache=True, nogil=True)
-def _offsets(points: Array, lidar: int, origin: Array) -> tuple[Array, Array]:
-    """Each point's x and y from this LiDAR, or 0 for another's."""
-    x = np.zeros(len(points), np.float32)
-    y = np.zeros(len(points), np.float32)
-    for i in range(len(points)):
-        if points[i, 4] == lidar:
-            x[i] = points[i, 0] - origin[0]
-            y[i] = points[i, 1] - origin[1]
+def _offsets(points: Array, stride: int, lidar: int, origin: Array) -> tuple[Array, Array]:
+    """Each sampled point's x and y from this LiDAR, or 0 for another's."""
+    sample = points[::stride]
+    x = np.zeros(len(sample), np.float32)
+    y = np.zeros(len(sample), np.float32)
+    for i in range(len(sample)):
+        if sample[i, 4] == lidar:
+            x[i] = sample[i, 0] - origin[0]
+            y[i] = sample[i, 1] - origin[1]
     return x, y
 
 

@@ -81,8 +81,8 @@ def _tightest(reach: Array) -> int:
     least_area = np.inf
     along = 0
     for way in range(QUARTER):
-        length = reach[way] + reach[way + 2 * QUARTER]
-        width = reach[way + QUARTER] + reach[way + 3 * QUARTER]
+        length = max(reach[way] + reach[way + 2 * QUARTER], MIN_SIDE_M)
+        width = max(reach[way + QUARTER] + reach[way + 3 * QUARTER], MIN_SIDE_M)
         area = length * width / (SQUARE_SLACK if way == 0 else 1)
         if area < least_area:
             least_area = area

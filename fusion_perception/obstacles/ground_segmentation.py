@@ -44,7 +44,9 @@ def standing_points(cloud: PolarCloud, lowest_m: Array, highest_m: Array) -> tup
 
 
 @njit(cache=True, nogil=True)
-def _standing(slices: Array, height: Array, lowest: Array, tops: Array, surface: Array, lidar_m: float) -> tuple[Array, Array]:
+def _standing(
+    slices: Array, height: Array, lowest: Array, tops: Array, surface: Array, lidar_m: float
+) -> tuple[Array, Array]:
     limit = np.empty((RAYS, BINS), np.float32)
     drivable = np.empty((RAYS, BINS), np.bool_)
     bins = np.empty(BINS, np.int64)
