@@ -19,7 +19,7 @@ from fusion_perception.ros.supervisor import node_command, supervise
 from fusion_perception.runner import OfflineRunner
 
 DEFAULTS = NodeSettings()
-TAKES_ROS_ARGS = {"allow_extra_args": True, "ignore_unknown_options": True}
+CONTEXT_SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}  # for --ros-args
 
 
 def run(
