@@ -147,3 +147,15 @@ def test_a_png_whose_chunk_claims_gigabytes_is_refused_by_its_header(chunk):
     data[data.index(chunk) - 4] = 0xFF
     with pytest.raises(PerceptionError, match="no whole JPEG or PNG"):
         image_size(compressed_image(header(0, "camera"), "png", bytes(data)))
+
+
+@pytest.mark.parametrize("shape", [(33, 47, 3), (64, 64, 3)])
+def test_a_colour_png_gives_opencvs_pixels_unless_a_byte_is_damaged(shape):
+    bgr = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    data = bytearray(cv2.imencode(".png", bgr)[1])
+    head = header(0, "camera")
+    np.testing.assert_equal(decode_image(compressed_image(head, "png", bytes(data))), bgr[:, :, ::-1])
+    np.testing.assert_equal(decode_image(compressed_image(head, "rgb8; png compressed rgb8", bytes(data))), bgr)
+    data[len(data) // 2] ^= 1
+    with pytest.raises(PerceptionError, match="no whole JPEG or PNG"):
+        decode_image(compressed_image(head, "png", bytes(data)))
