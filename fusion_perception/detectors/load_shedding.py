@@ -8,7 +8,9 @@ from dataclasses import replace
 from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.health.codes import Code, Diagnostic
 
-SPARE_S = 0.04  # idling so long before a frame earns more cameras
+# How long a frame waited for the detector: less than the first earns more cameras, and more than the second costs some.
+PROMPT_S = 0.005
+BACKLOG_S = 0.03
 STEP = 0.5  # cameras a frame. It is also the floor, so that the turns never stop.
 _SHEDDING = "Too slow for every camera in every frame, so they take turns. Lower range_m, list fewer, or use a GPU."
 
@@ -22,11 +24,16 @@ class LoadShedder:
         self._required = required
         self._rate = 0.0  # cameras a frame
         self._credit = 0.0
+        self._dropped = 0
         self._waiting: list[str] = []  # the one that has waited longest comes first
 
-    def detect(self, frame: CalibratedFrame, dropped: int, idled_s: float) -> Detections:
+    def detect(self, frame: CalibratedFrame, dropped: int, waited_s: float) -> Detections:
         optional = [camera.sensor for camera in frame.cameras if camera.sensor not in self._required]
-        shed = self._choose(optional, bool(dropped and len(frame.points)), idled_s)
+        # A frame that replaced a dropped one has not waited long itself.
+        behind = dropped > self._dropped or waited_s > BACKLOG_S
+        change = -STEP if behind else STEP * (waited_s < PROMPT_S)
+        self._dropped = dropped
+        shed = self._choose(optional, bool(dropped and len(frame.points)), change)
         if not shed:
             self.with_all += 1
             return self._detect(frame)
@@ -34,12 +41,12 @@ class LoadShedder:
         detections = self._detect(replace(frame.without(shed), diagnostics=(*frame.diagnostics, *evidence)))
         return replace(detections, frame=frame, image_boxes=())
 
-    def _choose(self, optional: list[str], overloaded: bool, idled_s: float) -> list[str]:
+    def _choose(self, optional: list[str], overloaded: bool, change: float) -> list[str]:
         """The cameras to leave out."""
         if not overloaded or not optional:
             self._rate = max(self._rate, len(optional))
             return []
-        self._rate = min(max(self._rate + (STEP if idled_s > SPARE_S else -STEP), STEP), len(optional))
+        self._rate = min(max(self._rate + change, STEP), len(optional))
         allowed, self._credit = divmod(self._credit + self._rate, 1)
         self._waiting = [name for name in optional if name not in self._waiting] + self._waiting
         in_turn = [name for name in self._waiting if name in optional]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 from fusion_perception.detectors.load_shedding import LoadShedder
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.errors import PerceptionError
@@ -26,7 +24,6 @@ class InferenceNode(Stage):
         super().__init__("inference")
         self._required = {name for name, sensor in self.settings.load_rig().sensors.items() if sensor.required}
         self._load(self.settings)
-        self._done_s = 0.0
         self._boxes = BoxListener(self, self.settings.boxes_topic) if self.settings.boxes_topic else None
 
     def apply(self, settings: NodeSettings, changed: list[str]) -> None:
@@ -49,8 +46,7 @@ class InferenceNode(Stage):
     def process(self, item: CalibratedFrame) -> Detections:
         if self._boxes:
             item = self._boxes.attach(item)
-        detected = self._shedder.detect(item, self.mailbox.dropped, time.monotonic() - self._done_s)
-        self._done_s = time.monotonic()
+        detected = self._shedder.detect(item, self.mailbox.dropped, self.mailbox.waited_s)
         self.diagnostics.facts["with_all_cameras"] = str(self._shedder.with_all)
         self.diagnostics.facts["backend"] = self._detector.backend  # it changes if the GPU is lost
         return detected

@@ -22,23 +22,28 @@ def shed(names, steps, required=(), **changes):
         return Detections(each, Boxes.of([], []), tuple(each.present.values()), each.diagnostics)
 
     shedder = LoadShedder(detect, required)
-    return given, [shedder.detect(frame, dropped, idled_s) for dropped, idled_s in steps][-1]
+    return given, [shedder.detect(frame, dropped, waited_s) for dropped, waited_s in steps][-1]
 
 
 @pytest.mark.parametrize("names", ["a", "ab", "abcdef"])
 def test_however_slow_the_computer_every_camera_keeps_getting_turns(names):
-    given, _ = shed(names, [(0, 0.0)] + [(1, 0.0)] * 40)
+    given, _ = shed(names, [(0, 0.0)] + [(1, 0.06)] * 40)
     settled = given[-2 * len(names) :]
     assert given[0] == names and sorted("".join(settled)) == list(names)
 
 
 def test_the_cameras_come_back_with_time_to_spare():
-    given, last = shed("ab", [(0, 0.0), *[(1, 0.0)] * 4, *[(1, 0.05)] * 4])
+    given, last = shed("ab", [(0, 0.0), *[(1, 0.06)] * 4, *[(1, 0.001)] * 4])
     assert given[-1] == "ab" and not last.diagnostics
 
 
+def test_a_frame_dropped_long_ago_and_short_waits_cost_no_camera():
+    given, _ = shed("a", [(0, 0.0), (1, 0.0), (1, 0.0), *[(1, 0.02), (1, 0.0)] * 5])
+    assert given[1:] == ["", *["a"] * 11]
+
+
 def test_a_required_camera_is_never_shed_and_one_that_waits_is_degraded():
-    given, last = shed("abc", [(0, 0.0)] + [(1, 0.0)] * 9, required={"b"})
+    given, last = shed("abc", [(0, 0.0)] + [(1, 0.06)] * 9, required={"b"})
     states = {name: status.state for name, status in HealthMonitor(Rig()).judge(last).sensors.items()}
     assert all("b" in each for each in given)
     assert {name: states[name] for name in "abc"} == {name: "ok" if name in given[-1] else "degraded" for name in "abc"}
