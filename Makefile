@@ -35,6 +35,7 @@ $(VENV)/.installed: setup.py
 	touch $(VENV)/COLCON_IGNORE
 	$(BIN)/pip install --quiet torch==$(TORCH) $(HOLD) --editable ".[train,hub,bench,ray,dev,$(GPU)$(ROS_EXTRA)]"
 	$(BIN)/python -m compileall -q fusion_perception
+	$(BIN)/python -m fusion_perception.warm_up
 	touch $@
 
 $(VENV)/.ready: $(VENV)/.installed fusion_perception/recordings/interfaces.py

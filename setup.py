@@ -74,6 +74,7 @@ setup(
         "typer>=0.16",
         "rich>=13",
         "jinja2>=3",
+        "threadpoolctl>=3",
         "kiss-icp>=1.3,<2",
     ],
     extras_require={

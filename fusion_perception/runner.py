@@ -1,6 +1,7 @@
 """Runs the pipeline on a recording, whose arrival times drive the deadlines.
 
-Reading, the networks and tracking overlap on three threads. They keep in step, so the result is `Pipeline.step`'s.
+Three threads overlap: reading with the camera network, the rest of the detector, and tracking. They keep in step, so
+the result is `Pipeline.step`'s.
 """
 
 from __future__ import annotations
@@ -87,13 +88,14 @@ class OfflineRunner:
     def detect(self, detector: Detector, selections: Iterator[Selection] | None = None) -> Iterator[Detections]:
         """The detector's own boxes, with no tracks and no unknown obstacles: of all frames, or of those selected."""
         inference = Inference(detector)
-        frames = Prefetch(self.preprocessed(selections))
-        for frame, sample in frames:
+        preprocessed = self.preprocessed(selections)
+        frames = Prefetch((frame, sample, inference.find_image_boxes(frame)) for frame, sample in preprocessed)
+        for frame, sample, image_boxes in frames:
             self._timer("wait")
             self.calibration.observe(sample)
             frames.prepare()  # only now, since that has set the next frame's corrections
             self._timer("drift watch")
-            detections = inference.run(frame)
+            detections = inference.run(frame, image_boxes)
             self.calibration.add_boxes(detections)
             yield detections
 

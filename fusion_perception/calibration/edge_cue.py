@@ -85,6 +85,13 @@ class EdgeCue:
         return scores
 
 
+def warm_up() -> None:
+    """Compiles the loop, so that no real frame waits for that."""
+    no_rows = np.zeros((0, 8), np.float32)
+    pinhole = np.ones(3, np.float32)
+    _score(no_rows, np.zeros(0, np.int32), np.zeros((1, 2, 2), np.int8), pinhole, no_rows, np.zeros(0, np.float32))
+
+
 def _pair(
     keyframe: Keyframe, camera_from_base: Array, calibrations: Calibrations, edge_image: EdgeImage, max_points: int
 ) -> _Pair:

@@ -43,6 +43,11 @@ def surface_neighbours(azimuth: Array, elevation: Array, range_m: Array) -> Arra
     return neighbours
 
 
+def warm_up() -> None:
+    """Compiles the loop, so that no real frame waits for that."""
+    surface_neighbours(*np.ones((3, 1), np.float32))
+
+
 def _probes(side: int) -> tuple[Array, Array]:
     """The cells in which to look for a neighbour, as columns and rows, nearest first, and how far each counts."""
     along_ring = side in (LEFT, RIGHT)

@@ -8,7 +8,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fusion_perception.allocator import tune_allocator
 from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.config.rig import load_rig
@@ -17,6 +16,7 @@ from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import NO_ROOM, OutputFolder, validated
 from fusion_perception.ingest.discovery import parse_kinds
+from fusion_perception.process_tuning import settle_memory, tune_process
 from fusion_perception.recordings import output
 from fusion_perception.recordings.box_input import BoxInput
 from fusion_perception.recordings.inputs import is_bag
@@ -95,7 +95,8 @@ def detect(
     results = OutputFolder(out, "detect", read, released_results)
     suffixes = [f"-{number}" for number in range(1, len(sources) + 1)] if len(sources) > 1 else [""]
     results.check({name: None for suffix in suffixes for name in output.names_of(work.formats, suffix)})
-    tune_allocator()
+    tune_process()
+    settle_memory()
     if notice := licence_notice(model, load_pack(model).card.origin.licence):
         say(notice)
     with ExitStack() as stack:

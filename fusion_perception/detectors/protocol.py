@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
-from fusion_perception.frames import CalibratedFrame, Detections
+from fusion_perception.frames import CalibratedFrame, Detections, ImageBoxes
 
 
 class Detector(Protocol):
@@ -19,3 +19,14 @@ class Detector(Protocol):
 
     def warm_up(self) -> None:
         """Compile and allocate, so that the first real frame is no slower than the rest."""
+
+
+@runtime_checkable
+class CamerasFirst(Protocol):
+    """A detector whose camera network can run on one frame while the rest of it runs on the frame before."""
+
+    def find_image_boxes(self, frame: CalibratedFrame) -> tuple[ImageBoxes, ...] | None:
+        """For `detect` alone. None where nothing is gained by finding them first."""
+
+    def detect(self, frame: CalibratedFrame, image_boxes: tuple[ImageBoxes, ...] | None = None) -> Detections:
+        """The same boxes with and without those that were found in this frame's images."""

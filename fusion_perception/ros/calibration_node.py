@@ -20,7 +20,7 @@ from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
 from fusion_perception.ros.subscribing import InputTopics, latched_qos
-from fusion_perception.warm_up import warm_up_preprocessor
+from fusion_perception.warm_up import compile_loops
 
 DISCOVERY_S = 0.25
 QUEUE = 100
@@ -39,7 +39,7 @@ class CalibrationNode(Stage):
         self._router = Router(placer=self._preprocessor.placer)
         self._inbox: SimpleQueue[tuple[str, str, Any]] = SimpleQueue()  # so that no callback waits for a frame
         self._watch = DriftWatch(self, self._rig)
-        warm_up_preprocessor()
+        compile_loops(self.get_logger().info)
         self._inputs = InputTopics(self, self._rig)
         self._subscriptions_by_topic: dict[str, list[Any]] = {}
         self._discover()

@@ -15,12 +15,10 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
-from fusion_perception.allocator import tune_allocator
 from fusion_perception.errors import PerceptionError, printable
+from fusion_perception.process_tuning import settle_memory, tune_process
 from fusion_perception.ros.environment import profile_environment
 from fusion_perception.ros.stage import Stage
-
-SWITCH_S = 0.0005  # Python's 5 ms would be waited out after each compiled call, while another stage runs Python
 
 
 @contextmanager
@@ -48,8 +46,7 @@ def ros_session(own_signals: bool = True) -> Iterator[threading.Event]:
 
 def spin(stages: Sequence[Callable[[], Stage]]) -> None:
     """Stages that share a process hand their frames on directly."""
-    sys.setswitchinterval(SWITCH_S)
-    tune_allocator()
+    tune_process()
     with ros_session() as stop, ExitStack() as stack:
         executor = SingleThreadedExecutor()
         nodes = []
@@ -57,6 +54,7 @@ def spin(stages: Sequence[Callable[[], Stage]]) -> None:
             nodes.append(make())
             stack.callback(nodes[-1].close)
             executor.add_node(nodes[-1])
+        settle_memory()
         for node, following in zip(nodes, [*nodes[1:], None], strict=True):
             node.start(subscribe=node is nodes[0], following=following)
         while not stop.is_set():

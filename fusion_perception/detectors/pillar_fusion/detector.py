@@ -10,13 +10,13 @@ import numpy as np
 from fusion_perception.detectors.pillar_fusion.backends import load_finder
 from fusion_perception.detectors.pillar_fusion.bev import grid_side
 from fusion_perception.detectors.pillar_fusion.finder import Finder, HostFinder, Measurements
-from fusion_perception.detectors.pillar_fusion.gathering import gather
+from fusion_perception.detectors.pillar_fusion.gathering import Gathered, gather
 from fusion_perception.detectors.pillar_fusion.gpu.fallback import Fallback
 from fusion_perception.detectors.pillar_fusion.own_class_head import OwnClassHead
 from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
-from fusion_perception.detectors.pillar_fusion.stages import CAMERA_STAGES, Stages
+from fusion_perception.detectors.pillar_fusion.stages import CAMERA_STAGES, Stages, image_rois
 from fusion_perception.detectors.settings import WEAK_SHARE, DetectorSettings
-from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, SensorPose
+from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, ImageBoxes, SensorPose
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
@@ -70,9 +70,21 @@ class PillarFusionDetector:
     def backend(self) -> str:
         return self._finder.name
 
-    def detect(self, frame: CalibratedFrame) -> Detections:
+    def find_image_boxes(self, frame: CalibratedFrame) -> tuple[ImageBoxes, ...] | None:
+        """A GPU takes the whole frame at once."""
+        if not (isinstance(self._finder, HostFinder) and frame.cameras):
+            return None
+        gathered, _ = self._gather(frame)
+        if gathered is None:
+            return None
+        return self._finder.image_boxes([roi.camera for roi in image_rois(gathered.given)], self._timer)
+
+    def _gather(self, frame: CalibratedFrame) -> tuple[Gathered | None, list[Diagnostic]]:
         names = self._stages.names
-        gathered, diagnostics = gather(frame, cameras=not CAMERA_STAGES.isdisjoint(names), radar="radar" in names)
+        return gather(frame, cameras=not CAMERA_STAGES.isdisjoint(names), radar="radar" in names)
+
+    def detect(self, frame: CalibratedFrame, image_boxes: tuple[ImageBoxes, ...] | None = None) -> Detections:
+        gathered, diagnostics = self._gather(frame)
         self._timer("centring")
         if gathered is None or not self._can_see(gathered.given):
             return Detections(frame, None, (), (*frame.diagnostics, *diagnostics))
@@ -82,7 +94,7 @@ class PillarFusionDetector:
         if external is not None:
             classes = classes.with_rows(row for row in external.classes.rows if row.name not in classes.names)
             external = external.in_table(classes).moved(level_from_base)
-        fused = self._stages.fuse(gathered.given, gathered.ground_sigma, external)
+        fused = self._stages.fuse(replace(gathered.given, image_boxes=image_boxes), gathered.ground_sigma, external)
         least = self._settings.min_score
 
         boxes = fused.boxes[fused.boxes.score >= WEAK_SHARE * least]

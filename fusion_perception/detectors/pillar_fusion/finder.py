@@ -63,10 +63,7 @@ class HostFinder:
         ground = given.ground
         cameras = given.cameras
         points = given.points
-        found = given.image_boxes
-        if found is None:
-            found = tuple(map(self._image_boxes, cameras))
-            timer("camera network")
+        found = self.image_boxes(cameras, timer) if given.image_boxes is None else given.image_boxes
         returns = len(given.returns) if self.form in RADAR_FORMS else 0
         flat = ground.flatten(points := np.vstack([points, given.returns]) if returns else points)
         if returns:
@@ -82,6 +79,11 @@ class HostFinder:
         boxes, support = refine(self.networks["refiner"], flat[: len(given.points)], proposals)
         timer("refiner")
         return Findings(boxes, proposals.facing(), support, found)
+
+    def image_boxes(self, cameras: Sequence[CameraImage], timer: Timer) -> tuple[ImageBoxes, ...]:
+        found = tuple(map(self._image_boxes, cameras))
+        timer("camera network")
+        return found
 
     def _image_boxes(self, camera: CameraImage) -> ImageBoxes:
         framing = Framing.of(camera.image, camera.intrinsics.fy, camera.zoom)

@@ -30,6 +30,10 @@ CAMERA_STAGES = {"early", "cascade", "late", "monocular"}
 WEAKEST = 0.03  # no camera lifts a box from below this
 
 
+def image_rois(given: Measurements) -> list[ImageRoi]:
+    return [ImageRoi.of(camera, given.ground, lidar=len(given.points) > 0) for camera in given.cameras]
+
+
 @dataclass(frozen=True, eq=False)
 class Look:
     """The networks' boxes in the ground's level frame, and the cameras that are believed."""
@@ -85,10 +89,11 @@ class Stages:
 
     def look(self, given: Measurements, external: Boxes | None = None) -> Look:
         """Where the LiDAR's boxes show a camera that painted to be broken, they are found again without its paint."""
-        rois = [ImageRoi.of(camera, given.ground, lidar=len(given.points) > 0) for camera in given.cameras]
+        rois = image_rois(given)
         given = replace(given, cameras=[roi.camera for roi in rois])
         paints = ["early" in self.names and camera.record != "refuted" and external is None for camera in given.cameras]
-        look = self._painted_by(paints, given, None) if external is None else self._proposed_by(external, given)
+        known = given.image_boxes
+        look = self._painted_by(paints, given, known) if external is None else self._proposed_by(external, given)
         believed = [not len(given.points) or agreement.believed for agreement in look.agreements]
         if not all(compress(believed, paints)):
             paints = [painted and agrees for painted, agrees in zip(paints, believed, strict=True)]

@@ -27,6 +27,7 @@ from fusion_perception.recordings.video import video_writer
 from fusion_perception.runner import OfflineRunner
 from fusion_perception.tools.batch.jobs import Recipe, Reporter
 from fusion_perception.tools.batch.sources import BatchInput
+from fusion_perception.warm_up import compile_loops
 
 _loaded: dict[str, Detector] = {}
 
@@ -35,6 +36,7 @@ def detector_of(recipe: Recipe, say: Callable[[str], None]) -> Detector:
     """A worker keeps its networks from one recording to the next."""
     if recipe.key not in _loaded:
         _loaded.clear()
+        compile_loops(say)
         _loaded[recipe.key] = load_detector(recipe.settings, say)
     return _loaded[recipe.key]
 

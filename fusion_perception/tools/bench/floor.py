@@ -62,7 +62,7 @@ def find_floor(job: BenchJob, backend: str, report: Callable[[str], None]) -> Fl
     operations: Counter[str] = Counter()
     networks = {role: CountingNetwork(graph, operations) for role, graph in graphs.items()}
     finder = HostFinder(backend, dict(networks), form, grid_side(job.settings.range_m))
-    detected = job.pipeline().detect(PillarFusionDetector(pack, job.settings, report, finder=finder))
+    detected = map(PillarFusionDetector(pack, job.settings, report, finder=finder).detect, job.pipeline().calibrated())
     frames = len(list(islice((frame for frame in detected if frame.boxes is not None), COUNTED_FRAMES)))
     if backend.startswith("TensorRT"):
         operations = Counter({"fp16" if precision == "auto" else precision: operations.total()})

@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from fusion_perception.allocator import tune_allocator
 from fusion_perception.config.rig import load_rig
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.frames import Kind
+from fusion_perception.process_tuning import settle_memory, tune_process
 from fusion_perception.recordings import results
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.runner import OfflineRunner
@@ -68,7 +68,8 @@ def time_offline(job: BenchJob, frames: int) -> Offline:
 
 
 def _time(job: BenchJob, frames: int) -> Offline:
-    tune_allocator()  # as `detect` does
+    tune_process()  # these two as `detect` does
+    settle_memory()
     watch, own = Stopwatch(), psutil.Process()
     detector = load_detector(job.settings, lambda _: None, watch.timer)
     sizes: list[tuple[int, int]] = []
