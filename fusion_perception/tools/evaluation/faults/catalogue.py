@@ -19,7 +19,7 @@ from fusion_perception.tools.evaluation.faults.weather import weathered
 
 LATE_MS = 200
 USUAL_TURNS_DEG = (1, 3, 5)
-KIND_NAMES: dict[Kind, str] = {"lidar": "LiDAR", "camera": "camera", "radar": "radar"}
+KIND_NAMES: dict[Kind, str] = {"lidar": "LiDAR", "camera": "camera", "radar": "radar", "depth": "depth camera"}
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ def _catalogue() -> Iterator[Fault]:
                     f"lidar-{share}-beams", f"1 beam in {step}", of, partial(clouds.thinned, step), beam_step=step
                 )
             yield Fault("lidar-blocked", f"no points in the {clouds.BLOCKED_DEG}° ahead", of, clouds.blocked)
+            continue
+        if kind == "depth":
             continue
         if kind == "depth":
             continue
