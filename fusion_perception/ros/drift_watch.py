@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -26,7 +25,6 @@ from fusion_perception.ros.stage import Stage
 from fusion_perception.ros.subscribing import latched_qos
 
 POLL_S = 0.1
-NICENESS = 10  # the frames come first, and the watch takes what they leave
 
 
 class DriftWatch:
@@ -91,7 +89,6 @@ class DriftWatch:
             self._clocks.publish(String(data=json.dumps(self._offsets_ns)))
 
     def _work(self) -> None:
-        os.nice(NICENESS)  # on Linux, this holds for the calling thread alone
         try:
             while not self._closing.is_set():
                 if sample := self._samples.take(POLL_S):
