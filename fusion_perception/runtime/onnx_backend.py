@@ -22,8 +22,8 @@ class OnnxNetwork:
         )
         # Spinning threads would starve the other nodes, and the other network.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # Shapes differ from frame to frame. A plan would be kept for each, and an arena for each network.
-        options.enable_mem_pattern = options.enable_cpu_mem_arena = False
+        # Shapes differ from frame to frame. A plan would be kept for each.
+        options.enable_mem_pattern = False
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._names = [given.name for given in self._session.get_inputs()]
 
