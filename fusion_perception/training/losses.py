@@ -11,7 +11,7 @@ from fusion_perception.detectors.pillar_fusion.networks.camera import TYPICAL_RE
 from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, SparseFusion
 from fusion_perception.detectors.pillar_fusion.networks.layers import at_cells
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
-from fusion_perception.detectors.pillar_fusion.refiner import POINTS
+from fusion_perception.detectors.pillar_fusion.refiner_groups import GROUP_POINTS
 from fusion_perception.training.distillation import (
     fusion_distillation_loss,
     heat_distillation_loss,
@@ -19,7 +19,6 @@ from fusion_perception.training.distillation import (
 )
 from fusion_perception.training.replay import REPLAYED
 
-GROUP_POINTS = (16, 40, 80, POINTS)
 # GT sampling makes trucks, people and riders far more common than they are on a street. So that scores still hold
 # there, background counts for more in their channels of the heat map.
 BACKGROUND_WEIGHTS = (1.0, 1.5, 2.5, 2.0)

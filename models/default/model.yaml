@@ -68,10 +68,10 @@ fusion:
   fp16: {name: fusion.fp16.onnx, sha256: 7af5b9251e0ad3a3435b406e0a6ee2064620448c1dc8227f8859137532dae3af}
   int8: {name: fusion.int8.onnx, sha256: 58a4e092654dd3c907df278a72c2f397b987642a8662c53edc9df5ec02a90812}
 refiner:
-  onnx: {name: refiner.onnx, sha256: 7614d35eff74cb9cc05ef6bb7206095295b5f3f2b500eebcf66a83db72f85cea}
+  onnx: {name: refiner.onnx, sha256: 410090f1016b5bfc44298f189e8eb8a6cf7a20958d4f163224351ca5ebf58351}
   weights: {name: refiner.safetensors, sha256: c41501539057c76e879dd6734df8bdd54d9ab32b1f0cdf6abfe600feeb128237}
   input:
-    smallest: [1, 1, 128, 16]
+    smallest: [1, 1, 16, 16]
     usual: [1, 48, 128, 16]
     largest: [1, 300, 128, 16]
   steps: 52313

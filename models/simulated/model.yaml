@@ -44,10 +44,10 @@ fusion:
   fp16: {name: fusion.fp16.onnx, sha256: 1dd7e14f8a4181225c4b25f3d2ddf71c1ee39c08f3301abb43cfa2ff589cbab9}
   int8: {name: fusion.int8.onnx, sha256: 87a07374cae79daa653bc2c4b7ed5275d46f4771709597feb4b3d7671ae8be61}
 refiner:
-  onnx: {name: refiner.onnx, sha256: 670df5754e2edb63cb7e581276d90e41958d0dea04af5b51f9835421a4ee7732}
+  onnx: {name: refiner.onnx, sha256: 3271b35d0ee9f2b278d3e5f796ef08dcf303679974a1d3bf02c5224c50394b00}
   weights: {name: refiner.safetensors, sha256: 6d9dcf43e6c41655dbdaf0b81fd5c535150d63418fe34b5d2d108c2c83ffac4d}
   input:
-    smallest: [1, 1, 128, 16]
+    smallest: [1, 1, 16, 16]
     usual: [1, 48, 128, 16]
     largest: [1, 300, 128, 16]
   steps: 8891

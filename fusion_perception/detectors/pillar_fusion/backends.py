@@ -11,8 +11,9 @@ from fusion_perception.detectors.pillar_fusion.finder import Finder, HostFinder
 from fusion_perception.detectors.pillar_fusion.gpu.engines import built_engines, precision_of
 from fusion_perception.detectors.pillar_fusion.gpu.fallback import Fallback
 from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT, PillarFusionPack, Role
+from fusion_perception.detectors.pillar_fusion.refiner_groups import GROUP_POINTS, refine_in_groups
 from fusion_perception.errors import PerceptionError, require
-from fusion_perception.runtime import Backend, Precision
+from fusion_perception.runtime import Backend, Network, Precision
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.runtime.gpu.builder import Builder, tensorrt_module
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
@@ -38,7 +39,10 @@ def load_finder(
 
 def cpu_finder(pack: PillarFusionPack, precision: Precision, side: int) -> HostFinder:
     graphs, form = cpu_graphs(pack, precision)
-    return HostFinder("onnxruntime", {role: OnnxNetwork(graph) for role, graph in graphs.items()}, form, side)
+    networks: dict[Role, Network] = {role: OnnxNetwork(graph) for role, graph in graphs.items()}
+    if precision != "fp32" and pack.card.refiner.input.smallest[2] <= GROUP_POINTS[0]:
+        networks["refiner"] = partial(refine_in_groups, networks["refiner"])
+    return HostFinder("onnxruntime", networks, form, side)
 
 
 def cpu_graphs(pack: PillarFusionPack, precision: Precision) -> tuple[dict[Role, Path], Form]:

@@ -13,6 +13,7 @@ from fusion_perception.detectors.pack import CARD, Card, Pack, PackFile, load_pa
 from fusion_perception.detectors.pillar_fusion import bev, camera, pillars, refiner
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.late import FEATURES
+from fusion_perception.detectors.pillar_fusion.refiner_groups import GROUP_POINTS
 from fusion_perception.detectors.settings import DEFAULT_RANGE_M, RANGE_M
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, validated
@@ -104,7 +105,7 @@ INPUT_SHAPES: dict[Role, InputShapes] = {
         largest=bev.grid_shape(RANGE_M[1]),
     ),
     "refiner": InputShapes(
-        smallest=(1, 1, refiner.POINTS, refiner.FEATURES),
+        smallest=(1, 1, GROUP_POINTS[0], refiner.FEATURES),
         usual=(1, 48, refiner.POINTS, refiner.FEATURES),
         largest=(1, bev.PEAKS, refiner.POINTS, refiner.FEATURES),
     ),
