@@ -253,7 +253,8 @@ def test_tensorrt_rtx_records_its_own_graphs_and_keeps_its_kernels(monkeypatch, 
 def test_a_graph_to_be_timed_builds_and_runs_on_zeros(gpu, monkeypatch):
     graph = onnx.load(PACK.graph(PACK.card.refiner))
     shape = PACK.card.refiner.input.smallest
-    graph.graph.input[0].type.tensor_type.shape.dim[1].dim_value = shape[1]
+    for axis, size in zip(graph.graph.input[0].type.tensor_type.shape.dim, shape, strict=True):
+        axis.dim_value = size
     plans = []
     context = Context(gpu, graph.SerializeToString(), [shape] * 3)
     context.set_input_shape(INPUT, shape)
