@@ -67,7 +67,7 @@ class _Encoder:
         # With its index at the start, a browser can begin to play before it has the whole file.
         container = self._av.open(str(self._path.absolute()), "w", format="mp4", options={"movflags": "+faststart"})
         self._stack.enter_context(container)
-        self._stream = container.add_stream("libx264", rate_hz, options={"preset": "veryfast", "crf": "23"})
+        self._stream = container.add_stream("libx264", rate_hz, options={"preset": "superfast", "crf": "23"})
         self._stream.height, self._stream.width, _ = self._waiting[0][1].shape
         self._stream.pix_fmt = "yuv420p"
         self._stream.codec_context.colorspace = _BT601

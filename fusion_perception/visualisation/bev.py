@@ -8,7 +8,7 @@ import numpy as np
 from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.frames import CalibratedFrame, Occupancy, TrackedFrame, Tracks
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.visualisation.overlay import SHOWN_MPS, colour_of, put_text
+from fusion_perception.visualisation.overlay import SHOWN_MPS, colour_of, plain_image, put_text
 
 BACKGROUND = (16, 18, 24)
 _FREE = (24, 36, 40)
@@ -23,6 +23,7 @@ MIN_SIDE_M = 20.0
 STEP_M = 5.0  # the view's edges aim for multiples of this, so that they do not tremble
 OUTLIER_PERCENT = 0.5  # of the points, beyond each edge
 SHRINK_SHARE = 0.03  # of the room to spare, in each frame
+SAMPLED_POINTS = 10_000  # enough for a percentile
 LOW_M = 0.5  # points up to this height are drawn as ground
 
 
@@ -39,7 +40,8 @@ class Viewport:
     def fit(self, result: TrackedFrame) -> None:
         extents = [np.zeros((1, 2))]
         for table in (result.frame.points, result.frame.radar):
-            xy = table[(abs(table[:, :2]) <= self._range_m).all(axis=1), :2]
+            sample = table[:: len(table) // SAMPLED_POINTS + 1, :2]
+            xy = sample[(abs(sample) <= self._range_m).all(axis=1)]
             if len(xy):
                 extents.append(np.percentile(xy, (OUTLIER_PERCENT, 100 - OUTLIER_PERCENT), axis=0))
         if result.seen:
@@ -57,12 +59,13 @@ class Viewport:
 
     def pixels(self, xy: Array, side_px: int) -> Array:
         """Columns and rows. x points up and y to the left."""
-        offsets = (xy - self.center_m)[..., ::-1] / self.side_m
-        return np.asarray(np.round((0.5 - offsets) * side_px).astype(np.int32))
+        scale = side_px / self.side_m
+        columns, rows = (side_px / 2 + scale * (float(self.center_m[axis]) - xy[..., axis]) for axis in (1, 0))
+        return np.rint(np.stack([columns, rows], axis=-1)).astype(np.int32)
 
 
 def draw_bev(result: TrackedFrame, side_px: int, viewport: Viewport) -> Array:
-    image = np.full((side_px, side_px, 3), BACKGROUND, np.uint8)
+    image = plain_image(side_px, side_px, BACKGROUND)
     if result.obstacles and result.obstacles.occupancy:
         _draw_occupancy(image, viewport, result.obstacles.occupancy)
     _draw_rings(image, viewport)
@@ -83,8 +86,12 @@ def _draw_occupancy(image: Array, viewport: Viewport, grid: Occupancy) -> None:
     pixel_m = viewport.side_m / len(image)
     front_m, left_m = viewport.center_m + viewport.side_m / 2
     states = grid.resampled(np.array([[0, -pixel_m, front_m], [-pixel_m, 0, left_m]]), len(image))
-    image[states == Occupancy.FREE] = _FREE
-    image[states == Occupancy.OCCUPIED] = _OCCUPIED
+    for state, colour in ((Occupancy.FREE, _FREE), (Occupancy.OCCUPIED, _OCCUPIED)):
+        _paint(image, states == state, colour)
+
+
+def _paint(image: Array, mask: Array, colour: tuple[int, int, int]) -> None:
+    cv2.copyTo(plain_image(len(image), len(image), colour), mask.view(np.uint8), image)
 
 
 def _draw_rings(image: Array, viewport: Viewport) -> None:
@@ -100,14 +107,16 @@ def _draw_rings(image: Array, viewport: Viewport) -> None:
 
 def _draw_points(image: Array, viewport: Viewport, frame: CalibratedFrame) -> None:
     side_px = len(image)
-    pixels = viewport.pixels(frame.points[:, :2], side_px)
-    inside = ((pixels >= 0) & (pixels < side_px)).all(axis=1)
+    u, v = viewport.pixels(frame.points[:, :2], side_px).T
+    inside = (np.minimum(u, v) >= 0) & (np.maximum(u, v) < side_px)
     if inside.any():
-        z = frame.points[inside, 2]
-        high = z > np.percentile(z, 15) + LOW_M
+        z = frame.points[:, 2][inside]
+        high = z > np.percentile(z[:: len(z) // SAMPLED_POINTS + 1], 15) + LOW_M
+        places = (v * side_px + u)[inside]
         for chosen, colour in ((~high, _LOW), (high, _HIGH)):
-            u, v = pixels[inside][chosen].T
-            image[v, u] = colour
+            marked = np.zeros((side_px, side_px), bool)
+            marked.put(places[chosen], True)
+            _paint(image, marked, colour)
     for pixel in viewport.pixels(frame.radar[:, :2], side_px).tolist():
         cv2.circle(image, pixel, 2, _RADAR, -1)
 
@@ -115,13 +124,15 @@ def _draw_points(image: Array, viewport: Viewport, frame: CalibratedFrame) -> No
 def _draw_boxes(image: Array, viewport: Viewport, seen: Tracks) -> None:
     side_px = len(image)
     boxes = seen.boxes
-    for corners, label, velocity in zip(boxes.corners()[:, :4, :2], boxes.label, seen.velocity, strict=True):
-        center = corners.mean(axis=0)
-        front = corners[[0, 3]].mean(axis=0)
-        lines = [corners] if label == UNKNOWN else [corners, np.stack([center, front])]
-        cv2.polylines(image, [viewport.pixels(line, side_px) for line in lines], True, colour_of(label), 1, cv2.LINE_AA)
-        if np.hypot(*velocity) > SHOWN_MPS:  # to where it will be in a second
-            start, end = viewport.pixels(np.stack([center, center + velocity]), side_px).tolist()
-            cv2.arrowedLine(image, start, end, colour_of(label), 1, cv2.LINE_AA, tipLength=0.15)
+    corners = boxes.corners()[:, :4, :2]
+    center = corners.mean(axis=1)
+    outlines = viewport.pixels(corners, side_px)
+    headings = viewport.pixels(np.stack([center, corners[:, [0, 3]].mean(axis=1)], axis=1), side_px)
+    for outline, heading, label in zip(outlines, headings, boxes.label.tolist(), strict=True):
+        lines = [outline] if label == UNKNOWN else [outline, heading]
+        cv2.polylines(image, lines, True, colour_of(label), 1, cv2.LINE_AA)
+    for row in np.flatnonzero(np.hypot(*seen.velocity.T) > SHOWN_MPS).tolist():  # to where it will be in a second
+        start, end = viewport.pixels(np.stack([center[row], center[row] + seen.velocity[row]]), side_px).tolist()
+        cv2.arrowedLine(image, start, end, colour_of(boxes.label[row]), 1, cv2.LINE_AA, tipLength=0.15)
     for row, label in enumerate(np.unique(boxes.label).tolist()[::-1]):
         put_text(image, boxes.classes.names[label], (10, side_px - 10 - 18 * row), colour_of(label))

@@ -6,12 +6,10 @@ import math
 import textwrap
 from collections.abc import Sequence
 
-import numpy as np
-
 from fusion_perception.frames import CameraImage, SensorStatus, TrackedFrame
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.visualisation.bev import ALARM, BACKGROUND, Viewport, draw_bev
-from fusion_perception.visualisation.overlay import draw_overlay, put_text
+from fusion_perception.visualisation.overlay import draw_overlay, plain_image, put_text
 
 HEIGHT_PX = 720
 CAMERAS_PX = 1120
@@ -38,17 +36,17 @@ class Montage:
         columns = 1 if count <= 2 else math.ceil(math.sqrt(count))
         width = CAMERAS_PX // columns
         height = HEIGHT_PX // math.ceil(count / columns)
-        panel = np.full((HEIGHT_PX, CAMERAS_PX, 3), BACKGROUND, np.uint8)
+        picture = plain_image(HEIGHT_PX, CAMERAS_PX + HEIGHT_PX, BACKGROUND)
+        picture[:, CAMERAS_PX:] = bev
         images = {camera.sensor: camera for camera in result.frame.cameras}
         for index, name in enumerate(self._cameras):
             top = index // columns * height
             left = index % columns * width
-            tile = np.full((height, width, 3), BACKGROUND, np.uint8)
+            tile = picture[top : top + height, left : left + width]
             if name in images:
                 _draw_camera(tile, images[name], result)
             _write_status(tile, name, result.health.sensors.get(name), name in images)
-            panel[top : top + height, left : left + width] = tile
-        return np.hstack([panel, bev])
+        return picture
 
 
 def status_text(name: str, status: SensorStatus | None, has_image: bool) -> str:

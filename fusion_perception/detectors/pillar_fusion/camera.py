@@ -10,6 +10,7 @@ import numpy as np
 
 from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
+from fusion_perception.geometry.resampling import resampled
 from fusion_perception.runtime import Network
 
 FOCAL_PX = 480.0  # images are resampled to this focal length, so that size tells distance on any lens
@@ -45,10 +46,8 @@ class Framing:
     def fill(self, image: Array) -> Array:
         width, height = self.resampled
         columns, rows = self.padded
-        while min(image.shape[1] / width, image.shape[0] / height) >= 2:  # linear resampling alone would alias
-            image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         padded = np.full((1, 3, rows, columns), PADDING, np.float32)
-        for plane, colour in zip(padded[0], cv2.split(cv2.resize(image, self.resampled)), strict=True):
+        for plane, colour in zip(padded[0], cv2.split(resampled(image, width, height)), strict=True):
             plane[:height, :width] = colour
         return padded
 
