@@ -14,8 +14,8 @@ from fusion_perception.calibration.drift_estimator import DriftSample
 from fusion_perception.calibration.monitor import CalibrationMonitor
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.depth_alone import with_depth_counted
-from fusion_perception.detectors.protocol import CamerasFirst, Detector
-from fusion_perception.frames import CalibratedFrame, Detections, ImageBoxes, SyncedFrame, TrackedFrame
+from fusion_perception.detectors.protocol import CamerasFirst, Detector, RoiBoxes
+from fusion_perception.frames import CalibratedFrame, Detections, SyncedFrame, TrackedFrame
 from fusion_perception.health.camera_trust import CameraTrust
 from fusion_perception.health.data_checks import DataChecks
 from fusion_perception.health.extrinsics_checks import ExtrinsicsChecks
@@ -71,11 +71,11 @@ class Inference:
         self._detector = detector
         self._trust = CameraTrust()
 
-    def find_image_boxes(self, frame: CalibratedFrame) -> tuple[ImageBoxes, ...] | None:
+    def find_image_boxes(self, frame: CalibratedFrame) -> RoiBoxes | None:
         """The part of `run` that needs no earlier frame's result, for a caller that can overlap it."""
         return self._detector.find_image_boxes(frame) if isinstance(self._detector, CamerasFirst) else None
 
-    def run(self, frame: CalibratedFrame, image_boxes: tuple[ImageBoxes, ...] | None = None) -> Detections:
+    def run(self, frame: CalibratedFrame, image_boxes: RoiBoxes | None = None) -> Detections:
         frame = self._trust.mark(frame)  # how each camera has lately agreed with the LiDAR
         if image_boxes and isinstance(self._detector, CamerasFirst):
             detections = self._detector.detect(frame, image_boxes)

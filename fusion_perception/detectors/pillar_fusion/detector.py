@@ -15,8 +15,9 @@ from fusion_perception.detectors.pillar_fusion.gpu.fallback import Fallback
 from fusion_perception.detectors.pillar_fusion.own_class_head import OwnClassHead
 from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
 from fusion_perception.detectors.pillar_fusion.stages import CAMERA_STAGES, Stages, image_rois
+from fusion_perception.detectors.protocol import RoiBoxes
 from fusion_perception.detectors.settings import WEAK_SHARE, DetectorSettings
-from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, ImageBoxes, SensorPose
+from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, SensorPose
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
@@ -70,20 +71,22 @@ class PillarFusionDetector:
     def backend(self) -> str:
         return self._finder.name
 
-    def find_image_boxes(self, frame: CalibratedFrame) -> tuple[ImageBoxes, ...] | None:
+    def find_image_boxes(self, frame: CalibratedFrame) -> RoiBoxes | None:
         """A GPU takes the whole frame at once."""
         if not (isinstance(self._finder, HostFinder) and frame.cameras):
             return None
         gathered, _ = self._gather(frame)
         if gathered is None:
             return None
-        return self._finder.image_boxes([roi.camera for roi in image_rois(gathered.given)], self._timer)
+        rois = image_rois(gathered.given)
+        boxes = self._finder.image_boxes([roi.camera for roi in rois], self._timer)
+        return RoiBoxes(tuple(roi.rows for roi in rois), boxes)
 
     def _gather(self, frame: CalibratedFrame) -> tuple[Gathered | None, list[Diagnostic]]:
         names = self._stages.names
         return gather(frame, cameras=not CAMERA_STAGES.isdisjoint(names), radar="radar" in names)
 
-    def detect(self, frame: CalibratedFrame, image_boxes: tuple[ImageBoxes, ...] | None = None) -> Detections:
+    def detect(self, frame: CalibratedFrame, image_boxes: RoiBoxes | None = None) -> Detections:
         gathered, diagnostics = self._gather(frame)
         self._timer("centring")
         if gathered is None or not self._can_see(gathered.given):
@@ -94,7 +97,10 @@ class PillarFusionDetector:
         if external is not None:
             classes = classes.with_rows(row for row in external.classes.rows if row.name not in classes.names)
             external = external.in_table(classes).moved(level_from_base)
-        fused = self._stages.fuse(replace(gathered.given, image_boxes=image_boxes), gathered.ground_sigma, external)
+        given = gathered.given
+        if image_boxes:
+            given = replace(given, image_boxes=image_boxes.boxes, roi_rows=image_boxes.rows)
+        fused = self._stages.fuse(given, gathered.ground_sigma, external)
         least = self._settings.min_score
 
         boxes = fused.boxes[fused.boxes.score >= WEAK_SHARE * least]

@@ -32,6 +32,7 @@ class Measurements:
     cameras: Sequence[CameraImage]
     painted: int | None = None  # so many of the first cameras paint, or else all. The others only give 2D boxes.
     image_boxes: tuple[ImageBoxes, ...] | None = None  # one for each camera, where they are known already
+    roi_rows: tuple[range, ...] | None = None  # and the rows of the images that those were found in
     depths: Sequence[DepthImage] = ()  # they give the range of what only a camera finds
 
 

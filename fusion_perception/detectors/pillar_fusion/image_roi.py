@@ -54,12 +54,21 @@ class ImageRoi:
         if lidar:
             centred = round((heads.min() + bottom - height) / 2)
             top = min(max(centred, 0), top)
+        return ImageRoi.at(camera, range(top, top + height))
+
+    @staticmethod
+    def at(camera: CameraImage, rows: range) -> ImageRoi:
+        intrinsics = camera.intrinsics
         cut = replace(
             camera,
-            image=camera.image[top : top + height],
-            intrinsics=replace(intrinsics, height=height, cy=intrinsics.cy - top),
+            image=camera.image[rows.start : rows.stop],
+            intrinsics=replace(intrinsics, height=len(rows), cy=intrinsics.cy - rows.start),
         )
-        return ImageRoi(cut, top, intrinsics.height)
+        return ImageRoi(cut, rows.start, intrinsics.height)
+
+    @property
+    def rows(self) -> range:
+        return range(self.top_px, self.top_px + self.camera.intrinsics.height)
 
     def in_whole_image(self, found: ImageBoxes) -> ImageBoxes:
         """A box that reaches the cut may go on beyond it, like one at the image's edge."""

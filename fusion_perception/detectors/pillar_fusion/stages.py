@@ -31,6 +31,8 @@ WEAKEST = 0.03  # no camera lifts a box from below this
 
 
 def image_rois(given: Measurements) -> list[ImageRoi]:
+    if given.roi_rows is not None:
+        return [ImageRoi.at(camera, rows) for camera, rows in zip(given.cameras, given.roi_rows, strict=True)]
     return [ImageRoi.of(camera, given.ground, lidar=len(given.points) > 0) for camera in given.cameras]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.labelled.frame_files import base_from_cloud
-from fusion_perception.tools.autolabel.tta import AUGMENTATIONS, detect_augmented, merge
+from fusion_perception.tools.autolabel.tta import detect_augmented, merge
 
 MAX_FRAMES = 200  # bounds the memory. No track crosses from one clip into the next.
 MIN_STANDING_M = 0.25
@@ -37,7 +38,11 @@ class ClipFrame:
         ego = self.frame.ego
         return Transform("odom", self.frame.frame_id, ego.odom_from_base.matrix if ego else np.eye(4))
 
-    @property
+    @cached_property
+    def boxes_in_odom(self) -> Boxes:
+        return self.boxes.moved(self.odom_from_base)
+
+    @cached_property
     def lidar_m(self) -> Array:
         return base_from_cloud(self.frame).translation_m
 
@@ -46,7 +51,7 @@ def observe(detector: Detector, frame: CalibratedFrame) -> ClipFrame | None:
     """None for a frame with no usable sweep, or one on which a planner must not drive."""
     if not len(frame.points) or frame.ground is None or any(diagnostic.stops for diagnostic in frame.diagnostics):
         return None
-    augmented = [detect_augmented(detector, frame, turn_deg, zoom) for turn_deg, zoom in AUGMENTATIONS]
+    augmented = detect_augmented(detector, frame)
     image_boxes = [detections.image_boxes for detections in augmented if detections.image_boxes]
     all_detections_2d = [
         [Detections2D(camera.intrinsics, camera.camera_from_base, by_camera[index]) for by_camera in image_boxes]

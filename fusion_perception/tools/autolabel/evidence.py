@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numba import njit
 
 from fusion_perception.detectors.pillar_fusion.agreement import compare
 from fusion_perception.detectors.pillar_fusion.bev import Proposals
@@ -23,6 +24,8 @@ MAX_ACCUMULATED_FRAMES = 12
 MIN_ACCUMULATED_POINTS = 30
 ACCUMULATED_WEIGHT = 0.5  # the refiner has learnt from single sweeps
 CORE = (0.7, 0.6, 0.3)  # the part of a box through which no ray passes while the object is there
+CORE_RISE = (0.0, 0.0, -0.1)  # of its middle, as a share of the box's size: it lies below a car's windows
+RAY_CONE = 0.3  # the tangent of the widest angle between a box's middle and a ray that counts
 MISS_PENALTY = 0.5  # the share of its score that a box loses where the cameras plainly see nothing
 TWO_SENSOR_GAIN = 1.3  # the gain for a box that both a camera and a radar confirm
 FEW_RETURNS = 2
@@ -38,7 +41,8 @@ def with_accumulated_size(trajectory: Trajectory, clip: Sequence[ClipFrame], ref
     accumulated = []
     for at, box in zip(best, boxes, strict=True):
         points = clip[at].frame.points
-        points = points[abs(points[:, 0] - box.center[0, 0]) < box.size[0, 0] + CONTEXT_M, :3]
+        near = abs(points[:, 0] - float(box.center[0, 0])) < float(box.size[0, 0]) + CONTEXT_M
+        points = points.compress(near, axis=0)[:, :3]
         accumulated.append(_pose(box).inverse().apply(points[box.contains(points, CONTEXT_M)[0]]))
     ground = clip[best[0]].ground
     points = _pose(boxes[0]).apply(np.vstack(accumulated))
@@ -55,7 +59,9 @@ def with_accumulated_size(trajectory: Trajectory, clip: Sequence[ClipFrame], ref
 
 
 def _pose(box: Boxes) -> Transform:
-    return Transform.from_rpy(box.frame, "box", (0, 0, box.yaw[0]), box.center[0])
+    cos = np.cos(box.yaw[0])
+    sin = np.sin(box.yaw[0])
+    return Transform.from_parts(box.frame, "box", [[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]], box.center[0])
 
 
 def rescored(boxes: Boxes, seen: Array, clip_frame: ClipFrame, likes: Mapping[str, str]) -> Boxes:
@@ -98,7 +104,7 @@ def ranked(boxes: Boxes, clip_frame: ClipFrame, sure: float) -> Boxes:
     """Tracks make many boxes certain. Of those, the ones that this frame shows near and well go first."""
     rows = np.flatnonzero(boxes.score > sure)
     score = boxes.score.copy()
-    points = boxes[rows].contains(clip_frame.frame.points[clip_frame.standing], 0.1).sum(axis=1)
+    points = boxes[rows].contains(clip_frame.frame.points.compress(clip_frame.standing, axis=0), 0.1).sum(axis=1)
     far = np.minimum(np.hypot(*(boxes.center[rows] - clip_frame.lidar_m)[:, :2].T) / FAR_M, 1) ** 2
     sparse = FEW_POINTS / (FEW_POINTS + points)
     score[rows] = sure + (score[rows] - sure) * (1 - sparse / 2) * (1 - far / 2)
@@ -108,22 +114,42 @@ def ranked(boxes: Boxes, clip_frame: ClipFrame, sure: float) -> Boxes:
 def _rays(box: Boxes, clip_frame: ClipFrame) -> tuple[int, int]:
     """How many rays pass through the box's core, and how many end in the box."""
     box_from_base = _pose(box).inverse()
-    points = clip_frame.frame.points[:, :3]
     towards = box.center[0, :2] - clip_frame.lidar_m[:2]
-    rays = points[:, :2] - clip_frame.lidar_m[:2].astype(np.float32)
-    towards = (towards / max(np.hypot(*towards), 1e-3)).astype(np.float32)
-    ahead = rays @ towards
-    sideways = rays @ np.array([towards[1], -towards[0]], np.float32)
-    near = (ahead > 0) & (abs(sideways) < 0.3 * ahead)
-    start = box_from_base.apply(clip_frame.lidar_m)
-    ends = box_from_base.apply(points[near])
-    half = box.size[0] * CORE / 2
-    low = np.array([0, 0, -0.1 * box.size[0, 2]])  # the core lies below a car's windows
-    with np.errstate(divide="ignore", invalid="ignore"):
-        crossings = np.stack([low - half - start, low + half - start])[:, None] / (ends - start)
-    enter = crossings.min(axis=0).max(axis=1)
-    leave = crossings.max(axis=0).min(axis=1)
-    inside = (abs(ends) < box.size[0] / 2 + 0.3).all(axis=1)
-    through = (enter < leave) & (leave < 1) & ~inside
-    stopped = inside & clip_frame.standing[near]
-    return int(through.sum()), int(stopped.sum())
+    towards /= max(np.hypot(*towards), 1e-3)
+    points = clip_frame.frame.points
+    through, stopped = _count_rays(
+        points, clip_frame.standing, clip_frame.lidar_m.copy(), towards, box_from_base.matrix, box.size[0]
+    )
+    return through, stopped
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _count_rays(
+    points: Array, standing: Array, lidar_m: Array, towards: Array, box_from_base: Array, size: Array
+) -> tuple[int, int]:
+    through = 0
+    stopped = 0
+    for i in range(len(points)):
+        x = points[i, 0] - lidar_m[0]
+        y = points[i, 1] - lidar_m[1]
+        if not abs(x * towards[1] - y * towards[0]) < RAY_CONE * (x * towards[0] + y * towards[1]):
+            continue
+        enter = -np.inf
+        leave = np.inf
+        inside = True
+        for axis in range(3):
+            start = box_from_base[axis, 3]
+            end = start
+            for k in range(3):
+                start += box_from_base[axis, k] * lidar_m[k]
+                end += box_from_base[axis, k] * points[i, k]
+            middle = CORE_RISE[axis] * size[axis]
+            half = CORE[axis] * size[axis] / 2
+            first = (middle - half - start) / (end - start)
+            second = (middle + half - start) / (end - start)
+            enter = max(enter, min(first, second))
+            leave = min(leave, max(first, second))
+            inside &= abs(end) < size[axis] / 2 + 0.3
+        through += enter < leave < 1 and not inside
+        stopped += inside and standing[i]
+    return through, stopped

@@ -96,7 +96,7 @@ def test_no_track_crosses_a_pause(frames):
 
 
 def test_an_augmentation_finds_the_same_objects_and_what_only_one_saw_sinks(detector, frames):
-    plain, turned = (detect_augmented(detector, frames[0], *view).boxes for view in ((0, 1.0), (112, 1.4)))
+    plain, turned = (found.boxes for found in detect_augmented(detector, frames[0], ((0, 1.0), (112, 1.4))))
     sure = plain[plain.score > 0.7]
     assert len(sure) > 5 and share_found(sure, turned, 0.5) == 1
     both = merge([sure, sure])
