@@ -19,7 +19,7 @@ from fusion_perception.geometry.transform import Transform
 
 # Where a box is sampled, as shares of its outline. Vehicles have the road under them, and glass and sky higher up.
 ACROSS = np.linspace(-0.8, 0.8, 13)
-UP = np.linspace(0.2, 0.9, 8)
+UP = np.linspace(0.3, 0.85, 8)
 MIN_VEHICLE_M = 2.5
 # How far the surface lies inside the box: of a vehicle's body, of its cabin, and of a person or rider.
 BODY_INSET_M = 0.15
@@ -28,16 +28,17 @@ CABIN_INSET = (0.2, 0.1)  # of the length and of the width
 SLIM_INSET = 0.3  # of both
 SURFACE_SIGMA_M = 0.3
 MIN_PRIOR_SIGMA = 0.08
-PRIOR_WEIGHT = 0.04
+PRIOR_WEIGHT = 0.02
 LOG_SCALES = np.linspace(-0.6, 0.6, 61)
 SEEN_THROUGH = 0.3  # how much a ray that passes the surface speaks against it. One that ends before it says nothing.
 MIN_SUPPORT = 0.15
 MIN_FITTING = 4
+MIN_FACTOR = 0.25
 # For matching across the pair.
 SHIFTS_PX = np.linspace(-1.5, 1.5, 13)
 PATCH_PX = 5
 MIN_CORRELATION = 0.5
-MATCH_SIGMA_PX = 0.12
+MATCH_SIGMA_PX = 0.2
 
 
 def ranged(guesses: Guesses, depths: Sequence[DepthImage], ground: Ground, wanted: Array) -> Guesses:
@@ -46,20 +47,20 @@ def ranged(guesses: Guesses, depths: Sequence[DepthImage], ground: Ground, wante
         return guesses
     surfaces = _surfaces(guesses)
     range_m = guesses.range_m
-    measured_m = range_m.copy()
-    sigma_m = guesses.sigma * range_m
+    factor = np.ones(len(range_m))
+    sigma = guesses.sigma.copy()
     for depth in depths:
         camera_from_level = depth.camera_from_base @ ground.level_from_cloud.inverse()
         for row in np.flatnonzero(wanted):
-            found = _measure(surfaces[row], guesses.camera_m, guesses.sigma[row], depth, camera_from_level)
+            prior_sigma = sigma[row] if factor[row] != 1 else max(sigma[row], MIN_PRIOR_SIGMA)
+            found = _measure(surfaces[row], guesses.camera_m, prior_sigma, depth, camera_from_level)
             if found is None:
                 continue
-            shift_m, shift_sigma_m = found
-            share = sigma_m[row] ** 2 / (sigma_m[row] ** 2 + shift_sigma_m**2)
-            measured_m[row] += share * (range_m[row] + shift_m - measured_m[row])
-            sigma_m[row] *= np.sqrt(1 - share)
-    measured_m = np.maximum(measured_m, range_m / 4)
-    return replace(guesses.farther(measured_m / range_m), sigma=sigma_m / measured_m)
+            shift, shift_sigma = np.divide(found, range_m[row])
+            share = prior_sigma**2 / (prior_sigma**2 + shift_sigma**2)
+            factor[row] = max(factor[row] + share * (1 + shift - factor[row]), MIN_FACTOR)
+            sigma[row] = prior_sigma * np.sqrt(1 - share) / factor[row]
+    return replace(guesses.farther(factor), sigma=sigma)
 
 
 def _surfaces(guesses: Guesses) -> list[Array]:
@@ -101,7 +102,7 @@ def _measure(
     in_view = np.maximum((~np.isnan(measured)).sum(axis=1), len(offsets) / 4)
     support = fits.sum(axis=1) / in_view
     against = SEEN_THROUGH * (misfit < -3).sum(axis=1) / in_view
-    prior = PRIOR_WEIGHT * (LOG_SCALES / max(prior_sigma, MIN_PRIOR_SIGMA)) ** 2
+    prior = PRIOR_WEIGHT * (LOG_SCALES / prior_sigma) ** 2
     best = int((support - against - np.log1p(prior)).argmax())
     fitting = abs(misfit[best]) < 2
     if support[best] < MIN_SUPPORT or fitting.sum() < MIN_FITTING:
