@@ -77,7 +77,7 @@ class DepthPreprocessor:
             if not pair.intrinsics.sees(pixels).any():
                 return None
         offset = self._offsets[pair.sensors]
-        images = pair.rectify(left.image, right.image, offset.offset_px)
+        images = pair.rectify(left.image, right.image, offset.by_column_px(pair.intrinsics))
         dense = match_densely(images, NEAR_FIELD if beside_lidar else WHOLE_VIEW)
         if dense.agreement < MIN_AGREEMENT:
             text = (

@@ -106,12 +106,13 @@ class StereoPair:
         eyes = self.left, self.right
         return [source_pixels(self.intrinsics, eye.intrinsics, turn) for eye, turn in zip(eyes, turns, strict=True)]
 
-    def rectify(self, left_rgb: Array, right_rgb: Array, offset_px: float) -> StereoImages:
-        """The offset is added to all disparities. Outside an image its edge repeats, which nothing matches."""
+    def rectify(self, left_rgb: Array, right_rgb: Array, offset_px: Array) -> StereoImages:
+        """Each column's offset is added to its disparities. Outside an image its edge repeats, which nothing matches."""
         left_map, right_map = self._maps
-        shift_px = np.array([offset_px * self.right.intrinsics.fx / self.intrinsics.fx, 0], np.float32)
+        shifted = right_map.copy()
+        shifted[:, :, 0] += (offset_px * self.right.intrinsics.fx / self.intrinsics.fx).astype(np.float32)
         left = _grey_at(left_rgb, left_map)
-        right = _grey_at(right_rgb, cv2.transform(right_map, np.column_stack([np.eye(2), shift_px])))
+        right = _grey_at(right_rgb, shifted)
         return StereoImages(left, right, self.intrinsics, self.baseline_m)
 
 

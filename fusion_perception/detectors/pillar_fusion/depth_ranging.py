@@ -6,10 +6,11 @@ The guessed box gives the shape of the surface that its pixels show. Only that s
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from scipy.special import erf
 
 from fusion_perception.detectors.pillar_fusion.monocular import Guesses
 from fusion_perception.geometry.arrays import Array
@@ -34,11 +35,22 @@ SEEN_THROUGH = 0.3  # how much a ray that passes the surface speaks against it. 
 MIN_SUPPORT = 0.15
 MIN_FITTING = 4
 MIN_FACTOR = 0.25
+MIN_ANSWERED = 0.25
+FULL_SUPPORT = 0.7
+MIN_BELIEF = 0.5
+NEAR_ENOUGH_M = 2.0
 # For matching across the pair.
 SHIFTS_PX = np.linspace(-1.5, 1.5, 13)
-PATCH_PX = 5
+PATCH_PX = 3
 MIN_CORRELATION = 0.5
 MATCH_SIGMA_PX = 0.2
+
+
+@dataclass(frozen=True)
+class _Measurement:
+    belief: float  # a factor for the score: 1 where depth shows the guessed surface, and NaN where it shows nothing
+    shift_m: float | None = None  # by how much further off the surface lies than was guessed
+    sigma_m: float = np.inf
 
 
 def ranged(guesses: Guesses, depths: Sequence[DepthImage], ground: Ground, wanted: Array) -> Guesses:
@@ -49,18 +61,26 @@ def ranged(guesses: Guesses, depths: Sequence[DepthImage], ground: Ground, wante
     range_m = guesses.range_m
     factor = np.ones(len(range_m))
     sigma = guesses.sigma.copy()
+    belief = np.full(len(range_m), np.nan)
     for depth in depths:
         camera_from_level = depth.camera_from_base @ ground.level_from_cloud.inverse()
         for row in np.flatnonzero(wanted):
             prior_sigma = sigma[row] if factor[row] != 1 else max(sigma[row], MIN_PRIOR_SIGMA)
             found = _measure(surfaces[row], guesses.camera_m, prior_sigma, depth, camera_from_level)
-            if found is None:
+            belief[row] = np.fmax(belief[row], found.belief)
+            if found.shift_m is None:
                 continue
-            shift, shift_sigma = np.divide(found, range_m[row])
+            shift = found.shift_m / range_m[row]
+            shift_sigma = found.sigma_m / range_m[row]
             share = prior_sigma**2 / (prior_sigma**2 + shift_sigma**2)
             factor[row] = max(factor[row] + share * (1 + shift - factor[row]), MIN_FACTOR)
             sigma[row] = prior_sigma * np.sqrt(1 - share) / factor[row]
-    return replace(guesses.farther(factor), sigma=sigma)
+    # Far off, a box that is surely on a car may yet not be where the car is.
+    belief *= np.where(factor != 1, erf(NEAR_ENOUGH_M / (np.sqrt(2) * sigma * factor * range_m)), 1)
+    # As in late fusion, nothing counts against a person or a rider.
+    belief = np.where(guesses.boxes.size[:, 0] > MIN_VEHICLE_M, np.nan_to_num(belief, nan=1.0), 1.0)
+    slid = guesses.farther(factor)
+    return replace(slid, boxes=replace(slid.boxes, score=slid.boxes.score * belief), sigma=sigma)
 
 
 def _surfaces(guesses: Guesses) -> list[Array]:
@@ -89,8 +109,7 @@ def _surfaces(guesses: Guesses) -> list[Array]:
 
 def _measure(
     offsets: Array, origin_m: Array, prior_sigma: float, depth: DepthImage, camera_from_level: Transform
-) -> tuple[float, float] | None:
-    """By how much further off the surface lies than was guessed, and the sigma of that."""
+) -> _Measurement:
     scales = np.exp(LOG_SCALES)
     tried = camera_from_level.apply(origin_m + scales[:, None, None] * offsets)
     measured = depth.measured_towards(tried.reshape(-1, 3)).reshape(len(scales), -1)
@@ -105,8 +124,12 @@ def _measure(
     prior = PRIOR_WEIGHT * (LOG_SCALES / prior_sigma) ** 2
     best = int((support - against - np.log1p(prior)).argmax())
     fitting = abs(misfit[best]) < 2
+    answered = np.count_nonzero(misfit[best] < 2)  # a ray that ends before the surface says nothing of it
+    belief = np.nan
+    if answered >= MIN_ANSWERED * len(offsets):
+        belief = float(np.interp(fits[best].sum() / answered, (0, FULL_SUPPORT), (MIN_BELIEF, 1)))
     if support[best] < MIN_SUPPORT or fitting.sum() < MIN_FITTING:
-        return None
+        return _Measurement(belief)
 
     inverse = expected[best, fitting]
     change = float(np.median(measured[best, fitting] - inverse))
@@ -116,10 +139,11 @@ def _measure(
         sigma_per_m = MATCH_SIGMA_PX / (depth.stereo.intrinsics.fx * depth.stereo.baseline_m)
     usual = float(np.median(inverse))
     if usual + change <= 0:
-        return None
+        return _Measurement(belief)
     guessed_m = float(np.median(np.hypot(*offsets[fitting, :2].T)))
     surface_m = guessed_m * scales[best] * usual / (usual + change)
-    return surface_m - guessed_m, float(np.hypot(sigma_per_m * surface_m / (usual + change), SURFACE_SIGMA_M))
+    sigma_m = float(np.hypot(sigma_per_m * surface_m / (usual + change), SURFACE_SIGMA_M))
+    return _Measurement(belief, surface_m - guessed_m, sigma_m)
 
 
 def _match_across(stereo: StereoImages, surface: Array, change: float) -> float | None:
