@@ -107,7 +107,7 @@ class StereoPair:
         return [source_pixels(self.intrinsics, eye.intrinsics, turn) for eye, turn in zip(eyes, turns, strict=True)]
 
     def rectify(self, left_rgb: Array, right_rgb: Array, offset_px: Array) -> StereoImages:
-        """Each column's offset is added to its disparities. Outside an image its edge repeats, which nothing matches."""
+        """Each column's offset is added to its disparities. Outside an image, its edge repeats."""
         left_map, right_map = self._maps
         shifted = right_map.copy()
         shifted[:, :, 0] += (offset_px * self.right.intrinsics.fx / self.intrinsics.fx).astype(np.float32)

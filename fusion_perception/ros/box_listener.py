@@ -66,9 +66,11 @@ class BoxListener:
             node.destroy_subscription(self._subscription)
         self._subscription = node.create_subscription(message_type, self._topic, partial(self._receive, kinds[0]), qos)
         self._subscribed_as = kinds[0], qos
+        node.progress.expect(self._topic)
 
     def _receive(self, kind: str, message: Any) -> None:
         answer = read_box_message(kind, message)
         with self._arrival:
             self._received.append(answer)
             self._arrival.notify()
+        self._node.progress.hear(self._topic)

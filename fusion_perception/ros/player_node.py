@@ -1,11 +1,12 @@
-"""Plays a recording's sensors, TF and odometry with /clock, once the four nodes are listening."""
+"""Plays a recording's sensors, TF, odometry and `boxes_topic` with /clock, once the four nodes are listening."""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,12 @@ from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
 
 from fusion_perception.errors import PerceptionError
+from fusion_perception.ingest.clouds import stamp_of
 from fusion_perception.ingest.discovery import TF, is_static, parse_kinds
 from fusion_perception.ingest.matching import MAX_WAIT_NS
+from fusion_perception.ingest.video import with_header
 from fusion_perception.recordings import messages
+from fusion_perception.recordings.box_messages import BOX_TYPES
 from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.recording import Message
 from fusion_perception.ros.diagnostics import node_values
@@ -58,7 +62,9 @@ class PlayerNode(Node):
             )
         self._rig = self._settings.load_rig()
         self._recording = open_recording(Path(self._settings.bag).expanduser())
-        self._recording.types = replayed_topics(self.get_namespace(), self._recording.types, self._rig)
+        self._boxes = self._recorded_boxes()
+        replayed = replayed_topics(self.get_namespace(), self._recording.types, self._rig)
+        self._recording.types = replayed | self._boxes
         self._runner = OfflineRunner(self._recording, self._rig, parse_kinds(self._settings.sensors))
         self._outlets = self._create_outlets()
         # Last, so that a node that hears the clock has learnt of all the others.
@@ -85,7 +91,7 @@ class PlayerNode(Node):
         self.get_logger().info(f"Playing {self._recording.name} {pace}")
         for message in self._recording.messages(list(filter(is_static, self._runner.pose_topics))):
             self._send(message)
-        for message in self._recording.messages(self._outlets.keys()):
+        for message in self._in_playing_order():
             self._advance(message.arrival_ns)
             if self._stop.is_set():
                 return
@@ -100,12 +106,31 @@ class PlayerNode(Node):
             summary += " See the warnings above; if frames were dropped, lower the rate, or use rate 0."
         self.get_logger().info(summary)
 
+    def _recorded_boxes(self) -> dict[str, str]:
+        """`boxes_topic` with its type, if the recording has it. Otherwise a live detector answers the sweeps."""
+        topic = self._settings.boxes_topic and self.resolve_topic_name(self._settings.boxes_topic)
+        kind = self._recording.types.get(topic)
+        return {topic: kind} if kind in BOX_TYPES else {}
+
+    def _in_playing_order(self) -> Iterator[Message]:
+        """In lockstep nothing is sent while a frame waits, so the boxes go out just before their sweep."""
+        early = self._boxes.keys() if self._progress else set()
+        boxes = deque(self._recording.messages(early)) if early else deque()
+        synchroniser = self._runner.synchroniser
+        leader = synchroniser.sensors[synchroniser.by_rank()[0]].topic
+        for message in self._recording.messages(self._outlets.keys() - early):
+            if boxes and message.topic == leader:
+                due_ns = stamp_of(with_header(message.value)) + MAX_WAIT_NS
+                while boxes and stamp_of(boxes[0].value) <= due_ns:
+                    yield replace(boxes.popleft(), arrival_ns=message.arrival_ns)
+            yield message
+
     def _create_outlets(self) -> dict[str, Any]:
         """By the recording's topic. All its TF goes out on /tf and /tf_static."""
         dynamic = self.create_publisher(message_class(TF), "/tf", TF_QUEUE)
         static = self.create_publisher(message_class(TF), "/tf_static", latched_qos(TF_QUEUE))
         outlets = {}
-        for topic, kind in (self._runner.topics | self._runner.pose_topics).items():
+        for topic, kind in (self._runner.topics | self._runner.pose_topics | self._boxes).items():
             if kind == TF:
                 outlets[topic] = static if is_static(topic) else dynamic
             else:

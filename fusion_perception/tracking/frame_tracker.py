@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
+
 from fusion_perception.frames import Detections, Obstacles
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.tracking.doppler import DopplerEstimator
@@ -30,4 +34,13 @@ class FrameTracker:
             frame.stamp_ns, frame.ego, boxes, detections.min_score, doppler, obstacles.outlines
         )
         self._doppler.learn(frame, update.seen)
-        return update
+        return _at_their_tracks(update) if frame.depths and not len(frame.points) else update
+
+
+def _at_their_tracks(update: Update) -> Update:
+    """Depth's range for a far object jumps by metres between frames, so its box takes its track's place."""
+    seen = update.seen
+    _, in_seen, in_tracks = np.intersect1d(seen.ids, update.tracks.ids, return_indices=True)
+    center = seen.boxes.center.copy()
+    center[in_seen, :2] = update.tracks.boxes.center[in_tracks, :2]
+    return replace(update, seen=replace(seen, boxes=replace(seen.boxes, center=center)))

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 from faults.rewrites import is_sweep, links
+from preprocess import depth_rigs
 
 import fusion_perception as fp
 from fusion_perception.config.rig import Mount, Rig, write_rig
@@ -41,6 +42,26 @@ def pose(step):
     matrix = np.eye(4)
     matrix[0, 3] = 0.8 * step  # the sample drive's 8 m/s
     return matrix
+
+
+@pytest.mark.parametrize("kind", ["depth", "camera"])
+def test_a_depth_camera_or_a_stereo_pair_needs_no_points(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    cube = depth_rigs.cube(2)
+    cameras = dict(zip(("left", "right"), depth_rigs.pair(depth_rigs.Camera()), strict=True))
+    if kind == "depth":
+        del cameras["right"]
+    sensors = {
+        name: {"kind": kind, "topic": name, "mount": Mount.of(each.optical(), kind), "lens": vars(each.intrinsics)}
+        for name, each in cameras.items()
+    }
+    write_rig(Rig(sensors=sensors), tmp_path / "rig.yaml")
+    perception = fp.Perception(rig=tmp_path / "rig.yaml", backend="onnxruntime", range_m=20)
+    images = {name: (each.depth_m if kind == "depth" else each.rgb)(cube, rng) for name, each in cameras.items()}
+    (found,) = perception.detect(None, images).tracks
+    assert found.label == "unknown" and found.center[:2] == pytest.approx((2, 0), abs=0.2)
+    covered = perception.step(None, 0, {name: image * 0 for name, image in images.items()})
+    assert covered.planner == "stop" and covered.health["left"].code == "blank_image"
 
 
 def test_a_stream_gives_the_tracks_of_the_bag(perception, detector):

@@ -12,6 +12,7 @@ from onnx import version_converter
 from pydantic import BaseModel, Field, PositiveInt
 
 from fusion_perception.detectors.centerpoint.card import CenterPointCard
+from fusion_perception.detectors.centerpoint.source import ENCODER, encoders_in
 from fusion_perception.detectors.imported.card import Converted, PillarGrid
 from fusion_perception.detectors.imported.graph import MIN_OPSET, PillarGraph
 from fusion_perception.detectors.imported.source_files import check_shape, class_of
@@ -21,7 +22,6 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.runtime import Shape
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 
-ENCODER = "pts_voxel_encoder"
 HEAD = "pts_backbone_neck_head"
 MAX_POINTS = 32
 PROBE_PILLARS = 7
@@ -86,13 +86,11 @@ def convert(folder: Path, variant: str | None, config: Path | None) -> Converted
 def _files(folder: Path, variant: str | None) -> tuple[Path, Path, Path]:
     """Newer releases have a folder for each variant. Older ones are flat, with the variant in each file's name."""
     layouts = {}
-    for encoder in sorted([*folder.glob(f"{ENCODER}*.onnx"), *folder.glob(f"*/{ENCODER}*.onnx")]):
+    for encoder in encoders_in(folder):
         suffix = encoder.stem.removeprefix(ENCODER)
         name = suffix.lstrip("_")
         config = encoder.with_name(f"{name}_ml_package.param.yaml".lstrip("_"))
         layouts[name or encoder.parent.name] = encoder, encoder.with_name(f"{HEAD}{suffix}.onnx"), config
-    if not layouts:
-        raise PerceptionError(f"{folder} holds no {ENCODER}*.onnx. Name the folder of Autoware's CenterPoint.")
     usual = [name for name in layouts if name in ("base", "centerpoint") or len(layouts) == 1]
     chosen = variant or next(iter(usual), None)
     if chosen not in layouts:

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import re
+from importlib import import_module
 from pathlib import Path
 
+from fusion_perception import detectors
 from fusion_perception.detectors.imported.card import Converted
 from fusion_perception.errors import PerceptionError, require
 
-_EXPECTED = "Give the folder or the Hugging Face name of Autoware's CenterPoint, or an OpenPCDet checkpoint."
+_EXPECTED = (
+    "Give the folder or the Hugging Face name of Autoware's CenterPoint (with pts_voxel_encoder*.onnx), "
+    "or an OpenPCDet checkpoint."
+)
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?")
 
 
 def convert_source(source: str, variant: str | None, config: Path | None) -> Converted:
+    """Each architecture that can be imported has a `source.py` in its folder, with `is_source` and `convert`."""
     path = Path(source).expanduser()
-    if path.is_file():
-        if path.suffix in (".onnx", ".yaml"):
-            raise PerceptionError(f"{path} is only a part of a model. {_EXPECTED}")
-        require("train", "onnx", "torch")
-        from fusion_perception.detectors.pointpillars import converting as pointpillars
-
-        return pointpillars.convert(path, config)
-    require("train", "onnx")
-    from fusion_perception.detectors.centerpoint import converting as centerpoint
-
-    return centerpoint.convert(path if path.is_dir() else _download(source), variant, config)
+    path = path if path.exists() else _download(source)
+    for file in sorted(Path(detectors.__file__).parent.glob("*/source.py")):
+        architecture = import_module(f"{detectors.__name__}.{file.parent.name}.source")
+        if architecture.is_source(path):
+            converted: Converted = architecture.convert(path, variant, config)
+            return converted
+    fault = "is only a part of a model" if path.is_file() else "holds no model that this release knows"
+    raise PerceptionError(f"{path} {fault}. {_EXPECTED}")
 
 
 def _download(source: str) -> Path:
