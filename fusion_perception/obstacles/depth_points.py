@@ -111,8 +111,11 @@ def _clear_m(
                 continue
             column = int(np.floor((x + lift_m * plane[0]) / depth_m * fx + cx + 0.5))
             row = int(np.floor((y + lift_m * plane[1]) / depth_m * fy + cy + 0.5))
-            in_view = 0 <= row < states.shape[0] and 0 <= column < states.shape[1]
-            if in_view and states[row, column] == GROUND and inverse[row, column] < SHORT_RAY / depth_m + 2 * sigma:
+            if not (0 <= row < states.shape[0] and 0 <= column < states.shape[1]):
+                continue
+            if states[row, column] == STANDING and inverse[row, column] > 1 / depth_m:
+                clear_m[i] = np.inf  # the foot of a wall passes for ground, so a higher ray has the last word
+            elif states[row, column] == GROUND and inverse[row, column] < SHORT_RAY / depth_m + 2 * sigma:
                 clear_m[i] = least_m
     return clear_m
 

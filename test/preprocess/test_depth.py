@@ -41,6 +41,11 @@ def test_only_the_floor_that_it_sees_is_free(detector, rng):
     assert {state_at(result, *place) for place in ((6, 0), (-2, 0), (1, 3))} == {Occupancy.UNSEEN}
 
 
+def test_nothing_is_free_behind_a_far_wall_whose_foot_is_lost_in_the_noise(detector, rng):
+    (result,) = run_tracking(detector, rigs.realsense(CAMERA, [CAMERA.depth_m(rigs.wall(9), rng)]))
+    assert Occupancy.FREE not in {state_at(result, x, y) for x in (10, 10.5, 11) for y in range(-4, 5)}
+
+
 @pytest.mark.parametrize(
     ("camera", "stated", "solids"),
     [

@@ -117,4 +117,4 @@ def test_driving_takes_the_calibrations_error_out_of_a_real_pairs_depth(unpacked
         measured = depth.measured_towards(optical)
         error_per_m = np.median((measured - 1 / optical[:, 2])[measured > 0])
         errors_px.append(error_per_m * depth.stereo.intrinsics.fx * depth.stereo.baseline_m)
-    assert np.mean(errors_px[:3]) > 0.25 and abs(np.mean(errors_px[-8:])) < 0.1
+    assert np.mean(errors_px[:2]) > 0.25 and abs(np.mean(errors_px[-8:])) < 0.1

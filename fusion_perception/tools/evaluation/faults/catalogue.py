@@ -73,8 +73,6 @@ def _catalogue() -> Iterator[Fault]:
             continue
         if kind == "depth":
             continue
-        if kind == "depth":
-            continue
         if kind == "camera":
             yield Fault("camera-dark", f"{images.DARK_SHARE:.0%} of the light, and noise", of, images.dark)
             yield Fault("camera-blurred", f"a blur of {images.BLUR_SHARE:.1%} of the width", of, images.blurred)
