@@ -67,7 +67,7 @@ def evaluate(
     track_score: Annotated[
         float | None,
         Option(
-            help=f"Tracking is scored on boxes from this score up: by default {DEFAULTS.min_score} for ours, else all."
+            help=f"Tracking and safety are scored from this score up: by default {DEFAULTS.min_score} for ours, else 0."
         ),
     ] = None,
     range_m: common.RangeOption = DEFAULTS.range_m,
@@ -80,7 +80,9 @@ def evaluate(
     faulty = bool(faults or fault)
     ours = []
     if not results or model or stages or beam_step or faulty:
-        ours = variants(dict(options), model or [DEFAULTS.model], sensors or [], stages or [], beam_step or [])
+        ours = variants(
+            dict(options), model or [DEFAULTS.model], sensors or [], stages or [], beam_step or [], track_score
+        )
     protocols = parse_protocols(protocol)
     chosen_faults = parse_faults(fault or []) if faulty else None
     vehicle = load_rig(rig)

@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.loading import load_detector
-from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.files import released_with
 from fusion_perception.recordings.output import Failure
 from fusion_perception.recordings.result_files import Results
@@ -46,7 +45,7 @@ class Evaluation:
     scorer: Scorer
     folder: Path
     protocols: Sequence[ScoringProtocol] | None
-    track_score: float | None
+    track_score: float | None  # for result files
     reporter: Reporter
     runs: list[ScoredRun] = field(default_factory=list)
     studies: dict[int, Study] = field(default_factory=dict)  # by the index of their run
@@ -54,7 +53,13 @@ class Evaluation:
     def add_results(self, name: str, results: Results) -> None:
         """Someone's result file."""
         found = results.assign(self.scorer.samples)
-        self._add(name, {"results": str(results.path)}, found, -math.inf)
+        self._add(
+            name,
+            {"results": str(results.path)},
+            found,
+            None,
+            -math.inf if self.track_score is None else self.track_score,
+        )
         assigned = len(found) - found.count(None)
         if (spare := len(results.stamped) - assigned) > 0:
             self.reporter.say(
@@ -76,7 +81,9 @@ class Evaluation:
                 folder = Path(scratch, str(number))
                 folder.mkdir()
                 recordings = subject.recordings(variant.beam_step)
-                clean_runs.append(detect(recordings, variant.kinds, detector, rig, folder, self.reporter, faulty))
+                clean_runs.append(
+                    detect(recordings, variant.kinds, variant.track_score, detector, rig, folder, self.reporter, faulty)
+                )
                 folders.append(folder)
             self._add_detections(variant, folders)
         if faults is not None:
@@ -91,14 +98,16 @@ class Evaluation:
         write_report(self.folder / REPORT, self.scorer.subjects, self.runs, self.studies.values())
 
     def _add_detections(self, variant: Variant, folders: Sequence[Path]) -> None:
-        found, backend = gathered(self.scorer.subjects, folders, self.folder / run_file(len(self.runs)))
+        found, planned, backend = gathered(self.scorer.subjects, folders, self.folder / run_file(len(self.runs)))
         used = {"backend": backend, "sensors": variant.kinds, "beam_step": variant.beam_step}
-        self._add(variant.name, variant.settings.model_dump() | used, found, DetectorSettings().min_score)
+        self._add(variant.name, variant.settings.model_dump() | used, found, planned, variant.track_score)
 
-    def _add(self, name: str, origin: dict[str, object], found: Found, default_track_score: float) -> None:
+    def _add(
+        self, name: str, origin: dict[str, object], found: Found, planned: Found | None, track_score: float
+    ) -> None:
         if missing := found.count(None):
             self.reporter.say(
                 f"warning: {name} has no result for {missing} of {len(found)} frames. Their objects count as missed."
             )
-        cases = self.scorer.cases(found, default_track_score if self.track_score is None else self.track_score)
+        cases = self.scorer.cases(found, planned, track_score)
         self.runs.append(score_run(name, origin, missing, cases, self.protocols))

@@ -35,7 +35,8 @@ class Case:
     sample: Sample
     points: Array  # how many lie inside each labelled box; -1 where unknown
     found: Labels
-    min_track_score: float = -np.inf  # tracking is scored on the boxes of this score or more
+    min_track_score: float = -np.inf  # tracking and safety are scored on the boxes of this score or more
+    planned: Labels | None = None  # the tracks that a planner got, where they are known apart from the boxes
 
     @property
     def truth(self) -> Labels:

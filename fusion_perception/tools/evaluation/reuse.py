@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.pack import load_pack
 from fusion_perception.detectors.pillar_fusion.backends import load_finder
@@ -22,7 +24,7 @@ from fusion_perception.recordings.sample import Sample, Sweep
 from fusion_perception.runtime import Network
 
 MAX_KEPT_BYTES = 2**30
-MAX_KEPT_IMAGES = 20_000
+MAX_KEPT_OUTPUT_BYTES = 2**28  # of each network
 
 Read = TypeVar("Read")
 
@@ -51,20 +53,29 @@ class CloudCache:
 
 
 def caching_detector(settings: DetectorSettings, report: Callable[[str], None]) -> Detector:
-    """On a CPU, its camera network runs once for inputs that are byte for byte the same."""
+    """On a CPU, each network runs once for inputs that are byte for byte the same."""
     if load_pack(settings.model).card.architecture != "pillar_fusion":
         return load_detector(settings, report)
     pack = load_pillar_fusion_pack(settings.model)
     side = grid_side(settings.range_m)
     finder = load_finder(pack, settings.backend, settings.precision, side, report)
-    if isinstance(finder, HostFinder) and pack.card.camera:
-        finder = replace(finder, networks=finder.networks | {"camera": partial(_recall, {}, finder.networks["camera"])})
+    if isinstance(finder, HostFinder):
+        finder = replace(finder, networks={role: _NetworkCache(network) for role, network in finder.networks.items()})
     return PillarFusionDetector(pack, settings, report, finder=finder)
 
 
-def _recall(known: dict[object, Array], network: Network, image: Array) -> Array:
-    key = image.shape, hashlib.sha256(image.tobytes()).digest()
-    found = known[key] if key in known else network(image)
-    if len(known) < MAX_KEPT_IMAGES:
-        known[key] = found
-    return found.copy()
+class _NetworkCache:
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._outputs: dict[object, Array] = {}
+        self._free_bytes = MAX_KEPT_OUTPUT_BYTES
+
+    def __call__(self, *inputs: Array) -> Array:
+        key = tuple((each.shape, hashlib.sha256(np.ascontiguousarray(each).data).digest()) for each in inputs)
+        if key in self._outputs:
+            return self._outputs[key].copy()
+        output = self._network(*inputs)
+        self._free_bytes -= output.nbytes
+        if self._free_bytes >= 0:
+            self._outputs[key] = output.copy()
+        return output

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.result_files import PlannerLabels
@@ -79,7 +80,7 @@ def _score(pool: Pool) -> Scores:
     for index, case in enumerate(pool.cases):
         if _stopped(case):  # the planner was told nothing, and so nothing wrong
             continue
-        found = case.found.boxes
+        found = _for_planner(case)
         wanted = truth.boxes[counted & (truth.frame == index)]
         obstacles += len(wanted)
         missed += int((~touching(wanted, found, TOUCHING_M).any(axis=1)).sum())
@@ -100,9 +101,17 @@ def _score(pool: Pool) -> Scores:
     return Scores({ROW: row})
 
 
+def _for_planner(case: Case) -> Boxes:
+    if case.planned is not None:
+        return case.planned.boxes
+    boxes = case.found.boxes
+    return boxes[(boxes.score >= case.min_track_score) | (boxes.label == UNKNOWN)]
+
+
 def _stopped(case: Case) -> bool:
     """A blind frame has no result at all."""
-    return case.found is NOTHING or (isinstance(case.found, PlannerLabels) and case.found.stopped)
+    told = case.found if case.planned is None else case.planned
+    return told is NOTHING or (isinstance(told, PlannerLabels) and told.stopped)
 
 
 def _has_planner(pool: Pool) -> bool:
@@ -111,7 +120,7 @@ def _has_planner(pool: Pool) -> bool:
 
 SAFETY = ScoringProtocol(
     "safety",
-    "Safety: road users within 30 m with 30 points that no box touches, boxes on the driven path, and stops",
+    "Safety: road users within 30 m with 30 points that no track touches, tracks on the driven path, and stops",
     _score,
     lacks_points,
     _has_planner,

@@ -22,14 +22,17 @@ class Scorer:
         self._points = [counts for frames in points.values() for counts in frames]
         self.samples = [sample for subject in points for sample in subject.samples]
 
-    def cases(self, found: Found, min_track_score: float = -math.inf) -> list[list[Case]]:
-        """For each subject."""
-        frames = zip(self.samples, self._points, found, strict=True)
-        cases = (Case(sample, points, boxes or NOTHING, min_track_score) for sample, points, boxes in frames)
+    def cases(self, found: Found, planned: Found | None = None, min_track_score: float = -math.inf) -> list[list[Case]]:
+        """For each subject. `planned` are the planner's tracks, where they are known apart from the boxes."""
+        all_tracks = [tracks or NOTHING for tracks in planned] if planned else [None] * len(found)
+        frames = zip(self.samples, self._points, found, all_tracks, strict=True)
+        cases = (
+            Case(sample, points, boxes or NOTHING, min_track_score, tracks) for sample, points, boxes, tracks in frames
+        )
         return [[next(cases) for _ in subject.samples] for subject in self.subjects]
 
-    def pool(self, found: Found) -> Pool:
-        return Pool([case for part in self.cases(found) for case in part])
+    def pool(self, found: Found, planned: Found | None = None) -> Pool:
+        return Pool([case for part in self.cases(found, planned) for case in part])
 
     def own_boxes(self, path: Path) -> list[Labels | None]:
         return own_boxes(path, self.samples)

@@ -19,6 +19,7 @@ class Variant:
     settings: DetectorSettings
     kinds: tuple[Kind, ...]
     beam_step: int
+    track_score: float  # tracking and safety are scored from this score up
 
 
 def variants(
@@ -27,10 +28,12 @@ def variants(
     sensors: Sequence[str],
     stages: Sequence[str],
     beam_steps: Sequence[int],
+    track_score: float | None,
 ) -> list[Variant]:
     """Every combination. A name tells the model, and of the rest what differs between runs."""
     named = zip(short_names([Path(model) for model in models]), models, strict=True)
     kinds_asked = list(dict.fromkeys(map(parse_kinds, sensors))) or [KINDS]
+    track_score = DetectorSettings().min_score if track_score is None else track_score
     found = []
     stages_asked = stages or [DetectorSettings().stages]
     for (name, model), kinds, chosen, step in product(named, kinds_asked, stages_asked, beam_steps or [1]):
@@ -41,7 +44,7 @@ def variants(
             f"stages {settings.stages.replace(',', '+')}" if len(stages) > 1 else "",
             f"1 beam in {step}" if step > 1 else "",
         ]
-        found.append(Variant(", ".join(filter(None, parts)), settings, kinds, step))
+        found.append(Variant(", ".join(filter(None, parts)), settings, kinds, step, track_score))
     return found
 
 

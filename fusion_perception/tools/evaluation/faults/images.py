@@ -20,11 +20,8 @@ MUD_RGB = (38, 30, 22)
 
 
 def with_pixels(message: Any, rgb: Array) -> Any:
-    """A message of the same type."""
-    if hasattr(message, "encoding"):
-        return messages.image(message.header, rgb)
-    data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
-    return messages.compressed_image(message.header, "jpeg", data.tobytes())
+    """Raw, whatever it was: compressing it again would cost time, and be a second fault."""
+    return messages.image(message.header, rgb)
 
 
 def veiled(rgb: Array, clear: Array, colour: tuple[float, float, float]) -> Array:

@@ -10,14 +10,16 @@ from pathlib import Path
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.protocol import Detector
+from fusion_perception.recordings.output import LINES
 from fusion_perception.recordings.recording import Recording
 from fusion_perception.recordings.results import jsonl_writer
-from fusion_perception.runner import OfflineRunner, Unusable
+from fusion_perception.runner import Unusable
 from fusion_perception.tools.evaluation.centre_ap import FAR_CENTRE
 from fusion_perception.tools.evaluation.faults.catalogue import Fault, misfit, usual_faults
 from fusion_perception.tools.evaluation.faults.clean_run import CleanRun
 from fusion_perception.tools.evaluation.faults.injection import FaultyRecording
 from fusion_perception.tools.evaluation.faults.study import CLEAN, LIDAR_ALONE, Study, Trial
+from fusion_perception.tools.evaluation.planner_run import PLANNER_LINES, PlannerRunner
 from fusion_perception.tools.evaluation.pool import Pool
 from fusion_perception.tools.evaluation.protocols import ScoredRun
 from fusion_perception.tools.evaluation.safety import ROW, SAFETY
@@ -53,14 +55,21 @@ class Trials:
         return Study(run.name, clean, alone, faulty, left_out)
 
     def _trial(self, name: str, fault: Fault | None) -> Trial:
+        variant = self.variant
         with tempfile.TemporaryDirectory() as folder:
-            with jsonl_writer(path := Path(folder, "boxes.jsonl")) as write:
+            lines = Path(folder, LINES)
+            planner_lines = Path(folder, PLANNER_LINES)
+            with jsonl_writer(lines) as write, jsonl_writer(planner_lines) as write_planned:
                 for recording, rig in self._recordings(fault):
                     with suppress(Unusable):  # its objects count as missed
-                        for frame in OfflineRunner(recording, rig, self.variant.kinds).run(self.detector):
+                        runner = PlannerRunner(
+                            recording, rig, variant.kinds, variant.track_score, write_planned, for_ap=True
+                        )
+                        for frame in runner.run(self.detector):
                             write(frame)
-            found = self.scorer.own_boxes(path)
-        return _scored(name, self.scorer.pool(found), found.count(None), fault)
+            found = self.scorer.own_boxes(lines)
+            planned = self.scorer.own_boxes(planner_lines)
+        return _scored(name, self.scorer.pool(found, planned), found.count(None), fault)
 
     def _recordings(self, fault: Fault | None) -> Iterable[tuple[Recording, Rig]]:
         for subject, clean_runs in zip(self.scorer.subjects, self.clean_runs, strict=True):
