@@ -18,6 +18,7 @@ from fusion_perception.detectors.protocol import CamerasFirst, Detector, RoiBoxe
 from fusion_perception.frames import CalibratedFrame, Detections, SyncedFrame, TrackedFrame
 from fusion_perception.health.camera_trust import CameraTrust
 from fusion_perception.health.data_checks import DataChecks
+from fusion_perception.health.deskew_check import DeskewCheck
 from fusion_perception.health.extrinsics_checks import ExtrinsicsChecks
 from fusion_perception.health.monitor import HealthMonitor
 from fusion_perception.health.rules import screen, unusable
@@ -40,6 +41,7 @@ class Preprocessor:
         self.extrinsics_checks = ExtrinsicsChecks(self.placer.extrinsics)
         self._data_checks = DataChecks(self.placer.extrinsics)
         self._odometry_check = StuckOdometryCheck()
+        self._deskew_check = DeskewCheck()
         self._merger = Merger(rig.body)
         self._accumulator = SweepAccumulator(rig.earlier_sweeps)
         self._depth = DepthPreprocessor(rig.body)
@@ -55,6 +57,7 @@ class Preprocessor:
         placed = self._odometry_check.screen(placed)  # without odometry that is stuck
         placed = self.placer.with_ego_motion(placed)  # by TF, odometry or the LiDAR
         placed = screen(placed, self._data_checks.check(placed))  # without frozen and blank sensors
+        placed = self._deskew_check.screen(placed)  # a driver may have deskewed its sweeps already
         merged = self._merger.merge(placed, self.extrinsics_checks.ground_z_m)  # self filter, deskew and merge
         frame = screen(merged, corrections.diagnostics)  # without drifted sensors
         frame = self._accumulator.accumulate(frame)  # earlier sweeps fill a sparse LiDAR's gaps

@@ -53,6 +53,7 @@ class Code(str, Enum):
     MESSAGES_LOST = "messages_lost", Effect.WARN
     OUTAGE = "outage", Effect.WARN
     DELAYED = "delayed", Effect.WARN
+    OLD_SWEEPS = "old_sweeps", Effect.WARN
     REPEATING = "repeating", Effect.WARN
     TOO_MANY_POINTS = "too_many_points", Effect.WARN
     NO_DESKEW = "no_deskew", Effect.WARN
@@ -86,6 +87,7 @@ class Code(str, Enum):
     SWEEPS_ASSEMBLED = "sweeps_assembled", Effect.NOTE
     STEADY_OFFSET = "steady_offset", Effect.NOTE
     STRAY_POINT_TIMES = "stray_point_times", Effect.NOTE
+    ALREADY_DESKEWED = "already_deskewed", Effect.NOTE
     IN_WORLD_FRAME = "in_world_frame", Effect.NOTE
     SLIGHT_LEAN = "slight_lean", Effect.NOTE
     IMAGE_TURNED = "image_turned", Effect.NOTE

@@ -7,6 +7,7 @@ from fusion_perception.health.blank_image import check_images
 from fusion_perception.health.codes import Diagnostic
 from fusion_perception.health.frozen import FrozenCheck
 from fusion_perception.health.rules import unusable
+from fusion_perception.health.sweep_age import SweepAgeCheck
 from fusion_perception.health.travel_check import TravelCheck
 from fusion_perception.preprocess.extrinsics import Extrinsics
 
@@ -21,6 +22,8 @@ class DataChecks:
             self._epoch = placed.epoch
             self._frozen = FrozenCheck()
             self._travel = TravelCheck(self._extrinsics)
+            self._age = SweepAgeCheck()
         evidence = check_images(placed)
         evidence += self._frozen.check(placed.without(unusable(evidence)))  # a black image repeats too
-        return evidence + self._travel.check(placed.without(unusable(evidence)))
+        sound = placed.without(unusable(evidence))
+        return evidence + self._travel.check(sound) + self._age.check(sound)
