@@ -82,7 +82,9 @@ class SweepAgeCheck:
         while now_s - self._odometry[0][0] > HISTORY_S:
             self._odometry.popleft()
 
-    def _probe(self, then_s: float, first: PlacedSweep, now_s: float, lidar: Reading, mount: Transform, source: str) -> None:
+    def _probe(
+        self, then_s: float, first: PlacedSweep, now_s: float, lidar: Reading, mount: Transform, source: str
+    ) -> None:
         times_s, *series = np.array(self._odometry).T
         starts_s = then_s - AGES_S
         ends_s = now_s - AGES_S

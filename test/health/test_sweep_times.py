@@ -15,13 +15,19 @@ from fusion_perception.health.sweep_age import SweepAgeCheck
 from fusion_perception.preprocess.merging import Merger
 
 _RNG = np.random.default_rng(0)
-HOUSES = [placed(block(3, 2, 3), x, side * _RNG.uniform(6, 16), _RNG.uniform(0, 3)) for x in range(-20, 70, 7) for side in (-1, 1)]
+HOUSES = [
+    placed(block(3, 2, 3), x, side * _RNG.uniform(6, 16), _RNG.uniform(0, 3))
+    for x in range(-20, 70, 7)
+    for side in (-1, 1)
+]
 PERIOD_S = 0.2
 
 
 def frame_at(seconds, points, ego, times_s=None):
     stamp_ns = round(seconds * 1e9)
-    reading = Reading("roof", "lidar", "lidar", stamp_ns, np.pad(points, ((0, 0), (0, 1))).astype(np.float32), times_s=times_s)
+    reading = Reading(
+        "roof", "lidar", "lidar", stamp_ns, np.pad(points, ((0, 0), (0, 1))).astype(np.float32), times_s=times_s
+    )
     return PlacedFrame(stamp_ns, 0, "base_link", ((reading, MOUNT),), (), ego=ego)
 
 
