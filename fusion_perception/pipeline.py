@@ -39,7 +39,7 @@ class Preprocessor:
     def __init__(self, rig: Rig) -> None:
         self.placer = Placer(rig)  # it is given TF and odometry as they come
         self.extrinsics_checks = ExtrinsicsChecks(self.placer.extrinsics)
-        self._data_checks = DataChecks(self.placer.extrinsics)
+        self.data_checks = DataChecks(self.placer.extrinsics)
         self._odometry_check = StuckOdometryCheck()
         self._deskew_check = DeskewCheck()
         self._merger = Merger(rig.body)
@@ -56,7 +56,7 @@ class Preprocessor:
         placed = corrections.apply(stated)
         placed = self._odometry_check.screen(placed)  # without odometry that is stuck
         placed = self.placer.with_ego_motion(placed)  # by TF, odometry or the LiDAR
-        placed = screen(placed, self._data_checks.check(placed))  # without frozen and blank sensors
+        placed = screen(placed, self.data_checks.check(placed))  # without frozen and blank sensors
         placed = self._deskew_check.screen(placed)  # a driver may have deskewed its sweeps already
         merged = self._merger.merge(placed, self.extrinsics_checks.ground_z_m)  # self filter, deskew and merge
         frame = screen(merged, corrections.diagnostics)  # without drifted sensors

@@ -14,16 +14,16 @@ from fusion_perception.preprocess.extrinsics import Extrinsics
 
 class DataChecks:
     def __init__(self, extrinsics: Extrinsics) -> None:
+        self.frozen = FrozenCheck()
         self._extrinsics = extrinsics
         self._epoch: int | None = None
 
     def check(self, placed: PlacedFrame) -> list[Diagnostic]:
         if placed.epoch != self._epoch:
             self._epoch = placed.epoch
-            self._frozen = FrozenCheck()
             self._travel = TravelCheck(self._extrinsics)
             self._age = SweepAgeCheck()
         evidence = check_images(placed)
-        evidence += self._frozen.check(placed.without(unusable(evidence)))  # a black image repeats too
+        evidence += self.frozen.check(placed.without(unusable(evidence)))  # a black image repeats too
         sound = placed.without(unusable(evidence))
         return evidence + self._travel.check(sound) + self._age.check(sound)

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from fusion_perception.files import Strict
 from fusion_perception.frames import Ego, PlacedFrame, Reading
 from fusion_perception.health.codes import Code, Diagnostic
 
@@ -29,17 +31,50 @@ class _LastChange:
     noisy: bool = False  # whether it has changed while the vehicle stood
 
 
+class Repeated(Strict):
+    fingerprint: int
+    code: Literal["frozen", "maybe_frozen"]
+
+
+class FrozenSensors(Strict):
+    """After a restart or a jump in time, the old data would else pass for new."""
+
+    format_version: Literal[1] = 1
+    sensors: dict[str, Repeated] = {}
+
+
 class FrozenCheck:
     def __init__(self) -> None:
+        self.memory = FrozenSensors()
+        self._epoch: int | None = None
         self._last: dict[str, _LastChange] = {}
         self._repeats: dict[str, set[int]] = {}  # the first few stamps since then
 
     def check(self, placed: PlacedFrame) -> list[Diagnostic]:
         assert placed.ego is not None
+        if placed.epoch != self._epoch:
+            self._epoch = placed.epoch
+            self._last = {}
         readings = [reading for reading, _ in placed.readings]
         for reading in readings:
             self._hear(reading, placed.ego)
-        return [found for reading in readings if (found := self._judge(reading, placed.ego))]
+        found = (self._with_memory(reading.sensor, self._judge(reading, placed.ego)) for reading in readings)
+        return list(filter(None, found))
+
+    def _with_memory(self, sensor: str, found: Diagnostic | None) -> Diagnostic | None:
+        """Only new data clears a frozen sensor. Odometry also clears one that may be frozen."""
+        fingerprint = self._last[sensor].fingerprint
+        sensors = dict(self.memory.sensors)
+        known = sensors.pop(sensor, None)
+        is_milder = found is None or (known and known.code == Code.FROZEN and found.code is not Code.FROZEN)
+        if known and known.fingerprint == fingerprint and is_milder:
+            text = "It still sends the data that it repeated before a restart or a jump in time. Restart its driver."
+            found = Diagnostic(sensor, Code(known.code), text)  # type: ignore[call-arg]
+        if found and found.code is not Code.REPEATING and fingerprint is not None:
+            sensors[sensor] = Repeated(fingerprint=fingerprint, code=found.code.value)
+        if sensors != self.memory.sensors:
+            self.memory = FrozenSensors(sensors=sensors)
+        return found
 
     def _hear(self, reading: Reading, ego: Ego) -> None:
         fingerprint = _fingerprint(reading)

@@ -32,7 +32,7 @@ class HealthMonitor:
     def __init__(self, rig: Rig) -> None:
         self.images = ImageCheck()
         self.coverage = CoverageCheck()
-        self._reach = ReachCheck()
+        self.reach = ReachCheck()
         self._required = RequiredCheck([name for name, sensor in rig.sensors.items() if sensor.required])
 
     def judge(self, detections: Detections) -> Health:
@@ -47,7 +47,7 @@ class HealthMonitor:
         elif detections.boxes is None:
             evidence.append(_BLIND)
         else:
-            evidence += self.coverage.check(used) or self._reach.check(used) or check_depth_view(used)
+            evidence += self.coverage.check(used) or self.reach.check(used) or check_depth_view(used)
         evidence += self._required.check(used)
 
         statuses = {name: status_of(name, evidence) for name in sensors}

@@ -57,7 +57,7 @@ def _standing(
             bins[found] = at
             z[found] = lowest[ray, at]
             found += lowest[ray, at] < np.inf
-        _fill_pits(bins[:found], z[:found])
+        _fill_pits(bins[:found], z[:found], surface[ray])
         _walk(bins[:found], z[:found], tops[ray], limit[ray], drivable[ray])
         _lower_between_rings(bins[:found], z[:found], ray, tops, surface, lidar_m, limit[ray])
 
@@ -81,18 +81,19 @@ def _bump_m(here: int) -> float:
 
 
 @njit(cache=True, nogil=True)
-def _fill_pits(bins: Array, z: Array) -> None:
+def _fill_pits(bins: Array, z: Array, surface: Array) -> None:
     """Returns from under the road are raised to it, or the road beside them would seem to stand."""
     for k in range(len(bins)):
-        if z[k] > -KERB_M:
+        road = min(max(-surface[bins[k]], 0.0), STEP_M)  # the fitted surface sinks towards many such returns
+        before = min(z[k - 1], road) if k else 0.0
+        if z[k] > before - KERB_M:
             continue
-        before = z[k - 1] if k else 0.0
         after = z[k]
         for j in range(k + 1, len(bins)):
             after = max(after, z[j])
             if bins[j] - bins[k] > PIT_BINS:
                 break
-        rim = min(before, after, 0.0)
+        rim = min(before, after)
         if rim - z[k] > KERB_M:
             z[k] = rim
 

@@ -17,6 +17,7 @@ from fusion_perception.geometry.transform import Transform
 AUTO_SWEEPS = 3
 SPARSE_POINTS_PER_DEG = 120  # 64 beams give about 330, and 16 about 80
 MAX_AGE_NS = 650_000_000
+MIN_SHARE = 0.05  # of an earlier sweep's points. Filling a sweep with fewer would pass the past off as the present.
 REACH_M = 128.0
 CELL_M = 0.25
 GROUND_CELL_M = 2.0
@@ -46,7 +47,9 @@ class SweepAccumulator:
         parts = [
             (base_from_odom @ then.odom_from_base).apply(sweep[:, :3])
             for at_ns, then, sweep in self._kept
-            if then.since_ns == ego.since_ns and 0 < stamp_ns - at_ns <= MAX_AGE_NS
+            if then.since_ns == ego.since_ns
+            and 0 < stamp_ns - at_ns <= MAX_AGE_NS
+            and len(points) >= MIN_SHARE * len(sweep)
         ]
         self._kept.append((stamp_ns, ego, points))
         if not parts:

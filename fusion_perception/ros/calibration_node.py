@@ -92,7 +92,8 @@ class CalibrationNode(Stage):
         return subscriptions
 
     def process(self, item: SyncedFrame) -> CalibratedFrame:
-        frame, sample = self._preprocessor.run(item, self._watch.monitor.corrections)
+        with self.remembering(item.stamp_ns, {"frozen.json": self._preprocessor.data_checks.frozen}):
+            frame, sample = self._preprocessor.run(item, self._watch.monitor.corrections)
         self._watch.offer(sample)
         self.diagnostics.facts |= {
             "frame_id": frame.frame_id,

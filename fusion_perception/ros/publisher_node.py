@@ -11,7 +11,6 @@ from visualization_msgs.msg import MarkerArray
 
 from fusion_perception.frames import Detections, TrackedFrame
 from fusion_perception.health.codes import Diagnostic
-from fusion_perception.health.coverage_file import CoverageFile
 from fusion_perception.pipeline import Scene
 from fusion_perception.recordings import messages
 from fusion_perception.recordings.markers import box_markers
@@ -43,7 +42,6 @@ class PublisherNode(Stage):
         warm_up_scene()
         messages.serialised(messages.header(0, ""))  # loading the message types would cost the first frames
         self._with_boxes = 0
-        self._coverage_file: CoverageFile | None = None
 
     def faults(self) -> Iterable[Diagnostic]:
         for camera in cameras_with_viewers(self):
@@ -64,18 +62,11 @@ class PublisherNode(Stage):
                 self._overlays[camera] = self.create_publisher(Image, f"{camera}/overlay", 2)
             return self._overlays[camera]
 
-    def _update_scene(self, detected: Detections) -> TrackedFrame:
-        if self._coverage_file is None and (folder := self.state_folder(detected.frame.stamp_ns)):
-            self._coverage_file = CoverageFile(folder, self._scene.health.coverage)
-        item = self._scene.update(detected)
-        if self._coverage_file:
-            self._coverage_file.update()
-            self.diagnostics.note(self._coverage_file.diagnostics)
-        return item
-
     def process(self, detected: Detections) -> TrackedFrame:
-        item = self._update_scene(detected)
         frame = detected.frame
+        health = self._scene.health
+        with self.remembering(frame.stamp_ns, {"coverage.json": health.coverage, "unseen_way.json": health.reach}):
+            item = self._scene.update(detected)
         header = messages.header(frame.stamp_ns, frame.frame_id)
         if item.tracks:  # an empty list would read as a clear road
             self._tracks.publish(messages.serialised(messages.tracks(header, item.tracks, frame.ego)))

@@ -6,7 +6,8 @@ import os
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,6 +20,7 @@ from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.health.codes import Code, Diagnostic
+from fusion_perception.health.state_file import Remembering, StateFile
 from fusion_perception.ros import wire
 from fusion_perception.ros.diagnostics import DiagnosticPublisher
 from fusion_perception.ros.lifecycle import ManagedNode
@@ -48,6 +50,7 @@ class Stage(ManagedNode, ABC):
         self.diagnostics = DiagnosticPublisher(self, judges_frames=self.downstream is None)
         self.listeners: list[Callable[[Any], None]] = []  # other stages of this process that read its frames
         self._ring: Ring | None = None
+        self._state_files: list[StateFile[Any]] = []
         self._busy = False
         self._closing = threading.Event()
         self._worker = threading.Thread(target=self._work, name=name)
@@ -79,6 +82,15 @@ class Stage(ManagedNode, ABC):
         folder = Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / NAMESPACE
         namespace: str = self.get_namespace().strip("/")
         return folder if namespace == NAMESPACE else folder / "namespaces" / namespace
+
+    @contextmanager
+    def remembering(self, stamp_ns: int, checks: Mapping[str, Remembering[Any]]) -> Iterator[None]:
+        """Round a frame's work: the checks start from their files, by name, and what they learn is written there."""
+        if not self._state_files and (folder := self.state_folder(stamp_ns)):
+            self._state_files = [StateFile(folder / name, check) for name, check in checks.items()]
+        yield
+        for file in self._state_files:
+            self.diagnostics.note(file.update())
 
     def start(self, subscribe: bool, following: Stage | None) -> None:
         self._following = following

@@ -57,6 +57,24 @@ def test_only_odometry_can_vouch_for_a_sweep_that_repeats(sweeps, source, speed_
     assert [each.code for each in found] == [expected]
 
 
+@pytest.mark.parametrize(
+    ("before", "source", "expected"),
+    [
+        ([0, 1, 1], "tf", [["frozen"], ["frozen"], []]),
+        ([1, 1], "", [["maybe_frozen"], ["maybe_frozen"], []]),
+    ],
+)
+def test_a_frozen_lidar_stays_so_across_a_jump_in_time_until_its_data_changes(before, source, expected):
+    check = FrozenCheck()
+    ego = Ego(Transform.identity("lidar"), 0, source)
+    found = []
+    for epoch, sweeps in enumerate((before, [1, 1, 2])):
+        for step, sweep in enumerate(sweeps):
+            reading = Reading("roof", "lidar", "lidar", step * 100 * MS, np.full((9, 4), sweep, np.float32))
+            found.append(check.check(PlacedFrame(reading.stamp_ns, epoch, "lidar", ((reading, None),), (), ego=ego)))
+    assert [[each.code for each in frame] for frame in found[-3:]] == expected
+
+
 def test_a_slow_lidars_one_sweep_in_two_frames_is_no_repeat():
     check = FrozenCheck()
     reading = Reading("roof", "lidar", "lidar", 0, np.ones((9, 4), np.float32))

@@ -7,7 +7,7 @@ from itertools import count
 import cv2
 import numpy as np
 import pytest
-from faults.rewrites import each, is_camera
+from faults.rewrites import each, is_camera, with_points
 from tracking.world import boxes, frame_of
 
 from fusion_perception.config.rig import Rig
@@ -79,6 +79,14 @@ def test_a_dark_camera_that_is_not_required_stops_nothing(detector):
 def test_a_dark_camera_alone_is_blind_and_not_a_clear_road(detector):
     (result,) = run_tracking(detector, with_images(filter(is_camera, sample_messages(1)), dark))
     assert result.boxes is None and [each.code for each in result.diagnostics] == ["blank_image", "blind"]
+
+
+def test_earlier_sweeps_do_not_stand_in_for_one_that_has_a_single_point(detector):
+    strides = iter((7, 7, 10**9))
+    recorded = with_points([m for m in sample_messages(3) if not is_camera(m)], lambda points: points[:: next(strides)])
+    results = run_tracking(detector, recorded)
+    assert results[1].frame.earlier is not None
+    assert results[2].boxes is None and statuses(results, LIDAR)[2] == ("unused", "no_ground")
 
 
 def test_a_required_radar_that_the_detector_refuses_stops_the_planner_and_gives_no_doppler():

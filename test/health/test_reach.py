@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tracking.world import boxes, frame_of
+from tracking.world import frame_of
 
-from fusion_perception.config.rig import Rig
 from fusion_perception.frames import Ego, SensorPose
 from fusion_perception.geometry.transform import Transform
-from fusion_perception.health.coverage_file import CoverageFile
-from fusion_perception.health.monitor import HealthMonitor
 from fusion_perception.health.reach import ReachCheck
+from fusion_perception.health.state_file import StateFile
 from fusion_perception.preprocess.ground_fit import with_ground
 
 
@@ -101,19 +99,42 @@ def test_a_vehicle_that_was_stopped_does_not_creep_on_until_it_sees():
     assert [bool(check.check(frame(points, (speed, 0)))) for points, speed in steps] == [True, True, False]
 
 
-@pytest.mark.parametrize(("moved_m", "expected"), [(0, False), (1, True)])
-def test_a_lost_direction_outlives_a_restart_unless_the_lidar_has_moved(tmp_path, moved_m, expected):
-    def started():
-        monitor = HealthMonitor(Rig())
-        return monitor, CoverageFile(tmp_path, monitor.coverage)
+def test_beams_that_pass_high_over_the_road_do_not_show_it():
+    ahead = abs(bearing_deg(ROAD)) < 20
+    houses = ROAD[ahead] / range_m(ROAD[ahead])[:, None] * (60, 60, 0) + (0, 0, 3)
+    assert stops(np.vstack([ROAD[~ahead], houses]))
 
-    monitor, file = started()
-    for seconds in (0, 0.1):
-        assert monitor.judge(frame_of(seconds, boxes())).may_drive
-        file.update()
-    ring = frame_of(0, None).frame.points[:, :3]
-    half = frame_of(5, boxes(), points=ring[ring[:, 1] > 0])
-    (pose,) = half.frame.sensor_poses
-    shift = Transform.from_rpy("base_link", "base_link", (0, 0, 0), (moved_m, 0, 0))
-    poses = (replace(pose, base_from_sensor=shift @ pose.base_from_sensor),)
-    assert started()[0].judge(replace(half, frame=replace(half.frame, sensor_poses=poses))).may_drive == expected
+
+@pytest.mark.parametrize("wall_m", [0.5, 0.9, 2])
+def test_a_wall_just_before_a_low_robot_is_no_blindness(wall_m):
+    assert not stops(sweep(0.5, wall_m=wall_m), (1, 0), 0.5)
+
+
+def test_creeping_is_judged_forwards_only():
+    covered = ROAD[abs(abs(bearing_deg(ROAD)) - 90) < 60]
+    assert [stops(covered, (speed, 0)) for speed in (0.2, 0, -0.3)] == [True, False, False]
+
+
+def test_reversing_without_a_view_stops_only_while_it_lasts():
+    check = ReachCheck()
+    front = ROAD[abs(bearing_deg(ROAD)) < 60]
+    assert [bool(check.check(frame(front, (speed, 0)))) for speed in (-2, 0, 2)] == [True, False, False]
+
+
+def test_where_the_motion_is_unknown_the_last_speed_counts():
+    check = ReachCheck()
+    near = replace(frame(ROAD[range_m(ROAD) < 10]), ego=None)
+    assert [bool(check.check(each)) for each in (near, frame(ROAD), near)] == [False, False, True]
+
+
+def test_an_unseen_way_outlives_a_restart_until_it_is_seen(tmp_path):
+    def stops_after_restart(points, speed_mps):
+        check = ReachCheck()
+        file = StateFile(tmp_path / "way.json", check)
+        found = check.check(frame(points, (speed_mps, 0)))
+        assert not file.update()
+        return bool(found)
+
+    covered = ROAD[abs(bearing_deg(ROAD)) > 30]
+    steps = [(covered, 5), (covered, 0), (ROAD, 0), (covered, 0)]
+    assert [stops_after_restart(*step) for step in steps] == [True, True, False, False]

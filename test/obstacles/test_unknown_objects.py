@@ -112,6 +112,12 @@ def test_returns_from_under_the_road_are_no_obstacle(radius_m, depth_m):
     assert len(ObstacleFinder(Rig()).find(detections_of(points))[1].boxes) == 0
 
 
+def test_a_puddle_that_returns_both_the_road_and_its_mirror_image_is_no_obstacle():
+    points = sweep()
+    mirrored = points[(abs(points[:, :2] - (7, 0)) < (1.5, 1.5)).all(axis=1)][::5] - (0, 0, 0.33)
+    assert len(ObstacleFinder(Rig()).find(detections_of(np.vstack([points, mirrored])))[1].boxes) == 0
+
+
 @pytest.mark.parametrize(("beams", "height_m"), LIDARS)
 @pytest.mark.parametrize("weather", [RAIN, SNOW, FOG], ids=["rain", "snow", "fog"])
 def test_weather_is_no_obstacle_and_a_child_in_it_is(beams, height_m, weather):
