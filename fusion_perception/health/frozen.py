@@ -66,7 +66,7 @@ class FrozenCheck:
         fingerprint = self._last[sensor].fingerprint
         sensors = dict(self.memory.sensors)
         known = sensors.pop(sensor, None)
-        is_milder = found is None or (known and known.code == Code.FROZEN and found.code is not Code.FROZEN)
+        is_milder = found is None or (known and known.code == "frozen" and found.code is not Code.FROZEN)
         if known and known.fingerprint == fingerprint and is_milder:
             text = "It still sends the data that it repeated before a restart or a jump in time. Restart its driver."
             found = Diagnostic(sensor, Code(known.code), text)  # type: ignore[call-arg]

@@ -149,8 +149,10 @@ def _reach_m(points: Array, ground: Ground, lidar: int, origin: Array, asked: Ar
     farthest_m, near = _farthest(range_m.ravel(), directions, is_asked, float(cover_range_m(height_m)))
     points = points.take(near * stride, axis=0)
     above_m = ground.flatten(points)[:, 2]
-    looks_down, *histograms = _histograms(range_m.ravel()[near], directions[near], above_m, points[:, 2] - origin[2])
-    ended = _ends_well(farthest_m * is_asked, *histograms, height_m)
+    looks_down, every, standing, road_z = _histograms(
+        range_m.ravel()[near], directions[near], above_m, points[:, 2] - origin[2]
+    )
+    ended = _ends_well(farthest_m * is_asked, every, standing, road_z, height_m)
     # A low LiDAR loses the road early. Then what it sees elsewhere shows how far it reaches.
     grazing = (farthest_m * GRAZING >= height_m) & (height_m > STANDING_M[0])
     reach_m = np.where(ended, np.inf, np.where(grazing, np.sort(farthest_m)[-3], 0).clip(min=farthest_m))

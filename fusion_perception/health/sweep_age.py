@@ -147,8 +147,9 @@ def _misfit(seen: Array, expected: Array) -> Array:
 
 def _diagnostic(sensor: str, source: str, age_s: float, stops: bool) -> Diagnostic:
     text = (
-        f"It sees the vehicle's motion about {age_s:.2f} s later than {source} does, so its sweeps are that much older than "
-        f"their stamps{', and the planner topics have stopped' if stops else ''}. Restart its driver, and make it stamp "
-        f"sweeps when they are measured. If the delay is steady, set time_offset_ms: {-1000 * age_s:.0f} in a rig file."
+        f"It sees the vehicle's motion about {age_s:.2f} s later than {source} does, so its sweeps are that much older "
+        f"than their stamps{', and the planner topics have stopped' if stops else ''}. Restart its driver, and make it "
+        "stamp sweeps when they are measured. "
+        f"If the delay is steady, set time_offset_ms: {-1000 * age_s:.0f} in a rig file."
     )
     return Diagnostic(sensor, Code.STALE_SWEEPS if stops else Code.OLD_SWEEPS, text)
