@@ -231,6 +231,7 @@ class Obstacles:
     outlines: Array | None = None  # objects: each one's convex footprint (K, 2) in its own axes, or None for its box
     points: Array | None = None  # (N, 3) float32: all that is solid, with no ground, own body or weather
     occupancy: Occupancy | None = None
+    beams_m: Array | None = None  # by bin of the polar grid, the height of the LiDARs' lowest beam
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,12 +24,14 @@ from fusion_perception.health.monitor import HealthMonitor
 from fusion_perception.health.rules import screen, unusable
 from fusion_perception.health.stuck_odometry import StuckOdometryCheck
 from fusion_perception.obstacles.finder import ObstacleFinder
+from fusion_perception.obstacles.seen_through import seen_through
 from fusion_perception.preprocess.depth import DepthPreprocessor
 from fusion_perception.preprocess.ground_fit import with_ground
 from fusion_perception.preprocess.merging import Merger
 from fusion_perception.preprocess.placing import Placer
 from fusion_perception.preprocess.sweep_accumulation import SweepAccumulator
 from fusion_perception.preprocess.upright import with_upright_images
+from fusion_perception.tracking.columns import rows
 from fusion_perception.tracking.frame_tracker import FrameTracker
 
 
@@ -106,7 +108,10 @@ class Scene:
         used, obstacles = self._obstacles.find(used)  # solid points, the occupancy grid, and what lies in no box
         update = self._tracker.update(used, obstacles)  # ids and velocities, helped by Doppler
         result = replace(result, boxes=update.seen.boxes, weak=None, seen=update.seen)
-        return replace(result, tracks=update.tracks, obstacles=obstacles) if health.may_drive else result
+        tracks = rows(
+            update.tracks, ~seen_through(update.tracks, update.seen, used.frame, obstacles)
+        )  # not in thin air
+        return replace(result, tracks=tracks, obstacles=obstacles) if health.may_drive else result
 
 
 class Pipeline:

@@ -31,8 +31,9 @@ class ObstacleFinder:
         detections = without_weather_boxes(detections, solid)
         occupancy, remembered = self._mapper.update(frame, ground.level_from_cloud, solid)
         points = np.concatenate([solid.points, remembered])
+        beams_m = lidar.beams_m if lidar else None
         if not self._wants_boxes:
-            return detections, Obstacles(Boxes.of([], []), None, points, occupancy)
+            return detections, Obstacles(Boxes.of([], []), None, points, occupancy, beams_m)
         drivable = np.concatenate([solid.drivable, np.ones(len(remembered), bool)])
         boxes, outlines = unknown_objects(detections, ground, points, drivable)
-        return detections, Obstacles(boxes, outlines, points, occupancy)
+        return detections, Obstacles(boxes, outlines, points, occupancy, beams_m)

@@ -27,20 +27,24 @@ def without_weather_boxes(detections: Detections, solid: SolidPoints) -> Detecti
         if not boxes:
             return boxes
         near = np.flatnonzero((np.hypot(*boxes.center[:, :2].T) < WEATHER_RANGE_M) & (boxes.range_sigma_m == 0))
-        airborne = _count_inside(boxes[near], solid.weather)
+        airborne = count_inside(boxes[near], solid.weather)
         near = near[airborne > AIRBORNE_PER_SOLID]
         if not len(near):
             return boxes
         suspects = boxes[near]
-        hollow = airborne[airborne > AIRBORNE_PER_SOLID] > AIRBORNE_PER_SOLID * _count_inside(suspects, solid.points)
-        columns = replace(suspects, size=suspects.size + np.array([0, 0, np.inf]))  # a radar's height is poor
-        echoes = columns.contains(detections.frame.radar, RADAR_MARGIN_M).any(axis=1)
+        hollow = airborne[airborne > AIRBORNE_PER_SOLID] > AIRBORNE_PER_SOLID * count_inside(suspects, solid.points)
+        echoes = has_echo(suspects, detections.frame.radar)
         return boxes[np.delete(np.arange(len(boxes)), near[hollow & ~echoes])]
 
     return replace(detections, boxes=kept(detections.boxes), weak=kept(detections.weak))
 
 
-def _count_inside(boxes: Boxes, points: Array) -> Array:
+def has_echo(boxes: Boxes, radar: Array) -> Array:
+    columns = replace(boxes, size=boxes.size + np.array([0, 0, np.inf]))  # a radar's height is poor
+    return np.asarray(columns.contains(radar, RADAR_MARGIN_M).any(axis=1))
+
+
+def count_inside(boxes: Boxes, points: Array) -> Array:
     rows = np.column_stack([boxes.center, boxes.size / 2, np.cos(boxes.yaw), np.sin(boxes.yaw)])
     return np.asarray(_count(rows.astype(np.float32), np.ascontiguousarray(points).ravel()))
 

@@ -24,6 +24,7 @@ COASTING_S = 1.0
 KEPT_S = 2.5
 UNPROVEN_S = 0.5  # a new track's speed is vague, so after longer it would reach for any stray box
 VOUCHED_S = 2.0  # for so long, boxes under min_score keep it reported
+UNCONFIRMED_S = 0.25  # and one that is not confirmed, whose speed might carry it anywhere
 # History makes up so much of a lifted score. It never lifts a box past those that the detector is sure of.
 HISTORY_SHARE = 0.8
 LIFTED_TO = 0.4
@@ -97,7 +98,8 @@ class Tracker:
             doppler = rows(replace(doppler, rows=track_of[doppler.rows]), followed[doppler.rows])
         every = report(state, self._grounded and ego is not None and ego.twist is not None, doppler)
         seen = _as_seen(every, track_of[out], boxes[out])
-        current = (state.vouched_s == 0) | (proven & (state.vouched_s <= VOUCHED_S) & (state.unseen_s <= COASTING_S))
+        vouched = state.vouched_s <= np.where(state.confirmed, VOUCHED_S, UNCONFIRMED_S)
+        current = (state.vouched_s == 0) | (proven & vouched & (state.unseen_s <= COASTING_S))
         road_user_s = np.where(proven, KEPT_S, UNPROVEN_S)
         kept_s = np.where(every.boxes.label == UNKNOWN, COASTING_S / 2 * proven, road_user_s)
         self._state = rows(state, ~doubles & (state.unseen_s <= np.maximum(kept_s, seconds)))

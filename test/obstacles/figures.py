@@ -13,6 +13,7 @@ import numpy as np
 from obstacles.sweeps import ELEVATIONS_DEG, detections_of, placed, sweep
 from tracking import planted
 from tracking.figures import Bystander, detected, detector, drive, show
+from training.figures import people_cases, t4_sample
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.pipeline import Scene
@@ -67,6 +68,21 @@ def on_recordings(data):
     show("0009", safety(drive_0009(data)))
     for name in ("aimotive", "argoverse2", "argoverse1"):
         show(name, safety(lidar_only(read_dataset(data / name))))
+
+
+def on_single_frames(data):
+    kitti = read_dataset(data / "kitti/object", data / "kitti/object/ImageSets/val_here.txt")
+    t4 = t4_sample(data)
+    t4 = replace(t4, labels=replace(t4.labels, boxes=replace(t4.labels.boxes, label=0 * t4.labels.boxes.label)))
+    sets = {"val_here": kitti, "astyx": read_dataset(data / "astyx")[400:], "t4, with its barriers": [t4]}
+    for name, samples in (sets | dict(people_cases(data))).items():
+        show(name, safety(lidar_only(samples)))
+
+
+def on_training_drives(data):
+    """For more frames with a path than the validation drives have."""
+    for number in ("0001", "0005", "0013"):
+        show(number, safety(lidar_only(drive(data, number))))
 
 
 def on_weather(data):
@@ -167,6 +183,8 @@ def on_tracks(data):
 
 SECTIONS = {
     "recordings": on_recordings,
+    "single-frames": on_single_frames,
+    "training-drives": on_training_drives,
     "weather": on_weather,
     "planted": on_planted,
     "lidars": on_lidars,

@@ -67,6 +67,12 @@ def test_one_stray_box_is_reported_and_does_not_coast():
     assert [len(update.tracks.ids) for update in updates] == [0, 1, 0]
 
 
+def test_a_track_of_doubtful_boxes_coasts_only_briefly():
+    updates = follow(TEN_HZ[:9], lambda seconds: boxes(*[(40, 3, 0)] * int(seconds < 0.35), score=0.41))
+    assert not updates[3].tracks.confirmed.any()
+    assert [len(update.tracks.ids) for update in updates] == [1] * 6 + [0] * 3
+
+
 def test_motion_tells_front_from_back_but_slow_reversing_does_not():
     last = follow(TEN_HZ, lambda s: boxes((15 + 8 * s, 0, np.pi), (30 + s, 5, np.pi)))[-1]
     for tracks in (last.seen, last.tracks):
