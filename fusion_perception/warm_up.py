@@ -47,7 +47,7 @@ def warm_up_scene() -> None:
     driving = Ego(Transform.identity("lidar"), 0, "tf", np.array([9.0, 0, 0, 0, 0, 0]))
     rain = np.random.default_rng(0).uniform((-6, -6, -1.5, 0, 0), (6, 6, 0, 0, 0), (300, 5)).astype(np.float32)
     frame = replace(frame, points=np.vstack([frame.points, rain]), ego=driving)
-    cars = Boxes.of([[3, y, -1, 4, 2, 2, 0] for y in (-3, 3)], [0, 0])
+    cars = Boxes.of([[3, y, -1, 4, 2, 2, 0] for y in (-3, 3, 25)], [0, 0, 0])  # the last is out of the rain
     scene = Scene(Rig())
     for stamp_ns in (0, 10**8):  # tracks are predicted only from the second frame on
         scene.update(Detections(replace(frame, stamp_ns=stamp_ns), cars, ("lidar",), ()))
