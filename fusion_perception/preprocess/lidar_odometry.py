@@ -19,6 +19,7 @@ CELL_M = 0.5
 UPRIGHT_M = (0.25, 3.5)  # above the lowest point there
 KERNEL_M = 0.15
 REACH_M = 1.0
+CONVERGED = 2e-3  # a step of the ICP in metres and radians. A quarter of it fits no better, in twice the time.
 MIN_POINTS = 60
 MAX_SPEED_MPS = 45.0
 MAX_YAW_RATE_RPS = 0.8
@@ -37,7 +38,7 @@ PlacedSweep = tuple[Array, Transform]  # points in the LiDAR's frame, and base_f
 
 class LidarOdometry:
     def __init__(self) -> None:
-        self._icp = Registration(max_num_iterations=60, convergence_criterion=5e-4, max_num_threads=1)
+        self._icp = Registration(max_num_iterations=60, convergence_criterion=CONVERGED, max_num_threads=1)
         self._map = VoxelHashMap(VOXEL_M, RANGE_M[1], max_points_per_voxel=12)
         self._pose = np.eye(4)  # of the newest sweep in the map
         self._newest: tuple[PlacedSweep, Array] | None = None  # that sweep, and what is upright in it
