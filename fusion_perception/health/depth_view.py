@@ -12,6 +12,7 @@ import numpy as np
 from fusion_perception.frames import CalibratedFrame
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.depth_image import DepthImage, pixel_rays, values_at
+from fusion_perception.health.blank_ground import blank_ground
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.health.reach import BRAKING_MPS2, MOVING_MPS, REACTION_S
 
@@ -95,6 +96,8 @@ def _measured_share(depth: DepthImage, places: Array) -> Array:
     rises = cv2.transform(pixel_rays(depth.intrinsics), depth.ground_plane[None, :3])
     not_sunk = rises + depth.ground_plane[3] * inverse > -MIN_DROP_M * inverse - MAX_DESCENT
     measured = (inverse > 1 / depth.reach_m) & not_sunk
+    if depth.stereo:
+        measured |= blank_ground(depth, measured)
     window_px = max(round(WINDOW_RAD * depth.intrinsics.fx), 3)
     shares = values_at(cv2.blur(measured.astype(np.float32), (window_px, window_px)), depth.intrinsics, optical)
     # Beyond its reach, the nearer ground in that window says nothing. Only what stands before the place does.
