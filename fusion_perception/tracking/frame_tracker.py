@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fusion_perception.config.classes import UNKNOWN
 from fusion_perception.frames import Detections, Obstacles
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.tracking.doppler import DopplerEstimator
@@ -30,9 +31,10 @@ class FrameTracker:
 
         boxes = Boxes.join([part for part in (detections.boxes, detections.weak, obstacles.boxes) if part is not None])
         doppler = self._doppler.measure(frame, boxes)
-        update = self._tracker.update(
-            frame.stamp_ns, frame.ego, boxes, detections.min_score, doppler, obstacles.outlines
-        )
+        outlines = obstacles.outlines
+        if outlines is not None:  # another detector's `unknown` boxes come first, and have none
+            outlines = np.append(np.full((boxes.label == UNKNOWN).sum() - len(outlines), None), outlines)
+        update = self._tracker.update(frame.stamp_ns, frame.ego, boxes, detections.min_score, doppler, outlines)
         self._doppler.learn(frame, update.seen)
         return _at_their_tracks(update) if frame.depths and not len(frame.points) else update
 

@@ -72,6 +72,15 @@ def test_their_boxes_replace_our_proposals_and_are_improved(detector, own):
         np.testing.assert_allclose(measured[measured.names == "bollard"].corners(), FAR_CONE.corners(), atol=1e-3)
 
 
+def test_their_unknown_boxes_are_tracked_beside_our_own(detector, own):
+    *_, result = runner_with(own, lambda _: FAR_CONE.named(["unknown"])).run(detector)
+    theirs = result.tracks.boxes.contains(FAR_CONE.center)[:, 0]
+    assert result.tracks.boxes.names[theirs].tolist() == ["unknown"] and result.tracks.outline[theirs].tolist() == [
+        None
+    ]
+    assert any(outline is not None for outline in result.tracks.outline)
+
+
 def test_a_silent_source_is_lost_and_stops_the_planner_but_an_empty_list_does_not(detector, own):
     results = list(runner_with([own[0], own[2]], lambda _: CAR[:0]).run(detector))
     assert [each.health.sensors["boxes"].state for each in results] == ["ok", "lost", "ok"]
