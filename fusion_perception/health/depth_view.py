@@ -23,6 +23,7 @@ ACROSS_M = np.linspace(-0.4, 0.4, 5)
 WINDOW_RAD = 0.06  # a smaller hole is a marking, a puddle or an edge's shadow
 MIN_MEASURED_SHARE = 0.15  # of that window
 MAX_UNSEEN_SHARE = 0.5  # of the way's width
+BEYOND_REACH = 2.0  # out to so many times its reach, depth still shows that a ray has passed
 MAX_DESCENT = 0.25
 MIN_DROP_M = 0.3
 
@@ -98,8 +99,16 @@ def _measured_share(depth: DepthImage, places: Array) -> Array:
     measured = (inverse > 1 / depth.reach_m) & not_sunk
     if depth.stereo:
         measured |= blank_ground(depth, measured)
-    window_px = max(round(WINDOW_RAD * depth.intrinsics.fx), 3)
-    shares = values_at(cv2.blur(measured.astype(np.float32), (window_px, window_px)), depth.intrinsics, optical)
+    shares = _share_round(optical, measured, depth)
+    # Far off, that window takes in metres of nearer ground, which would answer for a blank wall at the place.
+    raised = optical + WINDOW_RAD / 2 * np.linalg.norm(optical, axis=1, keepdims=True) * depth.ground_plane[:3]
+    seen_beyond = measured | ((inverse > 1 / (BEYOND_REACH * depth.reach_m)) & not_sunk)
+    shares = np.minimum(shares, np.nan_to_num(_share_round(raised, seen_beyond, depth), nan=1.0))
     # Beyond its reach, the nearer ground in that window says nothing. Only what stands before the place does.
     hidden = values_at(cv2.medianBlur(measured.astype(np.uint8), 3), depth.intrinsics, optical)
     return np.where(optical[:, 2] < depth.reach_m, shares, hidden)
+
+
+def _share_round(optical: Array, mask: Array, depth: DepthImage) -> Array:
+    window_px = max(round(WINDOW_RAD * depth.intrinsics.fx), 3)
+    return values_at(cv2.blur(mask.astype(np.float32), (window_px, window_px)), depth.intrinsics, optical)

@@ -185,3 +185,7 @@ def gap_m(result, x, y):
     offset = ((x, y) - boxes.center[:, :2]) @ (1, 1j) * np.exp(-1j * boxes.yaw)
     outside = np.maximum(abs(np.column_stack([offset.real, offset.imag])) - boxes.size[:, :2] / 2, 0)
     return np.linalg.norm(outside, axis=1).min(initial=np.inf)
+
+
+def state_at(result, x, y):
+    return result.obstacles.occupancy.resampled(np.array([[1, 0, x], [0, 1, y]], float), 1)[0, 0]

@@ -23,10 +23,6 @@ def stops(result):
     return [each.code.value for each in result.diagnostics if each.stops]
 
 
-def state_at(result, x, y):
-    return result.obstacles.occupancy.resampled(np.array([[1, 0, x], [0, 1, y]], float), 1)[0, 0]
-
-
 @pytest.mark.parametrize("driver", [rigs.realsense, rigs.zed_cloud])
 @pytest.mark.parametrize(("shape", "x"), [(rigs.cube, 0.5), (rigs.cube, 6.0), (rigs.person, 0.6), (rigs.person, 6.0)])
 def test_alone_it_finds_a_cube_and_a_person(detector, rng, driver, shape, x):
@@ -37,13 +33,13 @@ def test_alone_it_finds_a_cube_and_a_person(detector, rng, driver, shape, x):
 
 def test_only_the_floor_that_it_sees_is_free(detector, rng):
     (result,) = run_tracking(detector, rigs.realsense(CAMERA, [CAMERA.depth_m(rigs.wall(4), rng)]))
-    assert state_at(result, 2, 0) == Occupancy.FREE and state_at(result, 4.05, 0) == Occupancy.OCCUPIED
-    assert {state_at(result, *place) for place in ((6, 0), (-2, 0), (1, 3))} == {Occupancy.UNSEEN}
+    assert rigs.state_at(result, 2, 0) == Occupancy.FREE and rigs.state_at(result, 4.05, 0) == Occupancy.OCCUPIED
+    assert {rigs.state_at(result, *place) for place in ((6, 0), (-2, 0), (1, 3))} == {Occupancy.UNSEEN}
 
 
 def test_nothing_is_free_behind_a_far_wall_whose_foot_is_lost_in_the_noise(detector, rng):
     (result,) = run_tracking(detector, rigs.realsense(CAMERA, [CAMERA.depth_m(rigs.wall(9), rng)]))
-    assert Occupancy.FREE not in {state_at(result, x, y) for x in (10, 10.5, 11) for y in range(-4, 5)}
+    assert Occupancy.FREE not in {rigs.state_at(result, x, y) for x in (10, 10.5, 11) for y in range(-4, 5)}
 
 
 @pytest.mark.parametrize(
@@ -73,7 +69,7 @@ def test_without_tf_it_finds_its_own_height(detector, rng):
 @pytest.mark.parametrize("height_m", [0.3, 2.5], ids=["platform", "wall"])
 def test_what_fills_the_view_is_never_taken_for_the_floor(detector, rng, height_m):
     (result,) = run_tracking(detector, rigs.realsense(CAMERA, [CAMERA.depth_m(rigs.wall(0.4, height_m), rng)]))
-    assert rigs.gap_m(result, 0.45, 0) < 0.1 and state_at(result, 2, 0) != Occupancy.FREE
+    assert rigs.gap_m(result, 0.45, 0) < 0.1 and rigs.state_at(result, 2, 0) != Occupancy.FREE
 
 
 @pytest.mark.parametrize("driver", [rigs.realsense, rigs.zed_cloud])
@@ -97,6 +93,14 @@ def test_it_must_see_the_way_as_far_as_the_vehicle_needs_to_stop(detector, rng, 
     assert stops(results[-1]) == expected
 
 
+@pytest.mark.parametrize(("wall_m", "expected"), [(5.5, ["way_unseen"]), (9, [])])
+def test_a_black_wall_stops_the_planner_as_soon_as_it_is_within_the_stopping_distance(detector, rng, wall_m, expected):
+    depths_m = [CAMERA.depth_m([], rng) for _ in range(2)]
+    depths_m[1][CAMERA.true_depth_m([]) > wall_m] = np.nan
+    results = run_tracking(detector, rigs.in_order(rigs.odometry(2, 6), rigs.realsense(CAMERA, depths_m)))
+    assert stops(results[-1]) == expected
+
+
 def test_a_frozen_camera_stops_the_planner(detector, rng):
     messages = rigs.in_order(rigs.odometry(5, 1), rigs.realsense(CAMERA, [CAMERA.depth_m([], rng)] * 5))
     last = run_tracking(detector, messages)[-1]
@@ -108,7 +112,7 @@ def test_our_own_bumper_is_no_obstacle(detector, rng):
     depths_m = [CAMERA.depth_m(bumper, rng) for _ in range(13)]
     messages = rigs.in_order(rigs.odometry(13, 5), rigs.realsense(CAMERA, depths_m))
     learnt = run_tracking(detector, messages)
-    assert state_at(learnt[0], 0.5, 0) == Occupancy.OCCUPIED
+    assert rigs.state_at(learnt[0], 0.5, 0) == Occupancy.OCCUPIED
     assert not (learnt[-1].obstacles.points[:, 0] > 0.3).any()
     stated = Rig(body=Body(x_m=(-0.5, 0.6), y_m=(-0.3, 0.3), height_m=1))
     assert len(run_tracking(detector, messages[:6], stated)[0].obstacles.points) == 0

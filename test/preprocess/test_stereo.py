@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from preprocess import depth_rigs as rigs
@@ -9,8 +10,10 @@ from preprocess import depth_rigs as rigs
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.pillar_fusion.depth_ranging import ranged
 from fusion_perception.detectors.pillar_fusion.monocular import Guesses
+from fusion_perception.frames import Detections, Occupancy
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
+from fusion_perception.pipeline import Scene
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.runner import OfflineRunner
@@ -85,6 +88,47 @@ def test_a_pair_that_cannot_match_is_blind_and_not_clear(detector, rng, fault):
     }[fault]
     before, blind = run_tracking(detector, rigs.stereo((LEFT, RIGHT), [sound, faulty]))
     assert before.tracks is not None and blind.tracks is None
+
+
+def with_smooth_ground(camera, solids, rng, shade=0):
+    """The ground has no texture from 1 to 3.5 m ahead, and nor have the solids, which are darker by `shade`."""
+    shape = camera.intrinsics.height, camera.intrinsics.width
+    depth_m = np.minimum(camera.true_depth_m(solids).reshape(-1, 1), 1e4)
+    x, y, z = camera.optical().apply(camera.rays() * depth_m).T.reshape(3, *shape, 1)
+    solid = (z > 0.005) & (x < 100)
+    smooth = solid | ((x > 1) & (x < 3.5) & (abs(y) < 0.25 * x + 0.1))
+    blank = camera.rgb(solids, rng, contrast=0) - np.uint8(shade) * solid
+    return np.where(smooth, blank, camera.rgb(solids, rng))
+
+
+def test_smooth_ground_is_no_stop_but_is_not_called_free(detector, rng):
+    pair = [with_smooth_ground(camera, [], rng) for camera in (LEFT, RIGHT)]
+    (result,) = run_tracking(detector, rigs.stereo((LEFT, RIGHT), [pair]))
+    assert len(result.tracks.ids) == 0 and rigs.state_at(result, 1.6, 0) == Occupancy.UNSEEN
+
+
+@pytest.mark.parametrize("solids", [rigs.cube(1.5), rigs.wall(1.5, 0.3)], ids=["cube", "barrier"])
+def test_a_blank_obstacle_is_not_taken_for_smooth_ground(detector, rng, solids):
+    pair = [with_smooth_ground(camera, solids, rng, shade=10) for camera in (LEFT, RIGHT)]
+    (result,) = run_tracking(detector, rigs.stereo((LEFT, RIGHT), [pair]))
+    assert result.tracks is None or rigs.gap_m(result, 1.5, 0) < 0.2
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_smudge_on_one_lens_is_not_taken_for_smooth_ground(detector, rng, side):
+    pair = images((LEFT, RIGHT), [], rng)
+    pair[side][:, 90:310] = cv2.GaussianBlur(pair[side], (0, 0), 30)[:, 90:310]
+    (result,) = run_tracking(detector, rigs.stereo((LEFT, RIGHT), [pair]))
+    assert result.tracks is None
+
+
+def test_the_smear_of_a_far_car_is_no_obstacle_but_a_person_before_it_is(rng):
+    camera = rigs.Camera((0, 0, 1.5), (0, 3, 0), rigs.D435, 0.004)
+    solids = [*rigs.moved(car(4.2, 1.8, 1.5, rigs.GREY), 13, 0), *rigs.person(7.5, 0.3)]
+    (frame,), _ = calibrate_all(rigs.realsense(camera, [camera.depth_m(solids, rng)]))
+    found = Boxes.of([(13, 0, 0.75, 4.2, 1.8, 1.5, 0)], [0])
+    result = Scene(Rig()).update(Detections(frame, found, ("depth",), ()))
+    assert result.obstacles.boxes.center[:, 0] == pytest.approx([7.5], abs=0.3)
 
 
 def test_beside_a_lidar_a_pair_is_matched_only_where_it_sees_under_the_beams(detector, rng):
