@@ -97,7 +97,11 @@ def choose_sensors(rig: Rig, topics: Mapping[str, str]) -> dict[str, SensorEntry
 
 def add_sensor(sensors: dict[str, SensorEntry], kind: Kind, topic: str) -> None:
     """Under a name of its own."""
-    name = "_".join(word for word in re.findall(r"[A-Za-z0-9]+", topic) if word.lower() not in _GENERIC)
+    named = topic
+    if kind == "depth":  # the same name, whichever of its streams is recorded
+        named = depth_topics.depth_camera_of(topic)
+        named += "" if "depth" in named else "/depth"
+    name = "_".join(word for word in re.findall(r"[A-Za-z0-9]+", named) if word.lower() not in _GENERIC)
     name = (name if name[:1].isalpha() else f"{kind}_{name}").rstrip("_")[:MAX_NAME_LENGTH]
     while name in sensors:
         name += f"_{kind}"

@@ -142,6 +142,13 @@ def test_a_zeds_clouds_and_confidence_are_no_sensors():
     assert found(clouds) == {"/zed/zed_node/point_cloud/cloud_registered": "depth"}
 
 
+@pytest.mark.parametrize("topic", ["aligned_depth_to_color/image_raw", "depth/depth_registered", "depth/color/points"])
+def test_a_depth_camera_is_named_alike_by_each_of_its_streams(topic):
+    synchroniser = Synchroniser(Rig(), KINDS)
+    synchroniser.connect({f"/front/{topic}": CLOUD if topic.endswith("points") else IMAGE})
+    assert list(synchroniser.sensors) == ["front_depth"]
+
+
 def test_a_first_message_settles_what_a_name_leaves_open():
     cloud = messages.cloud(messages.header(1, "left_optical"), rigs.Camera().rays(), "xyz")
     infrared = messages.depth_image(messages.header(1, "ir_optical"), MILLIMETRES)

@@ -20,12 +20,18 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?")
 def convert_source(source: str, variant: str | None, config: Path | None) -> Converted:
     """Each architecture that can be imported has a `source.py` in its folder, with `is_source` and `convert`."""
     path = Path(source).expanduser()
-    path = path if path.exists() else _download(source)
+    is_local = path.exists()
+    path = path if is_local else _download(source)
     for file in sorted(Path(detectors.__file__).parent.glob("*/source.py")):
         architecture = import_module(f"{detectors.__name__}.{file.parent.name}.source")
         if architecture.is_source(path):
             converted: Converted = architecture.convert(path, variant, config)
             return converted
+    if not is_local:
+        raise PerceptionError(
+            f"{source} holds no model that this release knows. If its files lie under a tag, as Autoware's do, add "
+            f"that as OWNER/NAME@TAG. {_EXPECTED}"
+        )
     fault = "is only a part of a model" if path.is_file() else "holds no model that this release knows"
     raise PerceptionError(f"{path} {fault}. {_EXPECTED}")
 

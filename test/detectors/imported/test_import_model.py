@@ -168,6 +168,9 @@ def test_a_flat_release_with_variances_and_a_fixed_count_of_pillars_comes_from_t
     assert "state no terms" in model.said
     with pytest.raises(PerceptionError, match="owner/absent is no folder, and cannot be downloaded"):
         convert_source("owner/absent", None, None)
+    (tmp_path / "models--owner--bare/snapshots" / commit).mkdir(parents=True)
+    with pytest.raises(PerceptionError, match=r"owner/bare@0+ holds no model.*NAME@TAG"):
+        convert_source(f"owner/bare@{commit}", None, None)
 
 
 @pytest.mark.parametrize(
