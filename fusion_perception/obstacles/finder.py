@@ -8,7 +8,6 @@ from fusion_perception.config.rig import Rig
 from fusion_perception.frames import Detections, Obstacles
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.obstacles.depth_points import with_depth
-from fusion_perception.obstacles.depth_smear import is_smear
 from fusion_perception.obstacles.occupancy import OccupancyMapper
 from fusion_perception.obstacles.solid_points import solid_points
 from fusion_perception.obstacles.unknown_objects import unknown_objects
@@ -35,9 +34,5 @@ class ObstacleFinder:
         if not self._wants_boxes:
             return detections, Obstacles(Boxes.of([], []), None, points, occupancy)
         drivable = np.concatenate([solid.drivable, np.ones(len(remembered), bool)])
-        if frame.depths and not lidar and detections.boxes:
-            apart = ~is_smear(points, detections.boxes, frame.depths)
-            boxes, outlines = unknown_objects(detections, ground, points[apart], drivable[apart])
-        else:
-            boxes, outlines = unknown_objects(detections, ground, points, drivable)
+        boxes, outlines = unknown_objects(detections, ground, points, drivable)
         return detections, Obstacles(boxes, outlines, points, occupancy)

@@ -12,6 +12,7 @@ from fusion_perception.frames import CalibratedFrame, Detections
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.ground import Ground
+from fusion_perception.obstacles.depth_smear import is_smear
 from fusion_perception.obstacles.footprints import MIN_POINTS, boxed
 from fusion_perception.obstacles.polar_grid import RANGE_M
 
@@ -34,6 +35,9 @@ def unknown_objects(detections: Detections, ground: Ground, points: Array, driva
     """
     assert detections.boxes is not None
     frame = detections.frame
+    if frame.depths and not len(frame.points):
+        apart = ~is_smear(points, detections.boxes, frame.depths)
+        points, drivable = points[apart], drivable[apart]
     weak = detections.weak
     corner = frame.viewpoint_m[:2] - SIDE * CELL_M / 2
     cell, counts, reached = _plan(points, drivable, corner)
