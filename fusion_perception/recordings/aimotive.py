@@ -23,8 +23,8 @@ AIMOTIVE = Source(
     "aiMotive",
     "CC BY-NC-SA 4.0",
     dict.fromkeys(("CAR", "VAN", "PICKUP", "Size_vehicle_m"), "car")
-    | dict.fromkeys(("TRUCK", "BUS", "TRUCK/BUS", "TRAIN", "Size_vehicle_xl"), "truck")
-    | {"PEDESTRIAN": "pedestrian", "RIDER": "cyclist", "Rider": "cyclist"},
+    | dict.fromkeys(("TRUCK", "TRUCK/BUS", "TRAIN", "Size_vehicle_xl"), "truck")
+    | {"BUS": "bus", "PEDESTRIAN": "pedestrian", "RIDER": "cyclist", "Rider": "cyclist"},
     uncounted=("PICKUP",),
     other_vehicles=("TRAILER", "MOTORCYCLE", "BICYCLE", "BIKE", "Two_wheel_without_rider", "OTHER_RIDEABLE"),
 )

@@ -23,8 +23,9 @@ ARGOVERSE = Source(
     "CC BY-NC-SA 4.0",
     {"REGULAR_VEHICLE": "car", "PEDESTRIAN": "pedestrian", "OFFICIAL_SIGNALER": "pedestrian"}
     | dict.fromkeys(("BOX_TRUCK", "TRUCK", "TRUCK_CAB", "LARGE_VEHICLE", "RAILED_VEHICLE"), "truck")
-    | dict.fromkeys(("BUS", "SCHOOL_BUS", "ARTICULATED_BUS"), "truck")
-    | dict.fromkeys(("BICYCLIST", "MOTORCYCLIST", "WHEELED_RIDER"), "cyclist"),
+    | dict.fromkeys(("BUS", "SCHOOL_BUS", "ARTICULATED_BUS"), "bus")
+    | dict.fromkeys(("BICYCLIST", "WHEELED_RIDER"), "cyclist")
+    | {"MOTORCYCLIST": "motorcyclist", "CONSTRUCTION_CONE": "traffic_cone"},
     other_vehicles=("VEHICULAR_TRAILER", "MESSAGE_BOARD_TRAILER", "MOTORCYCLE", "BICYCLE", "WHEELED_DEVICE"),
 )
 EXTRINSICS = "calibration/egovehicle_SE3_sensor.feather"

@@ -24,8 +24,8 @@ ARGOVERSE_1 = Source(
     "Argo AI",
     "CC BY-NC-SA 4.0",
     {"VEHICLE": "car", "PEDESTRIAN": "pedestrian"}
-    | dict.fromkeys(("LARGE_VEHICLE", "BUS", "SCHOOL_BUS"), "truck")
-    | dict.fromkeys(("BICYCLIST", "MOTORCYCLIST"), "cyclist"),
+    | {"LARGE_VEHICLE": "truck", "BUS": "bus", "SCHOOL_BUS": "bus"}
+    | {"BICYCLIST": "cyclist", "MOTORCYCLIST": "motorcyclist"},
     other_vehicles=("TRAILER", "EMERGENCY_VEHICLE", "MOTORCYCLE", "MOPED", "BICYCLE"),
 )
 CALIBRATION = "vehicle_calibration_info.json"

@@ -30,8 +30,8 @@ ASTYX = Source(
     "Astyx HiRes2019",
     "Astyx GmbH",
     "CC BY-NC-SA 4.0",
-    {"Car": "car", "Bus": "truck", "Truck": "truck", "Person": "pedestrian"}
-    | {"Cyclist": "cyclist", "Motorcyclist": "cyclist"},
+    {"Car": "car", "Bus": "bus", "Truck": "truck", "Person": "pedestrian"}
+    | {"Cyclist": "cyclist", "Motorcyclist": "motorcyclist"},
     other_vehicles=("Trailer", "Towed Object", "Other Vehicle"),
 )
 LIDAR = "lidar_vlp16"

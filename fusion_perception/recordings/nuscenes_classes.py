@@ -26,10 +26,11 @@ BENCHMARK_CLASS = {kind: name for name, kinds in _BENCHMARK.items() for kind in 
 _OURS = {
     "car": "car",
     "truck": "truck",
-    "bus": "truck",
+    "bus": "bus",
     "pedestrian": "pedestrian",
     "bicycle": "cyclist",
-    "motorcycle": "cyclist",
+    "motorcycle": "motorcyclist",
+    "traffic_cone": "traffic_cone",
 }
 _LABELS = {kind: _OURS[name] for kind, name in BENCHMARK_CLASS.items() if name in _OURS}
 _OTHER_VEHICLES = (

@@ -41,10 +41,19 @@ def sign(rng: np.random.Generator) -> Model:
 
 
 def cone(rng: np.random.Generator) -> Model:
-    """Or a barrel."""
-    foot = rng.uniform(0.13, 0.3)
-    tip = 0.03 if foot < 0.22 else 0.8 * foot
-    return Model([loft([(0, -foot, foot, foot), (rng.uniform(0.45, 1.1), -tip, tip, tip)], ORANGE)])
+    height = rng.uniform(0.45, 0.95)
+    foot = height * rng.uniform(0.17, 0.24)
+    parts = [
+        loft([(0, -foot, foot, foot), (height, -0.025, 0.025, 0.025)], ORANGE),
+        block((-1.3 * foot, 1.3 * foot), (-1.3 * foot, 1.3 * foot), (0, 0.04), ORANGE),
+    ]
+    return Model(parts, "traffic_cone", (2.6 * foot, 2.6 * foot, height))
+
+
+def barrel(rng: np.random.Generator) -> Model:
+    foot = rng.uniform(0.22, 0.32)
+    tip = 0.8 * foot
+    return Model([loft([(0, -foot, foot, foot), (rng.uniform(0.6, 1.1), -tip, tip, tip)], ORANGE)])
 
 
 def barrier(rng: np.random.Generator) -> Model:
@@ -58,14 +67,25 @@ def sapling(rng: np.random.Generator) -> Model:
     """A young tree with its stakes, or a clipped shrub in a pot."""
     if rng.random() < 0.5:
         stem = rng.uniform(1.5, 2.6)
-        feet = rng.uniform(0.2, 0.6) * np.array([(1, 0, 0), (-0.5, 0.87, 0), (-0.5, -0.87, 0)])
-        stakes = [rod(foot, (0, 0, 0.7 * stem), 0.06, BARK) for foot in feet[: rng.integers(4)]]
+        feet = rng.uniform(0.2, 1.3) * np.array([(1, 0, 0), (-0.5, 0.87, 0), (-0.5, -0.87, 0)])
+        tie_m = rng.uniform(0.55, 0.9) * stem
+        stakes = [rod(foot, (0, 0, tie_m), rng.uniform(0.05, 0.1), BARK) for foot in feet[: rng.integers(5)]]
         crown = lump((0, 0, stem + 0.7), rng.uniform(0.5, 1.3, 3), leaves(rng, 1.5), rng)
-        return Model([post(0, rng.uniform(0.04, 0.12), stem, BARK), crown, *stakes], size=(0.6, 0.6, stem))
+        return Model([post(0, rng.uniform(0.04, 0.2), stem, BARK), crown, *stakes], size=(0.6, 0.6, stem))
     radius = rng.uniform(0.2, 0.45)
     half_height = rng.uniform(0.3, 0.8)
     shrub = lump((0, 0, 0.4 + half_height), (1.3 * radius, 1.3 * radius, half_height), leaves(rng, 0.4), rng)
     return Model([post(0, radius, 0.5, stone(rng)), shrub])
+
+
+def gate(rng: np.random.Generator) -> Model:
+    """Piers, lockers and booths of several heights close together, as at an entrance."""
+    parts = []
+    for x, y in rng.uniform((-0.8, -0.5), (0.8, 0.5), (rng.integers(2, 5), 2)):
+        half = rng.uniform(0.1, 0.35)
+        height = rng.uniform(0.9, 2.0) if rng.random() < 0.7 else rng.uniform(2.0, 3.5)
+        parts.append(block((x - half, x + half), (y - half, y + half), (-0.2, height), stone(rng)))
+    return Model(parts)
 
 
 def parasol(rng: np.random.Generator) -> Model:

@@ -19,11 +19,16 @@ class Pattern:
     fov_deg: float = 360.0
     noise_m: float = 0.02
     dropout: float = 0.01
+    swings: float = 0.0  # how often a beam crosses all elevations in one sweep, as Livox's do. They leave no rings.
 
     def rays(self) -> Array:
         """Unit directions, beam after beam from the lowest."""
         knots = np.arange(len(self.elevations_deg))
-        elevation = np.interp(np.linspace(0, knots[-1], self.beams), knots, self.elevations_deg)[:, None]
+        places = np.linspace(0, knots[-1], self.beams)[:, None]
+        if self.swings:
+            turns = np.arange(self.beams)[:, None] / self.beams + np.linspace(0, self.swings, self.firings)
+            places = knots[-1] * (1 + np.sin(2 * np.pi * turns)) / 2
+        elevation = np.interp(places, knots, self.elevations_deg)
         azimuth = np.linspace(0, self.fov_deg, self.firings, endpoint=False) - self.fov_deg % 360 / 2
         azimuth = np.radians(azimuth)
         elevation = np.radians(elevation)
@@ -45,6 +50,8 @@ LIDARS = {
     "pandar-xt32": Pattern(32, 2000, (-16, 15), 120),
     "pandar64": Pattern(64, 1800, (-25, -6, -4.7, -3.3, -2, -0.7, 0.7, 2, 15), 200),
     "at128": Pattern(128, 1200, (-12.5, 12.9), 200, fov_deg=120),
+    "livox-mid-360": Pattern(4, 5000, (-7, 52), 70, swings=181.3),
+    "livox-hap": Pattern(36, 1250, (-12.5, 12.5), 150, fov_deg=120, swings=9.7),
 }
 # Training thins the beams by itself, so dense LiDARs are drawn more often.
 _DRAWN = {

@@ -128,7 +128,7 @@ def motorcycle(rng: np.random.Generator) -> Model:
 
 
 def motorcyclist(rng: np.random.Generator) -> Model:
-    """On a scooter or a motorcycle, perhaps with a passenger. It has the cyclist's label."""
+    """On a scooter or a motorcycle, perhaps with a passenger, a load on two rear wheels, or a sunshade."""
     end = rng.uniform(0.8, 1.1)
     lean = rng.uniform(0, 0.45)
     seat = rng.uniform(0.75, 0.88)
@@ -138,4 +138,15 @@ def motorcyclist(rng: np.random.Generator) -> Model:
     if rng.random() < 0.15:
         legs = [[(-0.25, seat), (-0.35, 0.4)]] * 2
         parts += _figure((-0.55, seat), (-0.5, neck[1]), legs, [(-0.25, 1.0)] * 2, rng)
-    return Model(parts, "cyclist", (2 * end + 0.05, 0.75, neck[1] + 0.28))
+    width = 0.75
+    if rng.random() < 0.15:
+        width = rng.uniform(0.9, 1.25)
+        load = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.1, 0.6))
+        parts.append(block((-end, -0.4), (-width / 2, width / 2), (0.35, rng.uniform(0.7, 1.6)), load))
+    top = neck[1] + 0.28
+    if rng.random() < 0.2:
+        shade = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.1, 0.6))
+        eaves = top + rng.uniform(0.0, 0.15)
+        top = eaves + 0.2
+        parts.append(loft([(eaves, -end, end - 0.2, rng.uniform(0.35, 0.65)), (top, -0.5, 0.3, 0.1)], shade))
+    return Model(parts, "motorcyclist", (2 * end + 0.05, width, top))

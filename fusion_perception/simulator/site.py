@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from fusion_perception.simulator import people, scenery, vehicles
+from fusion_perception.simulator import furniture, people, scenery, vehicles
 from fusion_perception.simulator.rays import Model
 from fusion_perception.simulator.world import Thing
 
@@ -20,7 +20,13 @@ HALF_WIDTH_M = 80.0
 # How many models of a kind there are. The other kinds have 60.
 VARIANTS: dict[Maker, int] = {
     vehicles.car: 400,
-    people.posed_pedestrian: 400,
+    vehicles.light_truck: 200,
+    people.motorcyclist: 200,
+    furniture.hydrant: 200,
+    furniture.sign: 200,
+    furniture.gate: 200,
+    furniture.sapling: 200,
+    people.posed_pedestrian: 1200,
     scenery.clutter: 300,
     scenery.bush: 200,
     scenery.bed: 200,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,8 @@ CITY_LIDARS = {
     "pandar-xt32": 1,
     "vlp-16": 1,
     "hdl-32e": 1,
+    "livox-hap": 2,
+    "livox-mid-360": 1,
 }
 
 
@@ -38,18 +42,16 @@ def random_sweeps(count: int, seed: int) -> list[Sample]:
     return [_sweep(f"simulated_{seed}_{i}", np.random.default_rng([seed, i])) for i in range(count)]
 
 
-def city_sweeps(count: int, seed: int) -> list[Sample]:
-    """Mostly of crowded streets, by LiDARs of 16 to 128 beams that look upwards too, from any height."""
-    return [_city_sweep(f"city_{seed}_{i}", np.random.default_rng([seed, i])) for i in range(count)]
-
-
 def _sweep(name: str, rng: np.random.Generator) -> Sample:
     world = random_town(rng, 0)
     lidar = SimulatedLidar("", random_extrinsics(rng), pattern=worn(replace(LIDARS["hdl-64e"], firings=1800), rng))
     return _sample(name, world, lidar, rng)
 
 
-def _city_sweep(name: str, rng: np.random.Generator) -> Sample:
+def city_sweep(seed: int, number: int) -> Sample:
+    """Mostly of a crowded street, by a LiDAR of 16 to 128 beams that looks upwards too, from any height."""
+    name = f"city_{seed}_{number}"
+    rng = np.random.default_rng([seed, number])
     world = random_town(rng, 0, CITY if rng.random() < CITY_SHARE else SUBURB)
     extrinsics = random_extrinsics(rng)
     if rng.random() > ROOF_SHARE:
@@ -62,4 +64,5 @@ def _sample(name: str, world: World, lidar: SimulatedLidar, rng: np.random.Gener
     points, beams = lidar.measure(Snapshot(world, 0, rng))
     sweep = Sweep(np.pad(points.astype(np.float32), ((0, 0), (0, 1))), beams)
     labels = world.labels(0).moved(lidar.base_from_sensor.inverse())
-    return Sample(SIMULATION, name, name, START_NS, Path(name), lambda: sweep, lidar.base_from_sensor, labels)
+    read = partial(copy, sweep)  # unlike a lambda, it can be sent to another process
+    return Sample(SIMULATION, name, name, START_NS, Path(name), read, lidar.base_from_sensor, labels)

@@ -44,7 +44,7 @@ SUBURB = District(
 )
 CITY = District(
     plots=city.PLOTS,
-    trucks=(*[vehicles.light_truck, vehicles.bus, vehicles.long_truck] * 2, vehicles.truck),
+    trucks=(*[vehicles.light_truck] * 4, *[vehicles.bus, vehicles.long_truck] * 2, vehicles.truck, vehicles.trailer),
     truck_share=0.4,
     riders=(people.cyclist, people.motorcyclist, people.motorcyclist),
     max_gap_m=50,

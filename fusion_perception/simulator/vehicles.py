@@ -110,7 +110,8 @@ def truck(rng: np.random.Generator) -> Model:
     """A bus or a tram, or a lorry with a box or an open bed."""
     paint = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.15, 0.8), 0.6)
     half = rng.uniform(1.1, 1.28)
-    if rng.random() < 0.35:
+    is_bus = rng.random() < 0.35
+    if is_bus:
         end = rng.uniform(4.5, 7.5)
         height = rng.uniform(2.9, 3.5)
         half = half + 0.04
@@ -140,20 +141,20 @@ def truck(rng: np.random.Generator) -> Model:
             block((cab, end - 0.4), (0.15 - half, half - 0.15), (roof - 0.2, roof), paint),
         ]
     parts += [wheel(x, y, 0.47, 0.35, RUBBER) for x in (-0.55 * end, 0.7 * end) for y in (0.17 - half, half - 0.17)]
-    return Model(parts, "truck", (2 * end + SLACK_M, 2 * half + SLACK_M, height + SLACK_M))
+    return Model(parts, "bus" if is_bus else "truck", (2 * end + SLACK_M, 2 * half + SLACK_M, height + SLACK_M))
 
 
 def light_truck(rng: np.random.Generator) -> Model:
-    """Hardly longer than a van, with a box, a tarpaulin or an open bed that is wider than its cab."""
+    """As long as a car or a van, with a box, a tarpaulin or an open bed that is wider than its cab."""
     paint = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.15, 0.8), 0.6)
-    end = rng.uniform(2.4, 3.4)
-    half = rng.uniform(0.95, 1.17)
+    end = rng.uniform(2.15, 3.3)
+    half = min(0.3 * end + rng.uniform(0.12, 0.36), 1.2)
     narrow = half - rng.uniform(0.03, 0.15)
     bonnet = rng.uniform(0.5, 0.9) * (rng.random() < 0.25)
     cab = end - bonnet - rng.uniform(1.45, 1.8)
-    roof = rng.uniform(1.95, 2.4)
-    bed = rng.uniform(0.75, 1.05)
-    top = roof + rng.uniform(0.15, 1.0) if rng.random() < 0.7 else bed + rng.uniform(0.4, 1.1)
+    roof = half + rng.uniform(0.95, 1.25)
+    bed = half - rng.uniform(0.05, 0.25)
+    top = roof + rng.uniform(0.1, 0.9) if rng.random() < 0.75 else bed + rng.uniform(0.4, 1.1)
     sill = 0.58 * roof
     screen = end - bonnet
     parts = [
@@ -173,7 +174,7 @@ def light_truck(rng: np.random.Generator) -> Model:
 
 
 def bus(rng: np.random.Generator) -> Model:
-    """From a minibus to a coach, with a closed back and boxes on the roof. It has the truck's label."""
+    """From a minibus to a coach, with a closed back and boxes on the roof."""
     paint = Surface(PAINTS[rng.integers(len(PAINTS))], rng.uniform(0.1, 0.8), 0.7)
     end = rng.uniform(5, 6.3) if rng.random() < 0.75 else rng.uniform(3.4, 5)
     half = min(0.85 + 0.08 * end, 1.28)
@@ -191,7 +192,24 @@ def bus(rng: np.random.Generator) -> Model:
         parts += [block((x, x + 0.14), (y, y + 0.08), (sill, lintel), paint) for y in (-half, half - 0.08)]
         parts.append(block((x, x + 0.12), (0.1 - half, half - 0.1), (sill, sill + 0.35), SEAT))
     parts += [wheel(x, y, 0.48, 0.35, RUBBER) for x in (-0.45 * end, 0.6 * end) for y in (0.17 - half, half - 0.17)]
-    return Model(parts, "truck", (2 * end + SLACK_M, 2 * half + SLACK_M, height + SLACK_M))
+    return Model(parts, "bus", (2 * end + SLACK_M, 2 * half + SLACK_M, height + SLACK_M))
+
+
+def trailer(rng: np.random.Generator) -> Model:
+    """A semi-trailer on its legs, with no tractor. It blocks a road as a truck does, and has that label."""
+    load = Surface((215, 215, 210), rng.uniform(0.1, 0.8), 0.5)
+    end = rng.uniform(3.5, 6.8)
+    half = rng.uniform(1.2, 1.3)
+    bed = rng.uniform(1.0, 1.3)
+    top = rng.uniform(3.2, 4.0) if rng.random() < 0.8 else rng.uniform(1.9, 3.0)
+    parts = [
+        block((-end, end), (-half, half), (bed, top), load),
+        block((0.05 - end, 0.15 - end), (0.1 - half, half - 0.1), (0.45, 0.6), HUB),
+    ]
+    for y in (0.3 - half, half - 0.3):
+        parts.append(rod((end - 2.4, y, 0), (end - 2.4, y, bed), 0.14, HUB))
+        parts += [wheel(x, y, 0.5, 0.45, RUBBER) for x in (-0.65 * end, 1.3 - 0.65 * end)]
+    return Model(parts, "truck", (2 * end + SLACK_M, 2 * half + SLACK_M, top + SLACK_M))
 
 
 def long_truck(rng: np.random.Generator) -> Model:

@@ -10,8 +10,7 @@ from numba import njit
 
 from fusion_perception.detectors.pillar_fusion.agreement import compare
 from fusion_perception.detectors.pillar_fusion.bev import Proposals
-from fusion_perception.detectors.pillar_fusion.heads import CLASSES, NO_CHANNEL, channels_of
-from fusion_perception.detectors.pillar_fusion.late import PEOPLE
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES, NO_CHANNEL, PEOPLE, channels_of
 from fusion_perception.detectors.pillar_fusion.refiner import CONTEXT_M, refine
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes

@@ -19,9 +19,12 @@ from fusion_perception.recordings.labelled.label_files import UNSURE, Object, cl
 IGNORED = "DontCare"
 _TYPES = {  # by our class. The first is the one written.
     "car": ("Car", "Van", "PoliceCar"),
-    "truck": ("Truck", "Bus", "Tram", "LongVehicle", "ConcreteTruck"),
+    "truck": ("Truck", "Tram", "LongVehicle", "ConcreteTruck"),
     "pedestrian": ("Pedestrian", "Child", "RoadWorker"),
-    "cyclist": ("BicycleRider", "ScooterRider", "MotorcyleRider", "MotorcycleRider"),  # it has the first spelling
+    "cyclist": ("BicycleRider", "ScooterRider"),
+    "bus": ("Bus",),
+    "motorcyclist": ("MotorcyleRider", "MotorcycleRider"),  # it has the first spelling
+    "traffic_cone": ("Cone",),
     "unknown": ("Unknown", "Misc", IGNORED),
 }
 _CLASSES = {kind: label for label, kinds in _TYPES.items() for kind in kinds}

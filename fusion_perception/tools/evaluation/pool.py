@@ -15,7 +15,7 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.sample import Labels, Sample
 
 NOTHING = Labels.join([])
-# Where the labels have no such class, a box is scored as the class that the data sets' readers map it to.
+# Where the labels have no such class, a box is scored as the one that it resembles.
 _GROUPS = {"bus": "truck", "motorcyclist": "cyclist"}
 _FRAMES_APART_M = 1e4  # One k-d tree holds all frames, so far apart along an axis of their own.
 
@@ -84,6 +84,7 @@ class Pool:
         self.samples = [case.sample for case in cases]
         self.truth = Side(self.samples, [case.truth for case in cases])
         self.found = Side(self.samples, [case.found for case in cases])
+        self.truth.names = self._labelled_names()
         further = set(self.truth.names.tolist()) - {*ROAD_USERS, "unknown"}
         self.classes = (*ROAD_USERS, *sorted(further))  # those that are scored
         self.found.names = self._scored_names(further)
@@ -91,6 +92,13 @@ class Pool:
         kinds = [(kind, case.sample.source) for case in cases for kind in case.truth.kinds]
         self.uncounted = np.array([kind in source.uncounted for kind, source in kinds], bool)
         self.other_vehicle = np.array([kind in source.other_vehicles for kind, source in kinds], bool)
+
+    def _labelled_names(self) -> Array:
+        """A public data set is scored in groups, so that its few buses and motorcyclists count with the others."""
+        pairs = zip(self.truth.names.tolist(), self.truth.frame, strict=True)
+        return np.array(
+            [name if self.samples[frame].source.any_class else group_of(name) for name, frame in pairs], str
+        )
 
     def _scored_names(self, labelled: set[str]) -> Array:
         """A found box keeps its class where the labels tell that class apart, and else falls into its group."""
