@@ -16,7 +16,8 @@ from fusion_perception.runtime import Shape
 from fusion_perception.runtime.gpu import GpuError
 
 MODULES = ("tensorrt", "tensorrt_rtx_bindings")
-MIN_RTX_ARCHITECTURE = 80  # it builds for Turing if asked to, but refuses matrix products at fp32 there
+# It builds for Turing if asked to, but refuses matrix products at fp32 there. An H100 does not load its engines.
+RTX_ARCHITECTURES = (80, 86, 89, 120, 121)
 PROGRESS_EVERY_S = 2.0
 
 
@@ -39,10 +40,10 @@ class Builder:
         self.rtx = module != "tensorrt"
         # A standard engine is tuned on one GPU. An RTX engine is built without any, and finished when it is loaded.
         self.target = f"TensorRT-RTX {self.trt.__version__}"
-        if self.rtx and (found := _architecture()) and found < MIN_RTX_ARCHITECTURE:
+        if self.rtx and (found := _architecture()) not in (None, *RTX_ARCHITECTURES):
             raise GpuError(
-                f"TensorRT-RTX needs sm{MIN_RTX_ARCHITECTURE} or later for our fp32 layers, and the GPU is sm{found}: "
-                "install the tensorrt extra in its place."
+                f"TensorRT-RTX runs our networks on sm{', sm'.join(map(str, RTX_ARCHITECTURES))}, and the GPU is "
+                f"sm{found}: install the tensorrt extra in its place."
             )
         if not self.rtx:
             from fusion_perception.runtime.gpu.cuda import first_gpu

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import platform
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib import metadata
+from importlib import import_module, metadata
+from importlib.util import find_spec
 from itertools import islice
 
 import numpy as np
@@ -23,7 +25,7 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.health.codes import Code
 from fusion_perception.recordings.inputs import SAMPLE_DRIVE, open_recording
 from fusion_perception.runner import OfflineRunner
-from fusion_perception.runtime import ExactPrecision
+from fusion_perception.runtime import Backend, ExactPrecision
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.runtime.gpu.builder import tensorrt_module
 
@@ -35,7 +37,7 @@ COMPARED_FRAMES = 5
 UNTIMED_RUNS = 10  # a new shape runs plainly, is recorded, and is specialised
 TIMED_RUNS = 200
 CAMERA_COUNTS = (1, 6)
-_PACKAGES = ("tensorrt", "cuda-bindings", "nvidia-cuda-nvrtc", "onnx", "numpy")
+_PACKAGES = re.compile("tensorrt.*|torch|cuda-bindings|nvidia-cuda-nvrtc.*|onnx|onnxruntime|numpy")
 
 
 class Latency(Strict):
@@ -78,7 +80,11 @@ class GpuReport(Strict):
 
 
 def examine_gpu(model: str, version: str, report: Callable[[str], None]) -> GpuReport:
-    system = {"fusion_perception": version, "model": model, **_describe_system()}
+    try:
+        cases = _cases()
+        system = {"fusion_perception": version, "model": model, **_describe_system()}
+    except UNUSABLE as error:
+        raise PerceptionError(f"There is no GPU to examine, so the networks run on the CPU. {error}") from None
     frames = list(islice(OfflineRunner(open_recording(SAMPLE_DRIVE), Rig()).calibrated(), COMPARED_FRAMES))
     report("Finding the CPU's boxes")
     cpu = load_detector(DetectorSettings(model=model, backend="onnxruntime", precision="fp32"), report)
@@ -91,10 +97,11 @@ def examine_gpu(model: str, version: str, report: Callable[[str], None]) -> GpuR
             notes.append(line)
 
     results = []
-    for precision in LIMITS:
-        report(f"Trying {precision}")
+    for backend, precision in cases:
+        report(f"Trying {backend} at {precision}")
+        settings = DetectorSettings(model=model, backend=backend, precision=precision)
         try:
-            results.append(_try(model, precision, frames, expected, note))
+            results.append(_try(settings, precision, frames, expected, note))
         except (PerceptionError, *UNUSABLE) as error:
             results.append(PrecisionResult(precision=precision, error=str(error)))
     return GpuReport(system=system, results=results, notes=notes)
@@ -119,15 +126,26 @@ def count_agreeing(got: Boxes, expected: Boxes, precision: ExactPrecision) -> tu
     return agreeing, total
 
 
+def _cases() -> list[tuple[Backend, ExactPrecision]]:
+    """TensorRT's precisions, or else torch, where that has the GPU."""
+    try:
+        tensorrt_module()
+    except GpuError:
+        if find_spec("torch") and import_module("torch").cuda.is_available():
+            return [("torch", "fp32")]
+        raise
+    return [("tensorrt", precision) for precision in LIMITS]
+
+
 def _try(
-    model: str,
+    settings: DetectorSettings,
     precision: ExactPrecision,
     frames: Sequence[CalibratedFrame],
     expected: Sequence[Boxes],
     report: Callable[[str], None],
 ) -> PrecisionResult:
     began = time.monotonic()
-    detector = load_detector(DetectorSettings(model=model, backend="tensorrt", precision=precision), report)
+    detector = load_detector(settings, report)
     backend = detector.backend
     load_s = time.monotonic() - began
     found = [_all_boxes(_on_gpu(detector, frame)) for frame in frames]
@@ -174,16 +192,12 @@ def _latency(detector: Detector, frame: CalibratedFrame) -> Latency:
 
 
 def _describe_system() -> dict[str, str]:
-    try:
-        tensorrt_module()
-        from fusion_perception.runtime.gpu.cuda import driver_version, first_gpu
+    from fusion_perception.runtime.gpu.cuda import driver_version, first_gpu
 
-        _, name, architecture = first_gpu()
-        gpu = f"{name}, sm{architecture}, with a driver for CUDA {driver_version()}"
-    except UNUSABLE as error:
-        raise PerceptionError(f"There is no GPU to examine, so the networks run on the CPU. {error}") from None
+    _, name, architecture = first_gpu()
+    gpu = f"{name}, sm{architecture}, with a driver for CUDA {driver_version()}"
     installed = {each.name.lower().replace("_", "-"): each.version for each in metadata.distributions()}
-    packages = (f"{name} {version}" for name, version in sorted(installed.items()) if name.startswith(_PACKAGES))
+    packages = (f"{name} {version}" for name, version in sorted(installed.items()) if _PACKAGES.fullmatch(name))
     return {
         "GPU": gpu,
         "system": f"{platform.platform()}, Python {platform.python_version()}",

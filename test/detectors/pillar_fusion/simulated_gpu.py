@@ -175,7 +175,7 @@ class Driver:
         return b"Simulated\0".ljust(length)
 
     def DeviceGetAttribute(self, attribute, device):
-        return 8 if attribute.name.endswith("MAJOR") else 7
+        return 8 if attribute.name.endswith("MAJOR") else 6
 
     def DriverGetVersion(self):
         return 12060

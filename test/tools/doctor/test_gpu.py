@@ -43,4 +43,4 @@ def test_it_passes_a_sound_engine_and_fails_one_that_is_wrong_or_lost(monkeypatc
     sound, wrong, lost = report.results
     assert sound.error is None and sound.agreeing == sound.boxes > 10 and sound.latencies[0].p50_ms > 0
     assert "Do not use this precision" in wrong.error and "GPU was lost" in lost.error
-    assert "GPU: Simulated, sm87, with a driver for CUDA 12.6" in report.text() and "fp16: FAILED" in report.text()
+    assert "GPU: Simulated, sm86, with a driver for CUDA 12.6" in report.text() and "fp16: FAILED" in report.text()

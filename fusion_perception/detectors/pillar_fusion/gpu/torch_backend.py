@@ -26,17 +26,40 @@ class TorchDeviceNetwork:
         self._role = role
         self._module = (Batched(module) if role == "camera" else module).to("cuda:0").eval()
         self._stream = torch.cuda.ExternalStream(gpu.stream, 0)  # type: ignore[no-untyped-call]
+        self._bound: tuple[Buffer, Shape] | None = None
+        self._graph: torch.cuda.CUDAGraph | None = None
         torch.cuda.synchronize(0)  # the weights went up on another stream
 
     def __call__(self, source: Buffer, shape: Shape) -> tuple[Buffer, tuple[int, ...]]:
+        """A new shape runs plainly. When it comes again it is recorded, since launching takes longer than running."""
         try:
             with true_fp32(), torch.cuda.stream(self._stream):
-                rows = self._module(_tensor(source, shape))
-                output = self._gpu.buffer(f"{self._role} module", np.float32, math.prod(rows.shape))
-                _tensor(output, tuple(rows.shape)).copy_(rows)
+                if self._bound != (source, shape):
+                    self._gpu.wait()  # for the graph that is dropped
+                    self._bound = source, shape
+                    self._graph = None
+                    self._run(source, shape)
+                    return self._output
+                self._graph = self._graph or self._recorded(source, shape)
+                self._graph.replay()
         except RuntimeError as error:
             raise GpuError(f"torch reports {str(error).splitlines()[0]!r} on {self._gpu.name}. {ADVICE}") from None
-        return output, tuple(rows.shape)
+        return self._output
+
+    def _run(self, source: Buffer, shape: Shape) -> None:
+        rows = self._module(_tensor(source, shape))
+        output = self._gpu.buffer(f"{self._role} module", np.float32, math.prod(rows.shape))
+        _tensor(output, tuple(rows.shape)).copy_(rows)
+        self._output = output, tuple(rows.shape)
+
+    def _recorded(self, source: Buffer, shape: Shape) -> torch.cuda.CUDAGraph:
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            self._run(source, shape)
+        finally:
+            graph.capture_end()
+        return graph
 
 
 def _tensor(buffer: Buffer, shape: tuple[int, ...]) -> Tensor:

@@ -35,13 +35,15 @@ __device__ bool overlap_much(const float* a, const float* b) {
     return both <= 0 || shared > camera::MAX_OVERLAP * (both - shared);
 }
 
-// The best row after `last`, or -1 if none is good enough.
+// The best row after `last`, or -1 if none is good enough. The heights to beat are kept in variables: when they were
+// read anew in the loop, NVRTC 13.0 unrolled it into code that skipped rows on an H100.
 __device__ int next_peak(const float* rows, int peaks, int width, int last) {
     int best = -1;
+    float ceiling = last < 0 ? 1e30f : rows[last * width + 1], highest = -1;
     for (int i = 0; i < peaks; i++) {
         float height = rows[i * width + 1];
-        bool later = last < 0 || height < rows[last * width + 1] || (height == rows[last * width + 1] && i > last);
-        if (later && height >= camera::MIN_SCORE && (best < 0 || height > rows[best * width + 1])) best = i;
+        bool later = height < ceiling || (height == ceiling && i > last);
+        if (later && height >= camera::MIN_SCORE && height > highest) best = i, highest = height;
     }
     return best;
 }
