@@ -96,10 +96,13 @@ class Tracker:
 
         if doppler:
             doppler = rows(replace(doppler, rows=track_of[doppler.rows]), followed[doppler.rows])
-        every = report(state, self._grounded and ego is not None and ego.twist is not None, doppler)
+        grounded = self._grounded and ego is not None and ego.twist is not None
+        every = report(state, grounded, doppler)
         seen = _as_seen(every, track_of[out], boxes[out])
         vouched = state.vouched_s <= np.where(state.confirmed, VOUCHED_S, UNCONFIRMED_S)
-        current = (state.vouched_s == 0) | (proven & vouched & (state.unseen_s <= COASTING_S))
+        # A track that has hopped between pieces of roadside would coast into the lane, at a speed that is not told.
+        adrift = grounded & (every.boxes.label == UNKNOWN) & np.isnan(every.velocity[:, 0])
+        current = (state.vouched_s == 0) | (proven & vouched & (state.unseen_s <= COASTING_S) & ~adrift)
         road_user_s = np.where(proven, KEPT_S, UNPROVEN_S)
         kept_s = np.where(every.boxes.label == UNKNOWN, COASTING_S / 2 * proven, road_user_s)
         self._state = rows(state, ~doubles & (state.unseen_s <= np.maximum(kept_s, seconds)))

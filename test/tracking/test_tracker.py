@@ -114,6 +114,18 @@ def test_a_track_that_has_hopped_along_parked_cars_claims_no_speed_once_its_boxe
     assert not any((np.hypot(*update.seen.velocity.T) > 3).any() for update in updates[-5:])
 
 
+def test_an_unknown_track_that_has_hopped_along_the_roadside_does_not_coast_into_the_lane():
+    sideways_m = [9, 7.5, 8, 6, 6.5, 4.5, 4.7, 3, 3.2]
+
+    def pieces(seconds):
+        rows = [[10, y_m, 0.8, 2, 1, 1.6, 0] for y_m in sideways_m[round(seconds * 10) :][:1]]
+        return Boxes.of(rows, [STANDARD.label("unknown")] * len(rows))
+
+    updates = follow(TEN_HZ[:16], pieces, lambda _: ego_at(0))
+    assert updates[len(sideways_m) - 1].seen.ids.tolist() == [1]
+    assert min(update.tracks.boxes.center[:, 1].min(initial=9) for update in updates) > 2
+
+
 def test_boxes_that_slide_sideways_bear_out_no_speed():
     updates = follow(TEN_HZ[:4] * 2, lambda s: boxes((65, 6 + 5 * s, 0)), lambda _: ego_at(0))
     assert updates[-1].seen.ids.tolist() == [1]
