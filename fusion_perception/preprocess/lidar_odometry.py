@@ -85,9 +85,12 @@ def _overlap(before: Array, sweep: Array) -> tuple[int, float]:
 
     That happens where whole revolutions are cut out more often than the LiDAR turns, as at a camera's rate.
     """
-    for start in np.flatnonzero(before[:, 0] == sweep[0, 0]).tolist():
-        count = len(before) - start
-        if 0.05 < count / len(sweep) < 0.8 and start and np.array_equal(before[start:, :3], sweep[:count, :3]):
+    counts = len(before) - np.flatnonzero(before[:, 0] == sweep[0, 0])
+    counts = counts[(counts > 0.05 * len(sweep)) & (counts < 0.8 * len(sweep)) & (counts < len(before))]
+    # A wall can give thousands of points one x, so both ends are compared before all that lies between.
+    ends_fit = (before[-counts, :3] == sweep[0, :3]) & (sweep[counts - 1, :3] == before[-1, :3])
+    for count in counts[ends_fit.all(axis=1)].tolist():
+        if np.array_equal(before[-count:, :3], sweep[:count, :3]):
             degree = (np.degrees(np.arctan2(sweep[:, 1], sweep[:, 0])) + 180).astype(int)
             every = np.bincount(degree)
             repeated = np.bincount(degree[:count], minlength=len(every))
