@@ -11,7 +11,8 @@ from fusion_perception.health.codes import Code, Diagnostic
 # How long a frame waited for the detector: less than the first earns more cameras, and more than the second costs some.
 PROMPT_S = 0.005
 BACKLOG_S = 0.03
-STEP = 0.5  # cameras a frame. It is also the floor, so that the turns never stop.
+STEP = 0.5  # cameras a frame
+MIN_RATE = 0.25  # so that the turns never stop
 _SHEDDING = "Too slow for every camera in every frame, so they take turns. Lower range_m, list fewer, or use a GPU."
 
 
@@ -46,7 +47,7 @@ class LoadShedder:
         if not overloaded or not optional:
             self._rate = max(self._rate, len(optional))
             return []
-        self._rate = min(max(self._rate + change, STEP), len(optional))
+        self._rate = min(max(self._rate + change, MIN_RATE), len(optional))
         allowed, self._credit = divmod(self._credit + self._rate, 1)
         self._waiting = [name for name in optional if name not in self._waiting] + self._waiting
         in_turn = [name for name in self._waiting if name in optional]

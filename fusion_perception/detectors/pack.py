@@ -105,7 +105,8 @@ def own_class(name: str, like: str) -> ObjectClass:
 
 
 def all_terms(*licences: str) -> str:
-    return " AND ".join(sorted({part for licence in licences for part in licence.split(" AND ") if part}))
+    parts = {part.lower(): part for licence in licences for part in licence.split(" AND ") if part}
+    return " AND ".join(sorted(parts.values()))
 
 
 def load_pack(name_or_folder: str) -> Pack:

@@ -16,8 +16,8 @@ def true_fp32() -> Iterator[None]:
 
 
 class TorchNetwork:
-    def __init__(self, module: torch.nn.Module) -> None:
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+    def __init__(self, module: torch.nn.Module, on_cpu: bool = False) -> None:
+        self._device = "cuda" if not on_cpu and torch.cuda.is_available() else "cpu"
         self._module = module.to(self._device).eval()
 
     def __call__(self, *inputs: Array) -> Array:

@@ -63,13 +63,15 @@ def test_their_boxes_replace_our_proposals_and_are_improved(detector, own):
         shifted = replace(cars, center=cars.center + np.array([0, 0.3, 0]), score=np.full(2, 0.9))
         return Boxes.join([shifted.named(["bus", "car"]), FAR_CONE])
 
+    errors_m = []
     for result, ours in zip(runner_with(own, spoilt).run(detector), own, strict=True):
         assert result.health.sensors["boxes"].state == "ok" and result.tracks is not None
         measured = result.boxes[(result.boxes.range_sigma_m == 0) & (result.boxes.names != "unknown")]
         assert sorted(measured.names) == ["bollard", "bus", "car"] and len(cars_of(ours)) > 2
         for name, car in zip(("bus", "car"), cars_of(ours).center, strict=False):
-            assert abs(measured[measured.names == name].center[0, 1] - car[1]) < 0.22
+            errors_m.append(abs(measured[measured.names == name].center[0, 1] - car[1]))
         np.testing.assert_allclose(measured[measured.names == "bollard"].corners(), FAR_CONE.corners(), atol=1e-3)
+    assert max(errors_m) < 0.3 and np.mean(errors_m) < 0.2  # the refiner has half the say
 
 
 def test_their_unknown_boxes_are_tracked_beside_our_own(detector, own):

@@ -28,7 +28,7 @@ def shed(names, steps, required=(), **changes):
 @pytest.mark.parametrize("names", ["a", "ab", "abcdef"])
 def test_however_slow_the_computer_every_camera_keeps_getting_turns(names):
     given, _ = shed(names, [(0, 0.0)] + [(1, 0.06)] * 40)
-    settled = given[-2 * len(names) :]
+    settled = given[-4 * len(names) :]
     assert given[0] == names and sorted("".join(settled)) == list(names)
 
 

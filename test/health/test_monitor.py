@@ -117,10 +117,9 @@ def test_a_lasting_camera_fault_runs_each_network_once_a_frame_and_ends_with_the
     runs = []
     results = []
     for detections in OfflineRunner(Memory(recorded), Rig()).detect(detector):
-        runs.append((steps.count("camera network"), steps.count("fusion network")))
+        runs.append(steps.count("fusion network") - sum(runs))
         results.append(detections.sensors)
-        steps.clear()
-    assert runs == [(1, 2)] * 2 + [(1, 1)] * 4
+    assert runs == [2] * 2 + [1] * 4 and steps.count("camera network") == 6  # which runs ahead, in another thread
     assert results == [("lidar",)] * 4 + [("lidar", "camera")] * 2
 
 

@@ -28,7 +28,7 @@ QUALITY = 10
 CODE = 11
 PEAKS = 300
 LOG_SIZE_LIMITS = (-2.0, 4.0)
-WEAKEST_PROPOSAL = 0.17
+WEAKEST_PROPOSAL = 0.2
 PROPOSAL_OVERLAP = 0.5
 # What a graph takes: its active cells, a grid that marks the others, or a grid of which it needs every cell.
 Form = Literal["cells", "marked grid", "grid"]

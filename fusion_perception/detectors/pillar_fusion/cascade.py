@@ -11,6 +11,7 @@ import numpy as np
 from fusion_perception.detectors.pillar_fusion.agreement import SOLID_SCORE, compare
 from fusion_perception.detectors.pillar_fusion.bev import Proposals
 from fusion_perception.detectors.pillar_fusion.depth_ranging import ranged
+from fusion_perception.detectors.pillar_fusion.classifier import suppress
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
 from fusion_perception.detectors.pillar_fusion.frustums import search_frustums
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
@@ -19,7 +20,6 @@ from fusion_perception.detectors.pillar_fusion.painting import Detections2D
 from fusion_perception.detectors.pillar_fusion.refiner import SCORE_POWER, refine
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
-from fusion_perception.geometry.nms import nms
 from fusion_perception.runtime import Network
 
 EXPLAINING_SCORE = 0.15
@@ -57,7 +57,7 @@ class Cascade:
                 boxes = Boxes.join([boxes, *self._place(guesses[wanted], boxes[boxes.score >= SOLID_SCORE])])
         # The networks' boxes are the tighter, so only a very weak one gives way.
         first = (boxes.range_sigma_m == 0) & (boxes.score >= EXPLAINING_SCORE)
-        boxes = boxes[nms(replace(boxes, score=boxes.score + first))]
+        boxes = boxes[suppress(replace(boxes, score=boxes.score + first))]
         return boxes[np.argsort(-boxes.score, kind="stable")]
 
     def _place(self, guesses: Guesses, solid: Boxes) -> list[Boxes]:

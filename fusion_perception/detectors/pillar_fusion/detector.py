@@ -9,12 +9,15 @@ import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.backends import load_finder
 from fusion_perception.detectors.pillar_fusion.bev import grid_side
+from fusion_perception.detectors.pillar_fusion.classifier import Classifier
 from fusion_perception.detectors.pillar_fusion.finder import Finder, HostFinder, Measurements
 from fusion_perception.detectors.pillar_fusion.gathering import Gathered, gather
 from fusion_perception.detectors.pillar_fusion.gpu.fallback import Fallback
 from fusion_perception.detectors.pillar_fusion.own_class_head import OwnClassHead
 from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
+from fusion_perception.detectors.pillar_fusion.refiner import encode
 from fusion_perception.detectors.pillar_fusion.stages import CAMERA_STAGES, Stages, image_rois
+from fusion_perception.detectors.pillar_fusion.windows import Windows
 from fusion_perception.detectors.protocol import RoiBoxes
 from fusion_perception.detectors.settings import WEAK_SHARE, DetectorSettings
 from fusion_perception.frames import CalibratedFrame, CameraImage, Detections, SensorPose
@@ -63,7 +66,8 @@ class PillarFusionDetector:
             refiner = self._finder.networks["refiner"]
         else:
             refiner = OnnxNetwork(pack.graph(pack.card.refiner))
-        self._stages = Stages(self._finder, refiner, late, names, timer, pack.knows_radar)
+        classifier = Classifier.of(self._finder.read_windows, pack.card.calibration)
+        self._stages = Stages(self._finder, refiner, late, names, timer, pack.knows_radar, classifier)
         # Whether cameras or radars can find an object by themselves.
         self._finds = {"camera": "monocular" in names, "radar": pack.knows_radar}
 
@@ -142,6 +146,13 @@ class PillarFusionDetector:
         intrinsics = CameraModel(64, 8, 64.0, 64.0, 32.0, 4.0)
         camera = CameraImage("camera", "camera", 0, np.zeros((8, 64, 3), np.uint8), intrinsics, camera_from_base)
         lidar = SensorPose("lidar", "lidar", 0, Transform.identity("base"))
+        # The networks need not take that heap of points for a car, so the later steps are given one.
+        xyz = np.ascontiguousarray(points[:, :3])
+        boxes = Boxes.of([[8, 2, 0.8, 4, 1.7, 1.5, 0]], [0])
+        encode(xyz, boxes)
+        if classifier := self._stages.classifier:
+            Windows.around(boxes).encode(xyz)
+            classifier.review(xyz, boxes, np.full(1, MIN_NEAR_POINTS))
         if isinstance(self._finder, Fallback):
             self._finder.warm_up_cpu()
         self.detect(with_ground(CalibratedFrame(0, 0, "base", points, points[:0], (lidar,), (camera,), None, ())))

@@ -13,6 +13,7 @@ from fusion_perception.detectors.pillar_fusion.camera import Framing, find_image
 from fusion_perception.detectors.pillar_fusion.pack import Role
 from fusion_perception.detectors.pillar_fusion.painting import RETURN_HEIGHT_M, Detections2D, paint_points
 from fusion_perception.detectors.pillar_fusion.refiner import refine
+from fusion_perception.detectors.pillar_fusion.windows import Windows
 from fusion_perception.frames import CameraImage, ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
@@ -42,6 +43,7 @@ class Findings:
     proposals: Boxes  # row by row, as they were before the refiner
     support: Array  # row by row, how many voxels of LiDAR points lie on the proposal
     image_boxes: tuple[ImageBoxes, ...]  # one for each view
+    flat: Array | None = None  # the LiDARs' points in the boxes' frame, where the host has them
 
 
 class Finder(Protocol):
@@ -49,6 +51,9 @@ class Finder(Protocol):
     def name(self) -> str: ...
 
     def find(self, given: Measurements, timer: Timer) -> Findings: ...
+
+    def read_windows(self, points: Array, windows: Windows) -> Array:
+        """The classifier's rows."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,10 @@ class HostFinder:
         timer("fusion network")
         boxes, support = refine(self.networks["refiner"], flat[: len(given.points)], proposals)
         timer("refiner")
-        return Findings(boxes, proposals.facing(), support, found)
+        return Findings(boxes, proposals.facing(), support, found, flat[: len(given.points)])
+
+    def read_windows(self, points: Array, windows: Windows) -> Array:
+        return self.networks["classifier"](windows.encode(points))
 
     def image_boxes(self, cameras: Sequence[CameraImage], timer: Timer) -> tuple[ImageBoxes, ...]:
         found = tuple(map(self._image_boxes, cameras))

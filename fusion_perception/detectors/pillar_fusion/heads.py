@@ -9,6 +9,8 @@ from fusion_perception.geometry.boxes import Boxes
 # A channel's number is also its class's label.
 CLASSES = STANDARD.names[:4]
 TYPICAL_SIZE_M = STANDARD.size_m[: len(CLASSES)].astype(np.float32)
+VEHICLES = (CLASSES.index("car"), CLASSES.index("truck"))
+PEOPLE = (CLASSES.index("pedestrian"), CLASSES.index("cyclist"))
 NO_CHANNEL = -1
 _CHANNEL_BY_MOTION = {STANDARD[name].motion: channel for channel, name in enumerate(CLASSES)}
 _CHANNEL_BY_MOTION["motorcycle"] = CLASSES.index("cyclist")

@@ -8,12 +8,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from fusion_perception.detectors.pillar_fusion.agreement import Agreement
-from fusion_perception.detectors.pillar_fusion.heads import CLASSES, channels_of
+from fusion_perception.detectors.pillar_fusion.heads import PEOPLE, channels_of
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 
 FEATURES = 6
-PEOPLE = (CLASSES.index("pedestrian"), CLASSES.index("cyclist"))
 
 
 def features(agreement: Agreement, support: Array) -> Array:

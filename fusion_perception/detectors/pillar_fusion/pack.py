@@ -1,4 +1,4 @@
-"""This architecture's part of a pack: up to three networks, as ONNX and as weights for further training."""
+"""This architecture's part of a pack: up to four networks, as ONNX and as weights for further training."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, model_validator
 
-from fusion_perception.config.classes import NAME_PATTERN
+from fusion_perception.config.classes import NAME_PATTERN, STANDARD
 from fusion_perception.detectors.pack import CARD, Card, Pack, PackFile, load_pack
-from fusion_perception.detectors.pillar_fusion import bev, camera, pillars, refiner
+from fusion_perception.detectors.pillar_fusion import bev, camera, classifier, pillars, refiner, windows
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.late import FEATURES
 from fusion_perception.detectors.pillar_fusion.refiner_groups import GROUP_POINTS
@@ -20,9 +20,9 @@ from fusion_perception.files import Strict, validated
 
 INPUT = "input"
 OUTPUT = "peaks"
-Role = Literal["camera", "fusion", "refiner"]
-ROLES: tuple[Role, ...] = ("camera", "fusion", "refiner")
-LOWERED_ON_GPU: tuple[Role, ...] = ("camera", "fusion")  # the refiner is small, and all of it works on centimetres
+Role = Literal["camera", "fusion", "refiner", "classifier"]
+ROLES: tuple[Role, ...] = ("camera", "fusion", "refiner", "classifier")
+LOWERED_ON_GPU: tuple[Role, ...] = ("camera", "fusion")  # the others are small, and work on centimetres
 RANGES_KEY = "conv_input_ranges"  # in a `cpu` graph's metadata: JSON, by the names of the kernels in `weights`
 
 
@@ -61,6 +61,10 @@ class Encoding(Strict):
 
 
 Likes = dict[Annotated[str, Field(pattern=NAME_PATTERN)], Literal["car", "truck", "pedestrian", "cyclist"]]
+Calibration = dict[
+    classifier.Group,
+    Annotated[tuple[float, ...], Field(min_length=classifier.EVIDENCE, max_length=classifier.EVIDENCE)],
+]
 Width = Annotated[float, Field(ge=0.25, le=4)]
 
 
@@ -77,6 +81,8 @@ class PillarFusionCard(Card):
     camera: NetworkCard | None
     fusion: NetworkCard
     refiner: NetworkCard
+    classifier: NetworkCard | None = None
+    calibration: Calibration = {}  # of the scores. The classifier has no say until a group has its weights.
     sparse: bool = False  # whether the fusion network was trained on active cells alone
     radar: bool = True  # and with radar
     width: Width = 1.0  # its channels, as a multiple of the usual
@@ -87,10 +93,16 @@ class PillarFusionCard(Card):
     def _fits_the_code(self) -> PillarFusionCard:
         if self.encoding != Encoding():
             raise ValueError(f"it asks for {self.encoding}, but its format means {Encoding()}; export it again")
-        found = {*CLASSES, *(self.own_classes.like if self.own_classes else ())}
+        if self.calibration and not self.classifier:
+            raise ValueError("calibration belongs to a classifier, and there is none")
+        found = {*built_in_classes(self.classifier is not None), *(self.own_classes.like if self.own_classes else ())}
         if found != {row.name for row in self.classes}:
             raise ValueError(f"classes must list what the networks find: {', '.join(sorted(found))}")
         return self
+
+
+def built_in_classes(has_classifier: bool) -> tuple[str, ...]:
+    return tuple(name for name in STANDARD.names if name != "unknown") if has_classifier else CLASSES
 
 
 INPUT_SHAPES: dict[Role, InputShapes] = {
@@ -108,6 +120,11 @@ INPUT_SHAPES: dict[Role, InputShapes] = {
         smallest=(1, 1, GROUP_POINTS[0], refiner.FEATURES),
         usual=(1, 48, refiner.POINTS, refiner.FEATURES),
         largest=(1, bev.PEAKS, refiner.POINTS, refiner.FEATURES),
+    ),
+    "classifier": InputShapes(
+        smallest=(1, *windows.SHAPE),
+        usual=(48, *windows.SHAPE),
+        largest=(classifier.MAX_CANDIDATES, *windows.SHAPE),
     ),
 }
 
@@ -132,7 +149,7 @@ class PillarFusionPack(Pack):
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        return ROLES if self.card.camera else ROLES[1:]
+        return tuple(role for role in ROLES if getattr(self.card, role))
 
     @property
     def knows_radar(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.agreement import Agreement, compare
 from fusion_perception.detectors.pillar_fusion.cascade import Cascade
+from fusion_perception.detectors.pillar_fusion.classifier import Classifier
 from fusion_perception.detectors.pillar_fusion.external import refine_external
 from fusion_perception.detectors.pillar_fusion.finder import Finder, Findings, Measurements
 from fusion_perception.detectors.pillar_fusion.heads import NO_CHANNEL, channels_of
@@ -42,6 +43,7 @@ class Look:
 
     boxes: Boxes
     support: Array
+    others: Boxes  # of classes that the camera network does not know
     all_detections_2d: list[Detections2D]
     agreements: list[Agreement]
     image_boxes: tuple[ImageBoxes, ...]  # of all cameras
@@ -64,6 +66,7 @@ class Stages:
     names: Collection[str]
     timer: Timer
     knows_radar: bool = True
+    classifier: Classifier | None = None
 
     def fuse(self, given: Measurements, ground_sigma: GroundSigma, external: Boxes | None = None) -> Fused:
         """`external` are another detector's boxes, in the ground's level frame. They stand in for the proposals."""
@@ -87,7 +90,8 @@ class Stages:
             "camera": len(look.all_detections_2d),
             "radar": len(given.returns),
         }
-        return Fused(boxes, tuple(kind for kind, count in used.items() if count), look.image_boxes, look.disagreeing)
+        sensors = tuple(kind for kind, count in used.items() if count)
+        return Fused(Boxes.join([boxes, look.others]), sensors, look.image_boxes, look.disagreeing)
 
     def look(self, given: Measurements, external: Boxes | None = None) -> Look:
         """Where the LiDAR's boxes show a camera that painted to be broken, they are found again without its paint."""
@@ -136,18 +140,25 @@ class Stages:
             boxes = with_returns(boxes, found.proposals, found.support, ground.flatten(given.returns), SCORE_POWER)
         kept = np.flatnonzero(boxes.score >= WEAKEST)
         kept = kept[nms(boxes[kept])]
-        boxes = replace(boxes[kept], center=ground.lift(boxes.center[kept]))
-        return _compared(boxes, found.support[kept], found.image_boxes, given)
+        boxes = boxes[kept]
+        support = found.support[kept]
+        if self.classifier and len(given.points):
+            flat = ground.flatten(given.points) if found.flat is None else found.flat
+            boxes, support = self.classifier.review(flat, boxes, support)
+            self.timer("classifier")
+        boxes = replace(boxes, center=ground.lift(boxes.center))
+        return _compared(boxes, support, found.image_boxes, given)
 
 
 def _compared(boxes: Boxes, support: Array, image_boxes: tuple[ImageBoxes, ...], given: Measurements) -> Look:
+    known = channels_of(boxes) != NO_CHANNEL
     cloud_from_level = given.ground.level_from_cloud.inverse()
     all_detections_2d = [
         Detections2D(camera.intrinsics, camera.camera_from_base @ cloud_from_level, found)
         for camera, found in zip(given.cameras, image_boxes, strict=True)
     ]
     agreements = [
-        compare(boxes, found_2d, camera.record == "sound")
+        compare(boxes[known], found_2d, camera.record == "sound")
         for found_2d, camera in zip(all_detections_2d, given.cameras, strict=True)
     ]
-    return Look(boxes, support, all_detections_2d, agreements, image_boxes)
+    return Look(boxes[known], support[known], boxes[~known], all_detections_2d, agreements, image_boxes)

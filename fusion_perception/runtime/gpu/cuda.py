@@ -103,8 +103,10 @@ class Gpu:
                 driver.cuMemcpyHtoDAsync(buffer.address + start, buffer.host.ctypes.data + start, size, self.stream)
             )
 
-    def download(self, buffer: Buffer) -> None:
-        checked(driver.cuMemcpyDtoHAsync(buffer.host.ctypes.data, buffer.address, buffer.nbytes, self.stream))
+    def download(self, buffer: Buffer, source: Buffer | None = None) -> None:
+        """Into the buffer's twin, from itself or from another."""
+        address = (source or buffer).address
+        checked(driver.cuMemcpyDtoHAsync(buffer.host.ctypes.data, address, buffer.nbytes, self.stream))
 
     def fill(self, buffer: Buffer, byte: int) -> None:
         checked(driver.cuMemsetD8Async(buffer.address, byte, buffer.nbytes, self.stream))

@@ -99,7 +99,7 @@ def test_centerpoint_is_decoded_as_autoware_does(centerpoint):
     assert_box(boxes, "trailer", TRAILER)
     assert boxes.score[0] == pytest.approx(1 / (1 + np.exp(-2)), abs=1e-4)
     assert (boxes.classes["trailer"].autoware, boxes.classes["trailer"].motion) == ("TRAILER", "truck")
-    assert centerpoint.card.origin.licence == "Apache-2.0 AND mit"
+    assert centerpoint.card.origin.licence == "Apache-2.0 AND MIT"
     assert not len(boxes_on(centerpoint, [99, 0, 0]))
 
 

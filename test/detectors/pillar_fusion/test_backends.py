@@ -76,8 +76,8 @@ def test_every_engine_of_a_shipped_pack_builds_and_shows_its_progress(model, eng
     for precision in others:
         built_engines(pack, precision, builder.Builder(said.append))
     sizes = {"-".join(path.name.split("-")[:2]): path.stat().st_size for path in engine_cache.glob("*.engine")}
-    large = [role for role in pack.roles if role != "refiner"]
-    assert set(sizes) == {"refiner-fp32", *(f"{r}-{p}" for r in large for p in PRECISIONS)}
+    large = [role for role in pack.roles if role in ("camera", "fusion")]
+    assert set(sizes) == {"refiner-fp32", "classifier-fp32", *(f"{r}-{p}" for r in large for p in PRECISIONS)}
     assert min(sizes.values()) > 3e5
     assert "camera" not in large or sizes["camera-fp16"] < 0.7 * sizes["camera-fp32"]
 
@@ -112,9 +112,10 @@ def test_other_weights_under_the_same_graph_have_another_engine():
     assert engines[0].path != engines[1].path
 
 
-def test_on_turing_tensorrt_rtx_is_refused_with_the_remedy(monkeypatch):
-    monkeypatch.setattr(builder, "_architecture", lambda: 75)
-    with pytest.raises(PerceptionError, match="the GPU is sm75: install the tensorrt extra"):
+@pytest.mark.parametrize("architecture", [75, 90])
+def test_on_turing_and_hopper_tensorrt_rtx_is_refused_with_the_remedy(monkeypatch, architecture):
+    monkeypatch.setattr(builder, "_architecture", lambda: architecture)
+    with pytest.raises(PerceptionError, match=f"the GPU is sm{architecture}: install the tensorrt extra"):
         builder.Builder(print)
 
 

@@ -14,7 +14,7 @@ from detectors.pillar_fusion.simulated_gpu import Context, simulate
 
 from fusion_perception.config.rig import Rig
 from fusion_perception.detectors.loading import load_detector
-from fusion_perception.detectors.pillar_fusion import finder
+from fusion_perception.detectors.pillar_fusion import classifier, finder
 from fusion_perception.detectors.pillar_fusion.backends import cpu_finder, load_finder
 from fusion_perception.detectors.pillar_fusion.bev import CODE, DOUBLE_YAW, LOG_SIZE, PEAKS, grid_side, propose
 from fusion_perception.detectors.pillar_fusion.camera import REACH, Framing, find_image_boxes
@@ -22,6 +22,7 @@ from fusion_perception.detectors.pillar_fusion.finder import Measurements
 from fusion_perception.detectors.pillar_fusion.gpu import engines, layouts
 from fusion_perception.detectors.pillar_fusion.pack import INPUT, load_pillar_fusion_pack
 from fusion_perception.detectors.pillar_fusion.refiner import encode
+from fusion_perception.detectors.pillar_fusion.windows import Windows
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.transform import Transform
@@ -145,6 +146,19 @@ def test_crowded_peaks_give_the_cpus_proposals_and_their_points(gpu, device, giv
     inputs = encode(flat, expected.boxes)[0]
     wrong = ~(abs(gpu.contexts["refiner"].seen[:, : len(expected.boxes)] - inputs) < 2e-3).all(axis=(2, 3))
     assert wrong.sum() <= 3  # rounding puts a few points in the next voxel
+
+
+def test_the_classifier_reads_the_cpus_windows(gpu, device, host, given):
+    flat = given.ground.flatten(given.points)
+    candidates = classifier.candidates(flat, host.find(given, no_lap).boxes)
+    for boxes in (candidates, candidates[:5], candidates):  # what the last frame left behind must not show
+        windows = Windows.around(boxes)
+        got = device.read_windows(flat, windows)
+        seen = gpu.contexts["classifier"].seen
+        assert seen[: len(boxes)].any(axis=(1, 2, 3)).all() and not seen[len(boxes) :].any()
+        np.testing.assert_allclose(seen[: len(boxes)], windows.encode(flat), atol=2e-3)
+        np.testing.assert_allclose(got, host.read_windows(flat, windows), atol=5e-3)
+    assert len(set(candidates.label)) > 2
 
 
 def test_later_frames_replay_graphs_allocate_nothing_and_bring_down_only_boxes(gpu, device, given):

@@ -13,6 +13,7 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.datasets import read_dataset
+from fusion_perception.recordings.inputs import open_recording
 from fusion_perception.recordings.sample import Labels
 from fusion_perception.recordings.sample_recording import SampleRecording
 from fusion_perception.runner import OfflineRunner
@@ -97,12 +98,14 @@ def test_overlapping_cameras_give_one_box_for_each_object_with_or_without_a_lida
         assert_same_boxes(two, one)
 
 
-def test_the_cascade_finds_a_car_from_points_that_the_fusion_network_was_not_given(detector, street):
+def test_the_cascade_finds_a_car_from_points_that_the_fusion_network_was_not_given(detector, kitti):
     from fusion_perception.detectors.pillar_fusion.cascade import Cascade
     from fusion_perception.detectors.pillar_fusion.gathering import gather
     from fusion_perception.detectors.pillar_fusion.monocular import MEASURED
 
-    given = gather(street, cameras=True, radar=False)[0].given
+    drive = open_recording(kitti / "raw/2011_09_26/2011_09_26_drive_0009_sync")
+    frame = next(frame for frame in OfflineRunner(drive, Rig()).calibrated() if frame.cameras)
+    given = gather(replace(frame, cameras=frame.cameras[:1]), cameras=True, radar=False)[0].given
     look = detector._stages.look(given)
     seen = look.boxes[(look.agreements[0].overlap > 0.6) & (look.boxes.score > 0.6) & (look.boxes.label == 0)]
 
@@ -110,9 +113,7 @@ def test_the_cascade_finds_a_car_from_points_that_the_fusion_network_was_not_giv
         found = Cascade(detector._stages.refiner, given, MEASURED, [stage]).add_boxes(seen[:0], look.all_detections_2d)
         return np.linalg.norm(seen.center[:, None] - found.center, axis=2).min(axis=1)
 
-    assert (
-        len(seen) >= 2 and errors_m("cascade").max() < 1.5 and errors_m("cascade").sum() < errors_m("monocular").sum()
-    )
+    assert len(seen) >= 4 and np.median(errors_m("cascade")) < min(0.3, np.median(errors_m("monocular")))
 
 
 def test_each_stage_has_a_switch(street):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fusion_perception.detectors.pillar_fusion import refiner
+from fusion_perception.detectors.pillar_fusion import refiner, windows
 from fusion_perception.detectors.pillar_fusion.bev import (
     CODE,
     DOUBLE_YAW,
@@ -54,17 +54,18 @@ def test_the_input_is_the_same_however_dense_or_ordered_the_points_are():
 
 
 @pytest.mark.slow
-def test_the_arithmetic_on_pointpillars_range_is_under_7_gflops():
+def test_the_arithmetic_on_pointpillars_range_is_under_13_gflops():
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
     from fusion_perception.detectors.pillar_fusion.modules import load_module
 
     shapes = {"fusion": (1, 280, 320, CHANNELS), "refiner": (1, PEAKS, refiner.POINTS, refiner.FEATURES)}
+    shapes["classifier"] = (100, *windows.SHAPE)
     gflops = {}
     for role, shape in shapes.items():
         with FlopCounterMode(display=False) as counter, torch.no_grad():
             load_module(load_pillar_fusion_pack("default"), role).eval()(torch.zeros(shape))
         gflops[role] = counter.get_total_flops() / 1e9
     print(gflops)
-    assert min(gflops.values()) > 1 and sum(gflops.values()) < 7
+    assert min(gflops.values()) > 1 and sum(gflops.values()) < 13

@@ -50,7 +50,7 @@ def _built(pack: PillarFusionPack, role: Role, precision: ExactPrecision, builde
 
 def _shapes(card: NetworkCard, role: Role) -> tuple[Shape, Shape, Shape]:
     shapes = card.input
-    if role == "refiner":
+    if role in ("refiner", "classifier"):
         return shapes.largest, shapes.largest, shapes.largest
     if role == "camera" and card.linked:
         return shapes.smallest, (USUAL_CAMERAS, *shapes.usual[1:]), (MAX_CAMERAS, *shapes.largest[1:])

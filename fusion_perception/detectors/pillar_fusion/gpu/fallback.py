@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TypeVar
 
 from fusion_perception.detectors.pillar_fusion.finder import Finder, Findings, Measurements
+from fusion_perception.detectors.pillar_fusion.windows import Windows
+from fusion_perception.geometry.arrays import Array
 from fusion_perception.health.codes import Code, Diagnostic
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.timer import Timer
+
+Result = TypeVar("Result")
 
 
 def gpu_lost(error: GpuError) -> Diagnostic:
@@ -41,9 +46,15 @@ class Fallback:
         if self._warming_up:
             self._warming_up = False
             self._cpu.find(given, lambda _: None)
+        return self._on_either(lambda finder: finder.find(given, timer))
+
+    def read_windows(self, points: Array, windows: Windows) -> Array:
+        return self._on_either(lambda finder: finder.read_windows(points, windows))
+
+    def _on_either(self, step: Callable[[Finder], Result]) -> Result:
         if not self.diagnostics:
             try:
-                return self._gpu.find(given, timer)
+                return step(self._gpu)
             except GpuError as error:
                 self.diagnostics = (gpu_lost(error),)
-        return self._cpu.find(given, timer)
+        return step(self._cpu)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from fusion_perception.detectors.pillar_fusion.bev import PEAKS, RADAR_FORMS, Fo
 from fusion_perception.detectors.pillar_fusion.finder import Findings, Measurements
 from fusion_perception.detectors.pillar_fusion.gpu import layouts
 from fusion_perception.detectors.pillar_fusion.gpu.cameras import DeviceDetections2D, sight
+from fusion_perception.detectors.pillar_fusion.gpu.window_reader import DeviceWindowReader
 from fusion_perception.detectors.pillar_fusion.pack import Role
 from fusion_perception.detectors.pillar_fusion.painting import DEPTH_BINS
 from fusion_perception.detectors.pillar_fusion.pillars import CHANNELS
 from fusion_perception.detectors.pillar_fusion.refiner import FEATURES, POINTS
+from fusion_perception.detectors.pillar_fusion.windows import Windows
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.runtime.gpu.cuda import Buffer, Gpu
@@ -22,7 +25,6 @@ from fusion_perception.runtime.gpu.cuda_graphs import GraphReplay
 from fusion_perception.runtime.gpu.network import DeviceNetwork, expect_shape
 from fusion_perception.timer import Timer
 
-ROOM_FOR_POINTS = 2**18  # at first. It doubles when a sweep needs more.
 REFINER_SHAPE = 1, PEAKS, POINTS, FEATURES
 
 
@@ -57,13 +59,20 @@ class DeviceFinder:
         proposals = Proposals(_boxes(proposed, scores.argmax(axis=1)), scores, proposed["forward"]).facing()
         return Findings(_boxes(refined, refined["label"]), proposals, refined["support"] * 1.0, seen.downloaded())
 
+    def read_windows(self, points: Array, windows: Windows) -> Array:
+        return self._window_reader(points, windows)
+
+    @cached_property
+    def _window_reader(self) -> DeviceWindowReader:
+        return DeviceWindowReader(self._gpu, self._networks["classifier"])
+
     def _upload(self, given: Measurements) -> Buffer:
         gpu = self._gpu
         sweep = self._sweep.host
         count = len(given.points)
         returns = given.returns[: None if self._form in RADAR_FORMS else 0]
         total = count + len(returns)
-        cloud = gpu.buffer("points", layouts.Point, max(ROOM_FOR_POINTS, 1 << total.bit_length()), pinned=True)
+        cloud = gpu.buffer("points", layouts.Point, layouts.room_for(total), pinned=True)
         rows = cloud.host.view(np.float32).reshape(-1, 3)
         rows[:count] = given.points
         rows[count:total] = returns

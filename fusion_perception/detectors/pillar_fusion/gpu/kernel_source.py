@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fusion_perception.detectors.pillar_fusion import bev, camera, cells, heads, painting, pillars, refiner
+from fusion_perception.detectors.pillar_fusion import bev, camera, cells, heads, painting, pillars, refiner, windows
 from fusion_perception.detectors.pillar_fusion.gpu import layouts
 from fusion_perception.geometry import camera_model, ground
 
-FILES = ("common.cu", "painting.cu", "camera.cu", "pillars.cu", "proposals.cu", "refiner.cu")
-NAMESPACES = (bev, heads, camera, cells, ground, layouts, camera_model, painting, pillars, refiner)
+FILES = ("common.cu", "painting.cu", "camera.cu", "pillars.cu", "proposals.cu", "refiner.cu", "windows.cu")
+NAMESPACES = (bev, heads, camera, cells, ground, layouts, camera_model, painting, pillars, refiner, windows)
 C_TYPES = {"float32": "float", "int32": "int", "int64": "long long"}
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from fusion_perception.detectors.pillar_fusion.bev import CODE, PEAKS
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES as NAMES
 from fusion_perception.detectors.pillar_fusion.refiner import POINTS
+from fusion_perception.detectors.pillar_fusion.windows import DESCRIBING
 from fusion_perception.geometry.camera_model import COEFFICIENTS
 from fusion_perception.geometry.ground import HALF_CELLS
 
@@ -16,6 +17,12 @@ OUTSIDE = -1.0  # the pixels of a batch that lie beyond a smaller image
 WORDS = -(-PEAKS // 32)  # of a bit for each peak
 BINS = 256
 MAX_CANDIDATES = 4 * POINTS
+ROOM_FOR_POINTS = 2**18  # at first
+
+
+def room_for(points: int) -> int:
+    """It doubles when a sweep needs more."""
+    return max(ROOM_FOR_POINTS, 1 << points.bit_length())
 
 
 def _record(**fields: object) -> np.dtype[np.void]:
@@ -69,3 +76,12 @@ Around = _record(
     chosen=("i4", (POINTS,)),
 )
 Box = _record(center="(3,)f4", size="(3,)f4", yaw="f4", label="i4", score="f4", support="i4")
+Shown = _record(points="i4", windows="i4")  # how many the classifier is shown
+Window = _record(
+    center="(2,)f4",
+    away="(2,)f4",
+    across="(2,)f4",
+    extent_m="(3,)f4",
+    described=("f4", (DESCRIBING - 1,)),
+    core_points="i4",
+)
