@@ -12,7 +12,7 @@ from fusion_perception.config.rig import load_rig
 from fusion_perception.errors import PerceptionError, require
 from fusion_perception.training.plan import Plan
 
-NETWORKS = ("camera", "monocular", "fusion", "refiner")
+NETWORKS = ("camera", "monocular", "fusion", "refiner", "classifier")
 
 
 def train(
@@ -41,14 +41,23 @@ def train(
         Path | None, Option(help="A folder of CLASS/N.bin crops with no boxes: people, riders, and what is neither.")
     ] = None,
     backgrounds: Annotated[
-        Path | None, Option(help="A folder of sweeps with a class for each point, to use without their road users.")
+        list[Path] | None, Option(help="A folder of sweeps with no boxes, to use without their road users. Repeatable.")
+    ] = None,
+    images: Annotated[
+        list[Path] | None, Option(help="A folder of images, which DETR labels for the camera network. Repeatable.")
     ] = None,
     simulated: Annotated[int, Option(min=0, help="Mix in so many simulated sweeps of city streets.")] = 0,
     hold_out: Annotated[
         list[str] | None,
         Option(help="Keep drives with this in their name out. Default: every tenth drive, or the end of each."),
     ] = None,
-    frames: Annotated[int, Option(min=1, help="The most sweeps that one process holds in memory.")] = 3000,
+    frames: Annotated[
+        int, Option(min=1, help="The most sweeps, or images of a folder, that are held in memory.")
+    ] = 3000,
+    loaders: Annotated[
+        int | None,
+        Option(min=0, help="Processes that prepare samples. Default: none, or with a GPU all cores but two."),
+    ] = None,
     rig: Annotated[Path | None, Option(help="A rig file, for bags with ground truth.")] = None,
 ) -> None:
     """Train the networks and write a model pack. Repeat the command to resume."""
@@ -59,6 +68,7 @@ def train(
         named.add("monocular")  # it reads the camera network's features
     require("train", "torch", "safetensors", "onnx", "onnxscript", "huggingface_hub")
     from fusion_perception.training import rounds as training
+    from fusion_perception.training.loaders import usual_count
 
     plan = Plan(
         datasets=datasets,
@@ -66,7 +76,8 @@ def train(
         rig=load_rig(rig),
         crops=crops,
         small_objects=small_objects,
-        backgrounds=backgrounds,
+        backgrounds=backgrounds or [],
+        images=images or [],
         simulated=simulated,
         hold_out=hold_out or [],
         max_frames=frames,
@@ -77,6 +88,7 @@ def train(
         replay_share=rehearsal,
         rounds=rounds,
         minutes=minutes,
+        loaders=usual_count() if loaders is None else loaders,
         command=shlex.join(["fusion-perception", *sys.argv[1:]]),
     )
     training.train(plan, out, say)

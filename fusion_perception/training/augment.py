@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,14 +17,18 @@ from fusion_perception.geometry.ground import fit_surface
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.runtime import Network
 from fusion_perception.training.clutter import cut_out, find_decoys, mine_clutter, proposals_in, with_pseudo_labels
-from fusion_perception.training.crop_pool import CropPool, draw
-from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M, sample_into
+from fusion_perception.training.crop_pool import CLASS_SHARES, CropPool, draw
+from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M, SMALL_M, sample_into
+from fusion_perception.training.loaders import mapped
 from fusion_perception.training.scenes import (
     CLUTTER,
+    CONE,
     CYCLIST,
+    MOTORCYCLIST,
     PEDESTRIAN,
     RING,
     RING_DEG,
+    SMALL_CLASSES,
     UNLABELLED,
     Crop,
     TrainingScene,
@@ -36,7 +41,7 @@ CROPS_PER_DONOR = 2
 DECOY_REPEATS = 3  # what fooled the network is drawn so much more often than other clutter
 CROPS_PER_GROUP = 4  # for so many single crops, one group of road users and one of clutter are added
 GROUP_SIZES = (1, 1, 1, 2, 2, 2, 3, 4)
-SMALL_M = 2.0  # clutter up to this length stands in groups too
+GROUP_SHARES = {PEDESTRIAN: 0.75, CYCLIST: 0.1, MOTORCYCLIST: 0.08, CONE: 0.07}
 STRUCTURES_SHARE = 0.7  # of the wedges
 WELL_SEEN_POINTS = 40
 MIN_POINTS = 2
@@ -61,8 +66,21 @@ class Augmenter:
         self._cumulative_odds = np.cumsum(weights)
         self._proposer = proposer
         self._lacking = lacking
-        self._pool = CropPool(crops)
-        self._mined: dict[int, tuple[TrainingScene, list[Crop]]] = {}
+        self._crops = crops
+        self._heard = [scene for scene in scenes if len(scene.radar)]
+        self._pool = CropPool(crops, CLASS_SHARES)
+        self._mined: dict[int, tuple[Boxes, list[Crop]]] = {}
+
+    def with_shares(self, class_shares: Mapping[str, float]) -> Augmenter:
+        """It draws the crops' classes otherwise, and shares what has been mined."""
+        other = copy.copy(self)
+        other._pool = CropPool(self._crops, class_shares)
+        return other
+
+    def mine_ahead(self, loaders: int) -> None:
+        """Otherwise each loader would mine every scene for itself."""
+        if loaders:
+            self._mined.update(enumerate(mapped(self._boxes_and_clutter, self._scenes, loaders)))
 
     def wedge(self, rng: np.random.Generator, crop_count: int, with_radar: bool = False) -> TrainingScene:
         """Boxes include the clutter's. A score is how well the LiDAR sees its box, and unseen ones are unlabelled."""
@@ -85,38 +103,40 @@ class Augmenter:
         return _labelled_where_seen(replace(scene, radar=radar), radar if sound else _NO_RADAR)
 
     def _groups(self, small: list[Crop], rng: np.random.Generator) -> tuple[list[Crop], list[Crop]]:
-        """One of people or riders, who may have a piece of clutter with them, and one of clutter alone."""
+        """One of people, riders or cones, who may have a piece of clutter with them, and one of clutter alone."""
         users, things = rng.choice(GROUP_SIZES, 2)
         clutter = self._pool.clutter(things + 1, rng)
         if small and (not clutter or rng.random() < 0.7):
             clutter = [small[i] for i in rng.integers(len(small), size=things + 1)]
-        group = self._pool.group(PEDESTRIAN if rng.random() < 0.8 else CYCLIST, users, rng)
+        group = self._pool.group(rng.choice(list(GROUP_SHARES), p=list(GROUP_SHARES.values())), users, rng)
         return group + clutter[:1] * (rng.random() < 0.25), clutter[1:]
 
     def radar_wedge(self, rng: np.random.Generator) -> TrainingScene | None:
         """One with nothing sampled, and a sound radar in place of its LiDAR. None where the draw gives none."""
-        if not (heard := [scene for scene in self._scenes if len(scene.radar)]):
+        if not self._heard:
             return None
-        scene = heard[rng.integers(len(heard))]
+        scene = self._heard[rng.integers(len(self._heard))]
         radar, sound = _other_radar(scene, [], rng)
         return _labelled_where_seen(replace(scene, points=scene.points[:0], radar=radar), radar) if sound else None
 
     def _mine(self, index: int) -> tuple[TrainingScene, list[Crop]]:
         if index not in self._mined:
-            scene = self._scenes[index]
-            proposals = proposals_in(self._proposer, scene) if self._proposer else Boxes.of([], [])
-            scene = with_pseudo_labels(scene, proposals, self._lacking)
-            decoys = find_decoys(proposals, scene)
-            clutter = mine_clutter(scene) + DECOY_REPEATS * cut_out(scene, decoys)
-            self._mined[index] = replace(scene, boxes=Boxes.join([scene.boxes, decoys])), clutter
-        return self._mined[index]
+            self._mined[index] = self._boxes_and_clutter(self._scenes[index])
+        boxes, clutter = self._mined[index]
+        return replace(self._scenes[index], boxes=boxes), clutter
+
+    def _boxes_and_clutter(self, scene: TrainingScene) -> tuple[Boxes, list[Crop]]:
+        proposals = proposals_in(self._proposer, scene) if self._proposer else Boxes.of([], [])
+        scene = with_pseudo_labels(scene, proposals, self._lacking)
+        decoys = find_decoys(proposals, scene)
+        return Boxes.join([scene.boxes, decoys]), mine_clutter(scene) + DECOY_REPEATS * cut_out(scene, decoys)
 
 
 def _labelled_where_seen(scene: TrainingScene, radar: Array) -> TrainingScene:
     boxes = scene.boxes
-    hits = _count_hits(scene.points, box_rows(boxes))
+    hits = _count_hits(scene.points.compress(scene.points[:, 2] > STANDING_M, axis=0), box_rows(boxes))
     boxes = replace(boxes, score=hits / WELL_SEEN_POINTS)
-    seen = hits >= np.where(np.isin(boxes.label, (PEDESTRIAN, CYCLIST)), MIN_PERSON_POINTS, MIN_POINTS)
+    seen = hits >= np.where(np.isin(boxes.label, SMALL_CLASSES), MIN_PERSON_POINTS, MIN_POINTS)
     seen |= replace(boxes, size=boxes.size * (1, 1, 10)).contains(radar, 0.3).any(axis=1)
     kept = seen | (boxes.label != CLUTTER)
     return replace(scene, boxes=replace(boxes, label=np.where(seen, boxes.label, UNLABELLED))[kept])
@@ -126,7 +146,7 @@ def _other_radar(scene: TrainingScene, others: list[TrainingScene], rng: np.rand
     """Its returns, and whether it is sound. It may be absent, sparser, blind to height, turned, or of another place."""
     if rng.random() < 0.15:
         return _NO_RADAR, False
-    strangers = [other.radar for other in others if len(other.radar) and other is not scene]
+    strangers = [other.radar for other in others if len(other.radar) and other.radar is not scene.radar]
     radar = scene.radar
     sound = len(scene.radar) > 0
     if strangers and rng.random() < 0.06:
@@ -178,7 +198,7 @@ def _with_beams_between(points: Array, ring_step: int, rng: np.random.Generator)
 
 @njit(cache=True)
 def _count_hits(points: Array, boxes: Array) -> Array:
-    """Standing points in each box, counted no further than `WELL_SEEN_POINTS`."""
+    """The points in each box, counted no further than `WELL_SEEN_POINTS`."""
     hits = np.zeros(len(boxes), np.int64)
     for j, box in enumerate(boxes):
         cos = math.cos(box[6])
@@ -187,7 +207,7 @@ def _count_hits(points: Array, boxes: Array) -> Array:
             x = points[i, 0] - box[0]
             y = points[i, 1] - box[1]
             if abs(x * cos + y * sin) < box[3] / 2 + 0.1 and abs(y * cos - x * sin) < box[4] / 2 + 0.1:
-                hits[j] += STANDING_M < points[i, 2] < box[2] + box[5] / 2 + 0.1
+                hits[j] += points[i, 2] < box[2] + box[5] / 2 + 0.1
                 if hits[j] >= WELL_SEEN_POINTS:
                     break
     return hits

@@ -16,7 +16,7 @@ from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.iou import iou_2d
 from fusion_perception.runtime import Network
-from fusion_perception.training.camera_samples import Picture
+from fusion_perception.training.pictures import Picture
 
 MATCH_IOU = 0.4
 
@@ -36,6 +36,7 @@ class CameraErrors:
         objects = []
         alarms = [np.zeros((0, 4 + len(CLASSES)))]
         for picture in pictures:
+            assert picture.focal_px
             found = find_image_boxes(network, picture.image, Framing.of(picture.image, picture.focal_px))
             iou = iou_2d(picture.boxes, found.corners_px)
             for box, label, row in zip(picture.boxes, picture.labels, iou, strict=True):

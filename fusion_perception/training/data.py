@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
@@ -16,12 +18,15 @@ from fusion_perception.recordings import ground_truth, messages
 from fusion_perception.recordings.datasets import read_dataset
 from fusion_perception.recordings.inputs import bags_under, open_recording
 from fusion_perception.recordings.sample import Sample
-from fusion_perception.simulator.sweeps import city_sweeps
+from fusion_perception.simulator.sweeps import city_sweep
 from fusion_perception.tools.evaluation.bag_truth import read_bag_truth
 from fusion_perception.training.backgrounds import read_backgrounds
+from fusion_perception.training.loaders import mapped
+from fusion_perception.training.plan import Plan
 
 MANY_DRIVES = 5
 HELD_SHARE = 0.1
+SPARE_EVERY = 6
 SIMULATED_DRIVE = "simulated streets"
 GAP_NS = 2_000_000_000  # frames so near a held-out stretch show its objects
 
@@ -30,6 +35,7 @@ GAP_NS = 2_000_000_000  # frames so near a held-out stretch show its objects
 class TrainingData:
     train: list[Sample]
     held_out: list[Sample]
+    spare: tuple[Sample, ...] = ()  # held-out backgrounds. They calibrate the scores, and are not scored.
 
 
 def gather(datasets: list[Path], splits: list[Path], hold_out: list[str], rig: Rig | None = None) -> TrainingData:
@@ -50,10 +56,13 @@ def gather(datasets: list[Path], splits: list[Path], hold_out: list[str], rig: R
     return _parted(list(samples.values()), hold_out)
 
 
-def with_extra_sweeps(data: TrainingData, backgrounds: Path | None, simulated: int, seed: int) -> TrainingData:
-    """Real backgrounds and simulated streets are trained on, and never validated on."""
-    streets = [replace(sample, drive=SIMULATED_DRIVE) for sample in city_sweeps(simulated, seed)]
-    return replace(data, train=[*data.train, *(read_backgrounds(backgrounds) if backgrounds else []), *streets])
+def with_extra_sweeps(data: TrainingData, plan: Plan, seed: int) -> TrainingData:
+    """Real backgrounds and simulated streets are never validated on."""
+    made = mapped(partial(city_sweep, seed), range(plan.simulated), plan.loaders)
+    streets = [replace(sample, drive=SIMULATED_DRIVE) for sample in made]
+    real = [sample for folder in plan.backgrounds for sample in read_backgrounds(folder)]
+    spare = tuple(real[SPARE_EVERY - 1 :: SPARE_EVERY])
+    return TrainingData([*data.train, *(one for one in real if one not in spare), *streets], data.held_out, spare)
 
 
 def _from_bag(path: Path, split: Path | None, rig: Rig) -> list[Sample]:
@@ -108,6 +117,9 @@ def with_images(samples: list[Sample]) -> list[Sample]:
 def frame_weights(samples: list[Sample]) -> Array:
     """Frames of one drive resemble each other, so a long drive counts for little more than a short one."""
     # A drive's corrected frames are a group of their own, so that a few of them count for much.
-    groups = [(sample.drive, sample.source.by_model) for sample in samples]
+    return group_weights([(sample.drive, sample.source.by_model) for sample in samples])
+
+
+def group_weights(groups: Sequence[Hashable]) -> Array:
     counts = Counter(groups)
     return np.array([counts[group] ** -0.6 for group in groups])

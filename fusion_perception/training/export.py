@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load, save
 
 from fusion_perception.detectors.pack import CARD, PackFile
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.modules import load_module, new_module
 from fusion_perception.detectors.pillar_fusion.networks.camera import monocular_head
 from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork
@@ -85,12 +86,14 @@ def export_pack(source: str, out: Path) -> None:
         card = PillarFusionCard(
             format_version=3,
             architecture="pillar_fusion",
-            classes=run.classes or class_rows(run.own_classes, ()),
+            classes=run.classes or class_rows(CLASSES, run.own_classes, ()),
             origin=run.origin,
             encoding=Encoding(),
             camera=cards.get("camera"),
             fusion=cards["fusion"],
             refiner=cards["refiner"],
+            classifier=cards.get("classifier"),
+            calibration=run.calibration,
             sparse=bool(contents.networks["fusion"].module.get_buffer("sparse")),
             radar=run.radar,
             width=run.width,
@@ -113,7 +116,7 @@ def _from_run(folder: Path) -> _Contents:
         module = new_module(role, run.width)
         steps = earlier_steps + load_checkpoint(checkpoints / f"{role}.pt", module).steps
         if not steps:
-            raise PerceptionError(f"{folder} has not reached the refiner yet. Let `train` run on.")
+            raise PerceptionError(f"{folder} has not reached the {role} yet. Let `train` run on.")
         if role == "camera" and (checkpoints / "monocular.pt").exists():
             head = monocular_head()
             load_checkpoint(checkpoints / "monocular.pt", head)
@@ -148,6 +151,7 @@ def _from_pack(name: str) -> _Contents:
         origin=card.origin,
         steps={},
         late=card.late,
+        calibration=card.calibration,
         radar=card.radar,
         width=card.width,
         own_classes=pack.likes,

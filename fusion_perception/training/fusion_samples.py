@@ -1,19 +1,20 @@
 """Augmented sweeps with their targets, for the fusion network.
 
 Many data sets label only a camera's view, so four wedges, each with its own sampled objects, beam count and
-camera, are joined into a full circle. A batch is one circle.
+camera, are joined into a full circle. A wedge serves in several, turned, mirrored and scaled anew.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numba import njit
 
 from fusion_perception.detectors.pillar_fusion.bev import OUTPUT_CELL_M, Form, fusion_inputs, grid_side
-from fusion_perception.detectors.pillar_fusion.cells import PLACE, STRIDE, Cells
+from fusion_perception.detectors.pillar_fusion.cells import ABOVE, AROUND, BELOW, PLACE, STRIDE, Cells
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.painting import RETURN_HEIGHT_M, Detections2D, paint_points
 from fusion_perception.geometry.arrays import Array
@@ -25,11 +26,13 @@ from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M
 from fusion_perception.training.refiner_samples import box_weights
-from fusion_perception.training.scenes import CLUTTER, IGNORED, PEDESTRIAN, RING, UNLABELLED, box_rows
+from fusion_perception.training.scenes import CLUTTER, IGNORED, PEDESTRIAN, RING, UNLABELLED, box_rows, in_channels
+from fusion_perception.training.stock import Stock, concatenated
 
 SIDE = grid_side(72.0)
 RETURN = -1  # in place of a ring, for a point from a radar
 MIN_WORTH = 0.15
+WEDGE_USES = 4
 PEAKS_APART_M = 2.2 * OUTPUT_CELL_M
 CAMERA_SHARE = 0.55
 FINAL_PART = 0.9  # from here on fewer objects are sampled, so that scores settle on real crowding
@@ -37,19 +40,34 @@ INTRINSICS = CameraModel(1242, 375, 720.0, 720.0, 620.0, 175.0)
 
 
 class FusionSamples:
-    def __init__(self, augmenter: Augmenter, errors: CameraErrors | None) -> None:
+    def __init__(self, augmenter: Augmenter, errors: CameraErrors | None, wedge_uses: int = WEDGE_USES) -> None:
         self._augmenter = augmenter
         self._errors = errors
+        self._stock = Stock[tuple[Array, Boxes]](wedge_uses)
 
     def circle(self, rng: np.random.Generator, progress: float) -> tuple[Array, Boxes]:
         """Rows of a training cloud's columns and the paint, with radars' returns last; and the boxes."""
         start = rng.uniform(0, 2 * np.pi)
-        clouds, parts = zip(*(self._wedge(start + i * np.pi / 2, rng, progress) for i in range(4)), strict=True)
-        points = np.concatenate(clouds)
-        return points[np.argsort(points[:, RING] == RETURN, kind="stable")], Boxes.join(parts)
+        wedges = [self._stock.draw(partial(self._wedge, rng, progress), rng) for _ in range(4)]
+        clouds, parts = zip(
+            *(_turned(*wedge, start + i * np.pi / 2, rng) for i, wedge in enumerate(wedges)), strict=True
+        )
+        ends = [len(cloud) - (cloud[:, RING] == RETURN).sum() for cloud in clouds]
+        lidar, radar = zip(*map(np.split, clouds, np.c_[ends]), strict=True)
+        return np.concatenate(lidar + radar), Boxes.join(parts)
 
-    def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
+    def batch(self, rng: np.random.Generator, progress: float, multiple: int = 1) -> dict[str, Array]:
+        """The cells of so many circles, as those of one."""
+        circles = [self._cells(rng, progress) for _ in range(multiple)]
+        rows = np.array([[len(circle[name]) for name in Cells._fields] for circle in circles])
+        for circle, before in zip(circles[1:], rows.cumsum(axis=0).tolist(), strict=False):
+            for level, name in enumerate(Cells._fields[1:], 1):
+                _renumber(circle[name], before[level - 1], before[level], [*before, 0][level + 1])
+        return concatenated(circles)
+
+    def _cells(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
         points, boxes = self.circle(rng, progress)
+        boxes = in_channels(boxes)
         boxes = boxes[boxes.label != CLUTTER]
         ignored = points[points[:, IGNORED] > 0]
         # A box that can only be guessed at would drown the centimetres of the others.
@@ -69,7 +87,7 @@ class FusionSamples:
         targets = {"heat": heat, "box": box, "counted": counted, "weight": weight}
         return {**cells._asdict(), **{key: grid.reshape(side * side, -1)[places] for key, grid in targets.items()}}
 
-    def _wedge(self, azimuth: float, rng: np.random.Generator, progress: float) -> tuple[Array, Boxes]:
+    def _wedge(self, rng: np.random.Generator, progress: float) -> tuple[Array, Boxes]:
         crop_count = int(rng.integers(5, 19) if progress < FINAL_PART else rng.integers(2, 10))
         scene = self._augmenter.wedge(rng, crop_count, with_radar=True)
         returns = np.column_stack([scene.radar, np.tile((RETURN, 0), (len(scene.radar), 1))]).astype(np.float32)
@@ -77,19 +95,39 @@ class FusionSamples:
         boxes = scene.boxes
         all_detections_2d = []
         if self._errors and rng.random() < CAMERA_SHARE:
-            all_detections_2d.append(_simulated_detections(boxes, self._errors, rng))
+            all_detections_2d.append(_simulated_detections(in_channels(boxes), self._errors, rng))
         shown = points[:, :3].copy()
         shown[len(scene.points) :, 2] = RETURN_HEIGHT_M
-        paint = paint_points(shown, all_detections_2d, len(scene.radar))
+        return np.hstack([points, paint_points(shown, all_detections_2d, len(scene.radar))]), boxes
 
-        side = rng.choice([-1, 1])
-        scale = rng.uniform(0.95, 1.06)
-        move = scale * Transform.from_rpy("", "", [0, 0, azimuth], [0, 0, 0]).rotation * (1, side, 1)
-        lift = np.array([0, 0, rng.normal(0, 0.03)])  # the ground is never found exactly
-        points[:, :3] = points[:, :3] @ move.T.astype(np.float32) + lift.astype(np.float32)
-        center = boxes.center @ move.T + lift
-        yaw = boxes.yaw * side + azimuth
-        return np.hstack([points, paint]), replace(boxes, center=center, size=boxes.size * scale, yaw=yaw)
+
+def _turned(points: Array, boxes: Boxes, azimuth: float, rng: np.random.Generator) -> tuple[Array, Boxes]:
+    side = rng.choice([-1, 1])
+    scale = rng.uniform(0.95, 1.06)
+    move = scale * Transform.from_rpy("", "", [0, 0, azimuth], [0, 0, 0]).rotation * (1, side, 1)
+    lift = np.array([0, 0, rng.normal(0, 0.03)])  # the ground is never found exactly
+    moved = _moved(points, move.astype(np.float32), np.float32(lift[2]))
+    center = boxes.center @ move.T + lift
+    return moved, replace(boxes, center=center, size=boxes.size * scale, yaw=boxes.yaw * side + azimuth)
+
+
+@njit(cache=True, fastmath=True)
+def _moved(points: Array, move: Array, lift_m: np.float32) -> Array:
+    moved = np.empty_like(points)
+    for i in range(len(points)):
+        for k in range(3, points.shape[1]):
+            moved[i, k] = points[i, k]
+        moved[i, 0] = move[0, 0] * points[i, 0] + move[0, 1] * points[i, 1]
+        moved[i, 1] = move[1, 0] * points[i, 0] + move[1, 1] * points[i, 1]
+        moved[i, 2] = move[2, 2] * points[i, 2] + lift_m
+    return moved
+
+
+def _renumber(table: Array, finer: int, own: int, coarser: int) -> None:
+    """For a table whose level, and the levels next to it, now have so many rows before their own."""
+    table[:, BELOW] += finer * (table[:, BELOW] > 0)
+    table[:, AROUND] += own * (table[:, AROUND] > 0)
+    table[:, ABOVE] += coarser
 
 
 def peak_places(boxes: Boxes) -> Array:

@@ -13,12 +13,15 @@ from numba import njit
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.training.scenes import (
+    BUS,
     CAR,
     CLUTTER,
     IGNORED,
     LOOSE_SIGMA_M,
     OBSTACLE_M,
+    PEDESTRIAN,
     RING,
+    SMALL_CLASSES,
     TRUCK,
     Crop,
     TrainingScene,
@@ -40,6 +43,9 @@ GROUP_INSET_M = 0.16  # members of a group may reach so far into each other's bo
 AGAINST_SHARE = 0.5  # of the groups, which stand against something in the scene
 PAVEMENT_SHARE = 0.25  # of the groups, which stand higher than the ground that is found
 PAVEMENT_M = (0.08, 0.3)
+SMALL_M = 2.0  # the length up to which a crop could be taken for a person or a rider
+CHILD_SHARE = 0.06
+DARK_SHARE = 0.12  # of the small crops
 
 
 class Variation(NamedTuple):
@@ -48,6 +54,7 @@ class Variation(NamedTuple):
     turn: float = 0.0
     farther: float = 1.0  # a factor on the range
     lift_m: float = 0.0
+    lean: float = 0.0  # metres along its heading for each metre of height
 
 
 def sample_into(
@@ -94,6 +101,8 @@ class _Placer:
         """Copies of its points and its box, straight ahead of the sensor."""
         rng = self._rng
         points = crop.points.copy()
+        if self._spills and crop.box[3] < SMALL_M and rng.random() < DARK_SHARE:
+            points = _with_a_dark_band(points, rng)
         box = crop.box.copy()
         if self._spills and crop.label != CLUTTER:
             _spill(points, box, rng.random((len(points), 2), np.float32), rng.normal(0, (0.035, 0.025)))
@@ -190,14 +199,25 @@ def _variation(crop: Crop, rng: np.random.Generator) -> Variation:
         stretch = np.exp(strength * rng.uniform((-0.3, -0.3, -0.25), (0.4, 0.4, 0.5)))
     elif crop.label == CAR and rng.random() < 0.3:  # cars elsewhere are larger than KITTI's
         stretch = 1 + rng.uniform(0, 1) * np.array([0.25, 0.17, 0.15]) + rng.uniform(-0.04, 0.04, 3)
+    elif crop.label in SMALL_CLASSES:  # the crops show a few hundred individuals, again and again
+        stretch = np.exp(rng.normal(0, (0.1, 0.1, 0.04)))
+        if crop.label == PEDESTRIAN and rng.random() < CHILD_SHARE:
+            stretch *= rng.uniform(0.68, 0.9)
     elif rng.random() < 0.6:  # a car's hidden length is guessed from its width and height, so keep its proportions
         stretch = 1 + (rng.uniform(-0.08, 0.08) + rng.uniform(-0.04, 0.04, 3)) * (0.4 if crop.label == CAR else 1)
     farther = rng.uniform(0.9, 1.15)
-    if crop.label != TRUCK and crop.range_m < 12 and rng.random() < 0.25:
+    if crop.label not in (TRUCK, BUS) and crop.range_m < 12 and rng.random() < 0.25:
         farther = rng.uniform(0.15, 0.9)  # KITTI labels little beside the vehicle
     # The side from which a boxless crop was seen is a guess.
     turn = rng.normal(0, 0.7 if crop.origin == "boxless" else 0.08)
-    return Variation(stretch, rng.random() < 0.5, turn, farther, _lift_m(crop.range_m, rng))
+    lean = rng.normal(0, 0.05) * (crop.box[3] < SMALL_M)
+    return Variation(stretch, rng.random() < 0.5, turn, farther, _lift_m(crop.range_m, rng), lean)
+
+
+def _with_a_dark_band(points: Array, rng: np.random.Generator) -> Array:
+    """Dark trousers or a dark coat return little."""
+    in_band = abs(points[:, 2] - rng.uniform(0.2, 1.3)) < rng.uniform(0.15, 0.45)
+    return points[~in_band | (rng.random(len(points)) < rng.uniform(0, 0.4))]
 
 
 def _lift_m(distance_m: float, rng: np.random.Generator) -> float:
@@ -226,7 +246,9 @@ def _spill(points: Array, box: Array, lots: Array, shift: Array) -> None:
 
 
 @njit(cache=True)
-def _reshape(points: Array, box: Array, stretch: Array, mirror: bool, turn: float, farther: float, lift: float) -> None:
+def _reshape(
+    points: Array, box: Array, stretch: Array, mirror: bool, turn: float, farther: float, lift: float, lean: float
+) -> None:
     """Vary a crop and put it straight ahead, with the same side towards the sensor."""
     side = -1.0 if mirror else 1.0
     yaw = side * (box[6] - math.atan2(box[1], box[0])) + turn
@@ -239,7 +261,7 @@ def _reshape(points: Array, box: Array, stretch: Array, mirror: bool, turn: floa
     for p in points:
         x = p[0] - box[0]
         y = p[1] - box[1]
-        along = (x * cos + y * sin) * stretch[0]
+        along = (x * cos + y * sin) * stretch[0] + lean * (p[2] - box[2])
         across = (y * cos - x * sin) * stretch[1] * side
         p[0] = along * new_cos - across * new_sin + distance
         p[1] = along * new_sin + across * new_cos

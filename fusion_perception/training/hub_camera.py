@@ -66,33 +66,42 @@ class HubCamera(nn.Module):
             ours[columns, index] = 1
         self.register_buffer("ours", ours)
 
+    def resized(self, image: Tensor, size: tuple[int, ...]) -> Tensor:
+        return nn.functional.interpolate(image * self.gain + self.offset, self.size or size, mode="bilinear")
+
+    def detect(self, resized: Tensor) -> Tensor:
+        """For each image, rows of corners, as shares of its sides, and the scores of our classes."""
+        found = self.model(pixel_values=resized)
+        logits = found.logits.float()
+        if logits.shape[2] > len(self.ours):  # a softmax head has one more column, for "no object"
+            scores = logits.softmax(dim=2)[..., :-1] @ self.ours
+        else:
+            scores = (logits.sigmoid()[..., None] * self.ours).amax(dim=2)
+        middle, extent = found.pred_boxes.float().chunk(2, dim=2)
+        return torch.cat([middle - extent / 2, middle + extent / 2, scores.float()], dim=2)
+
     def forward(self, image: Tensor) -> Tensor:
         height, width = image.shape[2:]
         # Those that take any size are trained on images about half as large again as ours.
-        size = self.size or (height // 32 * 48, width // 32 * 48)
-        found = self.model(
-            pixel_values=nn.functional.interpolate(image * self.gain + self.offset, size, mode="bilinear")
-        )
-        logits = found.logits[0]
-        boxes = found.pred_boxes[0]
-        if logits.shape[1] > len(self.ours):  # a softmax head has one more column, for "no object"
-            scores = logits.softmax(dim=1)[:, :-1] @ self.ours
-        else:
-            scores = (logits.sigmoid()[:, :, None] * self.ours).amax(dim=1)
-        peaks, best = scores.amax(dim=1).topk(min(MAX_ROWS, len(scores)))
-        x, y, across, down = boxes[best].unbind(dim=1)
-        reach = [(across / 2 - x) * width, (down / 2 - y) * height, (x + across / 2) * width, (y + down / 2) * height]
+        rows = self.detect(self.resized(image, (height // 32 * 48, width // 32 * 48)))[0]
+        peaks, best = rows[:, 4:].amax(dim=1).topk(min(MAX_ROWS, len(rows)))
+        left, top, right, bottom = rows[best, :4].unbind(dim=1)
+        reach = torch.stack([-left * width, -top * height, right * width, bottom * height], dim=1)
         # Every box hangs on the first cell, whose centre is half a stride from the corner.
-        from_cell = torch.stack(reach, dim=1) + torch.tensor([1.0, 1.0, -1.0, -1.0]) * (STRIDE / 2)
-        return torch.cat([torch.zeros_like(peaks)[:, None], peaks[:, None], scores[best], from_cell], dim=1)
+        from_cell = reach + torch.tensor([1.0, 1.0, -1.0, -1.0]) * (STRIDE / 2)
+        return torch.cat([torch.zeros_like(peaks)[:, None], peaks[:, None], rows[best, 4:], from_cell], dim=1)
 
 
 def export_with_camera(pack: PillarFusionPack, name: str, out: Path, report: Callable[[str], None]) -> None:
     if out.resolve() == pack.folder.resolve():
         raise PerceptionError(f"--out is {out}, the pack itself, which would lose its camera. Choose a new folder.")
     own = [pack.card.own_classes.namer] if pack.card.own_classes else []
-    files = (file for network in (pack.card.fusion, pack.card.refiner, *own) for _, file in network)
-    kept = {file.name: pack.read(file) for file in files if isinstance(file, PackFile)}
+    files = (
+        file
+        for network in (*(pack.network(role) for role in pack.roles if role != "camera"), *own)
+        for file in network.files
+    )
+    kept = {file.name: pack.read(file) for file in files}
     detector = load_hub_detector(name)
     mapped = label_map(detector.labels)
     if not any(mapped.values()):

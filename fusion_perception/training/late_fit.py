@@ -12,8 +12,9 @@ from scipy.special import expit, logit
 
 from fusion_perception.detectors.pillar_fusion.backends import cpu_finder
 from fusion_perception.detectors.pillar_fusion.bev import grid_side
+from fusion_perception.detectors.pillar_fusion.classifier import Classifier
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
-from fusion_perception.detectors.pillar_fusion.heads import CLASSES
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES, channels_of
 from fusion_perception.detectors.pillar_fusion.late import FEATURES, features
 from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
 from fusion_perception.detectors.pillar_fusion.stages import Stages
@@ -38,7 +39,8 @@ THINNING = 4
 def fit_late(pack: PillarFusionPack, samples: Sequence[Sample]) -> tuple[float, ...] | None:
     """None where the frames show too few objects."""
     finder = cpu_finder(pack, "auto", grid_side(DEFAULT_RANGE_M))
-    stages = Stages(finder, finder.networks["refiner"], None, STAGES, lambda _: None)
+    classifier = Classifier.of(finder.read_windows, pack.card.calibration)
+    stages = Stages(finder, finder.networks["refiner"], None, STAGES, lambda _: None, classifier=classifier)
     chosen = samples[:: len(samples) // MAX_FRAMES + 1]
     rows = np.vstack([np.zeros((0, 2 + FEATURES)), *(part for sample in chosen for part in _rows(stages, sample))])
     return fit_weights(rows) if (rows[:, 0] > 0).sum() >= MIN_OBJECTS else None
@@ -89,7 +91,9 @@ def _rows(stages: Stages, sample: Sample) -> Iterator[Array]:
         boxes = look.boxes
         detections_2d = look.all_detections_2d[0]
         agreement = look.agreements[0]
-        worth = _worth(boxes, sample.labels.boxes.moved(given.ground.level_from_cloud))
+        worth = _worth(
+            replace(boxes, label=channels_of(boxes)), sample.labels.boxes.moved(given.ground.level_from_cloud)
+        )
         drawn, shown = project_boxes(boxes, detections_2d.intrinsics, detections_2d.camera_from_cloud)
         unlabelled = shared_areas(drawn, sample.labels.dont_care).sum(axis=1) > 0.3 * areas(drawn)
         judged = (worth > 0) | (np.isfinite(worth) & (shown > 0.5) & ~unlabelled)

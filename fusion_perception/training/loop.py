@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fusion_perception.geometry.arrays import Array
 from fusion_perception.training import workers
 from fusion_perception.training.checkpoint import Position, Stateful, load_checkpoint, save_checkpoint
+from fusion_perception.training.loaders import Batches, Feed
 from fusion_perception.training.muon import Muon, suits_muon
 
 CHECKPOINT_COUNT = 20
@@ -26,7 +26,6 @@ WARM_UP = 0.02
 WEIGHT_DECAY = 0.05
 
 Loss = Callable[[dict[str, Tensor]], Tensor]
-Batches = Callable[[np.random.Generator, float], dict[str, Array]]
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class Schedule:
     learning_rate: float
     seed: int
     muon: bool
+    loaders: int
     keeps_norms: bool = False  # the statistics of other data would undo what the network knows
 
 
@@ -88,15 +88,16 @@ def fit(
     saved_s = at.seconds
     losses = []
     every_s = np.clip(budget_s / CHECKPOINT_COUNT, *CHECKPOINT_EVERY_S)
+    feed = Feed(batches, (schedule.seed, workers.rank()), at.steps, schedule.loaders)
     workers.wait()  # all have read the checkpoint
     began = time.monotonic()
     while at.seconds < budget_s:
         progress = at.seconds / budget_s
         for group in (group for optimiser in optimisers for group in optimiser.param_groups):
             group["lr"] = schedule.learning_rate * _rate(progress)
-        batch = batches(np.random.default_rng([schedule.seed, at.steps, workers.rank()]), progress)
+        batch = {key: _placed(tensor, place) for key, tensor in feed.next(progress).items()}
         with torch.autocast(place, torch.bfloat16, enabled=bf16):
-            loss = loss_of({key: _tensor(array).to(place) for key, array in batch.items()})
+            loss = loss_of(batch)
         network.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         # All processes go by one clock, so that they take the same rates and stop at the same step.
@@ -127,6 +128,6 @@ def _rate(progress: float) -> float:
     return min(0.05 + progress / WARM_UP, 0.505 + 0.495 * math.cos(math.pi * progress))
 
 
-def _tensor(array: Array) -> Tensor:
-    tensor = torch.from_numpy(array)
+def _placed(tensor: Tensor, place: str) -> Tensor:
+    tensor = tensor.to(place, non_blocking=True)
     return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fusion_perception.detectors.pillar_fusion import monocular
+from fusion_perception.detectors.pillar_fusion import classifier, monocular
 from fusion_perception.detectors.pillar_fusion.bev import CODE, DOUBLE_YAW, FORWARD, HEIGHT, LOG_SIZE, OFFSET, QUALITY
 from fusion_perception.detectors.pillar_fusion.cells import Cells
 from fusion_perception.detectors.pillar_fusion.networks.camera import TYPICAL_REACH_PX, CameraNetwork
+from fusion_perception.detectors.pillar_fusion.networks.classifier import ClassifierNetwork
 from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, SparseFusion
 from fusion_perception.detectors.pillar_fusion.networks.layers import at_cells
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
@@ -22,6 +23,7 @@ from fusion_perception.training.replay import REPLAYED
 # GT sampling makes trucks, people and riders far more common than they are on a street. So that scores still hold
 # there, background counts for more in their channels of the heat map.
 BACKGROUND_WEIGHTS = (1.0, 1.5, 2.5, 2.0)
+CLASSIFIER_CODE_WEIGHTS = (1.0, 1.0, 0.3, 0.3, 0.3, 0.08, 0.08)  # offset, log size and double yaw
 
 
 def camera_loss(
@@ -51,10 +53,9 @@ def camera_loss(
     return focal_loss(logits, batch["heat"], counted) + 4 * box_loss + distillation
 
 
-def monocular_loss(head: torch.nn.Module, batch: dict[str, Tensor]) -> Tensor:
+def monocular_loss(head: torch.nn.Module, features: Tensor, target: Tensor) -> Tensor:
     """Targets are rows of centre, size, angle and log span. The span's loss is Laplace's, which teaches its sigma."""
-    code = head(batch["features"]).float()
-    target = batch["target"]
+    code = head(features).float()
     angle = target[:, 5]
     log_sigma = code[:, monocular.LOG_SIGMA].clamp(-4, 1)
     double = torch.stack([(2 * angle).sin(), (2 * angle).cos()], dim=1)
@@ -102,6 +103,24 @@ def refiner_loss(network: RefinerNetwork, teacher: RefinerNetwork | None, batch:
     class_losses = functional.cross_entropy(output[:, :-CODE], batch["label"], label_smoothing=0.01, reduction="none")
     class_loss = (class_losses * batch["class_weight"]).mean()
     return class_loss + (box_loss * batch["weight"]).sum() / batch["weight"].sum().clamp(min=4)
+
+
+def classifier_loss(
+    network: ClassifierNetwork, teacher: ClassifierNetwork | None, lacking: list[int], batch: dict[str, Tensor]
+) -> Tensor:
+    """The teacher's answer stands in during replay, and where it names a class that the labels hardly have."""
+    logits, code = network(batch["windows"]).tensor_split([classifier.LOGITS.stop], dim=1)
+    chances = functional.one_hot(batch["label"], classifier.LOGITS.stop).float()
+    wanted = batch["code"]
+    if teacher:
+        with torch.no_grad():
+            their_logits, their_code = teacher(batch["windows"]).tensor_split([classifier.LOGITS.stop], dim=1)
+        kept = torch.isin(their_logits.argmax(dim=1), batch["label"].new_tensor(lacking)) | (REPLAYED in batch)
+        chances = torch.where(kept[:, None], their_logits.softmax(dim=1), chances)
+        wanted = torch.where(kept[:, None], their_code, wanted)
+    errors = ((code - wanted).abs() * code.new_tensor(CLASSIFIER_CODE_WEIGHTS)).sum(dim=1)
+    box_loss: Tensor = (errors * batch["weight"]).sum() / batch["weight"].sum().clamp(min=4)
+    return functional.cross_entropy(logits, chances, label_smoothing=0.005) + box_loss
 
 
 def namer_loss(network: RefinerNetwork, batch: dict[str, Tensor]) -> Tensor:

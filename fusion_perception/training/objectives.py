@@ -13,34 +13,47 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from fusion_perception.config.classes import UNKNOWN
+from fusion_perception.config.classes import STANDARD, UNKNOWN
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.modules import load_module
 from fusion_perception.detectors.pillar_fusion.networks.camera import CameraNetwork, monocular_head
+from fusion_perception.detectors.pillar_fusion.networks.classifier import ClassifierNetwork
 from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, SparseFusion
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
-from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack, Role
+from fusion_perception.detectors.pillar_fusion.pack import Calibration, PillarFusionPack, Role
+from fusion_perception.detectors.pillar_fusion.refiner_groups import refine_in_groups
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.recordings.sample import Sample
+from fusion_perception.runtime import Network
 from fusion_perception.runtime.torch_backend import TorchNetwork
-from fusion_perception.training import losses, replay, workers
+from fusion_perception.training import classifier_samples, losses, replay, workers
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
-from fusion_perception.training.camera_samples import CameraSamples, Picture
+from fusion_perception.training.camera_samples import CameraSamples
 from fusion_perception.training.checkpoint import load_checkpoint
-from fusion_perception.training.data import TrainingData, frame_weights, spread, with_images
+from fusion_perception.training.classifier_samples import ClassifierSamples
+from fusion_perception.training.data import TrainingData, frame_weights, group_weights, spread, with_images
 from fusion_perception.training.fusion_samples import FusionSamples
-from fusion_perception.training.loop import Batches, Loss, device
+from fusion_perception.training.image_sets import ImageSet
+from fusion_perception.training.image_teacher import taught
+from fusion_perception.training.loaders import Batches, mapped
+from fusion_perception.training.loop import Loss, device
 from fusion_perception.training.monocular_samples import MonocularSamples
-from fusion_perception.training.own_classes import NamerSamples, as_proposed
+from fusion_perception.training.own_classes import NamerSamples, as_proposed, as_standard
+from fusion_perception.training.pictures import Picture
 from fusion_perception.training.plan import Plan
 from fusion_perception.training.refiner_samples import RefinerSamples
 from fusion_perception.training.run_folder import RunFile, samples_file
 from fusion_perception.training.scene_mix import SceneMix
-from fusion_perception.training.scenes import Crop, TrainingScene, load_scenes
+from fusion_perception.training.scenes import Crop, TrainingScene, in_channels, load_scenes
+from fusion_perception.training.score_fit import fit_scores
 
 CALIBRATION_BATCHES = 4
 MAX_PICTURES = 1000
+TAUGHT_SHARE = 0.55  # of the draws, for the images that only the teacher has labelled
+MAX_HELD_OUT = 200
+SCENES_A_MINUTE = 12
+MAX_CALIBRATION_SCENES = 160
 MIN_OF_A_CLASS = 10
 RARE_SHARE = 0.03
 ENOUGH_OF_A_CLASS = 100
@@ -61,6 +74,7 @@ class Objectives:
     plan: Plan
     data: TrainingData
     crops: list[Crop]
+    image_sets: list[ImageSet]
     run: RunFile
     checkpoints: Path
     teacher: PillarFusionPack | None  # whose answers are kept or distilled
@@ -69,17 +83,22 @@ class Objectives:
     def camera(self) -> Objective:
         network = CameraNetwork()
         teacher = self._teacher("camera") if self._lacking else None
-        return Objective(network, partial(losses.camera_loss, network, teacher, self._lacking), self._images.batch)
+        images = self._taught_images() if self.image_sets else CameraSamples(*self._pictures)
+        self._keep_for_int8("camera", list(images.batch(np.random.default_rng(0), 1, CALIBRATION_BATCHES)["image"]))
+        return Objective(network, partial(losses.camera_loss, network, teacher, self._lacking), images.batch)
 
     def monocular(self) -> Objective:
         head = monocular_head()
-        samples = MonocularSamples(self._loaded("camera", CameraNetwork()), self._images)
-        return Objective(head, partial(losses.monocular_loss, head), samples.batch)
+        network = self._loaded("camera", CameraNetwork()).to(device())
+        samples = MonocularSamples(network, CameraSamples(*self._pictures))
+        return Objective(head, lambda batch: losses.monocular_loss(head, *samples.drawn(batch)), samples.batch)
 
     def fusion(self) -> Objective:
         network = FusionNetwork(self.run.width)
         rng = np.random.default_rng(0)
-        sweeps = FusionSamples(self._augmenter(self._teacher("fusion")), self._camera_errors())
+        teacher = self._teacher("fusion")
+        proposer = teacher and TorchNetwork(SparseFusion(copy.deepcopy(teacher)), on_cpu=True)
+        sweeps = FusionSamples(self._augmenter(proposer), self._camera_errors())
         circles = [sweeps.circle(rng, 1)[0] for _ in range(2 * CALIBRATION_BATCHES)]
         batches: Batches = sweeps.batch
         if self._replays:
@@ -89,16 +108,40 @@ class Objectives:
             batches = replay.mixed(batches, old.batch, self.plan.replay_share)
         self._keep_for_int8("fusion", circles)
         distils = self.teacher is not None and self.teacher.card.width != self.run.width
-        return Objective(network, partial(losses.fusion_loss, network, self._teacher("fusion"), distils), batches)
+        return Objective(network, partial(losses.fusion_loss, network, teacher, distils), batches)
 
     def refiner(self) -> Objective:
         network = RefinerNetwork()
-        proposer = self._loaded("fusion", FusionNetwork(self.run.width))
-        batches: Batches = RefinerSamples(self._augmenter(proposer)).batch
+        batches: Batches = RefinerSamples(self._with_own_decoys).batch
         if self._replays:
             old = RefinerSamples(replay.augmenter_of(self._simulated))
             batches = replay.mixed(batches, old.batch, self.plan.replay_share)
         return Objective(network, partial(losses.refiner_loss, network, self._teacher("refiner")), batches)
+
+    def classifier(self) -> Objective:
+        network = ClassifierNetwork()
+        samples = self._candidates(self._with_own_decoys)
+        self._keep_for_int8("classifier", list(samples.batch(np.random.default_rng(0), 0)["windows"]))
+        batches: Batches = samples.batch
+        teacher = self._teacher("classifier") if self._replays else None
+        if teacher:
+            old = self._candidates(replay.augmenter_of(self._simulated))
+            batches = replay.mixed(batches, old.batch, self.plan.replay_share)
+        counts = Counter(label for s in self.data.train if s.labels for label in s.labels.boxes.label.tolist())
+        counts.update(crop.label for crop in self.crops)
+        lacking = [label for label in range(len(STANDARD)) if label != UNKNOWN and counts[label] < ENOUGH_OF_A_CLASS]
+        return Objective(network, partial(losses.classifier_loss, network, teacher, lacking), batches)
+
+    def calibration(self, held_out_crops: list[Crop]) -> Calibration:
+        """On held-out scenes and objects. Only the crops that have no drive are the ones that were trained on."""
+        held_out = [as_standard(sample, self.run.own_classes) for sample in spread(self.data.held_out, MAX_HELD_OUT)]
+        others = [crop for crop in self._mix.crops if crop.origin != "labelled"]
+        mix = SceneMix.load([*held_out, *self.data.spare], held_out_crops + others, self.plan.loaders)
+        samples = self._candidates(mix.augmenter(self._proposer, self._lacking))
+        count = min(1 + round(SCENES_A_MINUTE * self.plan.minutes), MAX_CALIBRATION_SCENES)
+        network = TorchNetwork(self._loaded("classifier", ClassifierNetwork()))
+        scenes = mapped(lambda seed: samples.scene(np.random.default_rng(seed), 1), range(count), self.plan.loaders)
+        return self.run.calibration | fit_scores(network, scenes)
 
     def namer(self) -> Objective:
         network = RefinerNetwork(len(self.run.own_classes))
@@ -124,7 +167,7 @@ class Objectives:
     @cached_property
     def _lacking(self) -> list[int]:
         """Classes that the labels hardly have. They may be there all the same, and are not learnt as background."""
-        boxes = [sample.labels.boxes for sample in self.data.train if sample.labels]
+        boxes = [in_channels(sample.labels.boxes) for sample in self.data.train if sample.labels]
         counts = Counter(label for part in boxes for label in part.label.tolist())
         counts.update(crop.label for crop in self.crops)
         total = sum(counts[label] for label in range(UNKNOWN + 1))
@@ -133,20 +176,41 @@ class Objectives:
 
     @cached_property
     def _mix(self) -> SceneMix:
-        return SceneMix.load(self._as_proposed(self.data.train), self.crops)
+        samples = [as_standard(sample, self.run.own_classes) for sample in self.data.train]
+        return SceneMix.load(samples, self.crops, self.plan.loaders)
 
     @cached_property
-    def _images(self) -> CameraSamples:
+    def _pictures(self) -> tuple[list[Picture], Array]:
+        """With their weights."""
         pictured = spread(self._as_proposed(with_images(self.data.train)), MAX_PICTURES)
-        rng = np.random.default_rng(0)
-        images = CameraSamples(pictured, frame_weights(pictured))
-        batches = [images.batch(rng, 1) for _ in range(CALIBRATION_BATCHES)]
-        self._keep_for_int8("camera", [image for batch in batches for image in batch["image"]])
-        return images
+        return mapped(Picture.of, pictured, self.plan.loaders), frame_weights(pictured)
 
-    def _augmenter(self, proposer: FusionNetwork | None) -> Augmenter:
-        network = proposer and TorchNetwork(SparseFusion(copy.deepcopy(proposer)))
-        return self._mix.augmenter(network, self._lacking)
+    def _taught_images(self) -> CameraSamples:
+        own, weights = self._pictures
+        paths = [path for each in self.image_sets for path in each.paths[workers.rank() :: workers.count()]]
+        others = group_weights([path.parent for path in paths])
+        pictures = own + mapped(Picture.unlabelled, paths, self.plan.loaders)
+        store = self.checkpoints / f"teacher.{workers.rank()}-of-{workers.count()}.npy"
+        shares = [(1 - TAUGHT_SHARE) * weights / weights.sum(), TAUGHT_SHARE * others / others.sum()]
+        return CameraSamples(taught(pictures, store, self.report), np.concatenate(shares))
+
+    @cached_property
+    def _proposer(self) -> Network:
+        """It runs in the loaders."""
+        return TorchNetwork(SparseFusion(self._loaded("fusion", FusionNetwork(self.run.width))), on_cpu=True)
+
+    @cached_property
+    def _with_own_decoys(self) -> Augmenter:
+        return self._augmenter(self._proposer)
+
+    def _candidates(self, augmenter: Augmenter) -> ClassifierSamples:
+        refiner = partial(refine_in_groups, TorchNetwork(self._loaded("refiner", RefinerNetwork()), on_cpu=True))
+        return ClassifierSamples(augmenter.with_shares(classifier_samples.CLASS_SHARES), self._proposer, refiner)
+
+    def _augmenter(self, proposer: Network | None) -> Augmenter:
+        augmenter = self._mix.augmenter(proposer, self._lacking)
+        augmenter.mine_ahead(self.plan.loaders)
+        return augmenter
 
     def _camera_errors(self) -> CameraErrors | None:
         if "camera" not in self.run.steps:

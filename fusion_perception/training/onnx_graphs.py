@@ -35,7 +35,12 @@ VERSIONS = (18, 8)
 INT8_VERSIONS = (19, 9)
 MAX_FOLDED_SIZE = 2**24
 # The axes of each input whose size varies, and what that size is a multiple of.
-_FREE_AXES = {"camera": ((2, 3), camera.MULTIPLE), "fusion": ((1, 2), bev.MULTIPLE), "refiner": ((1, 2), 1)}
+_FREE_AXES = {
+    "camera": ((2, 3), camera.MULTIPLE),
+    "fusion": ((1, 2), bev.MULTIPLE),
+    "refiner": ((1, 2), 1),
+    "classifier": ((0,), 1),
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,18 +20,24 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.recordings.labelled.label_files import class_name
 from fusion_perception.recordings.sample import Sample
-from fusion_perception.training.scenes import TrainingScene
+from fusion_perception.training.scenes import CLUTTER, TrainingScene, in_channels
 
 MIN_EXAMPLES = 5
 BATCH = 48
 
 
-def choose(samples: Sequence[Sample], asked: Sequence[str], before: Likes, report: Callable[[str], None]) -> Likes:
+def choose(
+    samples: Sequence[Sample],
+    asked: Sequence[str],
+    built_in: Sequence[str],
+    before: Likes,
+    report: Callable[[str], None],
+) -> Likes:
     """The pack's, those asked for as NAME or NAME=LIKE, and all that a labelled set has."""
     sizes = defaultdict(list)
     found = set[str]()
     for labels in (sample.labels for sample in samples if sample.labels):
-        found |= set(labels.boxes.names.tolist()) - {*CLASSES, "unknown"}
+        found |= set(labels.boxes.names.tolist()) - {*built_in, "unknown"}
         for kind, size in zip(labels.kinds, labels.boxes.size, strict=True):
             sizes[class_name(kind)].append(size)
     wanted = {str(class_name(name)): str(class_name(like)) for name, _, like in (a.partition("=") for a in asked)}
@@ -50,9 +56,11 @@ def choose(samples: Sequence[Sample], asked: Sequence[str], before: Likes, repor
     return validated(RootModel[Likes], likes, "--own-class").root
 
 
-def class_rows(likes: Likes, known: Sequence[ObjectClass], samples: Sequence[Sample] = ()) -> tuple[ObjectClass, ...]:
+def class_rows(
+    built_in: Sequence[str], likes: Likes, known: Sequence[ObjectClass], samples: Sequence[Sample] = ()
+) -> tuple[ObjectClass, ...]:
     """The pack's table. Known rows stay, since a user may have edited them; a new one gets its labels' median size."""
-    rows = {name: STANDARD[name] for name in CLASSES} | {name: own_class(name, like) for name, like in likes.items()}
+    rows = {name: STANDARD[name] for name in built_in} | {name: own_class(name, like) for name, like in likes.items()}
     labelled = Boxes.join([sample.labels.boxes for sample in samples if sample.labels])
     for name in likes:
         if len(sizes := labelled.size[labelled.names == name]):
@@ -69,12 +77,22 @@ def named(sample: Sample, likes: Likes) -> Sample:
     return replace(sample, labels=replace(sample.labels, boxes=boxes.named(names)))
 
 
-def as_proposed(sample: Sample, likes: Likes) -> Sample:
-    """For the networks that propose: an own class is the one that it is like, and any other is `unknown`."""
+def as_standard(sample: Sample, likes: Likes) -> Sample:
+    """For the networks that know no own class: each is the one that it is like, and any other class is `unknown`."""
     assert sample.labels is not None
     boxes = replace(sample.labels.boxes, classes=STANDARD)
-    names = [likes.get(name, name if name in CLASSES else "unknown") for name in sample.labels.boxes.names.tolist()]
+    names = [
+        likes.get(name, name if name in STANDARD.names else "unknown") for name in sample.labels.boxes.names.tolist()
+    ]
     return replace(sample, labels=replace(sample.labels, boxes=boxes.named(names)))
+
+
+def as_proposed(sample: Sample, likes: Likes) -> Sample:
+    """With the classes of the networks' channels alone. A cone has none, and is left out."""
+    labels = as_standard(sample, likes).labels
+    assert labels is not None
+    labels = replace(labels, boxes=in_channels(labels.boxes))
+    return replace(sample, labels=labels[labels.boxes.label != CLUTTER])
 
 
 class NamerSamples:
@@ -90,7 +108,7 @@ class NamerSamples:
                 self._objects[str(boxes.names[row])].append((boxes[[row]], scene.points[near, :3]))
         self.present = np.isin(list(likes), list(self._objects))
 
-    def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
+    def batch(self, rng: np.random.Generator, progress: float, multiple: int = 1) -> dict[str, Array]:
         pools = list(self._objects.values())
         drawn = [pools[i % len(pools)] for i in rng.permutation(max(BATCH, len(pools)))]
         inputs = []

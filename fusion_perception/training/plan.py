@@ -15,7 +15,8 @@ class Plan:
     rig: Rig
     crops: Path | None
     small_objects: Path | None
-    backgrounds: Path | None
+    backgrounds: list[Path]
+    images: list[Path]
     simulated: int  # how many sweeps
     hold_out: list[str]
     max_frames: int
@@ -26,4 +27,5 @@ class Plan:
     replay_share: float
     rounds: int
     minutes: float
+    loaders: int
     command: str

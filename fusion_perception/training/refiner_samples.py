@@ -20,9 +20,12 @@ from fusion_perception.training.scenes import (
     TRUCK,
     UNLABELLED,
     TrainingScene,
+    in_channels,
 )
+from fusion_perception.training.stock import Stock, concatenated
 
 WEDGES = 4
+WEDGE_USES = 3  # each with other proposals
 RADAR_DECOYS = 8
 SPOT_DECOYS = 9
 LOOSE_WEIGHT = 0.15  # of the box loss, for a label whose size and heading are guessed
@@ -38,19 +41,20 @@ TURN_RAD = np.array([0.025, 0.03, 0.3, 0.1])
 class RefinerSamples:
     def __init__(self, augmenter: Augmenter) -> None:
         self._augmenter = augmenter
+        self._stock = Stock[TrainingScene](WEDGE_USES)
 
-    def batch(self, rng: np.random.Generator, progress: float) -> dict[str, Array]:
-        parts = [self._wedge(rng) for _ in range(WEDGES)]
+    def batch(self, rng: np.random.Generator, progress: float, multiple: int = 1) -> dict[str, Array]:
+        parts = [self._wedge(rng) for _ in range(WEDGES * multiple)]
         while sum(len(part["label"]) for part in parts) < 2:  # batch normalisation needs them
             parts.append(self._wedge(rng))
-        if (scene := self._augmenter.radar_wedge(rng)) and len(scene.radar):
-            parts.append(_from_radar(scene, rng))
-        order = np.argsort(np.concatenate([part["needed"] for part in parts]))
-        return {key: np.concatenate([part[key] for part in parts])[order] for key in parts[0]}
+        heard = [self._augmenter.radar_wedge(rng) for _ in range(multiple)]
+        batch = concatenated(parts + [_from_radar(scene, rng) for scene in heard if scene and len(scene.radar)])
+        order = np.argsort(batch["needed"])
+        return {key: column[order] for key, column in batch.items()}
 
     def _wedge(self, rng: np.random.Generator) -> dict[str, Array]:
-        scene = self._augmenter.wedge(rng, int(rng.integers(14, 26)))
-        truth = scene.boxes[scene.boxes.label != UNLABELLED]
+        scene = self._stock.draw(lambda: self._augmenter.wedge(rng, int(rng.integers(14, 26))), rng)
+        truth = in_channels(scene.boxes[scene.boxes.label != UNLABELLED])
         # A second try at a vehicle is nearly free. Groups make people many enough.
         truth = Boxes.join([truth, truth[np.isin(truth.label, (CAR, TRUCK))], _spot_decoys(scene, rng)])
         return _sample(scene.points, truth, _spoilt(truth, rng))
@@ -78,7 +82,7 @@ def _spot_decoys(scene: TrainingScene, rng: np.random.Generator) -> Boxes:
 
 def _from_radar(scene: TrainingScene, rng: np.random.Generator) -> dict[str, Array]:
     """As a frustum proposes them: rough boxes on the objects, and on other returns."""
-    objects = scene.boxes[scene.boxes.label != UNLABELLED]
+    objects = in_channels(scene.boxes[scene.boxes.label != UNLABELLED])
     spots = scene.radar[rng.integers(len(scene.radar), size=RADAR_DECOYS), :2]
     spots = spots[(np.linalg.norm(spots[:, None] - scene.boxes.center[:, :2], axis=2) > 4).all(axis=1)]
     decoys = [[*spot, 0.8, *TYPICAL_SIZE_M[0], rng.uniform(-np.pi, np.pi)] for spot in spots]

@@ -14,7 +14,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.simulator.sweeps import random_sweeps
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
-from fusion_perception.training.loop import Batches
+from fusion_perception.training.loaders import Batches
 from fusion_perception.training.scenes import OBSTACLE_M, TrainingScene, crops_of, load_scenes
 
 REPLAYED = "replayed"  # the key that marks a batch
@@ -53,7 +53,9 @@ def any_camera() -> CameraErrors:
 
 
 def mixed(new: Batches, old: Batches, share: float) -> Batches:
-    def batch(rng: np.random.Generator, progress: float) -> dict[str, Array]:
-        return old(rng, progress) | {REPLAYED: np.ones(1)} if rng.random() < share else new(rng, progress)
+    def batch(rng: np.random.Generator, progress: float, multiple: int) -> dict[str, Array]:
+        if rng.random() < share:
+            return old(rng, progress, multiple) | {REPLAYED: np.ones(1)}
+        return new(rng, progress, multiple)
 
     return batch

@@ -36,7 +36,7 @@ def train(plan: Plan, out: Path, say: Callable[[str], None]) -> None:
         if plan.rounds > 1 and not any(sample.source.by_model for sample in data.train):
             raise PerceptionError("--rounds labels model-labelled frames anew, and there are none. Leave it out.")
         seed = len(first.card.origin.runs) if first else 0  # each further run sees new streets
-        data = with_extra_sweeps(data, plan.backgrounds, plan.simulated, seed)
+        data = with_extra_sweeps(data, plan, seed)
         each = replace(plan, minutes=plan.minutes / plan.rounds)
         for number in range(1, plan.rounds):
             folder = out / CHECKPOINTS / f"round-{number}"

@@ -11,7 +11,13 @@ import numpy as np
 import torch
 
 from fusion_perception.detectors.pack import CARD
-from fusion_perception.detectors.pillar_fusion.pack import ROLES, PillarFusionPack, Role, load_pillar_fusion_pack
+from fusion_perception.detectors.pillar_fusion.pack import (
+    ROLES,
+    PillarFusionPack,
+    Role,
+    built_in_classes,
+    load_pillar_fusion_pack,
+)
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import write_yaml
 from fusion_perception.recordings.argoverse import ARGOVERSE
@@ -22,19 +28,28 @@ from fusion_perception.training.checkpoint import Position, finished
 from fusion_perception.training.curves import Curves
 from fusion_perception.training.data import TrainingData, spread, with_images
 from fusion_perception.training.export import export_pack
+from fusion_perception.training.image_sets import ImageSet
+from fusion_perception.training.image_teacher import TEACHER_TERMS
 from fusion_perception.training.late_fit import fit_late
 from fusion_perception.training.loop import Schedule, describe_device, fit
 from fusion_perception.training.objectives import Objectives
 from fusion_perception.training.plan import Plan
-from fusion_perception.training.run_folder import CHECKPOINTS, LATE_FILE, LateFile, RunFile, claim
+from fusion_perception.training.run_folder import CHECKPOINTS, LATE_FILE, LateFile, RunFile, claim, read_run, write_run
 from fusion_perception.training.scenes import load_crops
 from fusion_perception.training.small_objects import load_small_objects
 from fusion_perception.training.start import lay_checkpoints, origin_of
 from fusion_perception.training.validation import compare_packs
 
-# With few images, more time only makes the camera network overfit.
-TIME_SHARES = {"camera": 0.1, "monocular": 0.05, "fusion": 0.55, "refiner": 0.3, "namer": 0.06}
-LEARNING_RATES = {"camera": 1e-3, "monocular": 3e-3, "fusion": 4e-3, "refiner": 2.5e-3, "namer": 1e-3}
+TIME_SHARES = {"camera": 0.1, "monocular": 0.04, "fusion": 0.55, "refiner": 0.25, "classifier": 0.3, "namer": 0.06}
+DISTILLING_SHARE = 0.2  # the camera's, with a teacher's images. On few images, more time only makes it overfit.
+LEARNING_RATES = {
+    "camera": 1e-3,
+    "monocular": 3e-3,
+    "fusion": 4e-3,
+    "refiner": 2.5e-3,
+    "classifier": 4e-3,
+    "namer": 1e-3,
+}
 FINE_TUNING_RATE_SHARE = 0.4
 MAX_SCORED_FRAMES = 100
 Report = Callable[[str], None]
@@ -49,14 +64,19 @@ def train_round(
     report: Report,
 ) -> None:
     """It starts from `parent`. `first` is the pack that the user named: it is replayed, and scored against."""
-    likes = own_classes.choose(data.train, plan.own_classes, parent.likes if parent else {}, report)
-    data = TrainingData(
-        [own_classes.named(sample, likes) for sample in data.train],
-        [own_classes.named(sample, likes) for sample in data.held_out],
+    begun = read_run(out)  # it keeps its classes, networks and width, whatever an upgrade has done to its parent
+    roles = (*(plan.networks or ()), *parent.roles) if parent else plan.networks or ROLES
+    has_classifier = "classifier" in (begun.steps if begun else roles)
+    built_in = built_in_classes(has_classifier)
+    likes = own_classes.choose(data.train, plan.own_classes, built_in, parent.likes if parent else {}, report)
+    data = replace(
+        data,
+        train=[own_classes.named(sample, likes) for sample in data.train],
+        held_out=[own_classes.named(sample, likes) for sample in data.held_out],
     )
-    width = plan.width or (parent.card.width if parent else 1.0)
-    reshaped = parent is not None and width != parent.card.width
-    networks = _networks(plan, data, parent, reshaped)
+    width = begun.width if begun else plan.width or (parent.card.width if parent else 1.0)
+    reshaped = parent is not None and plan.width not in (None, parent.card.width)
+    networks = tuple(name for name in _networks(plan, data, parent, reshaped) if name != "classifier" or has_classifier)
     if any(sample.labels and np.isin(sample.labels.boxes.names, list(likes)).any() for sample in data.train):
         networks += ("namer",)
 
@@ -66,12 +86,19 @@ def train_round(
     if plan.small_objects:
         crops += load_small_objects(plan.small_objects)
         sources.append(ARGOVERSE)
-    summary = f"{len(data.train)} sweeps, {len(with_images(data.train))} images and {len(crops)} object crops"
+    image_sets = [ImageSet.of(folder, plan.max_frames) for folder in plan.images]
+    if image_sets and "camera" not in networks:
+        raise PerceptionError("--images teach the camera network, which this run does not train. See --networks.")
+    sources += [replace(each.source, derived_from=(TEACHER_TERMS,)) for each in image_sets]
+    images = len(with_images(data.train)) + sum(len(each.paths) for each in image_sets)
+    summary = f"{len(data.train)} sweeps, {images} images and {len(crops)} object crops"
     report(f"Training {', '.join(networks)} on {summary}, {describe_device()}.")
     of_drives = f" of {', '.join(sorted(held_drives)):.300}" if held_drives else ""
     report(f"Held out: {len(data.held_out)} frames{of_drives}.")
 
     earlier: dict[Role, int] = {role: parent.network(role).steps for role in parent.roles} if parent else {}
+    if not has_classifier:
+        earlier.pop("classifier", None)
     new_camera = "camera" in networks and "camera" not in earlier
     learns_radar = "fusion" in networks and any(sample.radars for sample in data.train)
     run = RunFile(
@@ -79,10 +106,11 @@ def train_round(
         origin=origin_of(sources, summary, plan.command, parent, new_camera),
         steps={role: earlier.get(role, 0) for role in ROLES if role in earlier or role in networks},
         late=parent.card.late if parent else None,
+        calibration=parent.card.calibration if parent else {},
         radar=learns_radar or bool(parent and parent.knows_radar),
         width=width,
         own_classes=likes,
-        classes=own_classes.class_rows(likes, parent.card.classes if parent else (), data.train),
+        classes=own_classes.class_rows(built_in, likes, parent.card.classes if parent else (), data.train),
     )
     checkpoints = out / CHECKPOINTS
     curves = Curves(checkpoints)
@@ -93,14 +121,15 @@ def train_round(
     workers.wait()
 
     own_share = replace(data, train=_share_of_this_process(data.train, plan.max_frames, report))
-    objectives = Objectives(plan, own_share, crops, run, checkpoints, first, report)
+    objectives = Objectives(plan, own_share, crops, image_sets, run, checkpoints, first, report)
 
     def progress(name: str, minutes: float, at: Position, loss: float) -> None:
         curve = curves.add(name, at.steps, loss)
         report(f"{name}: {at.seconds / 60:.1f} of {minutes:.1f} minutes, step {at.steps}, loss {loss:.3f} {curve}")
 
+    shares = TIME_SHARES | ({"camera": DISTILLING_SHARE} if image_sets else {})
     for name in networks:
-        minutes = plan.minutes * TIME_SHARES[name] / sum(TIME_SHARES[other] for other in networks)
+        minutes = plan.minutes * shares[name] / sum(shares[other] for other in networks)
         path = checkpoints / f"{name}.pt"
         if finished(path, minutes):
             continue
@@ -112,10 +141,15 @@ def train_round(
             rate *= FINE_TUNING_RATE_SHARE * min(minutes / 60, 1) ** 0.5
         replays = not starts_afresh and plan.replay_share > 0
         keeps_names = name == "namer" and bool(parent and parent.likes)
-        schedule = Schedule(minutes, rate, seed=steps, muon=name != "camera", keeps_norms=replays or keeps_names)
+        schedule = Schedule(minutes, rate, steps, name != "camera", plan.loaders, keeps_norms=replays or keeps_names)
         objective = getattr(objectives, name)()
         fit(objective.network, objective.loss, objective.batches, schedule, path, partial(progress, name, minutes))
     if workers.rank() == 0:
+        # Replay holds a classifier to its old answers, which many more scenes have calibrated.
+        if "classifier" in networks and data.held_out and not (run.calibration and plan.replay_share > 0):
+            report("Calibrating the scores")
+            held_crops = load_crops(plan.crops, held_drives.__contains__) if plan.crops else []
+            write_run(out, (begun or run).model_copy(update={"calibration": objectives.calibration(held_crops)}))
         _finish(data, first, out, curves, report)
     workers.wait()
 
@@ -133,8 +167,8 @@ def _networks(plan: Plan, data: TrainingData, parent: PillarFusionPack | None, r
         if reshaped or (parent and all(sample.source.by_model for sample in data.train)):
             return ("fusion",)  # the others would learn little but their own mistakes
         if pictured and (parent is None or parent.card.camera is not None):
-            return ("camera", "monocular", "fusion", "refiner")
-        return ("fusion", "refiner")
+            return ("camera", "monocular", "fusion", "refiner", "classifier")
+        return ("fusion", "refiner", "classifier")
     if "monocular" in plan.networks and not pictured:
         raise PerceptionError("No training image shows an object. Leave out --networks, or give it fusion,refiner.")
     needed = set() if parent else {"fusion", "refiner"}

@@ -7,7 +7,7 @@ from typing import Literal
 
 from fusion_perception.config.classes import ObjectClass
 from fusion_perception.detectors.pack import CARD, Origin
-from fusion_perception.detectors.pillar_fusion.pack import Likes, Role, Width
+from fusion_perception.detectors.pillar_fusion.pack import Calibration, Likes, Role, Width
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import Strict, read_yaml, write_yaml
 
@@ -21,6 +21,7 @@ class RunFile(Strict):
     origin: Origin
     steps: dict[Role, int]  # that the networks had when the run began. A pack without a camera has none for that.
     late: tuple[float, ...] | None = None  # the late stage's weights then
+    calibration: Calibration = {}
     radar: bool = True
     width: Width = 1.0
     own_classes: Likes = {}
@@ -33,7 +34,7 @@ class LateFile(Strict):
 
 
 def samples_file(checkpoints: Path, role: Role) -> Path:
-    """What INT8 is calibrated on: images, or painted point clouds."""
+    """What INT8 is calibrated on: images, painted point clouds, or windows."""
     return checkpoints / f"{role}.samples.npz"
 
 
@@ -42,20 +43,29 @@ def kept_file(checkpoints: Path, role: Role) -> Path:
     return checkpoints / f"{role}.cpu.onnx"
 
 
+def read_run(out: Path) -> RunFile | None:
+    run_file = out / CHECKPOINTS / RUN_FILE
+    return read_yaml(RunFile, run_file) if run_file.exists() else None
+
+
+def write_run(out: Path, run: RunFile) -> None:
+    run_file = out / CHECKPOINTS / RUN_FILE
+    run_file.parent.mkdir(parents=True, exist_ok=True)
+    partial = run_file.with_suffix(".partial")
+    write_yaml(run, partial)
+    partial.replace(run_file)
+
+
 def claim(out: Path, run: RunFile, parent_is_shipped: bool) -> None:
     """Makes `out` this run's folder. It refuses one that belongs to another run or pack.
 
     An upgrade may give a shipped pack new weights. A run that began with the old ones goes on from its checkpoints.
     """
-    run_file = out / CHECKPOINTS / RUN_FILE
-    if not run_file.exists():
+    earlier = read_run(out)
+    if earlier is None:
         check_free(out)
-        run_file.parent.mkdir(parents=True, exist_ok=True)
-        partial = run_file.with_suffix(".partial")
-        write_yaml(run, partial)
-        partial.replace(run_file)
+        write_run(out, run)
         return
-    earlier = read_yaml(RunFile, run_file)
     was = earlier.origin.runs[-1]
     now = run.origin.runs[-1]
     if was.command != now.command:

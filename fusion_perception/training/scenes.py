@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from fusion_perception.config.classes import STANDARD, UNKNOWN
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.pillars import HIGHEST_M
 from fusion_perception.detectors.pillar_fusion.refiner import CONTEXT_M
@@ -21,10 +22,12 @@ from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings import kitti_files
 from fusion_perception.recordings.argoverse1 import ARGOVERSE_1
 from fusion_perception.recordings.kitti import object_drives
-from fusion_perception.recordings.sample import Sample
+from fusion_perception.recordings.sample import Labels, Sample
 
 CAR, TRUCK, PEDESTRIAN, CYCLIST = range(len(CLASSES))
-UNLABELLED = len(CLASSES)  # neither object nor background
+UNLABELLED = UNKNOWN  # neither object nor background
+BUS, MOTORCYCLIST, CONE = map(STANDARD.label, ("bus", "motorcyclist", "traffic_cone"))
+SMALL_CLASSES = (PEDESTRIAN, CYCLIST, MOTORCYCLIST, CONE)
 CLUTTER = -1
 OBSTACLE_M = 0.3
 CROP_FLOOR_M = 0.1  # the road inside a crop would give away its box
@@ -68,6 +71,14 @@ class Crop:
         return math.hypot(self.box[0], self.box[1])
 
 
+def in_channels(boxes: Boxes) -> Boxes:
+    """As the networks that propose and refine know them: a bus is a truck, and a cone is clutter."""
+    label = boxes.label.copy()
+    for finer, channel in ((BUS, TRUCK), (MOTORCYCLIST, CYCLIST), (CONE, CLUTTER)):
+        label[label == finer] = channel
+    return replace(boxes, label=label)
+
+
 def box_rows(boxes: Boxes) -> Array:
     """Rows of x, y, z, length, width, height and yaw."""
     return np.column_stack([boxes.center, boxes.size, boxes.yaw])
@@ -89,7 +100,7 @@ def load_scenes(sample: Sample) -> list[TrainingScene]:
         beam_count = int(beams.max() - beams.min() + 1)
         step = min(max(FULL_BEAMS // beam_count, step), MAX_RING_STEP)
     points = training_cloud(ground.flatten(cloud), beams * step)
-    labelled = sample.labels.boxes
+    labelled = with_trams_as_buses(sample.labels)
     boxes = replace(labelled.moved(ground.level_from_cloud), center=ground.flatten(labelled.center))
     radar = ground.flatten(_labelled_returns(sample))
     kept = points[:, 2] < HIGHEST_M + CONTEXT_M
@@ -108,6 +119,12 @@ def load_scenes(sample: Sample) -> list[TrainingScene]:
     kept &= sample.in_view(cloud) | boxes.contains(points, 0.2).any(axis=0)
     half_view_rad = VIEW_SHARE * min(math.atan(intrinsics.width / 2 / intrinsics.fx), np.pi / 4)
     return [TrainingScene(points[kept], boxes, half_view_rad, step, radar)]
+
+
+def with_trams_as_buses(labels: Labels) -> Boxes:
+    """KITTI's trams are scored as trucks, but they look like buses."""
+    trams = np.array([kind == "Tram" for kind in labels.kinds], bool) & (labels.boxes.label == TRUCK)
+    return replace(labels.boxes, label=np.where(trams, BUS, labels.boxes.label))
 
 
 def _labelled_returns(sample: Sample) -> Array:
@@ -148,7 +165,7 @@ def crops_of(scenes: Sequence[TrainingScene], origin: Origin = "labelled") -> li
     """The scenes' own objects, of those that show enough to be told without their surroundings."""
     crops = []
     for number, scene in enumerate(scenes):
-        boxes = scene.boxes[scene.boxes.label < UNLABELLED]
+        boxes = scene.boxes[scene.boxes.label != UNLABELLED]
         points = scene.points[scene.points[:, 2] > CROP_FLOOR_M]
         for row, inside in enumerate(boxes.contains(points, 0.05)):
             if inside.sum() >= MIN_CROP_POINTS:
@@ -191,14 +208,15 @@ def load_crops(folder: Path, wanted: Callable[[str], bool]) -> list[Crop]:
         if not wanted(drives.get(name, name)):
             continue
         calibration = kitti_files.read_calibration(root / f"calib/{name}.txt")
-        boxes = kitti_files.read_object_labels(root / f"label_2/{name}.txt", calibration).boxes
+        labels = kitti_files.read_object_labels(root / f"label_2/{name}.txt", calibration)
+        boxes = with_trams_as_buses(labels)
         for path in paths:
             i = int(path.stem.rpartition("_")[2])
             points = kitti_files.read_cloud(path)
             x, y = boxes.center[i, :2]
             points = points[:, :3] + (x, y, 0)
             points = training_cloud(points, kitti_files.beam_indices(points))[points[:, 2] > CROP_FLOOR_M]
-            if len(points) >= 5 and boxes.label[i] < len(CLASSES):
+            if len(points) >= 5 and boxes.label[i] != UNLABELLED:
                 box = np.array([x, y, boxes.size[i, 2] / 2, *boxes.size[i], boxes.yaw[i]])
                 crops.append(Crop(points, box, int(boxes.label[i]), name))
     return crops

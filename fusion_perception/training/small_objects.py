@@ -11,7 +11,17 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.recordings.dataset_files import numbered, reading
 from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M
-from fusion_perception.training.scenes import CLUTTER, CROP_FLOOR_M, CYCLIST, PEDESTRIAN, RING_DEG, Crop, training_cloud
+from fusion_perception.training.scenes import (
+    CLUTTER,
+    CONE,
+    CROP_FLOOR_M,
+    CYCLIST,
+    MOTORCYCLIST,
+    PEDESTRIAN,
+    RING_DEG,
+    Crop,
+    training_cloud,
+)
 
 FIRST_VALIDATION_NUMBER = 150  # crops from this number on are never trained on
 # The label, and the usual length, width and height. Vehicles are left out, since their crops are fragments.
@@ -19,10 +29,10 @@ KINDS = {
     "PEDESTRIAN": (PEDESTRIAN, (0.75, 0.65, 1.75)),
     "WHEELED_RIDER": (PEDESTRIAN, (0.8, 0.65, 1.85)),
     "BICYCLIST": (CYCLIST, (1.75, 0.6, 1.75)),
-    "MOTORCYCLIST": (CYCLIST, (1.9, 0.75, 1.65)),
+    "MOTORCYCLIST": (MOTORCYCLIST, (1.9, 0.75, 1.65)),
     "BOLLARD": (CLUTTER, (0.3, 0.3, 1.0)),
     "CONSTRUCTION_BARREL": (CLUTTER, (0.6, 0.6, 1.0)),
-    "CONSTRUCTION_CONE": (CLUTTER, (0.35, 0.35, 0.7)),
+    "CONSTRUCTION_CONE": (CONE, (0.35, 0.35, 0.7)),
     "SIGN": (CLUTTER, (0.6, 0.4, 1.5)),
     "STOP_SIGN": (CLUTTER, (0.6, 0.4, 3.0)),
     "BICYCLE": (CLUTTER, (1.6, 0.5, 1.1)),
@@ -44,7 +54,7 @@ def load_small_objects(folder: Path, validation: bool = False) -> list[Crop]:
                 with reading(path, "crop of float32 x, y and z"):
                     points = np.fromfile(path, "<f4").reshape(-1, 3)
                     height_m = np.ptp(points[:, 2])
-                if label == CLUTTER or height_m >= MIN_SEEN * size[2]:
+                if label in (CLUTTER, CONE) or height_m >= MIN_SEEN * size[2]:
                     crops.append(_crop(points, label, np.array(size), kind))
     if not crops:
         raise PerceptionError(
@@ -61,7 +71,7 @@ def _crop(points: Array, label: int, usual_m: Array, kind: str) -> Crop:
     extent = np.array([np.ptp(along), np.ptp(across), np.ptp(points[:, 2])])
     # What a crop lacks of the usual height is mostly its lower part, which is hidden more often.
     bottom = max(0.7 * (usual_m[2] - extent[2]), 0.05)
-    size = np.maximum(usual_m, extent)
+    size = np.maximum(usual_m, extent[[1, 0, 2]] if label == PEDESTRIAN else extent)
     size[2] = max(bottom + extent[2] + 0.05, usual_m[2] * (label != CLUTTER))
     area_m2 = max(extent[0], 0.15) * extent[2]
     range_m = float(np.clip(math.sqrt(POINTS_PER_STERADIAN * area_m2 / len(points)), *RANGE_M))

@@ -49,7 +49,7 @@ def test_points_and_labels_are_centred_on_the_upper_lidar(log):
     boxes = sample.labels.boxes
     assert sample.stamp_ns == STAMP_NS and sample.cloud()[0].tolist() == [10, 2, -0.75, 40]
     assert boxes.center[0].tolist() == [10, 2, -0.75] and boxes.size[0].tolist() == [12, 2.5, 3]
-    assert boxes.yaw[0] == pytest.approx(np.pi / 2) and boxes.names.tolist() == ["truck", "unknown"]
+    assert boxes.yaw[0] == pytest.approx(np.pi / 2) and boxes.names.tolist() == ["bus", "unknown"]
     assert sample.odom_from_cloud.translation_m == pytest.approx([7.5, 0, 1.75])
 
 

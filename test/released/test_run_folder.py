@@ -19,11 +19,11 @@ runpy.run_module("fusion_perception", run_name="__main__")
 """
 
 
-def train_until_a_checkpoint(code, folder):
+def train_until_a_checkpoint(code, folder, arguments=TRAIN):
     """Returns the first line of progress, which follows a checkpoint, and the checkpoint that is left."""
     import torch
 
-    command = [sys.executable, "-c", WITH_A_CHECKPOINT_AT_EVERY_STEP, *TRAIN]
+    command = [sys.executable, "-c", WITH_A_CHECKPOINT_AT_EVERY_STEP, *arguments]
     # One step on these few points takes less time than compiling the kernels.
     environment = os.environ | {"PYTHONPATH": str(code), "NUMBA_DISABLE_JIT": "1"}
     with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as run:
@@ -58,3 +58,11 @@ def test_it_resumes_and_exports_with_its_steps_its_weights_and_its_own_class(sto
     assert pack.card.origin.runs[-1].command == " ".join(["fusion-perception", *TRAIN])
     for name, weights in load_file(stored / "pack/fusion.safetensors").items():
         torch.testing.assert_close(weights, resumed["averaged"][name].to(weights.dtype))
+
+
+def test_it_resumes_although_the_shipped_pack_that_it_began_with_has_grown_wider(stored, release):
+    arguments = [word.replace("simulated", "default") for word in TRAIN]
+    _, stopped = train_until_a_checkpoint(release, stored, arguments)
+    progress, resumed = train_until_a_checkpoint(ROOT, stored, arguments)
+    assert f"step {stopped['steps'] + 1}," in progress
+    assert len(resumed["averaged"]["fine.0.0.weight"]) == 32 and load_pack("default").card.width > 1

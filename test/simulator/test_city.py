@@ -4,7 +4,7 @@ from scipy.spatial import KDTree
 
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.simulator import people, vehicles
-from fusion_perception.simulator.sweeps import city_sweeps
+from fusion_perception.simulator.sweeps import city_sweep
 
 
 @pytest.mark.parametrize("make", [vehicles.light_truck, vehicles.bus, vehicles.long_truck, people.motorcyclist])
@@ -18,7 +18,7 @@ def test_a_label_fits_its_model(make):
 
 def test_city_sweeps_show_people_under_roofs_and_side_by_side():
     seen = roofed = paired = 0
-    for sample in city_sweeps(3, seed=0):
+    for sample in (city_sweep(0, number) for number in range(3)):
         cloud = sample.cloud()[:, :3]
         boxes = sample.labels.boxes[sample.labels.boxes.names == "pedestrian"]
         boxes = boxes[np.hypot(*boxes.center[:, :2].T) < 30]

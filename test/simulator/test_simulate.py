@@ -1,5 +1,6 @@
 """`simulate`: the bags are read back as a user's would be, and the sensors are held against the truth."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -208,12 +209,13 @@ def test_random_sweeps_show_every_class_to_64_beams():
         seen |= set(boxes.label[boxes.contains(sweep.points).sum(axis=1) >= 10])
         rise = sweep.points[:, 2] / np.linalg.norm(sweep.points[:, :3], axis=1)
         assert (np.diff([rise[sweep.beams == beam].mean() for beam in range(64)]) > 0).all()
-    assert seen == set(range(len(ROAD_USERS)))
+    assert seen >= set(range(len(ROAD_USERS)))
 
 
-def test_the_simulated_pack_owes_nothing_to_real_data():
+def test_the_simulated_pack_owes_nothing_to_data_that_forbids_commercial_use():
     pack = load_pack("simulated")
     origin = pack.card.origin
-    assert origin.licence == "Apache-2.0" and not origin.derived_from and pack.card.camera is None
-    assert all(run.data.startswith("Simulation (") and "/" not in run.command for run in origin.runs)
+    assert origin.licence == "Apache-2.0 AND MIT" and not origin.derived_from and pack.card.camera is None
+    (run,) = origin.runs
+    assert re.findall(r"(\w+) \(", run.data) == ["Simulation", "ika", "SensorsCalibration"]
     assert sum(file.stat().st_size for file in pack.folder.iterdir()) < 8e6

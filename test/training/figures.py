@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fusion_perception.config.classes import STANDARD
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.settings import DetectorSettings
@@ -23,13 +24,16 @@ from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.transform import Transform
 from fusion_perception.recordings.datasets import SIMULATION, read_dataset
 from fusion_perception.recordings.sample import Labels, Sample, Sweep
-from fusion_perception.tools.evaluation.pool import count_points
+from fusion_perception.tools.evaluation.pool import count_points, group_of
 from fusion_perception.tools.evaluation.scores import average_precision
 from fusion_perception.training import structures
 from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M, sample_into
 from fusion_perception.training.scenes import (
+    CAR,
     CLUTTER,
+    CONE,
     CYCLIST,
+    MOTORCYCLIST,
     PEDESTRIAN,
     TRUCK,
     UNLABELLED,
@@ -44,7 +48,7 @@ DATA = Path(os.environ.get("FUSION_PERCEPTION_DATA", Path(__file__).parents[3] /
 HELD_OUT = ("09_26_drive_0015", "09_26_drive_0036", "09_26_drive_0106")
 RANGE_M = 50
 MIN_POINTS = 5
-MATCH_M = (2, 2, 1, 1)
+MATCH_M = {CAR: 2, TRUCK: 2, PEDESTRIAN: 1, CYCLIST: 1, CONE: 0.5}
 REPORTED = DetectorSettings().min_score
 CONTEXTS = {"in the open": None, "under a roof": structures.roof, "by a wall": structures.wall, "in pairs": None}
 CROPS_A_FRAME = 6
@@ -110,15 +114,20 @@ def in_scope(sample, boxes):
     return sample.in_view(boxes.center) & (range_m <= RANGE_M)
 
 
+def grouped(boxes):
+    """Buses count with trucks, and motorcyclists with cyclists."""
+    return boxes.named([group_of(name) for name in boxes.names.tolist()])
+
+
 def score(samples, found, label):
     """The objects that count, the centre AP, the objects that are reported, and the phantoms in a frame."""
     scores, right = [], []
     objects = phantoms = 0
     for sample, labels in zip(samples, found, strict=True):
-        truth = sample.labels.boxes
+        truth = grouped(sample.labels.boxes)
         wanted = (truth.label == label) & in_scope(sample, truth) & (count_points(sample) >= MIN_POINTS)
         excusing = np.isin(truth.label, (label, UNLABELLED, *((0, TRUCK) if label <= TRUCK else ())))
-        boxes = labels.boxes[(labels.boxes.label == label) & in_scope(sample, labels.boxes)]
+        boxes = labels.boxes[(grouped(labels.boxes).label == label) & in_scope(sample, labels.boxes)]
         boxes = boxes[np.argsort(-boxes.score)]
         gaps_m = np.linalg.norm(boxes.center[:, None, :2] - truth.center[:, :2], axis=2)
         on_any = (gaps_m < MATCH_M[label]).any(axis=1) | truth.contains(boxes.center, 0.3).any(axis=0)
@@ -141,11 +150,12 @@ def score(samples, found, label):
 def sampled_sets(samples, crops):
     """People get the company of clutter, so that a pack which takes any post for a person shows it."""
     clutter = [crop for crop in crops if crop.label == CLUTTER]
-    for label in (PEDESTRIAN, CYCLIST, TRUCK):
+    for label in (PEDESTRIAN, CYCLIST, MOTORCYCLIST, TRUCK, CONE):
         if pool := [crop for crop in crops if crop.label == label and len(crop.points) >= 20]:
             pool += clutter[:: max(2 * len(clutter) // len(pool), 1)] if label == PEDESTRIAN else []
             for context in CONTEXTS if label == PEDESTRIAN else ["in the open"]:
-                yield f"crops {context}", with_crops(samples, pool, context), [label]
+                scored = CYCLIST if label == MOTORCYCLIST else label
+                yield f"{STANDARD.names[label]} crops {context}", with_crops(samples, pool, context), [scored]
 
 
 def held_out_sets(unpacked):
@@ -165,7 +175,10 @@ def validation_sets(unpacked):
         yield name, read_dataset(unpacked / name), range(len(CLASSES))
     yield "T4 sample", [t4_sample(unpacked)], [TRUCK]
     kitti = read_dataset(unpacked / "kitti/object", unpacked / "kitti/object/ImageSets/val_here.txt")
-    yield from sampled_sets(kitti[::4], load_small_objects(unpacked / "argoverse2_crops", validation=True))
+    crops = load_small_objects(unpacked / "argoverse2_crops", validation=True)
+    # The held-back wheeled riders sit on scooters, so they count as riders, as Argoverse 2's reader has them.
+    crops = [replace(crop, label=CYCLIST) if crop.frame == "WHEELED_RIDER" else crop for crop in crops]
+    yield from sampled_sets(kitti[::4], crops)
 
 
 def main(part, unpacked, *packs):
@@ -177,7 +190,7 @@ def main(part, unpacked, *packs):
         for label in labels:
             rows = [score(samples, each, label) for each in found]
             cells = "".join(f" | {ap:5.1f} {reported:4d} {phantoms:5.2f}" for _, ap, reported, phantoms in rows)
-            print(f"{name:<28}{CLASSES[label]:<11}{rows[0][0]:4d}{cells}", flush=True)
+            print(f"{name:<32}{STANDARD.names[label]:<13}{rows[0][0]:4d}{cells}", flush=True)
 
 
 if __name__ == "__main__":

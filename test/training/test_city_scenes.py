@@ -5,11 +5,13 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from pypcd4 import PointCloud
+from scipy.spatial import KDTree
 
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.training.backgrounds import read_backgrounds
-from fusion_perception.training.crop_pool import CropPool
+from fusion_perception.training.crop_pool import CLASS_SHARES, CropPool
 from fusion_perception.training.fusion_samples import peak_places
 from fusion_perception.training.gt_sampling import SENSOR_HEIGHT_M, sample_into
 from fusion_perception.training.refiner_samples import LOOSE_WEIGHT, box_weights
@@ -38,7 +40,8 @@ def test_a_group_stands_shoulder_to_shoulder_and_never_inside_each_other():
     nearest_m = []
     for seed in range(20):
         scene = sample_into(scene_of(), [], np.random.default_rng(seed), groups=[[person()] * 3])
-        assert (scene.boxes.contains(scene.points, 0.1).sum(axis=1) > 0).all()
+        nearest = np.hypot(*scene.boxes.center[:, :2].T).argmin()  # which may hide the others
+        assert scene.boxes.contains(scene.points, 0.1)[nearest].sum() > 20
         nearest_m.append(min(np.linalg.norm(a - b) for a, b in combinations(scene.boxes.center[:, :2], 2)))
     assert 0.4 < min(nearest_m) < 0.7 and max(nearest_m) < 1.3
 
@@ -83,7 +86,9 @@ def test_crops_are_drawn_by_their_origins_share_and_not_by_their_count():
         boxes = [np.array([20, 0, 1.5, 6 + i / count, 2.5, 3, 0]) for i in range(count)]
         return [person(label=TRUCK, box=box, origin=origin) for box in boxes]
 
-    drawn = CropPool(trucks(100, "labelled") + trucks(2000, "simulated")).objects(2000, np.random.default_rng(0))
+    drawn = CropPool(trucks(100, "labelled") + trucks(2000, "simulated"), CLASS_SHARES).objects(
+        2000, np.random.default_rng(0)
+    )
     assert np.mean([crop.origin == "labelled" for crop in drawn]) == pytest.approx(0.4, abs=0.04)
 
 
@@ -112,6 +117,23 @@ def test_a_background_keeps_its_walls_and_loses_its_road_users(tmp_path):
     (tmp_path / "0.bin").write_bytes(b"0" * 12)
     with pytest.raises(PerceptionError, match=r"0\.bin is not a whole sweep"):
         sample.cloud()
+
+
+def test_a_sweep_without_classes_keeps_its_post_and_long_wall_and_loses_its_car_and_person(tmp_path):
+    rng = np.random.default_rng(0)
+    spans = {
+        "ground": ((-30, -30, 0), (30, 30, 0)),
+        "wall": ((-15, 9, 0.4), (15, 9.1, 2)),
+        "post": ((8, -5, 0.4), (8.2, -4.8, 4)),
+        "car": ((12, 0, 0.4), (16, 1.8, 1.5)),
+        "person": ((-6, -3, 0.4), (-5.6, -2.6, 1.8)),
+    }
+    parts = {name: rng.uniform(*span, (4000, 3)) - (0, 0, 2) for name, span in spans.items()}
+    PointCloud.from_xyz_points(np.vstack(list(parts.values())).astype(np.float32)).save(tmp_path / "0.pcd")
+    (sample,) = read_backgrounds(tmp_path)
+    kept = KDTree(sample.cloud()[:, :3])
+    shares = {name: (kept.query(points)[0] < 1e-3).mean() for name, points in parts.items()}
+    assert shares == pytest.approx({"ground": 1, "wall": 1, "post": 1, "car": 0, "person": 0}, abs=0.01)
 
 
 def test_the_peaks_of_people_side_by_side_are_pushed_two_cells_apart():

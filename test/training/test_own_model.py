@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from fusion_perception.detectors.loading import load_detector
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.pack import load_pillar_fusion_pack
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.errors import PerceptionError
@@ -83,11 +84,11 @@ def test_where_frames_are_too_many_the_corrected_ones_stay():
 def test_an_own_class_is_like_the_one_nearest_in_size_unless_told():
     boxes = Boxes.of([[5, 0, 0, 0.4, 0.4, 0.9, 0]] * 5 + [[9, 0, 0, 11, 2.5, 3, 0]] * 5, [4] * 10)
     samples = [SimpleNamespace(labels=Labels.of(boxes, ["Traffic cone"] * 5 + ["Tram"] * 5))]
-    likes = own_classes.choose(samples, ["traffic_cone", "Tram = Car"], {"bus": "truck"}, print)
+    likes = own_classes.choose(samples, ["traffic_cone", "Tram = Car"], CLASSES, {"bus": "truck"}, print)
     assert likes == {"bus": "truck", "traffic_cone": "pedestrian", "tram": "car"}
     for asked, message in (("cone", "0 boxes.*traffic_cone"), ("tram=boat", "'car', 'truck'"), ("car", "built-in")):
         with pytest.raises(PerceptionError, match=message):
-            own_classes.choose(samples, [asked], {}, print)
+            own_classes.choose(samples, [asked], CLASSES, {}, print)
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +128,7 @@ def test_a_narrow_network_learns_to_answer_like_a_wide_one(streets):
     same = FusionNetwork()
     narrow = FusionNetwork(0.5)
     samples = FusionSamples(replay.augmenter_of(streets), replay.any_camera())
-    batch = replay.mixed(None, samples.batch, 1.0)(np.random.default_rng(0), 0)
+    batch = replay.mixed(None, samples.batch, 1.0)(np.random.default_rng(0), 0, 1)
     batch = {name: torch.from_numpy(array) for name, array in batch.items()}
     for student in (same, narrow):
         take_over(student, teacher.state_dict())

@@ -3,11 +3,14 @@ import subprocess
 
 import numpy as np
 import pytest
+import torch
 
 from fusion_perception.detectors.loading import load_detector
 from fusion_perception.detectors.pillar_fusion import pillars
 from fusion_perception.detectors.pillar_fusion.bev import CODE, OFFSET
-from fusion_perception.detectors.pillar_fusion.cells import PLACE
+from fusion_perception.detectors.pillar_fusion.cells import PLACE, Cells
+from fusion_perception.detectors.pillar_fusion.modules import load_module
+from fusion_perception.detectors.pillar_fusion.networks.fusion import SparseFusion
 from fusion_perception.detectors.pillar_fusion.pack import ROLES, load_pillar_fusion_pack
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.recordings.datasets import read_dataset
@@ -58,7 +61,7 @@ def test_a_killed_run_resumes_and_ends_with_a_pack_that_detects(astyx, kitti, tm
     after = boxes_by(tmp_path / "out")
     assert share_found(before[before.score > 0.6], after, 1.0) > 0.7 and before.score.tolist() != after.score.tolist()
     assert {"held_out_labelled_car_far_ap_before", "held_out_labelled_car_far_ap_now"} <= set(pack.card.scores)
-    assert (tmp_path / "out/training.html").read_text().count("<polyline") == 4
+    assert (tmp_path / "out/training.html").read_text().count("<polyline") == 5
     other = cli(*arguments, "--networks", "refiner")
     assert other.returncode == 1 and "holds another run" in other.stderr
 
@@ -127,6 +130,18 @@ def test_the_shipped_refiner_brings_spoilt_boxes_closer_to_their_labels(augmente
     print(f"mean centre error of {cars.sum()} cars: {before.mean():.3f} m before, {after.mean():.3f} m after")
     assert cars.sum() > 300 and after.mean() < 0.8 * before.mean()
     assert (output[:, :-CODE].argmax(axis=1) == batch["label"]).mean() > 0.8
+
+
+def test_circles_in_one_batch_get_the_answers_that_each_gets_alone(augmenter):
+    network = SparseFusion(load_module(load_pillar_fusion_pack("default"), "fusion")).eval()
+
+    def logits(batch):
+        return network.maps(*(torch.from_numpy(batch[name]) for name in Cells._fields))[1].detach().numpy()
+
+    together = logits(FusionSamples(augmenter, None).batch(np.random.default_rng(0), 0, 3))
+    samples = FusionSamples(augmenter, None)
+    rng = np.random.default_rng(0)
+    np.testing.assert_allclose(together, np.vstack([logits(samples.batch(rng, 0)) for _ in range(3)]), atol=1e-3)
 
 
 def test_augmented_targets_lie_on_the_points_and_their_paint(augmenter):

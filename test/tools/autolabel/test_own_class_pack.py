@@ -27,7 +27,7 @@ def pack_that_calls_every_car_a_taxi(folder):
     file = {"name": "taxi.onnx", "sha256": hashlib.sha256(namer).hexdigest()}
     network = {"onnx": file, "weights": None, "input": card["refiner"]["input"], "steps": 0}
     card["own_classes"] = {"like": {"taxi": "car"}, "namer": network}
-    card["classes"] = [*card["classes"][:4], vars(own_class("taxi", "car"))]
+    card["classes"] = [*card["classes"], vars(own_class("taxi", "car"))]
     write_values(card, folder / CARD)
     return str(folder)
 

@@ -97,7 +97,7 @@ def test_images_are_straightened_and_turned_to_the_scenes_pinhole(tmp_path):
 
 
 def test_classes_and_doubt_survive_the_round_trip(tmp_path):
-    names = {"cyclist": "BicycleRider", "trash_can": "TrashCan", "bus": "bus", "class_2": "class_2"}
+    names = {"cyclist": "BicycleRider", "trash_can": "TrashCan", "bus": "Bus", "class_2": "class_2"}
     objects = [Object(label=name, center=(1, 2, 3), size=(3, 2, 1), yaw=0) for name in names]
     objects.append(objects[0].model_copy(update={"unsure": True, "id": 4}))
     write_boxes(objects, file := tmp_path / "a.json")

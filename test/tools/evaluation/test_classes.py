@@ -40,7 +40,7 @@ def aps(rows):
 
 def test_names_from_anywhere():
     kinds = ["Bus", "Van", "vehicle.bus.rigid", "MOTORCYCLIST", "Traffic cone", "Golf cart", "Misc", ""]
-    expected = ["bus", "car", "truck", "motorcyclist", "traffic_cone", "golf_cart", "unknown", "unknown"]
+    expected = ["bus", "car", "bus", "motorcyclist", "traffic_cone", "golf_cart", "unknown", "unknown"]
     assert classes_of(kinds) == expected
 
 
