@@ -12,6 +12,7 @@ from fusion_perception.cli import common
 from fusion_perception.cli.common import progress, say
 from fusion_perception.cli.detect import DEFAULTS
 from fusion_perception.config.rig import Rig, load_rig
+from fusion_perception.detectors.pack import CARD, load_pack
 from fusion_perception.detectors.settings import STAGES
 from fusion_perception.errors import PerceptionError
 from fusion_perception.files import OutputFolder
@@ -22,6 +23,7 @@ from fusion_perception.recordings.result_files import Results, read_results
 from fusion_perception.tools.batch.jobs import Job, Reporter, reason
 from fusion_perception.tools.batch.runner import Batch, run_jobs
 from fusion_perception.tools.batch.sources import expanded
+from fusion_perception.tools.evaluation.card_scores import headline, write_card_scores
 from fusion_perception.tools.evaluation.detecting import jobs_of
 from fusion_perception.tools.evaluation.evaluation import REPORT, SCORES, Evaluation, released_files, run_file
 from fusion_perception.tools.evaluation.faults.catalogue import parse_faults
@@ -72,6 +74,9 @@ def evaluate(
     ] = None,
     range_m: common.RangeOption = DEFAULTS.range_m,
     truth_topic: Annotated[str, Option(help="Where a bag holds its ground truth.")] = ground_truth.TOPIC,
+    to_card: Annotated[
+        str | None, Option(metavar="NAME", help="Also write the APs into the pack's model.yaml, under this name.")
+    ] = None,
     workers: common.WorkersOption = None,
     ray: common.RayOption = None,
 ) -> None:
@@ -83,6 +88,8 @@ def evaluate(
         ours = variants(
             dict(options), model or [DEFAULTS.model], sensors or [], stages or [], beam_step or [], track_score
         )
+    if to_card and len(ours) != 1:
+        raise PerceptionError(f"--to-card takes one run of the detector, and there are {len(ours)}. Repeat no option.")
     protocols = parse_protocols(protocol)
     chosen_faults = parse_faults(fault or []) if faulty else None
     vehicle = load_rig(rig)
@@ -132,6 +139,10 @@ def evaluate(
         _say_what_is_not_scored(evaluation.runs[0].pool)
     say(f"Wrote {SCORES} and {REPORT} to {out}")
     common.end_badly(out, None, failed, len(inputs))
+    if to_card:
+        pack = load_pack(ours[0].settings.model)
+        write_card_scores(pack, scores := headline(to_card, evaluation.runs[-1].scores))
+        say(f"Wrote {len(scores)} scores to {pack.folder / CARD}")
 
 
 def _inputs(datasets: Sequence[Path], splits: Sequence[Path]) -> list[tuple[Path, Path | None]]:
