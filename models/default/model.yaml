@@ -17,24 +17,63 @@ classes:
   size_m: [1.75, 0.6, 1.75]
   motion: two_wheeler
   autoware: BICYCLE
+- name: bus
+  size_m: [11.5, 2.6, 3.3]
+  motion: truck
+  autoware: BUS
+- name: motorcyclist
+  size_m: [2.1, 0.8, 1.65]
+  motion: motorcycle
+  autoware: MOTORCYCLE
+- name: traffic_cone
+  size_m: [0.4, 0.4, 0.7]
+  motion: static
+  autoware: UNKNOWN
 origin:
-  licence: Apache-2.0 AND CC BY-NC-SA 3.0 AND CC BY-NC-SA 4.0
-  derived_from: [timm/resnet18.a1_in1k (Apache-2.0)]
+  licence: Apache-2.0 AND CC BY 4.0 AND CC BY-NC 4.0 AND CC BY-NC-SA 3.0 AND CC BY-NC-SA 4.0
+  derived_from: [timm/resnet18.a1_in1k (Apache-2.0), facebook/detr-resnet-50 (Apache-2.0)]
   runs:
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun): 583 sweeps, 419 images and 14870 object crops', command: fusion-perception train kitti/object kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 --split kitti/object/ImageSets/train_here.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --minutes 112 --out pack}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 943 sweeps, 779 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from first --networks fusion --minutes 52 --out second}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 943 sweeps, 779 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from second --networks fusion --minutes 72 --out third}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 943 sweeps, 779 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from second --networks refiner --minutes 68 --out fourth}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 943 sweeps, 779 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from fifth --networks refiner --minutes 7 --out sixth}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 1000 sweeps, 836 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from sixth --networks refiner --minutes 26 --out seventh}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 1000 sweeps, 836 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from seventh --networks fusion --minutes 62 --out eighth}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 1000 sweeps, 836 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from seventh --networks monocular --minutes 9 --out ninth}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 1000 sweeps, 836 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from seventh --networks refiner --minutes 14 --out tenth}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH): 1000 sweeps, 836 images and 14843 object crops', command: fusion-perception train kitti/object astyx kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --crops kitti/gt_database --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from joined --networks fusion --minutes 20 --out eleventh}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), nuScenes (Motional), Simulation (fusion-perception simulate), Argoverse 2 (Argo AI): 1275 sweeps, 836 images and 16573 object crops', command: 'fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --crops kitti/gt_database --small-objects argoverse2_crops --backgrounds point_classes/nuscenes --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --rehearsal 0 --simulated 160 --networks fusion,refiner --from default --minutes 18 --out twelfth'}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), nuScenes (Motional), Simulation (fusion-perception simulate), Argoverse 2 (Argo AI): 1315 sweeps, 836 images and 16573 object crops', command: 'fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --crops kitti/gt_database --small-objects argoverse2_crops --backgrounds point_classes/nuscenes --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --rehearsal 0 --simulated 200 --networks fusion,refiner --from twelfth --minutes 35 --out thirteenth'}
-  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), nuScenes (Motional), Simulation (fusion-perception simulate), Argoverse 2 (Argo AI): 1215 sweeps, 836 images and 16573 object crops', command: fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --crops kitti/gt_database --small-objects argoverse2_crops --backgrounds point_classes/nuscenes --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --rehearsal 0 --simulated 100 --networks refiner --from thirteenth --minutes 7 --out fourteenth}
-scores: {kitti_val_here_car_moderate_3d_r40: 76.4, kitti_val_here_car_moderate_bev_r40: 85.7, kitti_val_here_pedestrian_moderate_3d_r40: 36.4, kitti_val_here_cyclist_moderate_3d_r40: 18.6, kitti_drive_0009_car_centre_ap: 94.7, kitti_drive_0009_car_centre_ap_with_cameras: 95.4, astyx_val_car_centre_ap: 82.8, astyx_val_car_far_ap_with_radar_and_camera: 81.0, argoverse2_car_centre_ap: 80.5, argoverse2_pedestrian_centre_ap: 66.5, aimotive_car_centre_ap: 76.1, sustech_car_centre_ap: 89.4, sustech_truck_centre_ap: 32.1, sustech_rider_centre_ap: 80.5, sustech_pedestrian_centre_ap: 57.2, sustech_pedestrian_under_a_roof_centre_ap: 40.5, sustech_pedestrian_by_a_wall_centre_ap: 48.9}
+  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), nuScenes (Motional), SensorsCalibration (PJLab-ADG), Simulation (fusion-perception simulate), Argoverse 2 (Argo AI), Nepali vehicle annotation (Roboflow Universe), Vehicles-OpenImages (Roboflow Universe), Traffic cones (Roboflow Universe), CamVid (Brostow, Fauqueur and Cipolla): 1917 sweeps, 7440 images and 16573 object crops', command: fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --crops kitti/gt_database --small-objects argoverse2_crops --simulated 800 --backgrounds point_classes/nuscenes --backgrounds clutter/SensorsCalibration --images images/vehicle_dataset --images images/Vehicles-OpenImages.v1-416x416.yolov8 --images images/traffic-cones-1 --images images/CamVid --frames 5000 --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --width 1.25 --minutes 20.5 --out ../pack}
+scores:
+  kitti_val_here_kitti_car_moderate_3d_r40: 77.6
+  kitti_val_here_kitti_truck_moderate_3d_r40: 0.0
+  kitti_val_here_kitti_pedestrian_moderate_3d_r40: 45.7
+  kitti_val_here_kitti_cyclist_moderate_3d_r40: 15.9
+  kitti_val_here_centre_car_ap: 95.2
+  kitti_val_here_centre_truck_ap: 43.3
+  kitti_val_here_centre_pedestrian_ap: 84.4
+  kitti_val_here_centre_cyclist_ap: 81.8
+  kitti_val_here_with_camera_kitti_car_moderate_3d_r40: 79.6
+  kitti_val_here_with_camera_kitti_truck_moderate_3d_r40: 0.0
+  kitti_val_here_with_camera_kitti_pedestrian_moderate_3d_r40: 46.0
+  kitti_val_here_with_camera_kitti_cyclist_moderate_3d_r40: 15.5
+  kitti_val_here_with_camera_centre_car_ap: 96.1
+  kitti_val_here_with_camera_centre_truck_ap: 43.8
+  kitti_val_here_with_camera_centre_pedestrian_ap: 79.8
+  kitti_val_here_with_camera_centre_cyclist_ap: 87.6
+  argoverse2_centre_car_ap: 82.0
+  argoverse2_centre_truck_ap: 100.0
+  argoverse2_centre_pedestrian_ap: 73.2
+  argoverse2_centre_traffic_cone_ap: 0.0
+  aimotive_centre_car_ap: 98.2
+  astyx_val_far_car_ap: 46.6
+  astyx_val_far_truck_ap: 42.9
+  astyx_val_far_pedestrian_ap: 40.0
+  astyx_val_far_cyclist_ap: 0.0
+  astyx_val_centre_car_ap: 84.0
+  astyx_val_centre_truck_ap: 63.3
+  astyx_val_centre_pedestrian_ap: 56.0
+  astyx_val_centre_cyclist_ap: 0.0
+  astyx_val_with_radar_and_camera_far_car_ap: 83.9
+  astyx_val_with_radar_and_camera_far_truck_ap: 86.0
+  astyx_val_with_radar_and_camera_far_pedestrian_ap: 53.1
+  astyx_val_with_radar_and_camera_far_cyclist_ap: 0.0
+  astyx_val_with_radar_and_camera_centre_car_ap: 94.9
+  astyx_val_with_radar_and_camera_centre_truck_ap: 81.2
+  astyx_val_with_radar_and_camera_centre_pedestrian_ap: 62.7
+  astyx_val_with_radar_and_camera_centre_cyclist_ap: 0.0
+  kitti_drive_0009_far_car_ap: 92.4
+  kitti_drive_0009_centre_car_ap: 96.9
 encoding:
   classes: [car, truck, pedestrian, cyclist]
   cell_m: 0.25
@@ -42,46 +81,65 @@ encoding:
   focal_px: 480.0
   refiner_points: 128
 camera:
-  onnx: {name: camera.onnx, sha256: cb74fec07250d7a36ca4400d808c75f6423a9acc0616f6ff756e2ee0d64b5002}
-  weights: {name: camera.safetensors, sha256: 0a0a748656de2451ee87631c00997aba2f9269e209544b24455e533a3506d5fa}
+  onnx: {name: camera.onnx, sha256: ed0c652cd33d758ce8072fc09e98dc11f0d9ec875afa39ced22c09511849dacd}
+  weights: {name: camera.safetensors, sha256: 5a8ecc2a44288fd799271cd3a92c3ed8fa590b7fa80319478011d6a5974b971c}
   input:
     smallest: [1, 3, 64, 64]
     usual: [1, 3, 384, 832]
     largest: [1, 3, 1024, 1024]
-  steps: 3099
-  cpu: {name: camera.cpu.onnx, sha256: 8bdf501a7899ab713c9cf3b39889e9a8e43ec587ea3ba4f4d11f07d46fad5380}
+  steps: 9648
+  cpu: {name: camera.cpu.onnx, sha256: f280ea815c7d7b3781dc13c901fd76737bc51eec66db9f6017e32a574a4b43f1}
   source:
   linked: true
-  fp16: {name: camera.fp16.onnx, sha256: ac27792984d38e290c9f77584adc8f83ad063972c0dd0c49c583e0adbea75fc3}
-  int8: {name: camera.int8.onnx, sha256: f27c6207a2b1b21283583307afaf93ea6e32ce5d04cf85ebaaaf9fc01c0aac4b}
+  fp16: {name: camera.fp16.onnx, sha256: 5477fc57636595c5b698cb3e02cdeaf636f3367b56cefd6197f28a7cf312af47}
+  int8: {name: camera.int8.onnx, sha256: 18e3c4b67b5fb1d007e725a90daeb3e36eff7739e4fae514d26c772fd8025d42}
 fusion:
-  onnx: {name: fusion.onnx, sha256: fc611dbda152f269c7b2018964023328a382cde9fb6d2120734ebf9c0b1c79a3}
-  weights: {name: fusion.safetensors, sha256: 1fd0567647244ec3e5d902145763e584a0bc52b817156d3e842c564134072e02}
+  onnx: {name: fusion.onnx, sha256: 5e65bd8d9398330563917e257996b124d6e385d2ee6dd323574c2b1e3abe7f7f}
+  weights: {name: fusion.safetensors, sha256: cf44993b129b63033f08e62eb7d9a7d60effb9fa816fbfccd99f168736aed1dc}
   input:
     smallest: [1, 80, 80, 40]
     usual: [1, 560, 560, 40]
     largest: [1, 960, 960, 40]
-  steps: 63194
-  cpu: {name: fusion.cpu.onnx, sha256: 84bd8d952b696572f9cbdea7d6f61b7febcf4e1c2da74dbc7b28aed43063f861}
+  steps: 8357
+  cpu: {name: fusion.cpu.onnx, sha256: 22d7ead543eff331d5f3b0589beed8e8ab5d74a98fd439cf81a0bc9ea35a6616}
   source:
   linked: true
-  fp16: {name: fusion.fp16.onnx, sha256: 7af5b9251e0ad3a3435b406e0a6ee2064620448c1dc8227f8859137532dae3af}
-  int8: {name: fusion.int8.onnx, sha256: 58a4e092654dd3c907df278a72c2f397b987642a8662c53edc9df5ec02a90812}
+  fp16: {name: fusion.fp16.onnx, sha256: ccdab9c944392e946a0fe2eb88afc939fcd7181c78ebc07c5c5a2652388144d5}
+  int8: {name: fusion.int8.onnx, sha256: 0b0c61f2a9f2f5c38140c4cbc9523fdd9ca482a00879dba1f40fb0e4a4987c9c}
 refiner:
-  onnx: {name: refiner.onnx, sha256: 410090f1016b5bfc44298f189e8eb8a6cf7a20958d4f163224351ca5ebf58351}
-  weights: {name: refiner.safetensors, sha256: c41501539057c76e879dd6734df8bdd54d9ab32b1f0cdf6abfe600feeb128237}
+  onnx: {name: refiner.onnx, sha256: 90547ba6f16a2ab3b737df743f47cc2a975dd99ff2a34ef1d0274dd975534b88}
+  weights: {name: refiner.safetensors, sha256: 6ff4bd8dc841f820c50b9a0d78a545736005bb699cfcd3a3d748ef3956745cf8}
   input:
     smallest: [1, 1, 16, 16]
     usual: [1, 48, 128, 16]
     largest: [1, 300, 128, 16]
-  steps: 52313
+  steps: 4834
   cpu:
   source:
   linked: true
   fp16:
   int8:
+classifier:
+  onnx: {name: classifier.onnx, sha256: fe4d3ce0d977b10865223b51aac240c1b1c7d7cc7416fd8550f0521d8cdc7d48}
+  weights: {name: classifier.safetensors, sha256: bf969501415adfc8ead57309e7a7596a34a1bc7695ad0e95684ab66b36d94dc6}
+  input:
+    smallest: [1, 8, 33, 32]
+    usual: [48, 8, 33, 32]
+    largest: [364, 8, 33, 32]
+  steps: 8353
+  cpu: {name: classifier.cpu.onnx, sha256: 33b62bb3c078038374d8c7610b31a65dbb1550b970500b1b5ed0cc95c3c9855c}
+  source:
+  linked: true
+  fp16:
+  int8:
+calibration:
+  car: [0.458, 2.03, 0.466, 2.079]
+  truck: [-0.838, 1.31, 0.554, 1.468]
+  pedestrian: [-0.583, 0.651, 0.677, 0.103]
+  cyclist: [-0.3, 1.634, 0.72, 1.151]
+  traffic_cone: [0.979, 0.461, 1.091, 0.0]
 sparse: true
 radar: true
-width: 1.0
+width: 1.25
 own_classes:
-late: [0.012, 0.178, 0.828, 0.075, 0.687, -0.343]
+late: [-0.076, 0.722, 0.566, 0.065, 0.634, -0.214]
