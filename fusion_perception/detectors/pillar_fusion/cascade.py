@@ -10,8 +10,8 @@ import numpy as np
 
 from fusion_perception.detectors.pillar_fusion.agreement import SOLID_SCORE, compare
 from fusion_perception.detectors.pillar_fusion.bev import Proposals
-from fusion_perception.detectors.pillar_fusion.depth_ranging import ranged
 from fusion_perception.detectors.pillar_fusion.classifier import suppress
+from fusion_perception.detectors.pillar_fusion.depth_ranging import ranged
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
 from fusion_perception.detectors.pillar_fusion.frustums import search_frustums
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
