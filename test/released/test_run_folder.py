@@ -61,7 +61,7 @@ def test_it_resumes_and_exports_with_its_steps_its_weights_and_its_own_class(sto
 
 
 def test_it_resumes_although_the_shipped_pack_that_it_began_with_has_grown_wider(stored, release):
-    arguments = [word.replace("simulated", "default") for word in TRAIN]
+    arguments = [*(word.replace("simulated", "default") for word in TRAIN), "--networks", "fusion"]
     _, stopped = train_until_a_checkpoint(release, stored, arguments)
     progress, resumed = train_until_a_checkpoint(ROOT, stored, arguments)
     assert f"step {stopped['steps'] + 1}," in progress
