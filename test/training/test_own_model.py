@@ -125,7 +125,7 @@ def test_a_narrow_network_learns_to_answer_like_a_wide_one(streets):
     from fusion_perception.training.start import take_over
 
     teacher = load_module(load_pillar_fusion_pack("default"), "fusion").eval()
-    same = FusionNetwork()
+    same = FusionNetwork(load_pillar_fusion_pack("default").card.width)
     narrow = FusionNetwork(0.5)
     samples = FusionSamples(replay.augmenter_of(streets), replay.any_camera())
     batch = replay.mixed(None, samples.batch, 1.0)(np.random.default_rng(0), 0, 1)
