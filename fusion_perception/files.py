@@ -114,8 +114,7 @@ def staged(folder: Path) -> Iterator[Path]:
     """
     if folder.exists() and not folder.is_dir():
         raise PerceptionError(f"{folder} is a file. Name a folder for the output.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+    with _made(folder), tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
         yield Path(scratch)
         moves = {path: folder / path.relative_to(scratch) for path in Path(scratch).rglob("*") if path.is_file()}
         for target in moves.values():
@@ -126,6 +125,19 @@ def staged(folder: Path) -> Iterator[Path]:
             target.parent.mkdir(parents=True, exist_ok=True)
         for path, target in moves.items():
             path.replace(target)
+
+
+@contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """A block that fails leaves no new, empty folder behind."""
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    except BaseException:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+        raise
 
 
 class _RecordedFile(Strict):

@@ -23,7 +23,10 @@ from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.frames import CalibratedFrame, Detections, Ego, Reading, SyncedFrame
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.camera_model import CameraModel
-from fusion_perception.geometry.transform import Transform
+from fusion_perception.geometry.depth_image import DepthImage, StereoImages, pixel_rays
+from fusion_perception.geometry.transform import BODY_FROM_OPTICAL, Transform
+from fusion_perception.health.blank_ground import blank_ground
+from fusion_perception.obstacles.finder import ObstacleFinder
 from fusion_perception.pipeline import Preprocessor, Scene
 from fusion_perception.preprocess import sweep_accumulation
 
@@ -51,6 +54,25 @@ def warm_up_scene() -> None:
     scene = Scene(Rig())
     for stamp_ns in (0, 10**8):  # tracks are predicted only from the second frame on
         scene.update(Detections(replace(frame, stamp_ns=stamp_ns), cars, ("lidar",), ()))
+
+
+def warm_up_depth() -> None:
+    """A stereo pair may be needed only when the LiDAR dies, which is no time to compile."""
+    intrinsics = CameraModel(32, 24, 20.0, 20.0, 16.0, 12.0)
+    camera_from_base = Transform.from_parts("camera", "lidar", BODY_FROM_OPTICAL.T, (0, 0, 0))
+    floor_and_wall = (pixel_rays(intrinsics)[:, :, 1] / 2).clip(min=0.2)
+    grey = np.zeros(floor_and_wall.shape, np.uint8)
+    depth = DepthImage(
+        ("left", "right"),
+        floor_and_wall,
+        intrinsics,
+        camera_from_base,
+        ground_plane=np.array([0, -1, 0, 2.0]),
+        stereo=StereoImages(grey, grey, intrinsics, 0.5),
+    )
+    blank_ground(depth)
+    frame = replace(_frame(), depths=(depth,))
+    ObstacleFinder(Rig()).find(Detections(frame, Boxes.of([], []), ("lidar",), ()))
 
 
 _LATER_STEPS = {"detector": warm_up_detector, "scene": warm_up_scene}
@@ -109,10 +131,12 @@ def _frame() -> CalibratedFrame:
 
 
 def main() -> None:
-    if not sys.argv[1:]:
-        compile_loops(print)
-    for step in sys.argv[1:] or _LATER_STEPS:
-        _LATER_STEPS[step]()
+    if sys.argv[1:]:
+        _LATER_STEPS[sys.argv[1]]()
+        return
+    compile_loops(print)
+    for step in (*_LATER_STEPS.values(), warm_up_depth):
+        step()
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pytest
 
 from fusion_perception import files
 from fusion_perception.errors import PerceptionError
-from fusion_perception.files import OutputFolder, command_output, released_with
+from fusion_perception.files import OutputFolder, command_output, released_with, staged
 
 
 def run(out, text, command="detect", names=("a.txt", "bag/b.txt"), **options):
@@ -77,3 +77,11 @@ def test_files_with_no_record_go_by_their_marker_and_their_age(tmp_path):
     (tmp_path / "edited.txt").touch()
     os.utime(tmp_path / "edited.txt", (0, (tmp_path / "scores.json").stat().st_mtime + 600))
     assert [file.name for file in released(tmp_path)] == ["scores.json", "a.txt"]
+
+
+def test_a_failed_command_leaves_no_new_folder_and_keeps_an_old_one(tmp_path):
+    (tmp_path / "old").mkdir()
+    for name in ("old", "new"):
+        with pytest.raises(PerceptionError), staged(tmp_path / name):
+            raise PerceptionError("no")
+    assert [path.name for path in tmp_path.iterdir()] == ["old"]

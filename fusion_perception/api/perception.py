@@ -19,7 +19,7 @@ from fusion_perception.errors import PerceptionError
 from fusion_perception.files import validated
 from fusion_perception.ingest.synchroniser import MAX_STAMP_NS
 from fusion_perception.pipeline import Pipeline
-from fusion_perception.warm_up import warm_up_preprocessor, warm_up_scene
+from fusion_perception.warm_up import warm_up_depth, warm_up_preprocessor, warm_up_scene
 
 
 class Perception:
@@ -42,6 +42,7 @@ class Perception:
         self._detector.warm_up()
         warm_up_preprocessor()
         warm_up_scene()
+        warm_up_depth()
         self.reset()
 
     def reset(self) -> None:

@@ -22,7 +22,7 @@ from fusion_perception.ros.process import message_class, spin
 from fusion_perception.ros.settings import HOPS
 from fusion_perception.ros.stage import Stage
 from fusion_perception.visualisation.overlay import draw_overlay
-from fusion_perception.warm_up import warm_up_scene
+from fusion_perception.warm_up import warm_up_depth, warm_up_scene
 
 
 class PublisherNode(Stage):
@@ -40,6 +40,7 @@ class PublisherNode(Stage):
         self._overlays_lock = threading.Lock()
         self._scene = Scene(self.settings.load_rig())
         warm_up_scene()
+        warm_up_depth()
         messages.serialised(messages.header(0, ""))  # loading the message types would cost the first frames
         self._with_boxes = 0
 

@@ -44,7 +44,7 @@ def paint_points(points: Array, all_detections_2d: Sequence[Detections2D], retur
     The last `returns` points are radars', which hide nothing. Put them `RETURN_HEIGHT_M` above the ground first.
     """
     paint = np.zeros((len(points), 1 + len(CLASSES)), np.float32)
-    for detections_2d in all_detections_2d:
+    for detections_2d in all_detections_2d if len(points) else ():
         intrinsics = detections_2d.intrinsics
         corners = detections_2d.boxes.corners_px
         scores = detections_2d.boxes.scores
@@ -64,9 +64,8 @@ def depth_window_m(detections_2d: Detections2D) -> tuple[Array, Array]:
     typical = TYPICAL_SIZE_M[detections_2d.boxes.scores.argmax(axis=1)]
     expected_m = typical[:, 2] * intrinsics.fy / np.maximum(corners[:, 3] - corners[:, 1], 1)
     cut_off = (corners[:, 1] < EDGE * intrinsics.height) | (corners[:, 3] > (1 - EDGE) * intrinsics.height)
-    return np.where(cut_off, CUT_OFF_NEAR_M, NEAR_FACTOR * expected_m), FAR_FACTOR * expected_m + FAR_LENGTHS * typical[
-        :, 0
-    ]
+    near_m = np.where(cut_off, CUT_OFF_NEAR_M, NEAR_FACTOR * expected_m)
+    return near_m, FAR_FACTOR * expected_m + FAR_LENGTHS * typical[:, 0]
 
 
 @njit(cache=True, nogil=True)

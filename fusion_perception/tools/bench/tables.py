@@ -22,6 +22,7 @@ def _recording(measured: Measured, backbone_ms: float) -> Iterator[Table | Text]
     mean_ms = 1e3 / run.frames_per_s
     yield Text(f"\n{measured.recording}: {run.points:,} points and {run.cameras} camera{'s' * (run.cameras != 1)}")
     yield _table("Offline", {**run.stages, "frame to frame": run.frame})
+    whose = "the CPU's" if run.backend.startswith("torch") else "the"  # torch's rate on a GPU is not measured
     rates = floor.peak_giga_operations_per_s
     work = " and ".join(
         f"{count:.1f} G {name} at {rates[name]:.0f} G/s" for name, count in floor.giga_operations.items()
@@ -29,8 +30,8 @@ def _recording(measured: Measured, backbone_ms: float) -> Iterator[Table | Text]
     yield Text(
         f"{run.frames} frames at {run.frames_per_s:.1f} a second, {run.dropped} dropped. "
         f"First boxes after {run.start_s:.1f} s. Peak memory {run.peak_mb:.0f} MB.\n"
-        f"A mean frame is {backbone_ms / mean_ms:.1f} times as fast as PointPillars' backbone.\n"
-        f"It takes {mean_ms / floor.floor_ms:.1f} times the floor of {floor.floor_ms:.1f} ms: operations of {work}."
+        f"A mean frame is {backbone_ms / mean_ms:.2g} times as fast as PointPillars' backbone.\n"
+        f"It takes {mean_ms / floor.floor_ms:.1f} times {whose} floor of {floor.floor_ms:.1f} ms: operations of {work}."
     )
     for mode, live in measured.live.items():
         yield _table(f"Live, {mode}", {**live.stages, "last input to boxes": live.latency, "stamp to boxes": live.age})
