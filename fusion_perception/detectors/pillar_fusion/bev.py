@@ -70,7 +70,7 @@ class Proposals:
 def propose(network: Network, form: Form, points: Array, paint: Array, side: int, returns: int = 0) -> Proposals:
     """The network's peaks, best first, from flattened points in a grid of this many pillars a side."""
     inputs = fusion_inputs(form, points, paint, side, returns)
-    found = network(*inputs).astype(np.float64) if len(inputs[0]) else np.zeros((0, 2 + len(CLASSES) + CODE))
+    found = network(*inputs).astype(np.float64) if all(map(len, inputs)) else np.zeros((0, 2 + len(CLASSES) + CODE))
     code = found[:, -CODE:]
     class_scores = found[:, 2 : 2 + len(CLASSES)]
     cell = np.column_stack(np.divmod(found[:, 0], side // STRIDE))

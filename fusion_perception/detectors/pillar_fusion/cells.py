@@ -16,6 +16,7 @@ from fusion_perception.geometry.arrays import Array
 
 STRIDE = 2  # pillars along a cell of the finest level, and cells along a cell of the next
 BEHIND_CELLS = 5  # a centre lies up to half a car behind the surface that the LiDAR sees
+GROUND_CELLS = 3  # bare ground that is farther from all that stands tells the network nothing
 OVERHEAD_M = 2.5  # no centre is sought behind what begins higher
 # The columns of a level's table. Row numbers count from 1, and 0 stands for an empty neighbour.
 # The 3 x 3 rows of the finer level, and of this one
@@ -42,23 +43,30 @@ def link_cells(pillars: Array, rows: Array) -> Cells:
 
 @njit(cache=True, nogil=True)
 def active_cells(pillars: Array, rows: Array) -> Array:
-    """Cells of the finest level that hold points, or lie beside or behind something that stands."""
+    """Cells of the finest level that hold what stands, lie beside or behind that, or hold the ground near it."""
     side = len(rows) // STRIDE
     active = np.zeros((side, side), np.bool_)
+    ground = np.zeros_like(active)
+    near = np.zeros_like(active)
     for x in range(len(rows)):
         for y in range(len(rows)):
             j = rows[x, y]
             if j > 0:
                 row, column = x // STRIDE, y // STRIDE
+                if pillars[j, RADAR_COUNT] == 0 and pillars[j, STANDING] == 0:
+                    ground[row, column] = True
+                    continue
                 active[row, column] = True
-                if pillars[j, RADAR_COUNT] > 0 or (pillars[j, STANDING] > 0 and pillars[j, BOTTOM] < OVERHEAD_M / 2):
+                top, left = max(row - GROUND_CELLS, 0), max(column - GROUND_CELLS, 0)
+                near[top : row + GROUND_CELLS + 1, left : column + GROUND_CELLS + 1] = True
+                if pillars[j, RADAR_COUNT] > 0 or pillars[j, BOTTOM] < OVERHEAD_M / 2:
                     active[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = True
                     for step in range(2, BEHIND_CELLS + 1):
                         u = (x + 0.5) / STRIDE + step * pillars[j, RAY_X]
                         v = (y + 0.5) / STRIDE + step * pillars[j, RAY_Y]
                         if 0 <= u < side and 0 <= v < side:
                             active[int(u), int(v)] = True
-    return active
+    return active | (ground & near)
 
 
 @njit(cache=True, nogil=True)

@@ -17,10 +17,16 @@ def active(points, returns=0):
     return {(x - 20, y - 20) for x, y in np.argwhere(cells.active_cells(*found)).tolist()}
 
 
-def test_cells_are_active_beside_and_behind_what_stands_and_only_under_the_rest():
+def test_cells_are_active_beside_and_behind_what_stands_and_only_under_a_roof():
     beside_and_behind = {(x, y) for x in (9, 10, 11) for y in (-1, 0, 1)} | {(x, 0) for x in range(12, 16)}
     assert active([[5.1, 0.1, 1]]) == active([[5.1, 0.1, 0]], returns=1) == beside_and_behind
-    assert active([[5.1, 0.1, 0]]) == active([[5.1, 0.1, 3]]) == {(10, 0)}
+    assert active([[5.1, 0.1, 3]]) == {(10, 0)}
+
+
+def test_bare_ground_is_active_only_near_what_stands():
+    ground = [[5.1, y, 0] for y in (-1.6, -1.4, 1.9, 2.1)]
+    assert active(ground) == set()
+    assert active([*ground, [5.1, 0.1, 3]]) == {(10, -3), (10, 0), (10, 3)}
 
 
 @pytest.mark.slow

@@ -99,6 +99,17 @@ __device__ void activate(float* grid, int side, int row, int column) {
     if (0 <= row && row < across && 0 <= column && column < across) skipped(grid, side, row, column) = 0;
 }
 
+__device__ bool stands(const float* pillar) { return pillar[pillars::STANDING] > 0 || pillar[pillars::RADAR_COUNT] > 0; }
+
+__device__ bool near_what_stands(const float* grid, int side, int row, int column) {
+    using namespace cells;
+    int found = 0;
+    for (int x = max(row - GROUND_CELLS, 0) * STRIDE; x < min((row + GROUND_CELLS + 1) * STRIDE, side); x++)
+        for (int y = max(column - GROUND_CELLS, 0) * STRIDE; y < min((column + GROUND_CELLS + 1) * STRIDE, side); y++)
+            found |= stands(grid + (x * side + y) * pillars::CHANNELS);
+    return found;
+}
+
 KERNEL activate_cells(int side, float* grid) {
     using namespace pillars;
     FOR_EACH(i, side * side) {
@@ -106,7 +117,7 @@ KERNEL activate_cells(int side, float* grid) {
         bool radar = pillar[RADAR_COUNT] > 0;
         if (pillar[OCCUPIED] == 0 && !radar) continue;
         int x = i / side, y = i % side, row = x / cells::STRIDE, column = y / cells::STRIDE;
-        activate(grid, side, row, column);
+        if (stands(pillar) || near_what_stands(grid, side, row, column)) activate(grid, side, row, column);
         if (!radar && !(pillar[STANDING] > 0 && pillar[BOTTOM] < cells::OVERHEAD_M / 2)) continue;
         for (int k = 0; k < 9; k++) activate(grid, side, row + k / 3 - 1, column + k % 3 - 1);
         for (int step = 2; step <= cells::BEHIND_CELLS; step++)  // in doubles, to land in the CPU's very cell
