@@ -70,7 +70,7 @@ def warm_up_depth() -> None:
         ground_plane=np.array([0, -1, 0, 2.0]),
         stereo=StereoImages(grey, grey, intrinsics, 0.5),
     )
-    blank_ground(depth)
+    blank_ground(depth, floor_and_wall > 0)
     frame = replace(_frame(), depths=(depth,))
     ObstacleFinder(Rig()).find(Detections(frame, Boxes.of([], []), ("lidar",), ()))
 
