@@ -182,6 +182,8 @@ class ImageBoxes:
     corners_px: Array  # (N, 4): left, top, right, bottom
     scores: Array  # (N, classes)
     solids: Array | None = None  # (N, 0 or more): the monocular head's codes, which only its detector reads
+    parts: Array | None = None  # (rows, columns, channels): feature maps, to be pooled over regions of the image
+    cell_px: Array | None = None  # the width and height of their cells
 
 
 @dataclass(frozen=True, eq=False)

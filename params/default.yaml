@@ -7,7 +7,7 @@
     boxes_topic: ""               # another detector's Detection3DArray or DetectedObjects, in place of our proposals
     backend: auto                 # auto, tensorrt, onnxruntime or torch
     precision: auto               # auto, fp32, fp16 or int8
-    stages: early,late,radar,monocular   # the fusion stages to use; there is also cascade
+    stages: early,feature,late,radar,monocular   # the fusion stages to use; there is also cascade
     min_score: 0.4
     range_m: 70.0                 # ahead, behind and to each side; the work grows with its square
     autoware: shadow              # detections, tracks or predictions: also publish that on Autoware's own topic

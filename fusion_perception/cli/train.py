@@ -28,6 +28,9 @@ def train(
         float | None,
         Option(min=0.25, max=4, help="Of the fusion network. Where it differs from --from's, that pack is distilled."),
     ] = None,
+    prune: Annotated[
+        float, Option(min=0, max=0.75, help="The share of channels to take from --from's camera network, to distil it.")
+    ] = 0,
     own_class: Annotated[
         list[str] | None, Option(help="A class of the labels to learn, as NAME or NAME=LIKE. Repeatable.")
     ] = None,
@@ -85,6 +88,7 @@ def train(
         start=start,
         networks=tuple(name for name in NETWORKS if name in named) or None,
         width=width,
+        pruned_share=prune,
         replay_share=rehearsal,
         rounds=rounds,
         minutes=minutes,

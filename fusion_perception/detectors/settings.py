@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field
 from fusion_perception.files import Strict
 from fusion_perception.runtime import Backend, Precision
 
-STAGES = ("early", "cascade", "late", "radar", "monocular")
-DEFAULT_STAGES = "early,late,radar,monocular"  # the cascade costs time and has not been measured to add anything
+STAGES = ("early", "cascade", "feature", "late", "radar", "monocular")
+DEFAULT_STAGES = "early,feature,late,radar,monocular"  # the cascade costs time, and has shown no gain
 RANGE_M = (10.0, 120.0)  # least and most
 DEFAULT_RANGE_M = 70.0
 WEAK_SHARE = 0.5  # boxes down to this part of min_score are handed to the tracker

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any
 
 import onnxruntime
 
@@ -24,12 +25,13 @@ class OnnxNetwork:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # Shapes differ from frame to frame. A plan would be kept for each.
         options.enable_mem_pattern = False
+        options.enable_cpu_mem_arena = False  # each network would keep what its largest input took
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._names = [given.name for given in self._session.get_inputs()]
 
-    def __call__(self, *inputs: Array) -> Array:
-        output: Array = self._session.run(None, dict(zip(self._names, inputs, strict=True)))[0]
-        return output
+    def __call__(self, *inputs: Array) -> Any:
+        values = self._session.run(None, dict(zip(self._names, inputs, strict=True)))
+        return tuple(values) if values[1:] else values[0]
 
     def outputs(self, *inputs: Array) -> dict[str, Array]:
         """All of them, by name and in the graph's order."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -20,7 +21,7 @@ class TorchNetwork:
         self._device = "cuda" if not on_cpu and torch.cuda.is_available() else "cpu"
         self._module = module.to(self._device).eval()
 
-    def __call__(self, *inputs: Array) -> Array:
+    def __call__(self, *inputs: Array) -> Any:
         with true_fp32():
-            output: Array = self._module(*(torch.from_numpy(part).to(self._device) for part in inputs)).cpu().numpy()
-        return output
+            output = self._module(*(torch.from_numpy(part).to(self._device) for part in inputs))
+        return tuple(part.cpu().numpy() for part in output) if isinstance(output, tuple) else output.cpu().numpy()

@@ -13,6 +13,7 @@ from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.iou import areas, shared_areas
 from fusion_perception.training.crop_pool import draw
 from fusion_perception.training.pictures import SOLID_TARGET, Picture
+from fusion_perception.training.region_samples import region_targets
 
 HEIGHT = 224
 WIDTH = 320
@@ -51,7 +52,8 @@ class CameraSamples:
             crop = _over(_painted(image, picture, warp), frame, lower)
         else:
             crop = _painted(image, picture, warp)
-        return {"image": _recoloured(image, rng).transpose(2, 0, 1), **_targets(crop)}
+        targets = _targets(crop) | region_targets(crop, (WIDTH, HEIGHT), rng)
+        return {"image": _recoloured(image, rng).transpose(2, 0, 1), **targets}
 
     def _draw(self, rng: np.random.Generator) -> tuple[Picture, Array]:
         """With the affine map from its pixels to the crop's."""

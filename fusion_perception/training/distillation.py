@@ -8,11 +8,21 @@ from torch.nn import functional
 
 from fusion_perception.detectors.pillar_fusion.bev import CODE, FORWARD, LOG_SIZE
 from fusion_perception.detectors.pillar_fusion.cells import Cells
+from fusion_perception.detectors.pillar_fusion.networks.camera import Maps as CameraMaps
 from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, Maps, SparseFusion
 
 MIN_HEAT = 0.12  # the box code matters at cells whose heat is above this
 HEAT_WEIGHT = 2.0
 CODE_WEIGHT = 2.0
+FEATURE_WEIGHTS = (3.0, 3.0, 12.0)  # of the camera network's maps, from the shallowest to the one under its heads
+
+
+def camera_distillation_loss(maps: CameraMaps, theirs: CameraMaps) -> Tensor:
+    """Pruning leaves these feature maps whole, and they tell far more of each image than its boxes do."""
+    loss = heat_distillation_loss(maps.logits, theirs.logits)
+    for weight, own, wanted in zip(FEATURE_WEIGHTS, maps.features, theirs.features, strict=True):
+        loss = loss + weight * functional.mse_loss(own.float(), wanted.float()) / wanted.float().var()
+    return loss
 
 
 def fusion_distillation_loss(

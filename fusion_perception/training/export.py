@@ -99,6 +99,7 @@ def export_pack(source: str, out: Path) -> None:
             width=run.width,
             own_classes=own_classes,
             late=run.late,
+            feature=run.feature,
             scores=contents.scores,
         )
         write_yaml(card, scratch / CARD)
@@ -110,7 +111,7 @@ def _from_run(folder: Path) -> _Contents:
         raise PerceptionError(f"{folder} has not reached the refiner of its last round yet. Let `train` run on.")
     run = read_yaml(RunFile, checkpoints / RUN_FILE)
     if (checkpoints / LATE_FILE).exists():
-        run = run.model_copy(update={"late": read_yaml(LateFile, checkpoints / LATE_FILE).weights})
+        run = run.model_copy(update=read_yaml(LateFile, checkpoints / LATE_FILE).by_stage)
     networks = {}
     for role, earlier_steps in run.steps.items():
         module = new_module(role, run.width)
@@ -151,6 +152,7 @@ def _from_pack(name: str) -> _Contents:
         origin=card.origin,
         steps={},
         late=card.late,
+        feature=card.feature,
         calibration=card.calibration,
         radar=card.radar,
         width=card.width,

@@ -126,8 +126,9 @@ def export_with_camera(pack: PillarFusionPack, name: str, out: Path, report: Cal
     with staged(out) as scratch:
         for file_name, data in (kept | {file.name: graph}).items():
             (scratch / file_name).write_bytes(data)
-        # The scores were measured with the other camera.
-        write_yaml(pack.card.model_copy(update={"camera": camera, "origin": origin, "scores": {}}), scratch / CARD)
+        # The scores were measured with the other camera, and only that gave features to pool.
+        changes = {"camera": camera, "origin": origin, "scores": {}, "feature": None}
+        write_yaml(pack.card.model_copy(update=changes), scratch / CARD)
 
 
 def _graph(detector: HubDetector, name: str) -> bytes:

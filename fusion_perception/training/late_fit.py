@@ -1,4 +1,4 @@
-"""Fits the late stage on held-out frames, where neither network knows the answer by heart."""
+"""Fits the late and feature stages on held-out frames, where neither network knows the answer by heart."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from fusion_perception.detectors.pillar_fusion.bev import grid_side
 from fusion_perception.detectors.pillar_fusion.classifier import Classifier
 from fusion_perception.detectors.pillar_fusion.finder import Measurements
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES, channels_of
-from fusion_perception.detectors.pillar_fusion.late import FEATURES, features
+from fusion_perception.detectors.pillar_fusion.late import FEATURES, LATE_FEATURES, features
 from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
 from fusion_perception.detectors.pillar_fusion.stages import Stages
 from fusion_perception.detectors.settings import DEFAULT_RANGE_M, STAGES
@@ -26,6 +26,7 @@ from fusion_perception.geometry.ground import find_ground
 from fusion_perception.geometry.iou import areas, paired_box_iou, shared_areas
 from fusion_perception.geometry.projection import project_boxes
 from fusion_perception.recordings.sample import Sample
+from fusion_perception.training.run_folder import LateFile
 
 MAX_FRAMES = 200
 MIN_OBJECTS = 100
@@ -36,14 +37,18 @@ MANY_BEAMS = 48
 THINNING = 4
 
 
-def fit_late(pack: PillarFusionPack, samples: Sequence[Sample]) -> tuple[float, ...] | None:
+def fit_late(pack: PillarFusionPack, samples: Sequence[Sample]) -> LateFile | None:
     """None where the frames show too few objects."""
     finder = cpu_finder(pack, "auto", grid_side(DEFAULT_RANGE_M))
     classifier = Classifier.of(finder.read_windows, pack.card.calibration)
     stages = Stages(finder, finder.networks["refiner"], None, STAGES, lambda _: None, classifier=classifier)
     chosen = samples[:: len(samples) // MAX_FRAMES + 1]
     rows = np.vstack([np.zeros((0, 2 + FEATURES)), *(part for sample in chosen for part in _rows(stages, sample))])
-    return fit_weights(rows) if (rows[:, 0] > 0).sum() >= MIN_OBJECTS else None
+    if (rows[:, 0] > 0).sum() < MIN_OBJECTS:
+        return None
+    pools = (rows[:, 2 + LATE_FEATURES] > 0).any()  # a camera network without that head speaks for no box
+    late = fit_weights(rows[:, : 2 + LATE_FEATURES])
+    return LateFile(format_version=1, weights=late, feature=fit_weights(rows) if pools else None)
 
 
 def fit_weights(rows: Array) -> tuple[float, ...]:
@@ -97,7 +102,7 @@ def _rows(stages: Stages, sample: Sample) -> Iterator[Array]:
         drawn, shown = project_boxes(boxes, detections_2d.intrinsics, detections_2d.camera_from_cloud)
         unlabelled = shared_areas(drawn, sample.labels.dont_care).sum(axis=1) > 0.3 * areas(drawn)
         judged = (worth > 0) | (np.isfinite(worth) & (shown > 0.5) & ~unlabelled)
-        yield np.column_stack([worth, boxes.score, features(agreement, look.support)])[judged]
+        yield np.column_stack([worth, boxes.score, features(boxes, agreement, look.support)])[judged]
 
 
 def _worth(boxes: Boxes, truth: Boxes) -> Array:

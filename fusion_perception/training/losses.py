@@ -13,11 +13,14 @@ from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetw
 from fusion_perception.detectors.pillar_fusion.networks.layers import at_cells
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
 from fusion_perception.detectors.pillar_fusion.refiner_groups import GROUP_POINTS
+from fusion_perception.detectors.pillar_fusion.regions import PARTS
 from fusion_perception.training.distillation import (
+    camera_distillation_loss,
     fusion_distillation_loss,
     heat_distillation_loss,
     refiner_distillation_loss,
 )
+from fusion_perception.training.region_samples import NOTHING, ON_OBJECTS, UNSURE
 from fusion_perception.training.replay import REPLAYED
 
 # GT sampling makes trucks, people and riders far more common than they are on a street. So that scores still hold
@@ -27,10 +30,41 @@ CLASSIFIER_CODE_WEIGHTS = (1.0, 1.0, 0.3, 0.3, 0.3, 0.08, 0.08)  # offset, log s
 
 
 def camera_loss(
-    network: CameraNetwork, teacher: CameraNetwork | None, lacking: list[int], batch: dict[str, Tensor]
+    network: CameraNetwork, teacher: CameraNetwork | None, lacking: list[int], distils: bool, batch: dict[str, Tensor]
 ) -> Tensor:
     """For the classes that the labels lack, the teacher's heat stands in."""
-    logits, reach, _ = network.maps(batch["image"].float())
+    maps = network.maps(batch["image"].float())
+    counted = batch["counted"].repeat(1, maps.logits.shape[1], 1, 1)
+    counted[:, lacking] = 0
+    loss = focal_loss(maps.logits, batch["heat"], counted) + 4 * _image_box_loss(maps.log_reach, batch)
+    if maps.parts is not None:
+        loss = loss + _region_loss(maps.parts, lacking, batch)
+    if teacher is None:
+        return loss
+    with torch.no_grad():
+        theirs = teacher.maps(batch["image"].float())
+    if distils:
+        return loss + camera_distillation_loss(maps, theirs)
+    return loss + heat_distillation_loss(maps.logits[:, lacking], theirs.logits[:, lacking])
+
+
+def _region_loss(parts: Tensor, lacking: list[int], batch: dict[str, Tensor]) -> Tensor:
+    """Nothing has log odds of 0. Of the regions that show nothing, only the hardest count, as a LiDAR's would be."""
+    classes = parts.shape[1] // PARTS
+    rows = parts.float().permute(0, 2, 3, 1).reshape(len(parts), -1, classes)
+    points = batch["parts"].flatten(1)[..., None].expand(-1, -1, classes)
+    logits = rows.gather(1, points).view(-1, batch["parts"].shape[2], classes).mean(dim=1)
+    logits = logits.index_fill(1, batch["shows"].new_tensor(lacking), -1e4)
+    shows = batch["shows"].flatten()
+    shows = shows.masked_fill(torch.isin(shows, shows.new_tensor(lacking)), UNSURE)
+    each = functional.cross_entropy(functional.pad(logits, (0, 1)), shows, ignore_index=UNSURE, reduction="none")
+    count = len(parts) * ON_OBJECTS
+    hardest = (each * (shows == NOTHING)).topk(count).values
+    return ((each * (shows != NOTHING)).sum() + hardest.sum()) / count
+
+
+def _image_box_loss(reach: Tensor, batch: dict[str, Tensor]) -> Tensor:
+    """The generalised IoU's."""
     cells = batch["weight"].flatten().nonzero()[:, 0]
     weight = batch["weight"].flatten()[cells]
     wanted = at_cells(batch["reach"], cells)
@@ -42,15 +76,8 @@ def camera_loss(
     shared = area(torch.minimum(got, wanted))
     hull = area(torch.maximum(got, wanted))
     union = area(got) + area(wanted) - shared
-    box_loss = ((2 - shared / union - union / hull) * weight).sum() / weight.sum().clamp(min=1)
-    if teacher is None:
-        return focal_loss(logits, batch["heat"], batch["counted"]) + 4 * box_loss
-    with torch.no_grad():
-        theirs = teacher.maps(batch["image"].float()).logits[:, lacking]
-    counted = batch["counted"].repeat(1, logits.shape[1], 1, 1)
-    counted[:, lacking] = 0
-    distillation = heat_distillation_loss(logits[:, lacking], theirs)
-    return focal_loss(logits, batch["heat"], counted) + 4 * box_loss + distillation
+    loss: Tensor = ((2 - shared / union - union / hull) * weight).sum() / weight.sum().clamp(min=1)
+    return loss
 
 
 def monocular_loss(head: torch.nn.Module, features: Tensor, target: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ from fusion_perception.training import classifier_samples, losses, replay, worke
 from fusion_perception.training.augment import Augmenter
 from fusion_perception.training.camera_errors import CameraErrors
 from fusion_perception.training.camera_samples import CameraSamples
-from fusion_perception.training.checkpoint import load_checkpoint
+from fusion_perception.training.checkpoint import Position, load_checkpoint, save_checkpoint
 from fusion_perception.training.classifier_samples import ClassifierSamples
 from fusion_perception.training.data import TrainingData, frame_weights, group_weights, spread, with_images
 from fusion_perception.training.fusion_samples import FusionSamples
@@ -42,6 +42,7 @@ from fusion_perception.training.monocular_samples import MonocularSamples
 from fusion_perception.training.own_classes import NamerSamples, as_proposed, as_standard
 from fusion_perception.training.pictures import Picture
 from fusion_perception.training.plan import Plan
+from fusion_perception.training.pruning import prune
 from fusion_perception.training.refiner_samples import RefinerSamples
 from fusion_perception.training.run_folder import RunFile, samples_file
 from fusion_perception.training.scene_mix import SceneMix
@@ -81,11 +82,15 @@ class Objectives:
     report: Callable[[str], None]
 
     def camera(self) -> Objective:
-        network = CameraNetwork()
-        teacher = self._teacher("camera") if self._lacking else None
+        network = self._loaded("camera", CameraNetwork())
+        prunes = self.plan.pruned_share > 0
+        teacher = self._teacher("camera") if prunes or self._lacking else None
         images = self._taught_images() if self.image_sets else CameraSamples(*self._pictures)
-        self._keep_for_int8("camera", list(images.batch(np.random.default_rng(0), 1, CALIBRATION_BATCHES)["image"]))
-        return Objective(network, partial(losses.camera_loss, network, teacher, self._lacking), images.batch)
+        samples = images.batch(np.random.default_rng(0), 1, CALIBRATION_BATCHES)["image"]
+        self._keep_for_int8("camera", list(samples))
+        if prunes:
+            self._prune(network, samples)
+        return Objective(network, partial(losses.camera_loss, network, teacher, self._lacking, prunes), images.batch)
 
     def monocular(self) -> Objective:
         head = monocular_head()
@@ -151,6 +156,18 @@ class Objectives:
         if not samples.present.all():  # the classes that this data lacks need the layers under their own as they are
             network.requires_grad_(False).classes[1].requires_grad_(True)
         return Objective(network, partial(losses.namer_loss, network), samples.batch)
+
+    def _prune(self, network: CameraNetwork, images: Array) -> None:
+        """Once, into the run's first checkpoint."""
+        path = self.checkpoints / "camera.pt"
+        is_whole = not load_checkpoint(path, None).steps and network.size == self._teacher("camera").size
+        workers.wait()
+        if workers.rank() == 0 and is_whole:
+            prune(network, self.plan.pruned_share, torch.from_numpy(images).float())
+            save_checkpoint(path, Position(0, 0.0), network)
+        workers.wait()
+        load_checkpoint(path, network)
+        network.requires_grad_(True)
 
     def _as_proposed(self, samples: list[Sample]) -> list[Sample]:
         return [as_proposed(sample, self.run.own_classes) for sample in samples]

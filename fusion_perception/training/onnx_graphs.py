@@ -22,10 +22,10 @@ from fusion_perception.detectors.pillar_fusion.gpu.batching import Batched
 from fusion_perception.detectors.pillar_fusion.gpu.layouts import MAX_CAMERAS
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
 from fusion_perception.detectors.pillar_fusion.networks.fusion import FusionNetwork, SparseFusion
-from fusion_perception.detectors.pillar_fusion.pack import INPUT, INPUT_SHAPES, OUTPUT, Role
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, INPUT_SHAPES, OUTPUT, PARTS_OUTPUT, Role
 from fusion_perception.errors import PerceptionError
 from fusion_perception.geometry.arrays import Array
-from fusion_perception.runtime import ExactPrecision
+from fusion_perception.runtime import ExactPrecision, each_output
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
 from fusion_perception.training.precisions import AtPrecision
 
@@ -110,7 +110,7 @@ def _signature(role: Role, batched: bool = False) -> Signature:
 
 
 def whole_graph(module: torch.nn.Module, name: str, signature: Signature) -> bytes:
-    """Of any module with one output."""
+    """With its own copy of the weights, checked against the module."""
     model = _export(module, signature, {}, VERSIONS)
     onnx.checker.check_model(model)
     data = bytes(model.SerializeToString())
@@ -132,7 +132,7 @@ def _export(
             module,
             inputs,
             input_names=[*signature.traced, *matrices],
-            output_names=[OUTPUT],
+            output_names=[OUTPUT, PARTS_OUTPUT],
             dynamic_shapes=(free,) if matrices else free,
             opset_version=opset,
             optimize=False,
@@ -170,11 +170,12 @@ def _link(graph: onnx.GraphProto, weights: Path) -> None:
 def _check(network: OnnxNetwork, module: torch.nn.Module, name: str, probe: Sequence[Array], exact: bool) -> None:
     """Below fp32, noise ranks its peaks in another order. Only the shape of the rows can be compared then."""
     with torch.inference_mode():
-        expected = module(*map(torch.from_numpy, probe)).numpy()
-    got = network(*probe)
-    whole = got.shape == expected.shape and np.isfinite(got).all()
-    if not whole or (exact and not np.allclose(got[0], expected[0], rtol=1e-2, atol=1e-2)):
-        raise PerceptionError(
-            f"The exported {name} network's first row is {got[0]}, where torch gives {expected[0]}. "
-            "Check the training loss, and the versions of torch and onnxscript."
-        )
+        outputs = each_output(module(*map(torch.from_numpy, probe)))
+    for got, output in zip(each_output(network(*probe)), outputs, strict=True):
+        expected = output.numpy()
+        whole = got.shape == expected.shape and np.isfinite(got).all()
+        if not whole or (exact and not np.allclose(got[0], expected[0], rtol=1e-2, atol=1e-2)):
+            raise PerceptionError(
+                f"The exported {name} network's first row is {got[0]}, where torch gives {expected[0]}. "
+                "Check the training loss, and the versions of torch and onnxscript."
+            )

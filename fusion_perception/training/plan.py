@@ -24,6 +24,7 @@ class Plan:
     start: str | None
     networks: tuple[str, ...] | None  # None stands for those that the data can teach
     width: float | None
+    pruned_share: float  # of the camera network's channels
     replay_share: float
     rounds: int
     minutes: float

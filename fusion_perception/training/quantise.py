@@ -75,7 +75,7 @@ def _pad_in_integers(graph: onnx.GraphProto) -> None:
             pad.input[:] = [away.input[0], pad.input[1], away.input[2]]
             pad.output[0] = back.output[0]
             graph.node.remove(back)
-    needed = {name for node in graph.node for name in node.input} | {OUTPUT}
+    needed = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}
     for node in [node for node in graph.node if not needed & set(node.output)]:
         graph.node.remove(node)
     for weight in [weight for weight in graph.initializer if weight.name not in needed]:

@@ -34,7 +34,7 @@ from fusion_perception.training.late_fit import fit_late
 from fusion_perception.training.loop import Schedule, describe_device, fit
 from fusion_perception.training.objectives import Objectives
 from fusion_perception.training.plan import Plan
-from fusion_perception.training.run_folder import CHECKPOINTS, LATE_FILE, LateFile, RunFile, claim, read_run, write_run
+from fusion_perception.training.run_folder import CHECKPOINTS, LATE_FILE, RunFile, claim, read_run, write_run
 from fusion_perception.training.scenes import load_crops
 from fusion_perception.training.small_objects import load_small_objects
 from fusion_perception.training.start import lay_checkpoints, origin_of
@@ -51,6 +51,7 @@ LEARNING_RATES = {
     "namer": 1e-3,
 }
 FINE_TUNING_RATE_SHARE = 0.4
+RECOVERY_RATE = 2.5e-3  # of a pruned camera network
 MAX_SCORED_FRAMES = 100
 Report = Callable[[str], None]
 
@@ -106,6 +107,7 @@ def train_round(
         origin=origin_of(sources, summary, plan.command, parent, new_camera),
         steps={role: earlier.get(role, 0) for role in ROLES if role in earlier or role in networks},
         late=parent.card.late if parent else None,
+        feature=parent.card.feature if parent else None,
         calibration=parent.card.calibration if parent else {},
         radar=learns_radar or bool(parent and parent.knows_radar),
         width=width,
@@ -117,7 +119,7 @@ def train_round(
     torch.manual_seed(0)  # all processes must begin with the same weights
     if workers.rank() == 0:
         claim(out, run, parent_is_shipped=parent is not None and parent.folder.parent == shipped("models"))
-        lay_checkpoints(checkpoints, run, parent, networks)
+        lay_checkpoints(checkpoints, run, parent, networks, plan.pruned_share > 0)
     workers.wait()
 
     own_share = replace(data, train=_share_of_this_process(data.train, plan.max_frames, report))
@@ -135,13 +137,15 @@ def train_round(
             continue
         steps = sum(count for role, count in run.steps.items() if role == name.replace("monocular", "camera"))
         starts_afresh = not steps or (name == "fusion" and reshaped) or (name == "monocular" and not path.exists())
-        rate = LEARNING_RATES[name]
-        if not starts_afresh:
+        recovers = name == "camera" and plan.pruned_share > 0
+        rate = RECOVERY_RATE if recovers else LEARNING_RATES[name]
+        if not (starts_afresh or recovers):
             # A short run has no time to recover from a high rate.
             rate *= FINE_TUNING_RATE_SHARE * min(minutes / 60, 1) ** 0.5
-        replays = not starts_afresh and plan.replay_share > 0
+        replays = not (starts_afresh or recovers) and plan.replay_share > 0
         keeps_names = name == "namer" and bool(parent and parent.likes)
-        schedule = Schedule(minutes, rate, steps, name != "camera", plan.loaders, keeps_norms=replays or keeps_names)
+        muon = name != "camera" or recovers  # it would wash out what the backbone knows, were there no teacher
+        schedule = Schedule(minutes, rate, steps, muon, plan.loaders, keeps_norms=replays or keeps_names)
         objective = getattr(objectives, name)()
         fit(objective.network, objective.loss, objective.batches, schedule, path, partial(progress, name, minutes))
     if workers.rank() == 0:
@@ -163,6 +167,14 @@ def _share_of_this_process(samples: list[Sample], max_frames: int, report: Repor
 
 def _networks(plan: Plan, data: TrainingData, parent: PillarFusionPack | None, reshaped: bool) -> tuple[str, ...]:
     pictured = any(sample.labels and len(sample.labels.boxes) for sample in with_images(data.train))
+    if plan.pruned_share:
+        if not (parent and parent.card.camera and pictured and "camera" in (plan.networks or ("camera",))):
+            raise PerceptionError(
+                "--prune needs a pack with a camera network in --from, training images that show objects, "
+                "and camera among any --networks."
+            )
+        if plan.networks is None:
+            return ("camera", "monocular", "fusion") if reshaped else ("camera", "monocular")
     if plan.networks is None:
         if reshaped or (parent and all(sample.source.by_model for sample in data.train)):
             return ("fusion",)  # the others would learn little but their own mistakes
@@ -188,8 +200,8 @@ def _finish(data: TrainingData, first: PillarFusionPack | None, out: Path, curve
     # Pseudo-labels were chosen by the cameras' agreement, so they cannot tell what that is worth.
     checked = [own_classes.as_proposed(s, pack.likes) for s in with_images(data.held_out) if not s.source.by_model]
     if pack.card.camera and checked and (late := fit_late(pack, checked)):
-        write_yaml(pack.card.model_copy(update={"late": late}), out / CARD)
-        write_yaml(LateFile(format_version=1, weights=late), out / CHECKPOINTS / LATE_FILE)
+        write_yaml(pack.card.model_copy(update=late.by_stage), out / CARD)
+        write_yaml(late, out / CHECKPOINTS / LATE_FILE)
     if not data.held_out:
         report("warning: there are too few frames to hold any out, so the pack has no scores.")
         return

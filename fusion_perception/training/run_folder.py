@@ -21,6 +21,7 @@ class RunFile(Strict):
     origin: Origin
     steps: dict[Role, int]  # that the networks had when the run began. A pack without a camera has none for that.
     late: tuple[float, ...] | None = None  # the late stage's weights then
+    feature: tuple[float, ...] | None = None
     calibration: Calibration = {}
     radar: bool = True
     width: Width = 1.0
@@ -31,6 +32,12 @@ class RunFile(Strict):
 class LateFile(Strict):
     format_version: Literal[1]
     weights: tuple[float, ...]
+    feature: tuple[float, ...] | None = None
+
+    @property
+    def by_stage(self) -> dict[str, tuple[float, ...] | None]:
+        """As a card and a run's file name them."""
+        return {"late": self.weights, "feature": self.feature}
 
 
 def samples_file(checkpoints: Path, role: Role) -> Path:

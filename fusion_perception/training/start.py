@@ -10,7 +10,7 @@ from safetensors.torch import load
 
 from fusion_perception.detectors.pack import Origin, TrainingRun, all_terms
 from fusion_perception.detectors.pillar_fusion.modules import load_module, new_module
-from fusion_perception.detectors.pillar_fusion.networks.camera import BACKBONE, CameraNetwork
+from fusion_perception.detectors.pillar_fusion.networks.camera import BACKBONE, CameraNetwork, RegionHead
 from fusion_perception.detectors.pillar_fusion.networks.refiner import RefinerNetwork
 from fusion_perception.detectors.pillar_fusion.pack import PillarFusionPack
 from fusion_perception.recordings.sample import Source
@@ -30,7 +30,7 @@ def origin_of(used: list[Source], summary: str, command: str, parent: PillarFusi
 
 
 def lay_checkpoints(
-    checkpoints: Path, run: RunFile, parent: PillarFusionPack | None, networks: Collection[str]
+    checkpoints: Path, run: RunFile, parent: PillarFusionPack | None, networks: Collection[str], prunes: bool
 ) -> None:
     """Writes the first checkpoint of each network that has none yet."""
 
@@ -42,9 +42,13 @@ def lay_checkpoints(
         module = new_module(role, run.width)
         if parent and role in parent.roles:
             old = load_module(parent, role)
-            if isinstance(old, CameraNetwork) and old.monocular:  # the head trains by itself
-                lay("monocular", old.monocular)
+            if isinstance(old, CameraNetwork):
+                if old.monocular:  # the head trains by itself
+                    lay("monocular", old.monocular)
                 old.monocular = None
+                if prunes:  # a run that long can teach the head as well
+                    old.regions = old.regions or RegionHead()
+                module = old
             take_over(module, old.state_dict())
             untouched = role not in networks and (role != "camera" or "monocular" not in networks)
             kept = kept_file(checkpoints, role)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from fusion_perception.detectors.imported.card import ImportedCard
 from fusion_perception.detectors.pack import Pack
 from fusion_perception.detectors.pillar_fusion.backends import UNUSABLE
@@ -56,7 +58,7 @@ class Session:
                 return self._gpu(inputs)
             except GpuError as error:
                 self.diagnostics = (gpu_lost(error),)
-        return self._cpu(inputs)
+        return np.asarray(self._cpu(inputs))
 
 
 def _on_gpu(card: ImportedCard, pack: Pack, precision: Precision, report: Callable[[str], None]) -> tuple[Network, str]:

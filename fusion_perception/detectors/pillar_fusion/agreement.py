@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from fusion_perception.detectors.pillar_fusion.heads import channels_of
 from fusion_perception.detectors.pillar_fusion.painting import Detections2D
+from fusion_perception.detectors.pillar_fusion.regions import pooled_logits
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 from fusion_perception.geometry.iou import areas, iou_2d, shared_areas
@@ -43,6 +44,7 @@ class Agreement:
     best_score: Array  # and for any class
     plain: Array  # 1 where the camera could hardly miss it, down to 0 where it is out of view, hidden or tiny
     seen: Array
+    pooled: Array  # (N, classes): log odds from the image features under its projection
     believed: bool  # False for a camera that is dark, blocked, stale or badly calibrated
 
 
@@ -70,7 +72,7 @@ def compare(boxes: Boxes, detections_2d: Detections2D, sound: bool = False) -> A
     large = np.interp((drawn[:, 3] - drawn[:, 1]) / detections_2d.intrinsics.fy, (SMALL_RAD, CLEAR_RAD), (0, 1))
     plain = large * shown * (1 - hidden.clip(max=1))
     believed = _believed(drawn[solid], (plain * boxes.score)[solid], detections_2d, sound)
-    return Agreement(partner, overlap, score, best_score, plain, shown > 0, believed)
+    return Agreement(partner, overlap, score, best_score, plain, shown > 0, pooled_logits(found, drawn), believed)
 
 
 def _believed(drawn: Array, weight: Array, detections_2d: Detections2D, sound: bool) -> bool:

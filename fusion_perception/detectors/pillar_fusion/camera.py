@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from fusion_perception.frames import ImageBoxes
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.resampling import resampled
-from fusion_perception.runtime import Network
+from fusion_perception.runtime import Network, each_output
 
 FOCAL_PX = 480.0  # images are resampled to this focal length, so that size tells distance on any lens
 STRIDE = 8
@@ -51,7 +51,7 @@ class Framing:
             plane[:height, :width] = colour
         return padded
 
-    def read(self, found: Array) -> ImageBoxes:
+    def read(self, found: Array, parts: Array | None = None) -> ImageBoxes:
         """The network's rows as boxes in the original's pixels."""
         found = found[found[:, 1] >= MIN_SCORE]
         row, column = np.divmod(found[:, 0], self.padded[0] // STRIDE)
@@ -60,9 +60,16 @@ class Framing:
         corners = np.clip(corners * np.tile(np.divide(self.original, self.resampled), 2), 0, self.original * 2)
         rectangles = np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
         kept = np.array(cv2.dnn.NMSBoxes(rectangles.tolist(), found[:, 1].tolist(), 0, MAX_OVERLAP), int)
-        return ImageBoxes(corners[kept], found[kept, SCORES], found[kept, SOLID])
+        return self.with_parts(ImageBoxes(corners[kept], found[kept, SCORES], found[kept, SOLID]), parts)
+
+    def with_parts(self, found: ImageBoxes, parts: Array | None) -> ImageBoxes:
+        """`parts` is a batch of one, which may be larger than this image's own maps."""
+        if parts is None:
+            return found
+        own = parts[0, : self.padded[1] // STRIDE, : self.padded[0] // STRIDE].copy()
+        return replace(found, parts=own, cell_px=STRIDE * np.divide(self.original, self.resampled))
 
 
 def find_image_boxes(network: Network, image: Array, framing: Framing) -> ImageBoxes:
     """2D boxes in the pixels of this RGB image."""
-    return framing.read(network(framing.fill(image)))
+    return framing.read(*each_output(network(framing.fill(image))))

@@ -56,7 +56,8 @@ class PillarFusionDetector:
         side = grid_side(settings.range_m)
         self._finder = finder or load_finder(pack, settings.backend, settings.precision, side, report)
         names = set(settings.stages.split(","))
-        late = np.array(pack.card.late) if pack.card.late else None
+        weights = ("feature" in names and pack.card.feature) or ("late" in names and pack.card.late)
+        late = np.array(weights) if weights else None
         if not pack.card.camera:
             names -= CAMERA_STAGES
             report(f"The pack {settings.model} has no camera network, so images add nothing to its boxes.")

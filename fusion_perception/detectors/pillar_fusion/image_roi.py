@@ -80,4 +80,4 @@ class ImageRoi:
         cut_below = corners[:, 3] > intrinsics.height - margin
         corners[:, 1] = np.where(cut_above, 0, corners[:, 1] + self.top_px)
         corners[:, 3] = np.where(cut_below, self.whole_height, corners[:, 3] + self.top_px)
-        return replace(found, corners_px=corners)
+        return ImageBoxes(corners, found.scores, found.solids)  # the feature maps are of the RoI alone

@@ -1,4 +1,7 @@
-"""Late fusion: each box's log odds move by a learned measure of its agreement with the cameras."""
+"""Each box's log odds move by a learned measure of its agreement with the cameras.
+
+Late fusion reads their 2D boxes, and feature-level fusion also the image features under the box's projection.
+"""
 
 from __future__ import annotations
 
@@ -8,15 +11,20 @@ import numpy as np
 from scipy.special import expit, logit
 
 from fusion_perception.detectors.pillar_fusion.agreement import Agreement
-from fusion_perception.detectors.pillar_fusion.heads import PEOPLE, channels_of
+from fusion_perception.detectors.pillar_fusion.heads import CLASSES, PEOPLE, channels_of
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.boxes import Boxes
 
-FEATURES = 6
+LATE_FEATURES = 6  # the first so many are all that late fusion reads
+FEATURES = 8
+MAX_POOLED_LOG_ODDS = 4.0
 
 
-def features(agreement: Agreement, support: Array) -> Array:
-    """All zero for a box that the camera cannot see. The fewer LiDAR points, the more a camera has to add."""
+def features(boxes: Boxes, agreement: Agreement, support: Array) -> Array:
+    """Of boxes that the camera sees. The fewer LiDAR points, the more a camera has to add."""
+    of_kind = np.isin(np.arange(len(CLASSES)), PEOPLE) == np.isin(channels_of(boxes), PEOPLE)[:, None]
+    odds = np.exp(agreement.pooled.clip(-30, 30))
+    pooled = np.log((odds * of_kind).sum(axis=1) / (1 + (odds * ~of_kind).sum(axis=1)))
     matched = agreement.partner >= 0
     sparse = 8 / (8 + support)
     return np.column_stack(
@@ -27,6 +35,8 @@ def features(agreement: Agreement, support: Array) -> Array:
             agreement.best_score - agreement.score,
             agreement.score * agreement.overlap * sparse,
             ~matched * agreement.plain,
+            pooled.clip(0, MAX_POOLED_LOG_ODDS),
+            pooled.clip(-MAX_POOLED_LOG_ODDS, 0) * agreement.plain,
         ]
     )
 
@@ -37,7 +47,9 @@ def rescore(boxes: Boxes, support: Array, agreements: Sequence[Agreement], weigh
     No camera's miss counts against a person: cameras miss more of them, and the weights are learnt mostly from cars.
     """
     score = boxes.score
-    shifts = [np.where(each.seen, features(each, support) @ weights, -np.inf) for each in agreements]
+    shifts = [
+        np.where(each.seen, features(boxes, each, support)[:, : len(weights)] @ weights, -np.inf) for each in agreements
+    ]
     shift = np.max([np.full(len(score), -np.inf), *shifts], axis=0)
     shift[np.isin(channels_of(boxes), PEOPLE) & (shift < 0)] = 0
     return np.where(np.isfinite(shift), expit(logit(score) + shift), score)

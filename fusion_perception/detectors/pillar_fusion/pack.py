@@ -12,7 +12,7 @@ from fusion_perception.config.classes import NAME_PATTERN, STANDARD
 from fusion_perception.detectors.pack import CARD, Card, Pack, PackFile, load_pack
 from fusion_perception.detectors.pillar_fusion import bev, camera, classifier, pillars, refiner, windows
 from fusion_perception.detectors.pillar_fusion.heads import CLASSES
-from fusion_perception.detectors.pillar_fusion.late import FEATURES
+from fusion_perception.detectors.pillar_fusion.late import FEATURES, LATE_FEATURES
 from fusion_perception.detectors.pillar_fusion.refiner_groups import GROUP_POINTS
 from fusion_perception.detectors.settings import DEFAULT_RANGE_M, RANGE_M
 from fusion_perception.errors import PerceptionError
@@ -20,6 +20,7 @@ from fusion_perception.files import Strict, validated
 
 INPUT = "input"
 OUTPUT = "peaks"
+PARTS_OUTPUT = "parts"  # the second, of a camera network with a head for regions
 Role = Literal["camera", "fusion", "refiner", "classifier"]
 ROLES: tuple[Role, ...] = ("camera", "fusion", "refiner", "classifier")
 LOWERED_ON_GPU: tuple[Role, ...] = ("camera", "fusion")  # the others are small, and work on centimetres
@@ -87,7 +88,9 @@ class PillarFusionCard(Card):
     radar: bool = True  # and with radar
     width: Width = 1.0  # its channels, as a multiple of the usual
     own_classes: OwnClasses | None = None
-    late: Annotated[tuple[float, ...], Field(min_length=FEATURES, max_length=FEATURES)] | None = None  # its weights
+    # The weights of these two stages.
+    late: Annotated[tuple[float, ...], Field(min_length=LATE_FEATURES, max_length=LATE_FEATURES)] | None = None
+    feature: Annotated[tuple[float, ...], Field(min_length=FEATURES, max_length=FEATURES)] | None = None
 
     @model_validator(mode="after")
     def _fits_the_code(self) -> PillarFusionCard:

@@ -27,7 +27,7 @@ from fusion_perception.geometry.nms import nms
 from fusion_perception.runtime import Network
 from fusion_perception.timer import Timer
 
-CAMERA_STAGES = {"early", "cascade", "late", "monocular"}
+CAMERA_STAGES = {"early", "cascade", "feature", "late", "monocular"}
 WEAKEST = 0.03  # no camera lifts a box from below this
 
 
@@ -62,7 +62,7 @@ class Fused:
 class Stages:
     finder: Finder
     refiner: Network  # for the few boxes of the cascade, and for another detector's
-    late_weights: Array | None
+    late_weights: Array | None  # of the late stage, or of the feature stage in its place
     names: Collection[str]
     timer: Timer
     knows_radar: bool = True
@@ -78,7 +78,7 @@ class Stages:
 
     def _fuse(self, look: Look, given: Measurements, ground_sigma: GroundSigma) -> Fused:
         boxes = look.boxes
-        if "late" in self.names and self.late_weights is not None:
+        if self.late_weights is not None:
             boxes = replace(boxes, score=rescore(boxes, look.support, look.agreements, self.late_weights))
         self.timer("late fusion")
         if look.all_detections_2d and (len(given.returns) or {"cascade", "monocular"} & set(self.names)):

@@ -10,11 +10,13 @@ from fusion_perception.runtime.gpu.cuda import Buffer
 
 
 class DeviceNetwork(Protocol):
+    further_outputs: list[Buffer]  # of the last run, where it has more than one
+
     @property
     def largest_batch(self) -> int: ...
 
     def __call__(self, source: Buffer, shape: Shape) -> tuple[Buffer, tuple[int, ...]]:
-        """Queues a run on the stream. Gives the buffer that will hold the output, and the output's shape."""
+        """Queues a run on the stream. Gives the buffer that will hold the first output, and its shape."""
 
 
 def expect_shape(name: str, given: tuple[int, ...], expected: tuple[int, int]) -> None:

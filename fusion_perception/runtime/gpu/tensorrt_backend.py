@@ -67,12 +67,13 @@ class _Loaded:
 
 
 class TensorRtNetwork(_Loaded):
-    """An engine with one input and one output, by their names."""
+    """An engine with one input. `tensors` are the names of that and of its first output."""
 
     def __init__(self, gpu: Gpu, engine: CachedEngine, tensors: tuple[str, str]) -> None:
         plans = engine.plan, partial(engine.build, "TensorRT refused the cached one")
         super().__init__(engine.name, gpu, engine.builder, plans, engine.path)
         self._input_name, self._output_name = tensors
+        self.further_outputs: list[Buffer] = []
         self._bound: tuple[Buffer, Shape] | None = None
 
     @cached_property
@@ -85,6 +86,8 @@ class TensorRtNetwork(_Loaded):
             self._check(self._context.set_input_shape(self._input_name, shape), f"take the shape {shape}")
             self._attach(self._input_name, source)
             self._output = self._attach(self._output_name), tuple(self._context.get_tensor_shape(self._output_name))
+            names = map(self._engine.get_tensor_name, range(self._engine.num_io_tensors))
+            self.further_outputs = [self._attach(n) for n in names if n not in (self._input_name, self._output_name)]
             self._bound = source, shape
         self._queue(self._bound)
         return self._output

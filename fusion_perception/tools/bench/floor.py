@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -15,7 +16,7 @@ from fusion_perception.detectors.pillar_fusion.backends import cpu_graphs
 from fusion_perception.detectors.pillar_fusion.bev import grid_side
 from fusion_perception.detectors.pillar_fusion.detector import PillarFusionDetector
 from fusion_perception.detectors.pillar_fusion.finder import HostFinder
-from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT, load_pillar_fusion_pack
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, load_pillar_fusion_pack
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.tools.bench.figures import Floor
 from fusion_perception.tools.bench.graphs import Graph, runner, seconds
@@ -44,15 +45,17 @@ class CountingNetwork:
                 self._layers[node.output[0]] = precision, weights, 1 if node.op_type == "Conv" else -1
             elif node.input and node.input[0] in sizes:
                 sizes[node.output[0]] = sizes[node.input[0]]
-        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._layers if name != OUTPUT)
+        self._outputs = [output.name for output in model.graph.output]
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._layers if name not in self._outputs)
         self._session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
 
-    def __call__(self, *inputs: Array) -> Array:
+    def __call__(self, *inputs: Array) -> Any:
         feed = {given.name: array for given, array in zip(self._session.get_inputs(), inputs, strict=True)}
-        result, *layers = self._session.run([OUTPUT, *self._layers], feed)
+        given = self._session.run([*self._outputs, *self._layers], feed)
+        results, layers = given[: len(self._outputs)], given[len(self._outputs) :]
         for values, (precision, weights, axis) in zip(layers, self._layers.values(), strict=True):
             self._operations[precision] += 2 * weights * (values.size // values.shape[axis])
-        return np.asarray(result)
+        return tuple(results) if results[1:] else results[0]
 
 
 def find_floor(job: BenchJob, backend: str, report: Callable[[str], None]) -> Floor:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -30,10 +30,10 @@ class Batched(nn.Module):
                 layer.register_forward_pre_hook(self._hide_outside)
         camera.get_submodule("heat").register_forward_hook(self._hide_peaks_outside)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor) -> Any:
         self._inside.append((images[:, :1] > OUTSIDE).float())
         try:
-            return torch.as_tensor(self.camera(images))
+            return self.camera(images)
         finally:
             self._inside.clear()
             self._hidden.clear()

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fusion_perception.detectors.pillar_fusion.camera import SOLID, Framing
+from fusion_perception.detectors.pillar_fusion import regions
+from fusion_perception.detectors.pillar_fusion.camera import SOLID, STRIDE, Framing
 from fusion_perception.detectors.pillar_fusion.gpu import layouts
 from fusion_perception.frames import CameraImage, ImageBoxes
+from fusion_perception.geometry.arrays import Array
 from fusion_perception.geometry.camera_model import _widest_angle
 from fusion_perception.runtime.gpu.cuda import Buffer, Gpu
 from fusion_perception.runtime.gpu.network import DeviceNetwork, expect_shape
@@ -27,6 +29,8 @@ class DeviceDetections2D:
     count: int
     peaks: int
     solid_columns: int
+    framings: Sequence[Framing] = ()
+    parts: Sequence[Array] = ()  # for each camera, where its feature maps will lie on the host
 
     @staticmethod
     def room(gpu: Gpu, camera_images: int, peaks: int = 0, solid_columns: int = 0) -> DeviceDetections2D:
@@ -39,10 +43,11 @@ class DeviceDetections2D:
         shape = self.count, self.peaks, self.solid_columns
         boxes = self.boxes.host[: self.count * self.peaks].reshape(shape[:2])
         solids = self.solids.host[: math.prod(shape)].reshape(shape)
-        return tuple(
+        found = tuple(
             ImageBoxes(boxes["corners"][i, :n].astype(np.float64), boxes["scores"][i, :n].copy(), solids[i, :n].copy())
             for i, n in enumerate(self.cameras.host["found"][: self.count])
         )
+        return tuple(map(Framing.with_parts, self.framings, found, self.parts)) if self.parts else found
 
 
 def sight(gpu: Gpu, network: DeviceNetwork, camera_images: Sequence[CameraImage]) -> DeviceDetections2D:
@@ -66,6 +71,7 @@ def sight(gpu: Gpu, network: DeviceNetwork, camera_images: Sequence[CameraImage]
 
     largest = tuple(max(framing.padded[axis] for framing in framings) for axis in range(2))
     batch = math.ceil(count / math.ceil(count / network.largest_batch))  # even parts keep one shape
+    parts: list[Array] = []
     for first in range(0, count, batch):
         columns, rows = framings[first].padded if batch == 1 else largest
         shape = batch, 3, rows, columns
@@ -78,7 +84,12 @@ def sight(gpu: Gpu, network: DeviceNetwork, camera_images: Sequence[CameraImage]
         expect_shape("camera", given, (batch * peaks, width))
         seen = DeviceDetections2D.room(gpu, count, peaks, width - SOLID.start)
         gpu.launch("read_image_boxes", batch, *part, rows, columns, peaks, width, output, seen.boxes, seen.solids)
-    return seen
+        for maps in network.further_outputs:
+            sides = batch, 1, rows // STRIDE, columns // STRIDE, regions.CHANNELS
+            twin = gpu.buffer(f"parts from camera {first}", np.float32, math.prod(sides), pinned=True)
+            gpu.download(twin, maps)
+            parts += list(twin.host[: math.prod(sides)].reshape(sides))
+    return replace(seen, framings=framings, parts=parts)
 
 
 def _describe(camera: CameraImage, framing: Framing, first_byte: int) -> dict[str, Any]:

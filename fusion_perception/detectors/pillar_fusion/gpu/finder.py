@@ -1,4 +1,4 @@
-"""The finder on the device: points and images go up once, and only boxes come down."""
+"""The finder on the device: points and images go up once, and only boxes and small feature maps come down."""
 
 from __future__ import annotations
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 from fusion_perception.detectors.pillar_fusion.gpu.batching import Batched
 from fusion_perception.detectors.pillar_fusion.gpu.layouts import MAX_CAMERAS
 from fusion_perception.detectors.pillar_fusion.pack import Role
-from fusion_perception.runtime import Shape
+from fusion_perception.runtime import Shape, each_output
 from fusion_perception.runtime.gpu import GpuError
 from fusion_perception.runtime.gpu.cuda import ADVICE, Buffer, Gpu
 from fusion_perception.runtime.torch_backend import true_fp32
@@ -27,6 +26,7 @@ class TorchDeviceNetwork:
         self._module = (Batched(module) if role == "camera" else module).to("cuda:0").eval()
         self._stream = torch.cuda.ExternalStream(gpu.stream, 0)  # type: ignore[no-untyped-call]
         self._bound: tuple[Buffer, Shape] | None = None
+        self.further_outputs: list[Buffer] = []
         self._graph: torch.cuda.CUDAGraph | None = None
         torch.cuda.synchronize(0)  # the weights went up on another stream
 
@@ -47,10 +47,14 @@ class TorchDeviceNetwork:
         return self._output
 
     def _run(self, source: Buffer, shape: Shape) -> None:
-        rows = self._module(_tensor(source, shape))
-        output = self._gpu.buffer(f"{self._role} module", np.float32, math.prod(rows.shape))
-        _tensor(output, tuple(rows.shape)).copy_(rows)
-        self._output = output, tuple(rows.shape)
+        outputs = each_output(self._module(_tensor(source, shape)))
+        buffers = [
+            self._gpu.buffer(f"{self._role} output {i}", np.float32, part.numel()) for i, part in enumerate(outputs)
+        ]
+        for buffer, part in zip(buffers, outputs, strict=True):
+            _tensor(buffer, tuple(part.shape)).copy_(part)
+        self._output = buffers[0], tuple(outputs[0].shape)
+        self.further_outputs = buffers[1:]
 
     def _recorded(self, source: Buffer, shape: Shape) -> torch.cuda.CUDAGraph:
         graph = torch.cuda.CUDAGraph()
