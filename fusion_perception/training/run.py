@@ -173,8 +173,8 @@ def _networks(plan: Plan, data: TrainingData, parent: PillarFusionPack | None, r
                 "--prune needs a pack with a camera network in --from, training images that show objects, "
                 "and camera among any --networks."
             )
-        if plan.networks is None:
-            return ("camera", "monocular", "fusion") if reshaped else ("camera", "monocular")
+        if plan.networks is None:  # the monocular head still fits the distilled features, and would only overfit
+            return ("camera", "fusion") if reshaped else ("camera",)
     if plan.networks is None:
         if reshaped or (parent and all(sample.source.by_model for sample in data.train)):
             return ("fusion",)  # the others would learn little but their own mistakes

@@ -34,46 +34,8 @@ origin:
   derived_from: [timm/resnet18.a1_in1k (Apache-2.0), facebook/detr-resnet-50 (Apache-2.0)]
   runs:
   - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), nuScenes (Motional), SensorsCalibration (PJLab-ADG), Simulation (fusion-perception simulate), Argoverse 2 (Argo AI), Nepali vehicle annotation (Roboflow Universe), Vehicles-OpenImages (Roboflow Universe), Traffic cones (Roboflow Universe), CamVid (Brostow, Fauqueur and Cipolla): 1917 sweeps, 7440 images and 16573 object crops', command: fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --crops kitti/gt_database --small-objects argoverse2_crops --simulated 800 --backgrounds point_classes/nuscenes --backgrounds clutter/SensorsCalibration --images images/vehicle_dataset --images images/Vehicles-OpenImages.v1-416x416.yolov8 --images images/traffic-cones-1 --images images/CamVid --frames 5000 --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --width 1.25 --minutes 20.5 --out ../pack}
-scores:
-  kitti_val_here_kitti_car_moderate_3d_r40: 77.6
-  kitti_val_here_kitti_truck_moderate_3d_r40: 0.0
-  kitti_val_here_kitti_pedestrian_moderate_3d_r40: 45.7
-  kitti_val_here_kitti_cyclist_moderate_3d_r40: 15.9
-  kitti_val_here_centre_car_ap: 95.2
-  kitti_val_here_centre_truck_ap: 43.3
-  kitti_val_here_centre_pedestrian_ap: 84.4
-  kitti_val_here_centre_cyclist_ap: 81.8
-  kitti_val_here_with_camera_kitti_car_moderate_3d_r40: 79.6
-  kitti_val_here_with_camera_kitti_truck_moderate_3d_r40: 0.0
-  kitti_val_here_with_camera_kitti_pedestrian_moderate_3d_r40: 46.0
-  kitti_val_here_with_camera_kitti_cyclist_moderate_3d_r40: 15.5
-  kitti_val_here_with_camera_centre_car_ap: 96.1
-  kitti_val_here_with_camera_centre_truck_ap: 43.8
-  kitti_val_here_with_camera_centre_pedestrian_ap: 79.8
-  kitti_val_here_with_camera_centre_cyclist_ap: 87.6
-  argoverse2_centre_car_ap: 82.0
-  argoverse2_centre_truck_ap: 100.0
-  argoverse2_centre_pedestrian_ap: 73.2
-  argoverse2_centre_traffic_cone_ap: 0.0
-  aimotive_centre_car_ap: 98.2
-  astyx_val_far_car_ap: 46.6
-  astyx_val_far_truck_ap: 42.9
-  astyx_val_far_pedestrian_ap: 40.0
-  astyx_val_far_cyclist_ap: 0.0
-  astyx_val_centre_car_ap: 84.0
-  astyx_val_centre_truck_ap: 63.3
-  astyx_val_centre_pedestrian_ap: 56.0
-  astyx_val_centre_cyclist_ap: 0.0
-  astyx_val_with_radar_and_camera_far_car_ap: 83.9
-  astyx_val_with_radar_and_camera_far_truck_ap: 86.0
-  astyx_val_with_radar_and_camera_far_pedestrian_ap: 53.1
-  astyx_val_with_radar_and_camera_far_cyclist_ap: 0.0
-  astyx_val_with_radar_and_camera_centre_car_ap: 94.9
-  astyx_val_with_radar_and_camera_centre_truck_ap: 81.2
-  astyx_val_with_radar_and_camera_centre_pedestrian_ap: 62.7
-  astyx_val_with_radar_and_camera_centre_cyclist_ap: 0.0
-  kitti_drive_0009_far_car_ap: 92.4
-  kitti_drive_0009_centre_car_ap: 96.9
+  - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), Nepali vehicle annotation (Roboflow Universe), Vehicles-OpenImages (Roboflow Universe), Traffic cones (Roboflow Universe), CamVid (Brostow, Fauqueur and Cipolla): 1079 sweeps, 7440 images and 0 object crops', command: fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --images images/vehicle_dataset --images images/Vehicles-OpenImages.v1-416x416.yolov8 --images images/traffic-cones-1 --images images/CamVid --frames 5000 --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from full --prune 0.5 --rehearsal 0 --minutes 75 --out pack}
+scores: {held_out_labelled_car_far_ap_before: 84.3, held_out_labelled_car_far_ap_now: 84.1, held_out_labelled_truck_far_ap_before: 69.6, held_out_labelled_truck_far_ap_now: 75.1, held_out_labelled_pedestrian_far_ap_before: 67.2, held_out_labelled_pedestrian_far_ap_now: 61.3, held_out_labelled_cyclist_far_ap_before: 75.6, held_out_labelled_cyclist_far_ap_now: 74.6}
 encoding:
   classes: [car, truck, pedestrian, cyclist]
   cell_m: 0.25
@@ -81,18 +43,18 @@ encoding:
   focal_px: 480.0
   refiner_points: 128
 camera:
-  onnx: {name: camera.onnx, sha256: ed0c652cd33d758ce8072fc09e98dc11f0d9ec875afa39ced22c09511849dacd}
-  weights: {name: camera.safetensors, sha256: 5a8ecc2a44288fd799271cd3a92c3ed8fa590b7fa80319478011d6a5974b971c}
+  onnx: {name: camera.onnx, sha256: 1f85f9050e43211f69113515f9580477d958809bedd7c4d8aa5ad1c1e45d416d}
+  weights: {name: camera.safetensors, sha256: f32dc44f084150e69808d71ebd0fe2cd171214ec09b5f5ce1ad89856feceaed9}
   input:
     smallest: [1, 3, 64, 64]
     usual: [1, 3, 384, 832]
     largest: [1, 3, 1024, 1024]
-  steps: 9648
-  cpu: {name: camera.cpu.onnx, sha256: f280ea815c7d7b3781dc13c901fd76737bc51eec66db9f6017e32a574a4b43f1}
+  steps: 16488
+  cpu: {name: camera.cpu.onnx, sha256: dca8683ef34ce33235137f87c528b89b498084c34d0ed91addd9157b88bc913c}
   source:
   linked: true
-  fp16: {name: camera.fp16.onnx, sha256: 5477fc57636595c5b698cb3e02cdeaf636f3367b56cefd6197f28a7cf312af47}
-  int8: {name: camera.int8.onnx, sha256: 18e3c4b67b5fb1d007e725a90daeb3e36eff7739e4fae514d26c772fd8025d42}
+  fp16: {name: camera.fp16.onnx, sha256: 4fa514064c5b15f4cd42bc95f65e0d97d31d67250e228350ccae872c3b055066}
+  int8: {name: camera.int8.onnx, sha256: a25f7e9e6e9a05601ee5fd580c8f5a4404fe002bf017830a2016b75db61e8d93}
 fusion:
   onnx: {name: fusion.onnx, sha256: 5e65bd8d9398330563917e257996b124d6e385d2ee6dd323574c2b1e3abe7f7f}
   weights: {name: fusion.safetensors, sha256: cf44993b129b63033f08e62eb7d9a7d60effb9fa816fbfccd99f168736aed1dc}
@@ -142,4 +104,5 @@ sparse: true
 radar: true
 width: 1.25
 own_classes:
-late: [-0.076, 0.722, 0.566, 0.065, 0.634, -0.214]
+late: [0.034, 0.623, 0.486, 0.035, 0.48, -0.096]
+feature: [0.097, 0.549, 0.241, 0.156, 0.398, 0.207, 0.102, 0.225]

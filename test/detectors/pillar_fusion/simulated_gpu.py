@@ -17,8 +17,10 @@ from types import SimpleNamespace
 import numpy as np
 from cuda.bindings import driver
 
+from fusion_perception.detectors.pillar_fusion.camera import STRIDE
 from fusion_perception.detectors.pillar_fusion.gpu.kernel_source import kernel_source
-from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT
+from fusion_perception.detectors.pillar_fusion.pack import INPUT, OUTPUT, PARTS_OUTPUT
+from fusion_perception.runtime import each_output
 from fusion_perception.runtime.gpu import builder, cuda, cuda_graphs
 from fusion_perception.runtime.gpu.cached_engine import CachedEngine, EngineGraph
 from fusion_perception.runtime.onnx_backend import OnnxNetwork
@@ -195,13 +197,17 @@ class Context:
     """In the place of a TensorRT engine and its context. `seen` is the last input."""
 
     recordable = True
-    num_io_tensors = 2
 
     def __init__(self, gpu, graph, shapes):
         self._gpu = gpu
         self.network = OnnxNetwork(graph)
         self._shapes = shapes
         self._addresses = {}
+        self.outputs = list(self.network.outputs(np.zeros(shapes[0], np.float32)))
+
+    @property
+    def num_io_tensors(self):
+        return 1 + len(self.outputs)
 
     def create_runtime_config(self):
         return RtxConfig()
@@ -214,11 +220,14 @@ class Context:
         return self._shapes
 
     def get_tensor_name(self, index):
-        return (INPUT, OUTPUT)[index]
+        return (INPUT, *self.outputs)[index]
 
     def set_input_shape(self, name, shape):
         smallest, _, largest = self._shapes
-        self._shape = {INPUT: shape, OUTPUT: self.network(np.zeros((shape[0], *smallest[1:]), np.float32)).shape}
+        first, *maps = each_output(self.network(np.zeros((shape[0], *smallest[1:]), np.float32)))
+        self._shape = {INPUT: shape, OUTPUT: first.shape}
+        for part in maps:
+            self._shape[PARTS_OUTPUT] = shape[0], shape[2] // STRIDE, shape[3] // STRIDE, part.shape[3]
         return all(low <= size <= high for low, size, high in zip(smallest, shape, largest, strict=True))
 
     def get_tensor_shape(self, name):
@@ -231,13 +240,13 @@ class Context:
     def execute_async_v3(self, stream):
         if self._gpu.recording is not None and not self.recordable:
             return False
-        source, output = (self._addresses[name] for name in (INPUT, OUTPUT))
+        source, *outputs = (self._addresses[name] for name in (INPUT, *self.outputs))
         shape = self._shape[INPUT]
 
         def run():
             self.seen = self._gpu.bytes_at(source, 4 * np.prod(shape)).view(np.float32).reshape(shape).copy()
-            rows = self.network(self.seen)
-            self._gpu.bytes_at(output, rows.nbytes).view(np.float32)[:] = rows.ravel()
+            for output, values in zip(outputs, each_output(self.network(self.seen)), strict=True):
+                self._gpu.bytes_at(output, values.nbytes).view(np.float32)[:] = values.ravel()
 
         self._gpu.put(stream, run)
         return True

@@ -79,7 +79,9 @@ def test_every_engine_of_a_shipped_pack_builds_and_shows_its_progress(model, eng
     large = [role for role in pack.roles if role in ("camera", "fusion")]
     assert set(sizes) == {"refiner-fp32", "classifier-fp32", *(f"{r}-{p}" for r in large for p in PRECISIONS)}
     assert min(sizes.values()) > 3e5
-    assert "camera" not in large or sizes["camera-fp16"] < 0.7 * sizes["camera-fp32"]
+    if "camera" in large:  # each weight of a kernel takes two bytes less
+        kernels = sum(weight.numel() for weight in load_module(pack, "camera").parameters() if weight.ndim == 4)
+        assert sizes["camera-fp32"] - sizes["camera-fp16"] > 0.75 * 2 * kernels
 
 
 def with_fusion(**changes):
@@ -130,7 +132,7 @@ def test_a_network_with_only_its_fp32_graph_runs_at_fp16_in_place_of_int8():
 
 
 @pytest.mark.parametrize("precision", PRECISIONS[1:])
-@pytest.mark.parametrize(("role", "heads"), [("camera", 2), ("fusion", 1)])
+@pytest.mark.parametrize(("role", "heads"), [("camera", 3), ("fusion", 1)])
 def test_only_the_trunk_leaves_fp32(role, heads, precision):
     model = onnx.shape_inference.infer_shapes(
         onnx.load_from_string(engine_graph(PACK, role, precision).prepared()), True, True
@@ -156,10 +158,11 @@ def test_a_batch_of_images_of_any_sizes_gives_the_peaks_of_each_alone():
     for place, image in zip(batch, images, strict=True):
         place[:, : image.shape[2], : image.shape[3]] = image[0]
     with torch.inference_mode():
-        by_torch = Batched(load_module(PACK, "camera")).eval()(torch.from_numpy(batch)).numpy()
-    for rows in (OnnxNetwork(PACK.graph(PACK.card.camera))(batch), by_torch):
-        for got, image in zip(np.split(rows, 3), images, strict=True):
-            expected = alone(image)
+        by_torch = [part.numpy() for part in Batched(load_module(PACK, "camera")).eval()(torch.from_numpy(batch))]
+    for rows, parts in (OnnxNetwork(PACK.graph(PACK.card.camera))(batch), by_torch):
+        for got, got_parts, image in zip(np.split(rows, 3), parts, images, strict=True):
+            expected, (own_parts,) = alone(image)
+            np.testing.assert_allclose(got_parts[: len(own_parts), : own_parts.shape[1]], own_parts, atol=1e-3)
             got = got[got[:, 1] > 0]
             expected = expected[expected[:, 1] > 0]
             np.testing.assert_allclose(got[:, 1:], expected[:, 1:], rtol=1e-3, atol=1e-4)

@@ -109,7 +109,10 @@ def assert_the_cpus_findings(gpu, device, host, given, monkeypatch):
 def assert_same_image_boxes(got, expected):
     assert len(expected.scores) > 3
     for field, wanted in vars(expected).items():
-        np.testing.assert_allclose(getattr(got, field), wanted, atol=5e-3)
+        if wanted is None:
+            assert getattr(got, field) is None
+        else:
+            np.testing.assert_allclose(getattr(got, field), wanted, atol=5e-3)
 
 
 def test_each_step_on_a_real_sweep_gives_what_the_cpu_does(gpu, device, host, given, monkeypatch):
@@ -118,7 +121,7 @@ def test_each_step_on_a_real_sweep_gives_what_the_cpu_does(gpu, device, host, gi
     image = gpu.contexts["camera"].seen
     framing = framing_of(camera)
     assert len(found.boxes) > 8 and abs(image - framing.fill(camera.image)).max() <= 1  # OpenCV works in fixed point
-    assert_same_image_boxes(found.image_boxes[0], framing.read(host.networks["camera"](image)))
+    assert_same_image_boxes(found.image_boxes[0], framing.read(*host.networks["camera"](image)))
 
 
 def test_unpainted_points_and_radar_alone_give_what_the_cpu_does(gpu, device, host, given, monkeypatch):
@@ -161,7 +164,7 @@ def test_the_classifier_reads_the_cpus_windows(gpu, device, host, given):
     assert len(set(candidates.label)) > 2
 
 
-def test_later_frames_replay_graphs_allocate_nothing_and_bring_down_only_boxes(gpu, device, given):
+def test_later_frames_replay_graphs_allocate_nothing_and_bring_down_only_boxes_and_feature_maps(gpu, device, given):
     first = device.find(given, no_lap)
     device.find(replace(given, points=given.points[::9]), no_lap)
     gpu.calls = []
@@ -169,8 +172,9 @@ def test_later_frames_replay_graphs_allocate_nothing_and_bring_down_only_boxes(g
     with ThreadPoolExecutor(1) as worker:
         assert_same_boxes(worker.submit(device.find, given, no_lap).result().boxes, first.boxes, 1e-6)
     counts = {name: gpu.calls.count(name) for name in gpu.calls if name != "cuCtxSetCurrent"}
-    assert counts == {"cuMemcpyHtoDAsync": 4, "cuLaunchKernel": 2, "cuGraphLaunch": 6, "cuStreamQuery": 1}
-    assert gpu.bytes_down < 50_000
+    copies = {"cuMemcpyHtoDAsync": 4, "cuMemcpyDtoHAsync": 1}
+    assert counts == {**copies, "cuLaunchKernel": 2, "cuGraphLaunch": 6, "cuStreamQuery": 1}
+    assert gpu.bytes_down < 50_000 + first.image_boxes[0].parts.nbytes
 
 
 def test_cameras_of_many_sizes_and_lenses_share_batches(gpu, host, given, monkeypatch):
@@ -200,7 +204,7 @@ def test_cameras_of_many_sizes_and_lenses_share_batches(gpu, host, given, monkey
         framing = framing_of(one)
         own = image[None, :, : framing.padded[1], : framing.padded[0]].copy()
         assert abs(own - framing.fill(one.image)).max() <= 2 and np.count_nonzero(image != layouts.OUTSIDE) == own.size
-        assert_same_image_boxes(got, framing.read(host.networks["camera"](own)))
+        assert_same_image_boxes(got, framing.read(*host.networks["camera"](own)))
 
 
 def test_another_detector_takes_one_image_at_a_time_with_any_rows_in_any_order(gpu, given, monkeypatch):
@@ -210,6 +214,7 @@ def test_another_detector_takes_one_image_at_a_time_with_any_rows_in_any_order(g
     rows = np.random.default_rng(0).uniform(0, 1, (100, 13)).astype(np.float32)
     rows[:, 0], rows[:, REACH] = 0, rows[:, [6, 7, 6, 7]] * (-400, -100, 400, 100) + (0, 0, 60, 40)
     gpu.contexts["camera"].network = lambda _: rows
+    del gpu.contexts["camera"].outputs[1:]
     found = device.find(replace(given, cameras=given.cameras * 2), no_lap)
     assert len(gpu.contexts["camera"].seen) == 1 and len(found.image_boxes) == 2
     for got in found.image_boxes:

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fusion_perception.detectors.pillar_fusion import monocular
+from fusion_perception.detectors.pillar_fusion import monocular, regions
 from fusion_perception.detectors.pillar_fusion.agreement import compare
 from fusion_perception.detectors.pillar_fusion.assumed_ground import assume_ground
 from fusion_perception.detectors.pillar_fusion.frustums import search_frustums
 from fusion_perception.detectors.pillar_fusion.heads import TYPICAL_SIZE_M
-from fusion_perception.detectors.pillar_fusion.late import FEATURES, rescore
+from fusion_perception.detectors.pillar_fusion.late import rescore
 from fusion_perception.detectors.pillar_fusion.painting import Detections2D
 from fusion_perception.detectors.pillar_fusion.radar import lines_up, with_returns
 from fusion_perception.frames import ImageBoxes
@@ -84,11 +84,38 @@ def test_late_fusion_lifts_what_a_camera_confirms_lowers_what_it_denies_and_leav
     assert rescore(people, np.full(4, 50), [blank], weights) == pytest.approx(boxes.score)
 
 
+def test_each_ninth_of_a_region_is_read_from_its_own_maps():
+    parts = np.zeros((12, 20, regions.PARTS, 4), np.float32)
+    for part in range(regions.PARTS):
+        row, column = divmod(part, 3)
+        parts[3 + 2 * row : 5 + 2 * row, 4 + 3 * column : 7 + 3 * column, part, 2] = 9
+    found = ImageBoxes(np.zeros((0, 4)), np.zeros((0, 4)), parts=parts.reshape(12, 20, -1), cell_px=np.array([10, 20]))
+    exact, a_third_aside, outside = regions.pooled_logits(
+        found, np.array([40, 60, 130, 180]) + np.outer((0, 30, 900), (1, 0, 1, 0))
+    )
+    assert exact.tolist() == [0, 0, 9, 0] and not a_third_aside.any() and not outside.any()
+
+
+def test_pooled_features_lift_the_kind_that_they_show_and_lower_no_person_or_hidden_car():
+    boxes = replace(cars((15, 0), (20, 8), (25, 0.1), (20, -8)), label=np.array([0, 0, 0, 2]))
+    weights = np.array([0, 0, 0, 0, 0, 0, 0.3, 0.3])
+
+    def scores(logits):
+        blank = detections_2d(boxes[:0])
+        found = replace(blank.boxes, parts=np.tile(logits, (47, 156, regions.PARTS)), cell_px=np.full(2, 8))
+        return rescore(boxes, np.full(4, 50), [compare(boxes, replace(blank, boxes=found))], weights)
+
+    _, truck, _, not_a_truck = scores([-9, 5, -9, -9])
+    _, not_a_person, hidden, person = scores([-9, -9, 5, -9])
+    assert min(truck, person) > 0.85 and not_a_person < 0.5
+    assert not_a_truck == pytest.approx(0.7) and hidden == pytest.approx(0.7, abs=0.03)
+
+
 def test_the_late_weights_are_found_again_whatever_the_scores_bias():
     rng = np.random.default_rng(0)
     true = np.array([1, 2, 0, -1, 0.5, -2])
     odds = rng.normal(size=20000)
-    inputs = rng.normal(size=(20000, FEATURES))
+    inputs = rng.normal(size=(20000, len(true)))
     worth = rng.random(20000) < 1 / (1 + np.exp(-(2 * (odds + inputs @ true) - 1)))
     np.testing.assert_allclose(fit_weights(np.column_stack([worth, 1 / (1 + np.exp(-odds)), inputs])), true, atol=0.12)
 
