@@ -12,13 +12,17 @@ from importlib import import_module
 from typing import Any
 
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from fusion_perception.errors import PerceptionError, printable
 from fusion_perception.process_tuning import settle_memory, tune_process
 from fusion_perception.ros.environment import profile_environment
 from fusion_perception.ros.stage import Stage
+
+try:  # The usual executor gathers all services anew for each message, which holds the interpreter for over 1 ms.
+    from rclpy.experimental import EventsExecutor as Executor
+except ImportError:  # Humble
+    from rclpy.executors import SingleThreadedExecutor as Executor
 
 
 @contextmanager
@@ -48,7 +52,7 @@ def spin(stages: Sequence[Callable[[], Stage]]) -> None:
     """Stages that share a process hand their frames on directly."""
     tune_process()
     with ros_session() as stop, ExitStack() as stack:
-        executor = SingleThreadedExecutor()
+        executor = Executor()
         nodes = []
         for make in stages:
             nodes.append(make())

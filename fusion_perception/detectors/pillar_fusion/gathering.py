@@ -21,6 +21,7 @@ _TURNED = (
     "Its returns would fit the LiDAR's obstacles better with the radar turned, so it is left out of this frame. "
     "If this lasts, check its mount and run `calibrate`."
 )
+ALONE_ZOOM = 1.5  # without a LiDAR the cameras must find far objects themselves, and have the time to
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,8 @@ def gather(frame: CalibratedFrame, cameras: bool, radar: bool) -> tuple[Gathered
         heard = heard[~np.isin(returns[:, 4], turned)]
         diagnostics = [Diagnostic(frame.sensor_poses[i].sensor, Code.DISAGREES, _TURNED) for i in turned]
     moved = [replace(camera, camera_from_base=camera.camera_from_base @ base_from_cloud) for camera in images]
+    if not len(points):
+        moved = [replace(camera, zoom=ALONE_ZOOM * camera.zoom) for camera in moved]
     depths = [replace(depth, camera_from_base=depth.camera_from_base @ base_from_cloud) for depth in frame.depths]
     given = Measurements(points, heard, ground, moved, depths=() if len(points) else depths)
     return Gathered(given, sigma, base_from_cloud), diagnostics
