@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -21,7 +22,7 @@ from fusion_perception.detectors.protocol import Detector
 from fusion_perception.detectors.settings import DetectorSettings
 from fusion_perception.geometry.arrays import Array
 from fusion_perception.recordings.sample import Sample, Sweep
-from fusion_perception.runtime import Network
+from fusion_perception.runtime import Network, each_output
 
 MAX_KEPT_BYTES = 2**30
 MAX_KEPT_OUTPUT_BYTES = 2**28  # of each network
@@ -73,9 +74,9 @@ class _NetworkCache:
     def __call__(self, *inputs: Array) -> Array:
         key = tuple((each.shape, hashlib.sha256(np.ascontiguousarray(each).data).digest()) for each in inputs)
         if key in self._outputs:
-            return self._outputs[key].copy()
+            return deepcopy(self._outputs[key])
         output = self._network(*inputs)
-        self._free_bytes -= output.nbytes
+        self._free_bytes -= sum(part.nbytes for part in each_output(output))
         if self._free_bytes >= 0:
-            self._outputs[key] = output.copy()
+            self._outputs[key] = deepcopy(output)
         return output
