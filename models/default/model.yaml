@@ -35,7 +35,54 @@ origin:
   runs:
   - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), nuScenes (Motional), SensorsCalibration (PJLab-ADG), Simulation (fusion-perception simulate), Argoverse 2 (Argo AI), Nepali vehicle annotation (Roboflow Universe), Vehicles-OpenImages (Roboflow Universe), Traffic cones (Roboflow Universe), CamVid (Brostow, Fauqueur and Cipolla): 1917 sweeps, 7440 images and 16573 object crops', command: fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --crops kitti/gt_database --small-objects argoverse2_crops --simulated 800 --backgrounds point_classes/nuscenes --backgrounds clutter/SensorsCalibration --images images/vehicle_dataset --images images/Vehicles-OpenImages.v1-416x416.yolov8 --images images/traffic-cones-1 --images images/CamVid --frames 5000 --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --width 1.25 --minutes 20.5 --out ../pack}
   - {data: 'KITTI (Geiger, Lenz, Stiller and Urtasun), Astyx HiRes2019 (Astyx GmbH), Argoverse 1 (Argo AI), Nepali vehicle annotation (Roboflow Universe), Vehicles-OpenImages (Roboflow Universe), Traffic cones (Roboflow Universe), CamVid (Brostow, Fauqueur and Cipolla): 1079 sweeps, 7440 images and 0 object crops', command: fusion-perception train kitti/object astyx argoverse1 kitti/tracking/training/velodyne/0000 kitti/tracking/training/velodyne/0003 kitti/tracking/training/velodyne/0012 kitti/raw/2011_09_26/2011_09_26_drive_0001_sync --split kitti/object/ImageSets/train_here.txt --split astyx_train.txt --split argoverse1_train.txt --images images/vehicle_dataset --images images/Vehicles-OpenImages.v1-416x416.yolov8 --images images/traffic-cones-1 --images images/CamVid --frames 5000 --hold-out 09_26_drive_0015 --hold-out 09_26_drive_0036 --hold-out 09_26_drive_0106 --hold-out astyx_0200 --from full --prune 0.5 --rehearsal 0 --minutes 75 --out pack}
-scores: {held_out_labelled_car_far_ap_before: 84.3, held_out_labelled_car_far_ap_now: 84.1, held_out_labelled_truck_far_ap_before: 69.6, held_out_labelled_truck_far_ap_now: 75.1, held_out_labelled_pedestrian_far_ap_before: 67.2, held_out_labelled_pedestrian_far_ap_now: 61.3, held_out_labelled_cyclist_far_ap_before: 75.6, held_out_labelled_cyclist_far_ap_now: 74.6}
+scores:
+  held_out_labelled_car_far_ap_before: 84.3
+  held_out_labelled_car_far_ap_now: 84.1
+  held_out_labelled_truck_far_ap_before: 69.6
+  held_out_labelled_truck_far_ap_now: 75.1
+  held_out_labelled_pedestrian_far_ap_before: 67.2
+  held_out_labelled_pedestrian_far_ap_now: 61.3
+  held_out_labelled_cyclist_far_ap_before: 75.6
+  held_out_labelled_cyclist_far_ap_now: 74.6
+  kitti_val_here_kitti_car_moderate_3d_r40: 77.5
+  kitti_val_here_kitti_truck_moderate_3d_r40: 0.0
+  kitti_val_here_kitti_pedestrian_moderate_3d_r40: 47.7
+  kitti_val_here_kitti_cyclist_moderate_3d_r40: 15.8
+  kitti_val_here_centre_car_ap: 95.2
+  kitti_val_here_centre_truck_ap: 42.1
+  kitti_val_here_centre_pedestrian_ap: 84.4
+  kitti_val_here_centre_cyclist_ap: 81.5
+  kitti_val_here_with_camera_kitti_car_moderate_3d_r40: 79.9
+  kitti_val_here_with_camera_kitti_truck_moderate_3d_r40: 0.0
+  kitti_val_here_with_camera_kitti_pedestrian_moderate_3d_r40: 47.2
+  kitti_val_here_with_camera_kitti_cyclist_moderate_3d_r40: 13.0
+  kitti_val_here_with_camera_centre_car_ap: 96.2
+  kitti_val_here_with_camera_centre_truck_ap: 48.8
+  kitti_val_here_with_camera_centre_pedestrian_ap: 79.3
+  kitti_val_here_with_camera_centre_cyclist_ap: 81.2
+  argoverse2_centre_car_ap: 81.9
+  argoverse2_centre_truck_ap: 100.0
+  argoverse2_centre_pedestrian_ap: 71.0
+  argoverse2_centre_traffic_cone_ap: 0.0
+  aimotive_centre_car_ap: 98.2
+  astyx_val_far_car_ap: 46.5
+  astyx_val_far_truck_ap: 42.6
+  astyx_val_far_pedestrian_ap: 42.8
+  astyx_val_far_cyclist_ap: 100.0
+  astyx_val_centre_car_ap: 83.8
+  astyx_val_centre_truck_ap: 61.6
+  astyx_val_centre_pedestrian_ap: 59.9
+  astyx_val_centre_cyclist_ap: 100.0
+  astyx_val_with_radar_and_camera_far_car_ap: 85.8
+  astyx_val_with_radar_and_camera_far_truck_ap: 90.0
+  astyx_val_with_radar_and_camera_far_pedestrian_ap: 59.5
+  astyx_val_with_radar_and_camera_far_cyclist_ap: 0.0
+  astyx_val_with_radar_and_camera_centre_car_ap: 95.2
+  astyx_val_with_radar_and_camera_centre_truck_ap: 87.5
+  astyx_val_with_radar_and_camera_centre_pedestrian_ap: 72.7
+  astyx_val_with_radar_and_camera_centre_cyclist_ap: 0.0
+  kitti_drive_0009_far_car_ap: 92.8
+  kitti_drive_0009_centre_car_ap: 96.9
 encoding:
   classes: [car, truck, pedestrian, cyclist]
   cell_m: 0.25

@@ -35,17 +35,17 @@ origin:
   runs:
   - {data: 'Simulation (fusion-perception simulate), ika (RWTH Aachen University), SensorsCalibration (PJLab-ADG): 668 sweeps, 0 images and 0 object crops', command: fusion-perception train towns --simulated 600 --backgrounds point_classes/ika --backgrounds clutter/SensorsCalibration --minutes 4.5 --out ../simpack}
 scores:
-  kitti_val_here_kitti_car_moderate_3d_r40: 58.9
+  kitti_val_here_kitti_car_moderate_3d_r40: 58.4
   kitti_val_here_kitti_truck_moderate_3d_r40: 0.0
-  kitti_val_here_kitti_pedestrian_moderate_3d_r40: 18.9
-  kitti_val_here_kitti_cyclist_moderate_3d_r40: 13.2
-  kitti_val_here_centre_car_ap: 91.9
+  kitti_val_here_kitti_pedestrian_moderate_3d_r40: 18.1
+  kitti_val_here_kitti_cyclist_moderate_3d_r40: 12.4
+  kitti_val_here_centre_car_ap: 92.1
   kitti_val_here_centre_truck_ap: 37.5
-  kitti_val_here_centre_pedestrian_ap: 53.9
-  kitti_val_here_centre_cyclist_ap: 77.1
-  argoverse2_centre_car_ap: 80.7
+  kitti_val_here_centre_pedestrian_ap: 53.8
+  kitti_val_here_centre_cyclist_ap: 74.1
+  argoverse2_centre_car_ap: 80.4
   argoverse2_centre_truck_ap: 100.0
-  argoverse2_centre_pedestrian_ap: 89.0
+  argoverse2_centre_pedestrian_ap: 90.2
   argoverse2_centre_traffic_cone_ap: 0.0
   aimotive_centre_car_ap: 71.4
 encoding:
