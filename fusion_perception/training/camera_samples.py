@@ -96,7 +96,8 @@ def _warped(boxes: Array, warp: Array) -> Array:
 
 def _over(upper: Picture, frame: Array, lower: Picture) -> Picture:
     """The boxes of both. Those of the lower that the upper's frame cuts are neither right nor wrong."""
-    covered = shared_areas(lower.boxes, frame)[:, 0] / areas(lower.boxes)
+    in_crop = lower.boxes.clip(0, (WIDTH, HEIGHT) * 2)
+    covered = shared_areas(in_crop, frame)[:, 0] / areas(in_crop).clip(1)
     free = covered < 0.2
     return replace(
         upper,

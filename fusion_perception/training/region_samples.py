@@ -33,7 +33,8 @@ def region_targets(crop: Picture, size: tuple[int, int], rng: np.random.Generato
     boxes = boxes[shown]
     labels = crop.labels[shown]
 
-    heights = np.exp(rng.uniform(*np.log(HEIGHTS_PX), size=ON_OBJECTS + BESIDE_OBJECTS + ANYWHERE))
+    lowest, highest = np.log(HEIGHTS_PX)
+    heights = np.exp(rng.uniform(lowest, highest, ON_OBJECTS + BESIDE_OBJECTS + ANYWHERE))
     sides = np.column_stack([heights * rng.choice(ASPECTS, len(heights)), heights])
     middles = rng.uniform(0, size, sides.shape)
     if len(boxes):
